@@ -1,0 +1,80 @@
+"""Skillyard runs skills for AI agents: found, validated, confined and bounded."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from skillyard.skills.base import Skill
+from skillyard.skills.call import Call, Context, Progress
+from skillyard.skills.definition import Pack, SkillDefinition
+from skillyard.skills.errors import (
+    SkillConfirmationError,
+    SkillDisabledError,
+    SkillError,
+    SkillExecutionError,
+    SkillLimitError,
+    SkillNotFoundError,
+    SkillPermissionError,
+    SkillTimeoutError,
+    SkillUnavailableError,
+    SkillValidationError,
+)
+from skillyard.skills.function import FunctionSkill, skill, skill_param
+from skillyard.skills.paths import InPlacePath, InputPath, OutputPath
+from skillyard.skills.protocols import SkillExecutorProtocol, SkillProtocol, SkillRegistryProtocol
+from skillyard.skills.result import Err, Ok, Result, SkillResult
+
+if TYPE_CHECKING:
+    from skillyard.core.executor import SkillExecutor
+    from skillyard.core.registry import SkillRegistry
+    from skillyard.runtime import Runtime
+    from skillyard.skills.config import SkillsConfig
+
+# Every worker imports this package, so what only a host needs is loaded when it is first named.
+_HOST_NAMES = {
+    "Runtime": "skillyard.runtime",
+    "SkillExecutor": "skillyard.core.executor",
+    "SkillRegistry": "skillyard.core.registry",
+    "SkillsConfig": "skillyard.skills.config",
+}
+
+__all__ = [
+    "Call",
+    "Context",
+    "Err",
+    "FunctionSkill",
+    "InPlacePath",
+    "InputPath",
+    "Ok",
+    "OutputPath",
+    "Pack",
+    "Progress",
+    "Result",
+    "Runtime",
+    "Skill",
+    "SkillConfirmationError",
+    "SkillDefinition",
+    "SkillDisabledError",
+    "SkillError",
+    "SkillExecutionError",
+    "SkillExecutor",
+    "SkillExecutorProtocol",
+    "SkillLimitError",
+    "SkillNotFoundError",
+    "SkillPermissionError",
+    "SkillProtocol",
+    "SkillRegistry",
+    "SkillRegistryProtocol",
+    "SkillResult",
+    "SkillTimeoutError",
+    "SkillUnavailableError",
+    "SkillValidationError",
+    "SkillsConfig",
+    "skill",
+    "skill_param",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOST_NAMES:
+        return getattr(import_module(_HOST_NAMES[name]), name)
+    raise AttributeError(f"module 'skillyard' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""What a skill is: its definition, arguments, context, result and errors."""

@@ -1,0 +1,66 @@
+"""The one shape that the registry holds and the executor runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+from skillyard.skills.call import Call
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillExecutionError, SkillValidationError, as_skill_error
+from skillyard.skills.protocols import SkillProtocol
+from skillyard.skills.result import Err, Ok, Outcome, SkillResult
+
+if TYPE_CHECKING:
+    from skillyard.skills.validation import Validator
+
+
+class Skill(ABC):
+    """A callable with a definition. Subclasses say how it runs; the executor says whether and for how long."""
+
+    definition: SkillDefinition
+    instructions = ""
+    """Longer text about the skill, which search also reads."""
+    bounds_own_output = False
+    """True where the output was decoded from JSON under the skill's output limit."""
+    edits_workspace = False
+    """True where each call is granted the whole workspace, as a script is."""
+
+    @abstractmethod
+    def run(self, call: Call) -> Coroutine[Any, Any, Any]:
+        """Give the output for `call.arguments`, which are already valid, or raise."""
+
+    def validate(self, params: dict[str, Any]) -> list[str]:
+        """Every reason why these arguments would be refused."""
+        return self._validator().repair(params)[1]
+
+    async def execute(self, /, **kwargs: Any) -> Outcome:
+        """Validate and run, as in a unit test. Permissions, deadlines and path grants need an executor."""
+        name = self.definition.name
+        try:
+            call = Call(self.definition, self._validator().prepare(kwargs, name))
+            return Ok(SkillResult(name, True, await self.run(call), metadata=call.metadata))
+        except Exception as error:
+            return Err(as_skill_error(error, name))
+
+    def _validator(self) -> "Validator":
+        from skillyard.skills.validation import validator_for
+
+        return validator_for(self.definition.parameters_schema)
+
+
+class ProtocolSkill(Skill):
+    """Any object that follows `SkillProtocol`, run like a skill of our own."""
+
+    def __init__(self, original: SkillProtocol) -> None:
+        self.original = original
+        self.definition = original.definition
+
+    async def run(self, call: Call) -> Any:
+        name = self.definition.name
+        if problems := self.original.validate(call.arguments):
+            raise SkillValidationError(f"{name}: {'; '.join(problems)}")
+        result = (await self.original.execute(**call.arguments)).unwrap()
+        if not result.success:
+            raise SkillExecutionError(result.error or f"{name} failed and gave no reason.")
+        call.metadata.update(result.metadata)
+        return result.output

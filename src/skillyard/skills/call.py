@@ -1,0 +1,113 @@
+"""One call, as its skill sees it (`Context`) and as the host sees it (`Call`)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.paths import PathGrants
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+MAX_LOG_LENGTH = 16_000
+
+
+class Progress(NamedTuple):
+    done: float
+    total: float | None
+    message: str
+
+
+class Context(ABC):
+    """Given to a parameter of this type, in a worker as in the host process."""
+
+    user_id: str | None
+    session_id: str | None
+    metadata: dict[str, Any]
+    """What the skill puts here becomes the metadata of its result."""
+
+    @abstractmethod
+    async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
+        """Run another skill as the same user and return its output. A failure raises `SkillError`."""
+
+    @abstractmethod
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        """Tell the caller how far the work has come."""
+
+    @abstractmethod
+    def log(self, message: str) -> None:
+        """Add a line to the call's log."""
+
+
+class Dispatcher(Protocol):
+    async def call_from(self, parent: "Call", name: str, params: dict[str, Any]) -> Any: ...
+
+
+Confirm: TypeAlias = Callable[["Call"], bool | Awaitable[bool]]
+
+
+class Call(Context):
+    """A call on its way through the executor. Middleware and `confirm` callbacks receive it."""
+
+    # What most calls leave unset lives on the class, where it costs them nothing.
+    parent: "Call | None" = None
+    depth = 0
+    deadline = float("inf")
+    """When the current attempt must end, on the clock of `time.monotonic`."""
+    grants: PathGrants | None = None
+    confirm: Confirm | None = None
+    on_progress: Callable[[Progress], None] | None = None
+    on_log: Callable[[str], None] | None = None
+    loop: "AbstractEventLoop | None" = None
+    """The host's loop, set while the skill runs in another thread."""
+    logs = ""
+    """The end of what the skill has logged or printed."""
+    cached = False
+    holds_slot = False
+    nested_running = 0
+    nested_total = 0
+
+    def __init__(
+        self,
+        definition: SkillDefinition,
+        arguments: dict[str, Any],
+        user_id: str | None = None,
+        session_id: str | None = None,
+        dispatcher: Dispatcher | None = None,
+    ) -> None:
+        self.definition = definition
+        self.arguments = arguments
+        self.user_id = user_id
+        self.session_id = session_id
+        self.metadata = {}
+        self._dispatcher = dispatcher
+
+    async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
+        if self._dispatcher is None:
+            raise SkillUnavailableError(f"{self.definition.name} calls other skills: run it in a Runtime.")
+        nested = self._dispatcher.call_from(self, name, params or {})
+        if self.loop is None:
+            return await nested
+        import asyncio
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        self._notify(self.on_progress, Progress(done, total, message))
+
+    def log(self, message: str) -> None:
+        self.write_log(f"{message}\n")
+
+    def write_log(self, text: str) -> None:
+        self.logs = (self.logs + text)[-MAX_LOG_LENGTH:]
+        self._notify(self.on_log, text)
+
+    def _notify(self, listener: Callable[[Any], None] | None, event: object) -> None:
+        if listener is None:
+            return
+        if self.loop is None:
+            listener(event)
+        elif not self.loop.is_closed():
+            self.loop.call_soon_threadsafe(listener, event)

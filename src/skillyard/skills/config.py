@@ -1,0 +1,106 @@
+"""Everything that an operator decides."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import msgspec
+
+from skillyard.skills.definition import LIMIT_UNITS
+from skillyard.skills.errors import did_you_mean
+
+Location: TypeAlias = str | os.PathLike[str]
+
+_PATH_KEYS = ("workspace", "state_dir")
+_PATH_LIST_KEYS = ("skill_paths", "read_paths", "write_paths")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillsConfig:
+    skill_paths: Sequence[Location] = ()
+    """Packs, or folders that hold packs."""
+    enable_builtin: bool = False
+    builtin_skills: Sequence[str] | None = None
+    """Built-in skills or packs to load. None loads all that are not opt-in."""
+
+    workspace: Location | None = None
+    """Where path arguments resolve. None is the current folder, unless that is `/` or the home folder."""
+    read_paths: Sequence[Location] = ()
+    write_paths: Sequence[Location] = ()
+    allow_network: Sequence[str] = ()
+    """Packs whose request for the network is granted."""
+    allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By pack, the host variables that it may have if it requests them."""
+
+    enforce_permissions: bool = True
+    anonymous_permissions: Sequence[str] = ()
+    """What every caller holds, with or without a user id."""
+    user_permissions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    default_timeout_seconds: float = 30.0
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By skill, pack or `*`: a timeout or limits that replace the skill's own."""
+    max_retries: int = 2
+    max_concurrent_executions: int = 10
+
+    cache_enabled: bool = True
+    cache_ttl_seconds: float = 300.0
+    cache_limit_mb: int = 64
+
+    max_workers: int = 16
+    worker_idle_seconds: float = 60.0
+    namespaces: bool = True
+    """Use Linux namespaces where the kernel gives them. Every rule also holds without."""
+    unconfined: bool = False
+    """Where the system cannot confine skills, run them all the same."""
+    state_dir: Location | None = None
+    """Skillyard's own files, which no skill can reach. None is the user's cache folder."""
+
+    def __post_init__(self) -> None:
+        lists = (*_PATH_LIST_KEYS, "builtin_skills", "allow_network", "anonymous_permissions")
+        named = {key: getattr(self, key) for key in lists} | {**self.allow_env, **self.user_permissions}
+        for key, value in named.items():
+            if isinstance(value, str | os.PathLike):
+                raise TypeError(f"{key} takes a list: write [{os.fspath(value)!r}].")
+        positive = ("default_timeout_seconds", "max_concurrent_executions", "cache_ttl_seconds")
+        for key in (*positive, "cache_limit_mb", "max_workers", "worker_idle_seconds"):
+            if not getattr(self, key) > 0:
+                raise ValueError(f"{key} must be above zero.")
+        if self.max_retries < 0:
+            raise ValueError("max_retries cannot be negative.")
+        known = ("timeout", *LIMIT_UNITS)
+        for key in {key for limits in self.limits.values() for key in limits}.difference(known):
+            raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")
+
+    @classmethod
+    def from_mapping(cls, settings: object, base: Path) -> Self:
+        """A config from a parsed file, whose relative paths start at `base`."""
+        if not isinstance(settings, dict):
+            raise ValueError("A config must be a mapping of keys to values.")
+        hints: dict[str, Any] = {entry.name: entry.type for entry in fields(cls)}
+        hints |= dict.fromkeys(_PATH_KEYS, str | None) | dict.fromkeys(_PATH_LIST_KEYS, list[str])
+        values = {}
+        for key, value in settings.items():
+            if key not in hints:
+                raise ValueError(f"There is no config key {key!r}.{did_you_mean(str(key), hints)}")
+            try:
+                values[key] = value = msgspec.convert(value, hints[key])
+            except msgspec.ValidationError as error:
+                raise ValueError(f"Config key {key!r}: {error}.") from error
+            if key in _PATH_LIST_KEYS:
+                values[key] = [base / os.path.expanduser(path) for path in value]
+            elif key in _PATH_KEYS and value is not None:
+                values[key] = base / os.path.expanduser(value)
+        return cls(**values)
+
+    @classmethod
+    def from_file(cls, path: Location) -> Self:
+        from skillyard.skills.yamlfile import read_yaml
+
+        file = Path(path).absolute()
+        try:
+            return cls.from_mapping(read_yaml(file) or {}, file.parent)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error

@@ -1,0 +1,131 @@
+"""Frozen descriptions of skills and of the packs that they come from."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
+
+from skillyard.skills.errors import SkillLimitError
+
+SandboxLevel: TypeAlias = Literal["none", "basic", "strict"]
+Source: TypeAlias = Literal["injected", "python", "folder", "wasm"]
+
+MEGABYTE = 1 << 20
+NAME_PATTERN = re.compile(r"\w[\w.-]{0,199}")
+LIMIT_UNITS = {
+    "memory_limit_mb": "MB of memory",
+    "process_limit": "processes",
+    "scratch_limit_mb": "MB of scratch disk",
+    "file_limit_mb": "MB for a written file",
+    "output_limit_mb": "MB of output",
+}
+
+
+class _Unstated(float):
+    """Reads as a number, yet lets the registry see that the configured default applies."""
+
+
+UNSTATED_TIMEOUT: float = _Unstated(30.0)
+
+
+@dataclass(frozen=True, slots=True)
+class SkillDefinition:
+    name: str
+    description: str
+    parameters_schema: dict[str, Any] = field(default_factory=dict)
+    category: str = "general"
+    requires_confirmation: bool = False
+    cacheable: bool = False
+    timeout_seconds: float = UNSTATED_TIMEOUT
+    permissions: list[str] = field(default_factory=list)
+    pack: str | None = None
+    source: Source = "injected"
+    version: str = "0.0.0"
+    tags: list[str] = field(default_factory=list)
+    capabilities: list[str] = field(default_factory=list)
+    supported_formats: list[str] = field(default_factory=list)
+    aliases: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    output_schema: dict[str, Any] | None = None
+    read_only: bool = False
+    idempotent: bool = False
+    sandbox_level: SandboxLevel = "none"
+    requires_network: bool = False
+    environment: list[str] = field(default_factory=list)
+    memory_limit_mb: int = 256
+    process_limit: int = 64
+    scratch_limit_mb: int = 256
+    file_limit_mb: int = 1024
+    output_limit_mb: int = 64
+
+    def __post_init__(self) -> None:
+        for name in (self.name, *self.aliases):
+            if not NAME_PATTERN.fullmatch(name):
+                raise ValueError(
+                    f"{name!r} cannot name a skill: use up to 200 letters, digits, '_', '-' or '.'."
+                )
+        for setting in ("timeout_seconds", *LIMIT_UNITS):
+            if not 0 < getattr(self, setting) < 1e9:
+                raise ValueError(f"{self.name}: {setting} must be above zero and below a billion.")
+        if self.sandbox_level not in get_args(SandboxLevel):
+            raise ValueError(f"{self.name}: sandbox_level must be 'none', 'basic' or 'strict'.")
+        for setting in ("permissions", "tags", "capabilities", "aliases", "examples", "environment"):
+            if isinstance(getattr(self, setting), str):
+                raise TypeError(f"{self.name}: {setting} must be a list of strings, not one string.")
+
+    def where_to_set(self, setting: str) -> str:
+        """The setting as its user would write it, for error messages."""
+        if self.source == "injected":
+            return f"{setting} in its @skill decorator"
+        key = setting.removesuffix("_seconds")
+        return f"execution.{key} in pack.yaml, or with --limit {key}=N"
+
+    def exceeded(self, limit: str) -> SkillLimitError:
+        return SkillLimitError(
+            f"{self.name} needed more than its {getattr(self, limit)} {LIMIT_UNITS[limit]}. "
+            f"Raise {self.where_to_set(limit)}."
+        )
+
+
+class SkillOptions(TypedDict, total=False):
+    """The fields of a definition that a skill's author may set."""
+
+    name: str
+    description: str
+    parameters_schema: dict[str, Any]
+    category: str
+    requires_confirmation: bool
+    cacheable: bool
+    timeout_seconds: float
+    permissions: list[str]
+    version: str
+    tags: list[str]
+    capabilities: list[str]
+    supported_formats: list[str]
+    aliases: list[str]
+    examples: list[str]
+    output_schema: dict[str, Any] | None
+    read_only: bool
+    idempotent: bool
+    sandbox_level: SandboxLevel
+    requires_network: bool
+    environment: list[str]
+    memory_limit_mb: int
+    process_limit: int
+    scratch_limit_mb: int
+    file_limit_mb: int
+    output_limit_mb: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pack:
+    """Where several skills came from."""
+
+    id: str
+    version: str = "0.0.0"
+    source: Source = "injected"
+    description: str = ""
+    folder: Path | None = None
+    mount_path: str | None = None
+    default_skill: str | None = None
+    builtin: bool = False

@@ -1,0 +1,80 @@
+"""The closed set of ways in which a call can fail."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+MAX_MESSAGE_LENGTH = 8000
+
+
+class SkillError(Exception):
+    """A failed call. The message names the cause and the fix."""
+
+    code: ClassVar[str] = "failed"
+    exit_code: ClassVar[int] = 1
+    http_status: ClassVar[int] = 500
+    duration_ms = 0.0
+
+    def __init__(self, message: str, *, retryable: bool = False, metadata: dict[str, Any] | None = None):
+        if len(message) > MAX_MESSAGE_LENGTH:
+            message = f"{message[:MAX_MESSAGE_LENGTH]} [cut]"
+        # A file name that is not Unicode would otherwise make the error itself impossible to send.
+        self.message = message.encode(errors="backslashreplace").decode()
+        self.retryable = retryable
+        self.metadata = metadata or {}
+        super().__init__(self.message)
+
+
+class SkillExecutionError(SkillError):
+    """The skill raised, crashed or gave an answer that cannot be used."""
+
+
+class SkillValidationError(SkillError):
+    code, exit_code, http_status = "invalid_params", 2, 400
+
+
+class SkillNotFoundError(SkillError):
+    code, exit_code, http_status = "not_found", 3, 404
+
+
+class SkillDisabledError(SkillError):
+    code, exit_code, http_status = "disabled", 4, 409
+
+
+class SkillPermissionError(SkillError):
+    code, exit_code, http_status = "permission_denied", 5, 403
+
+
+class SkillConfirmationError(SkillError):
+    code, exit_code, http_status = "confirmation_required", 6, 428
+
+
+class SkillTimeoutError(SkillError):
+    code, exit_code, http_status = "timeout", 7, 504
+
+
+class SkillLimitError(SkillError):
+    code, exit_code, http_status = "limit_exceeded", 8, 422
+
+
+class SkillUnavailableError(SkillError):
+    code, exit_code, http_status = "unavailable", 9, 503
+
+
+ERROR_BY_CODE: dict[str, type[SkillError]] = {kind.code: kind for kind in SkillError.__subclasses__()}
+
+
+def as_skill_error(error: BaseException, skill_name: str) -> SkillError:
+    """What a caller is told of an exception: its message, and never its traceback."""
+    if isinstance(error, SkillError):
+        return error
+    detail = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return SkillExecutionError(f"{skill_name} raised {detail}")
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, with a leading space, or nothing."""
+    from difflib import get_close_matches
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = get_close_matches(word[:200].casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,105 @@
+"""Type hints as JSON Schema, and JSON values as the hinted types.
+
+Hints that JSON can say directly are read here. The rest go to pydantic, which takes longer to import than a
+whole command takes to run, and so is loaded only for a skill that needs it.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+
+import msgspec
+
+from skillyard.skills.paths import PathMarker
+
+Schema: TypeAlias = dict[str, Any]
+
+_JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    NoneType: "null",
+    list: "array",
+    dict: "object",
+}
+
+
+class _NeedsPydantic(Exception):
+    pass
+
+
+def schema_of(hint: Any, definitions: Schema, *, output: bool = False) -> Schema:
+    """The schema of a hint. Named types that it refers to are added to `definitions`."""
+    try:
+        return _direct_schema(hint)
+    except _NeedsPydantic:
+        schema: Schema = _adapter(hint).json_schema(mode="serialization" if output else "validation")
+    for name, named in schema.pop("$defs", {}).items():
+        if definitions.setdefault(name, _closed(named)) != named:
+            raise TypeError(f"two different types are both named {name}; rename one")
+    return _closed(schema)
+
+
+def converter_for(hint: Any) -> Callable[[Any], Any]:
+    """A function from a valid JSON value to the hinted type. It raises ValueError with the reason."""
+    try:
+        _direct_schema(hint)
+    except _NeedsPydantic:
+        convert: Callable[[Any], Any] = _adapter(hint).validate_python
+        return convert
+    return lambda value: msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, text: kind(text))
+
+
+def _direct_schema(hint: Any) -> Schema:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any or hint is object:
+        return {}
+    if hint is Path:
+        return {"type": "string"}
+    if not arguments and (origin or hint) in _JSON_TYPES:
+        return {"type": _JSON_TYPES[origin or hint]}
+    if origin is Annotated:
+        return _annotated_schema(arguments[0], arguments[1:])
+    if origin is list:
+        return {"type": "array", "items": _direct_schema(arguments[0])}
+    if origin is dict and arguments[0] is str:
+        return {"type": "object", "additionalProperties": _direct_schema(arguments[1]) or True}
+    if origin is Literal and {type(choice) for choice in arguments} in ({str}, {int}):
+        return {"type": _JSON_TYPES[type(arguments[0])], "enum": list(arguments)}
+    if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+        return {"anyOf": [_direct_schema(member) for member in arguments]}
+    raise _NeedsPydantic
+
+
+def _annotated_schema(hint: Any, notes: tuple[Any, ...]) -> Schema:
+    schema = _direct_schema(hint)
+    for note in notes:
+        if isinstance(note, PathMarker):
+            schema |= note.schema()
+        elif isinstance(note, str):
+            schema["description"] = note
+        elif isinstance(note, msgspec.Meta):
+            schema = msgspec.json.schema(Annotated[get_origin(hint) or hint, note]) | schema
+        else:
+            raise _NeedsPydantic
+    return schema
+
+
+def _closed(schema: Schema) -> Schema:
+    # pydantic would drop a mistyped field without a word, and the skill would run on its default.
+    if "properties" in schema:
+        schema.setdefault("additionalProperties", False)
+    return schema
+
+
+def _adapter(hint: Any) -> Any:
+    import pydantic
+
+    if "msgspec.Meta" in repr(hint):
+        raise TypeError("msgspec.Meta constrains only plain JSON types; use pydantic.Field for this one")
+    try:
+        return pydantic.TypeAdapter(hint)
+    except pydantic.PydanticUserError as error:
+        raise TypeError(f"{hint!r} has no JSON form; use a dataclass, a model or a plain type") from error

@@ -1,0 +1,40 @@
+"""Python values as JSON, in the same way on both sides of the sandbox."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from skillyard.skills.errors import SkillExecutionError
+
+
+def _simplify(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    for plain in (str, int, float):
+        if isinstance(value, plain):
+            return plain(value)
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+encode = msgspec.json.Encoder(enc_hook=_simplify).encode
+decode = msgspec.json.Decoder().decode
+
+
+def plain(value: Any) -> Any:
+    """The value as dicts, lists and scalars."""
+    return msgspec.to_builtins(value, enc_hook=_simplify, str_keys=True)
+
+
+def encode_output(value: Any, skill_name: str) -> bytes:
+    try:
+        return encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SkillExecutionError(
+            f"{skill_name} returned something that is not JSON ({error}). "
+            "Return text, numbers, lists, dicts, dataclasses or pydantic models."
+        ) from error

@@ -1,0 +1,145 @@
+"""A function's signature and docstring, read as a skill's parameters."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, get_args, get_type_hints
+
+from skillyard.skills import jsonvalue
+from skillyard.skills.call import Context
+from skillyard.skills.errors import SkillValidationError, did_you_mean
+from skillyard.skills.hints import Schema, converter_for, schema_of
+
+_EMPTY = inspect.Parameter.empty
+
+
+class DeclaredParameter(NamedTuple):
+    """What `@skill_param` says of one parameter."""
+
+    schema: Schema
+    required: bool | None
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name = getattr(function, "__name__", type(function).__name__)
+        signature = inspect.signature(function)
+        self.context_name: str | None = None
+        self.takes_any = False
+        self.hints: dict[str, Any] = {}
+        self.defaults: dict[str, Any] = {}
+        self._returns = signature.return_annotation
+        self._converters: dict[str, Callable[[Any], Any]] = {}
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self.takes_any = True
+                continue
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+                raise TypeError(
+                    f"{self.name}: a skill's arguments come by name, so {name!r} cannot be positional."
+                )
+            hint = self._resolve(parameter.annotation, name)
+            if Context in (hint, *get_args(hint)):
+                self.context_name = name
+                continue
+            self.hints[name] = hint
+            if parameter.default is not _EMPTY:
+                self.defaults[name] = parameter.default
+
+    def bind(self, arguments: dict[str, Any], context: Context) -> dict[str, Any]:
+        """Keyword arguments of the hinted types, from valid JSON arguments."""
+        hints = self.hints
+        bound = {}
+        for name, value in arguments.items():
+            bound[name] = value if type(value) is hints.get(name) else self._convert(name, value)
+        if len(bound) < len(hints):
+            # `required=False` can make a parameter optional although the function gives it no default.
+            bound = dict.fromkeys(hints.keys() - self.defaults.keys()) | bound
+        if self.context_name:
+            bound[self.context_name] = context
+        return bound
+
+    def describe(self, declared: Mapping[str, DeclaredParameter]) -> tuple[str, Schema, Schema | None]:
+        """The description, the parameters' schema and the output's schema."""
+        import docstring_parser
+
+        docstring = docstring_parser.parse(inspect.getdoc(self.function) or "")
+        documented = {entry.arg_name: entry.description for entry in docstring.params if entry.description}
+        definitions: Schema = {}
+        properties: Schema = {}
+        required = []
+        for name in {**self.hints, **declared}:
+            if name not in self.hints and not self.takes_any:
+                raise TypeError(f"{self.name} has no parameter {name!r}.{did_you_mean(name, self.hints)}")
+            stated = declared.get(name, DeclaredParameter({}, None))
+            properties[name] = schema = self._parameter_schema(name, stated.schema, definitions)
+            if name in documented:
+                schema.setdefault("description", " ".join(documented[name].split()))
+            implied = name in self.hints and name not in self.defaults and "default" not in schema
+            if implied if stated.required is None else stated.required:
+                required.append(name)
+                schema.pop("default", None)
+        parameters = {
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": self.takes_any,
+        }
+        description = "\n\n".join(filter(None, (docstring.description or "").strip().split("\n\n")))
+        return description, _with_definitions(parameters, definitions), self._output_schema()
+
+    def _parameter_schema(self, name: str, stated: Schema, definitions: Schema) -> Schema:
+        try:
+            schema = schema_of(self.hints.get(name, Any), definitions)
+        except TypeError as error:
+            raise TypeError(f"{self.name}, parameter {name!r}: {error}.") from error
+        if name in self.defaults:
+            # A sentinel has no JSON form. It stays out of the schema, and the function supplies it.
+            with suppress(TypeError):
+                schema["default"] = jsonvalue.decode(jsonvalue.encode(self.defaults[name]))
+        return schema | stated
+
+    def _output_schema(self) -> Schema | None:
+        definitions: Schema = {}
+        try:
+            schema = schema_of(self._resolve(self._returns, "return"), definitions, output=True)
+        except TypeError:
+            # An array or a table has no schema, yet its value can be sent.
+            return None
+        return _with_definitions(schema, definitions) or None
+
+    def _resolve(self, annotation: Any, name: str) -> Any:
+        if annotation is _EMPTY:
+            return Any
+        holder = type("Hints", (), {"__annotations__": {name: annotation}})
+        target = inspect.unwrap(getattr(self.function, "func", self.function))
+        namespace = getattr(target, "__globals__", None) or vars(inspect.getmodule(target))
+        try:
+            return get_type_hints(holder, namespace, {}, include_extras=True)[name]
+        except NameError as error:
+            raise TypeError(
+                f"{self.name}: the hint of {name!r} cannot be read ({error}). Define or import the type at "
+                "the top of the module."
+            ) from error
+
+    def _convert(self, name: str, value: Any) -> Any:
+        if name not in self.hints:
+            if self.takes_any:
+                return value
+            raise SkillValidationError(
+                f"{self.name} has no parameter {name!r}.{did_you_mean(name, self.hints)}"
+            )
+        if value is None:
+            return None
+        if name not in self._converters:
+            self._converters[name] = converter_for(self.hints[name])
+        try:
+            return self._converters[name](value)
+        except ValueError as error:
+            reasons = [entry["msg"] for entry in error.errors()] if hasattr(error, "errors") else [str(error)]
+            raise SkillValidationError(f"{self.name}: '{name}': {'; '.join(reasons)}.") from error
+
+
+def _with_definitions(schema: Schema, definitions: Schema) -> Schema:
+    return {**schema, "$defs": definitions} if definitions else schema
