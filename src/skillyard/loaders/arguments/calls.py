@@ -3,11 +3,12 @@
 import argparse
 import ast
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 from .folding import FUNCTIONS, READING_METHODS, items_of
 from .machine import Exit, Machine, Return
-from .parsers import DECLARING, PARSING, REPORTING, Declaration, Group, Parser, Subparsers, declare
+from .parsers import DECLARING, PARSING, REPORTING, Declaration, Group, Parser, Subparsers, declare, is_name
 from .values import UNKNOWN, Argv, Class, Function, Imported, Method, Object, Scope, Super, Uncertain
 
 MAX_CALL_DEPTH = 16
@@ -50,6 +51,13 @@ class Calls(Machine, ABC):
                 return self._instantiate(callee, args, keywords)
             if isinstance(callee, Imported):
                 return self._call_imported(callee.name, args, keywords)
+        return self._call_unknown(callee, args, keywords)
+
+    def _call_unknown(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+        for value in [callee, *args, *keywords.values()]:
+            if isinstance(value, Function):
+                # It may be called, with anything.
+                self.branch(partial(self._call_function, value, [], {}, complete=False), lambda: None)
         return self.unknown_after(callee, args, keywords)
 
     def unknown_after(self, *values: Any) -> Any:
@@ -74,7 +82,7 @@ class Calls(Machine, ABC):
             args = [items_of(each) or UNKNOWN if isinstance(each, Class) else each for each in args]
             result = self.fold.function(name, args, keywords)
             return self.fresh(result) if result is not UNKNOWN else self.unknown_from(args)
-        return UNKNOWN if name in _HARMLESS else self.unknown_after(args, keywords)
+        return UNKNOWN if name in _HARMLESS else self._call_unknown(None, args, keywords)
 
     def unknown_from(self, values: Any) -> Any:
         """For an operation that changes no data, but whose result is unknown."""
@@ -89,21 +97,27 @@ class Calls(Machine, ABC):
             result = self.fold.method(receiver, name, args, keywords)
             return result if result is not UNKNOWN else self.unknown_from([receiver, args])
         if name in _MUTATORS and hasattr(receiver, name) and self.can_change(receiver):
-            whole = name in ("extend", "update")
-            if name == "append" or all(
-                isinstance(each, list | tuple | dict) if whole else self.budget.is_known(each)
-                for each in args[:1]
-            ):
-                self.budget.spend(len(args[0]) if whole and args else 1)
-                if name != "update" or all(isinstance(each, dict) for each in args):
-                    return self.fold.apply(getattr(receiver, name), *args, **keywords)
+            # Keys and positions must be known; what is stored need not be.
+            if name in ("extend", "update"):
+                foldable = all(isinstance(each, dict if name == "update" else list | tuple) for each in args)
+                self.budget.spend(sum(map(len, args)) if foldable else 0)
+            else:
+                foldable = name == "append" or self.budget.is_known(args[:1])
+            if foldable:
+                return self.fold.apply(getattr(receiver, name), *args, **keywords)
         return self.unknown_after(receiver, args, keywords)
 
-    def _call_function(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
+    def _call_function(
+        self, function: Function, args: list[Any], keywords: dict[str, Any], complete: bool = True
+    ) -> Any:
         if len(self.stack) >= MAX_CALL_DEPTH or any(function is running for running, _ in self.stack):
             return self.unknown_after(args, keywords)
         caller, doubt, jumps = self.scope, self.doubt, self.jumps
-        self.scope, self.jumps = Scope(function.scope, self._parameters(function, args, keywords)), []
+        names = self._parameters(function, args, keywords)
+        self.scope, self.jumps = (
+            Scope(function.scope, names if complete else dict.fromkeys(names, UNKNOWN)),
+            [],
+        )
         self.stack.append((function, args[0] if args else UNKNOWN))
         try:
             try:
@@ -167,19 +181,19 @@ class Calls(Machine, ABC):
         if not self.can_change(receiver):
             raise Uncertain(f"{name} is called under a condition")
         if name == "__init__" and isinstance(receiver, Parser):
-            receiver.configure(args, keywords)
-            self.budget.spend(len(receiver.flags) + len(receiver.arguments) + len(receiver.exclusive))
+            receiver.configure(args, keywords, self.budget)
             return None
         if name == "add_parser" and isinstance(receiver, Subparsers):
             return self._add_parser(receiver, args, keywords)
         if name in DECLARING and isinstance(receiver, Parser | Group):
+            self.budget.spend(len(parser.arguments) // 16 if isinstance(parser, Parser) else 0)
             return declare(receiver, name, args, keywords)
         raise Uncertain(f"an unusual {name}")
 
     def _add_parser(self, subparsers: Subparsers, args: list[Any], keywords: dict[str, Any]) -> Parser:
         aliases = self.iterate(keywords.pop("aliases", ()))
         names = [args[0] if args else keywords.pop("name", None), *([None] if aliases is None else aliases)]
-        if not all(isinstance(name, str) and name.split() == [name] and name[0] != "-" for name in names):
+        if not all(is_name(name) and name.split() == [name] and name[0] != "-" for name in names):
             raise Uncertain("a subcommand of unknown name")
         help_text = keywords.pop("help", None)
         parser = self.call(subparsers.settings["parser_class"] or Imported(_ARGUMENT_PARSER), [], keywords)

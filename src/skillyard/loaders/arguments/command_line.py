@@ -27,7 +27,7 @@ class CommandLine(msgspec.Struct, frozen=True, omit_defaults=True):
         """
         # A filled-in default is left for the script to supply.
         defaults = self.root.defaults()
-        given = {name: value for name, value in arguments.items() if value not in (None, defaults.get(name))}
+        given = {name: value for name, value in arguments.items() if _is_given(value, defaults.get(name))}
         chosen = given.pop(self.selector, "")
         routes = dict(self.root.routes())
         if chosen not in routes:
@@ -59,3 +59,8 @@ class CommandLine(msgspec.Struct, frozen=True, omit_defaults=True):
             return f"The script has no parameter '{name}'. Leave it out."
         cause = f"'{chosen}' does not take '{name}'" if chosen else f"'{name}' belongs to a subcommand"
         return f"{cause}. Leave it out, or set '{self.selector}' to one of: {', '.join(takers)}."
+
+
+def _is_given(value: object, default: object) -> bool:
+    # True equals 1, but means the flag without a value.
+    return value is not None and (value != default or isinstance(value, bool) != isinstance(default, bool))

@@ -7,7 +7,7 @@ from typing import Any
 
 from .calls import Calls
 from .parsers import DECLARING, PARSING
-from .values import UNKNOWN, Argv, Function, Method, Scope, Uncertain, current, is_data, truth
+from .values import UNKNOWN, Argv, Function, Imported, Method, Scope, Uncertain, current, is_data, truth
 
 
 class Expressions(Calls):
@@ -95,13 +95,13 @@ class Expressions(Calls):
 
     def define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, decorators: list[Any]) -> Any:
         spec = node.args
+        self.budget.spend(len(spec.posonlyargs) + len(spec.args) + len(spec.kwonlyargs))
+        marks = {each.name if isinstance(each, Imported) else "?" for each in decorators}
         pairs: list[tuple[ast.arg, ast.expr | None]] = [
             *zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False),
             *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
         ]
-        return Function(
-            node, self.scope, {each.arg: self.evaluate(value) for each, value in pairs}, decorators
-        )
+        return Function(node, self.scope, {each.arg: self.evaluate(value) for each, value in pairs}, marks)
 
     def assign(self, target: ast.expr, value: Any) -> None:
         match target:
@@ -162,6 +162,7 @@ class Expressions(Calls):
         return self.fresh(self.fold.apply(dict, entries))
 
     def _short_circuit(self, operands: list[ast.expr], stop_at: bool) -> Any:
+        self.budget.spend(len(operands))
         value = self.evaluate(operands[0])
         if len(operands) == 1 or truth(value) is stop_at:
             return value

@@ -4,10 +4,10 @@ import ast
 import operator
 import re
 import textwrap
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, Iterator, MappingView, Sized
 from typing import Any
 
-from .values import UNKNOWN, Argv, Budget, Class, Function, Object, Prose, current, is_data
+from .values import UNKNOWN, Argv, Budget, Class, Function, Object, Prose, Span, current, is_data
 
 MAX_SIZE = 1_000_000
 MAX_ITEMS = 2_000
@@ -52,13 +52,9 @@ def items_of(value: Any) -> list[Any] | None:
     """What a loop over the value would see, if that is known."""
     if isinstance(value, Class):
         return value.members
-    if isinstance(value, list | tuple | dict | str | range) and not _too_long(value):
+    if isinstance(value, list | tuple | dict | str | range) and len(value) <= MAX_ITEMS:
         return [current(item) for item in value]
     return None
-
-
-def _too_long(value: Any) -> bool:
-    return bool(value[MAX_ITEMS:]) if isinstance(value, range) else len(value) > MAX_ITEMS
 
 
 class Folder:
@@ -72,13 +68,16 @@ class Folder:
                 result = list(result)  # type: ignore[arg-type]
         except (TypeError, ValueError, LookupError, ArithmeticError):
             return UNKNOWN
+        if isinstance(result, range) and result[MAX_ITEMS:]:
+            return Span(result)
         if isinstance(result, str | list | tuple | dict):
             self.budget.spend(len(result) // (64 if isinstance(result, str) else 1))
         return UNKNOWN if isinstance(result, int) and result.bit_length() > 64 else result
 
     def function(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
-        if any(isinstance(each, range) and _too_long(each) for each in args) or not all(map(is_data, args)):
+        if not all(map(is_data, args)) or (keywords and name not in ("dict", "sorted")):
             return UNKNOWN
+        self.budget.spend(sum(len(each) for each in args if isinstance(each, Sized)) // 4)
         if name in ("set", "frozenset", "sorted"):
             args = [list(each) if isinstance(each, dict) else each for each in args]
         elif name in _CONTAINERS:
@@ -93,8 +92,9 @@ class Folder:
             return self.apply(getattr(receiver, name), *args) if self.budget.is_known(args[:1]) else UNKNOWN
         if not isinstance(receiver, str) or name not in _TEXT_METHODS:
             return UNKNOWN
+        self.budget.spend(len(receiver) // 16)
         if name == "join":
-            args = [items_of(each) if isinstance(each, dict) else each for each in args]
+            args = [items_of(each) for each in args]
         if name == "format" and _UNSAFE_FORMAT.search(receiver):
             return UNKNOWN
         if not self._fits(receiver, [args, keywords]):

@@ -78,7 +78,9 @@ class Machine:
         self.doubt = doubt if len(self.jumps) == jumps else self.budget.steps
         if not outcomes:
             scope.names = before
-            raise self.jumps[-1] if self.jumps[jumps:] else Exit()
+            # Go on by the jump that skips the least, so that no line that may run is missed.
+            kinds = [Continue, Break, Return]
+            raise min(self.jumps[jumps:], key=lambda jump: kinds.index(type(jump)), default=Exit())
         scope.names = outcomes[0][1]
         for _, names in outcomes[1:]:
             for name, value in names.items():
@@ -123,6 +125,7 @@ class Machine:
                     item[:] = [SPOILED]
 
     def bind(self, name: str, value: Any) -> None:
+        self.budget.spend()
         scope = self.scope.outer.get(name, self.scope)
         if scope is not self.scope and self.doubt:
             value = self.merge([scope.names.get(name, value), value])
@@ -168,9 +171,9 @@ class Machine:
         return found if cls and (not cls.foreign or cls.members or isinstance(owner, Parser)) else UNKNOWN
 
     def _bind_method(self, owner: Any, function: Function) -> Any:
-        if Imported("staticmethod") in function.decorators:
+        if "staticmethod" in function.decorators:
             return function
-        if Imported("classmethod") in function.decorators:
+        if "classmethod" in function.decorators:
             return Method(owner if isinstance(owner, Class) else owner.cls, function)
         if function.decorators:
             self.lose(owner)

@@ -11,9 +11,10 @@ from .folding import items_of
 from .model import REMAINDER, Action, Parameter, ValueType
 from .parsers import Argument, Parser, setting
 from .schema import default_note, sentences
-from .values import UNKNOWN, Budget, Class, Function, Imported, Prose, Uncertain, current
+from .values import UNKNOWN, Budget, Class, Function, Imported, Prose, Span, Uncertain, current, is_data
 
 MAX_LISTED_RANGE = 20
+MAX_TEXT = 4_000
 _OPTIONAL_BOOLEAN = Imported("argparse.BooleanOptionalAction")
 _ACTIONS: dict[object, Action] = {
     **dict.fromkeys(("store_true", "store_false", "store_const", "append_const", _OPTIONAL_BOOLEAN), "flag"),
@@ -29,12 +30,16 @@ _PYTHON_TYPES = {"string": (str,), "integer": (int,), "number": (int, float), "b
 
 def text_of(value: object) -> str:
     text = value.text if isinstance(value, Prose) else value if isinstance(value, str) else ""
-    return text.strip()
+    return (text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…").strip()
+
+
+def one_line(text: str, budget: Budget) -> str:
+    budget.spend(len(text) // 16)
+    return " ".join(text.split())
 
 
 def describe(argument: Argument, name: str, parser: Parser, budget: Budget, keeps_default: bool) -> Parameter:
     settings = {key: current(value) for key, value in argument.settings.items()}
-    budget.is_known(settings)
     nargs = setting(argument, "nargs", int | str, None)
     action = _action(settings.get("action"), nargs)
     if action in ("flag", "count"):
@@ -51,12 +56,12 @@ def describe(argument: Argument, name: str, parser: Parser, budget: Budget, keep
         setting(argument, "required", int, False) if argument.flags else nargs not in ("?", "*", REMAINDER)
     )
     parameter = Parameter(name, argument.flag, action, kind, nargs, required=bool(required))  # type: ignore[arg-type]
-    parameter = _with_choices(parameter, settings)
+    parameter = _with_choices(parameter, settings, budget)
     default = settings.get("default")
     default = default if budget.is_known(default) else UNKNOWN
-    parameter = replace(parameter, help=_help(settings.get("help"), default, parameter))
+    parameter = replace(parameter, help=one_line(_help(settings.get("help"), default, parameter), budget))
     if action == "flag":
-        budget.spend(len(parser.arguments) // 16)
+        budget.spend(len(parser.arguments) // 4)
         return _as_switch(parameter, argument, parser, keeps_default)
     return _with_default(parameter, default, settings, keeps_default)
 
@@ -97,17 +102,16 @@ def _value_type(converter: object, budget: Budget) -> ValueType:
     return "number" if "float" in readers else "integer" if readers else "string"
 
 
-def _with_choices(parameter: Parameter, settings: dict[str, Any]) -> Parameter:
+def _with_choices(parameter: Parameter, settings: dict[str, Any], budget: Budget) -> Parameter:
     """Choices that are not known are left for the script to check."""
     choices = settings.get("choices")
     if parameter.nargs == REMAINDER or parameter.type == "boolean":
         return parameter
-    if isinstance(choices, range) and choices.step == 1 and choices[MAX_LISTED_RANGE:]:
-        return (
-            replace(parameter, bounds=(choices[0], choices[-1])) if parameter.type == "integer" else parameter
-        )
+    numbers = choices.numbers if isinstance(choices, Span) else choices
+    if isinstance(numbers, range) and numbers.step == 1 and numbers[MAX_LISTED_RANGE:]:
+        return replace(parameter, bounds=(numbers[0], numbers[-1]) if parameter.type == "integer" else None)
     items = items_of(choices) or []
-    if not all(_is_a(parameter.type, item) for item in items if item is not None):
+    if not budget.is_known(items) or not all(_is_a(parameter.type, x) for x in items if x is not None):
         return parameter
     return replace(parameter, choices=tuple(dict.fromkeys(item for item in items if item is not None)))
 
@@ -123,7 +127,7 @@ def _help(text: object, default: object, parameter: Parameter) -> str:
     def fill(match: re.Match[str]) -> str:
         return fields.get(match[1], "…") if match[1] else "%"
 
-    return " ".join(re.sub(r"%%|%\((\w+)\)[\d.]*[a-z]", fill, text_of(text)).split())
+    return re.sub(r"%%|%\((\w+)\)[\d.]*[a-z]", fill, text_of(text))
 
 
 def _as_switch(parameter: Parameter, argument: Argument, parser: Parser, keeps_default: bool) -> Parameter:
@@ -139,7 +143,8 @@ def _as_switch(parameter: Parameter, argument: Argument, parser: Parser, keeps_d
     if action == "store_true" and default is True:
         opposites = (each.flag for each in sharers if each.settings.get("action") == "store_false")
         return replace(parameter, off=next(opposites, None))
-    return replace(parameter, default=False if keeps_default and not parameter.required else None)
+    keeps_default &= is_data(default) and not parameter.required
+    return replace(parameter, default=False if keeps_default else None)
 
 
 def _with_default(parameter: Parameter, default: Any, settings: dict[str, Any], keep: bool) -> Parameter:

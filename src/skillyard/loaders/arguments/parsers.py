@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .values import UNKNOWN, Imported, Object, Uncertain
+from .values import UNKNOWN, Budget, Imported, Object, Uncertain
 
+MAX_NAME = 200
 SUPPRESS = Imported("argparse.SUPPRESS")
 PARSING = {"parse_args", "parse_known_args", "parse_intermixed_args", "parse_known_intermixed_args"}
 DECLARING = {"add_argument", "add_argument_group", "add_mutually_exclusive_group", "set_defaults"}
@@ -50,15 +51,16 @@ class Parser(Declaration):
     defaults: dict[str, Any] = field(default_factory=dict)
     subparsers: Subparsers | None = None
 
-    def configure(self, args: list[Any], keywords: dict[str, Any]) -> None:
+    def configure(self, args: list[Any], keywords: dict[str, Any], budget: Budget) -> None:
         self.settings = dict(zip(_SETTINGS, args, strict=False)) | keywords
         if args[len(_SETTINGS) :] or self.settings.get("prefix_chars", "-") != "-":
             raise Uncertain("options that start with something other than a dash")
         if setting(self, "add_help", bool, True):
             self.add_argument(["-h", "--help"], {"action": "help"})
         for parent in setting(self, "parents", list | tuple, ()):
-            if not isinstance(parent, Parser) or parent.subparsers:
+            if not isinstance(parent, Parser) or parent.subparsers or parent is self:
                 raise Uncertain("an unknown parent parser")
+            budget.spend(sum(map(len, (parent.flags, parent.arguments, parent.exclusive, parent.defaults))))
             # As in argparse, parent and child share the very same arguments.
             for argument in parent.arguments:
                 self._register(argument)
@@ -67,7 +69,7 @@ class Parser(Declaration):
 
     def add_argument(self, names: list[Any], keywords: dict[str, Any]) -> Argument:
         names = names or [keywords.get("dest")]
-        if not all(isinstance(name, str) and name.strip("-") and "=" not in name for name in names):
+        if not all(map(is_name, names)):
             raise Uncertain("an argument of unknown name")
         argument = Argument(self.born, settings=dict(keywords))
         if all(name.startswith("-") for name in names):
@@ -76,7 +78,7 @@ class Parser(Declaration):
             argument.settings["dest"] = names[0]
         else:
             raise Uncertain("a positional with two names, or after the subcommand")
-        if not isinstance(argument.dest, str):
+        if not is_name(argument.dest):
             raise Uncertain("an unknown dest")
         if argument.dest in self.defaults:
             argument.settings.setdefault("default", self.defaults[argument.dest])
@@ -115,6 +117,10 @@ class Parser(Declaration):
 class Group(Declaration):
     parser: Parser
     members: list[Argument] | None = None  # Of a mutually exclusive group.
+
+
+def is_name(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= MAX_NAME and bool(value.strip("-")) and "=" not in value
 
 
 def setting(declaration: Declaration, name: str, kind: Any, default: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any
 
 from .expressions import Expressions
 from .machine import Break, Continue, Exit, Return, imported
-from .values import UNKNOWN, Class, Function, Imported, Method, Object, Scope
+from .values import UNKNOWN, Class, Function, Imported, Method, Object, Scope, Uncertain, is_data
 
+MAX_BASES = 16
 _ENUMS = {"enum.Enum", "enum.StrEnum", "enum.IntEnum"}
 
 
@@ -51,10 +52,15 @@ class Walker(Expressions):
                 for alias in aliases:
                     name = alias.name if alias.asname else alias.name.partition(".")[0]
                     self.bind(alias.asname or name, Imported(name))
+            case ast.ImportFrom(names=[ast.alias("*")]):
+                self.budget.spend(len(self.scope.names))
+                for name in [n for n, value in self.scope.names.items() if n[0] != "_" and is_data(value)]:
+                    self.bind(name, UNKNOWN)
             case ast.ImportFrom(module, aliases, level):
                 for alias in aliases:
                     self.bind(alias.asname or alias.name, imported(f"{'.' * level}{module}.{alias.name}"))
             case ast.Global(names) | ast.Nonlocal(names):
+                self.budget.spend(len(names))
                 *enclosing, top = self.scope.chain()
                 holders = enclosing[1:] if isinstance(node, ast.Nonlocal) else []
                 self.scope.outer |= {n: next((s for s in holders if n in s.names), top) for n in names}
@@ -144,7 +150,8 @@ class Walker(Expressions):
             cls = Class(self.budget.steps, base, self.scope.names, frozenset(foreign - {"object"}))
         finally:
             self.scope = outer
-        self.budget.spend(len(list(cls.lineage())))
+        if len(list(cls.lineage())) > MAX_BASES:
+            raise Uncertain("classes derive too deeply")
         for value in cls.attributes.values():
             if isinstance(value, Function) and value.scope.names is cls.attributes:
                 value.owner, value.scope = cls, outer

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 
 from .command_line import CommandLine
 from .model import REMAINDER, Command, Exclusive
-from .parameters import describe, text_of
+from .parameters import describe, one_line, text_of
 from .parsers import SUPPRESS, Argument, Parser, setting
 from .values import Budget, Uncertain
 
@@ -19,7 +19,7 @@ _RESERVED = ("args", "stdin")
 def summarise(root: Parser, budget: Budget, *, intermixed: bool, inspects_argv: bool) -> CommandLine:
     summary = _Summary(budget, inspects_argv)
     command = summary.command(root, [], "", {}, 0)
-    if any(number >= MAX_ROUTES for number, _ in zip(range(MAX_ROUTES + 1), command.routes(), strict=False)):
+    if any(islice(command.routes(), MAX_ROUTES, None)):
         raise Uncertain("too many subcommands")
     selector = ""
     if root.subparsers and command.subcommands:
@@ -87,8 +87,7 @@ class _Summary:
 
     def _help(self, text: object, parser: Parser) -> str:
         text = text or parser.settings.get("description")
-        self.budget.is_known(text)
-        return " ".join(text_of(text).split())
+        return one_line(text_of(text), self.budget)
 
     def _dests(self, parser: Parser, depth: int) -> Iterator[str]:
         """Every name that this parser or a subcommand of it writes."""

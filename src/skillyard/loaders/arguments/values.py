@@ -41,6 +41,13 @@ class Argv(Unknown):
     start: int
 
 
+@dataclass(frozen=True)
+class Span(Unknown):
+    """A range too long to list."""
+
+    numbers: range
+
+
 @dataclass(eq=False)
 class Scope:
     parent: "Scope | None" = None
@@ -62,7 +69,7 @@ class Function:
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     scope: Scope
     defaults: dict[str, Any]
-    decorators: list[Any]
+    decorators: set[str]
     owner: "Class | None" = None
 
 
@@ -142,7 +149,7 @@ class Budget:
         pending = [value]
         while pending:
             item = pending.pop()
-            self.spend(1 + len(item) // 64 if isinstance(item, str) else 1)
+            self.spend(1 + len(item) // 64 if isinstance(item, str | range) else 1)
             if isinstance(item, list | tuple | dict):
                 self.spend(len(item))
                 pending += [*item, *item.values()] if isinstance(item, dict) else item
