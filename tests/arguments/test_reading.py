@@ -263,6 +263,7 @@ def test_the_schema_states_only_what_is_known(setup, keywords, expected):
         "p.add_argument('--x').required = True",
         "p.add_argument('--x'); p.add_argument('--x')",
         "p.add_argument('--x', help='\\ud800')",
+        "p.add_argument('--x', nargs=True)",
         "p._actions.pop()",
         "p.add_argument('x', nargs='?'); p.add_subparsers().add_parser('go')",
         "p = argparse.ArgumentParser(prefix_chars='+')",
@@ -321,6 +322,7 @@ def test_source_that_asks_for_too_much_work_is_not_typed(body):
     [
         "'x' * 10**12",
         "9**9**9",
+        pytest.param("0x" + "f" * 5000, id="a long number"),
         "f'{1:>999999999999}'",
         "'%999999999999d' % 1",
         "'{:>999999999999}'.format(1)",

@@ -7,7 +7,19 @@ from typing import Any
 
 from .calls import Calls
 from .parsers import DECLARING, PARSING
-from .values import UNKNOWN, Argv, Function, Imported, Method, Scope, Uncertain, current, is_data, truth
+from .values import (
+    UNKNOWN,
+    Argv,
+    Function,
+    Imported,
+    Method,
+    Scope,
+    Uncertain,
+    current,
+    is_data,
+    is_huge,
+    truth,
+)
 
 
 class Expressions(Calls):
@@ -26,7 +38,7 @@ class Expressions(Calls):
     def _evaluate(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(value):
-                return value if is_data(value) else UNKNOWN
+                return value if is_data(value) and not is_huge(value) else UNKNOWN
             case ast.Name(name):
                 return self.scope.lookup(name)
             case ast.Attribute(owner, name):

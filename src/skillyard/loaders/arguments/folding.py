@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterator, MappingView, Sized
 from typing import Any
 
-from .values import UNKNOWN, Argv, Budget, Class, Function, Object, Prose, Span, current, is_data
+from .values import UNKNOWN, Argv, Budget, Class, Function, Object, Prose, Span, current, is_data, is_huge
 
 MAX_SIZE = 1_000_000
 MAX_ITEMS = 2_000
@@ -72,7 +72,7 @@ class Folder:
             return Span(result)
         if isinstance(result, str | list | tuple | dict):
             self.budget.spend(len(result) // (64 if isinstance(result, str) else 1))
-        return UNKNOWN if isinstance(result, int) and result.bit_length() > 64 else result
+        return UNKNOWN if is_huge(result) else result
 
     def function(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
         if not all(map(is_data, args)) or (keywords and name not in ("dict", "sorted")):

@@ -46,7 +46,7 @@ def describe(argument: Argument, name: str, parser: Parser, budget: Budget, keep
         nargs, kind = None, "boolean" if action == "flag" else "integer"
     else:
         kind = _value_type(settings.get("type"), budget)
-    if not (nargs in (None, "?", "*", "+", REMAINDER) or (isinstance(nargs, int) and nargs > 0)):
+    if not (nargs in (None, "?", "*", "+", REMAINDER) or (type(nargs) is int and nargs > 0)):
         raise Uncertain("an unusual nargs")
     if (action == "extend" and nargs in (None, "?")) or (action != "store" and not argument.flags):
         raise Uncertain("an unusual action")

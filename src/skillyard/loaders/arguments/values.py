@@ -115,6 +115,10 @@ def is_data(value: object) -> bool:
     return value is None or isinstance(value, str | int | float | list | tuple | dict | range)
 
 
+def is_huge(value: object) -> bool:
+    return isinstance(value, int) and value.bit_length() > 63
+
+
 def current(value: Any) -> Any:
     """The value, unless it is a container that has been spoiled since it was stored."""
     spoiled = isinstance(value, list | dict) and next(iter(value), None) is SPOILED
