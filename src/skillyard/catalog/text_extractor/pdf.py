@@ -1,0 +1,155 @@
+"""Opens a PDF and reads the text of its pages."""
+
+import re
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from skillyard import Context, SkillError, SkillExecutionError, SkillValidationError
+
+from .pdf_fields import filled_in_text
+from .pdf_layout import lay_out
+from .pdf_rtl import LETTERS, read_in_logical_order
+from .pdf_words import CONTROL, clean, indexed_text, rejoin_broken_words, unbroken_spans
+
+if TYPE_CHECKING:
+    from pypdfium2 import PdfDocument, PdfTextPage
+
+_PAGE_SPAN = re.compile(r"(\d{1,9})(?:\s*([-\N{EN DASH}])\s*(\d{1,9})?)?")
+
+
+class _Page(NamedTuple):
+    printed: str
+    filled_in: str
+    right_to_left: bool
+
+
+def open_pdf(path: Path, password: str | None) -> "PdfDocument":
+    import pypdfium2
+
+    if path.is_dir():
+        raise SkillValidationError(f"{path.name!r} is a folder. Give the path of one PDF file in it.")
+    try:
+        document = pypdfium2.PdfDocument(path, password)
+    except FileNotFoundError:
+        raise SkillValidationError(f"There is no file {path.name!r}. Check file_path.") from None
+    except pypdfium2.PdfiumError as error:
+        if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD and password:
+            # A file that only restricts printing or copying opens with no password, yet not with a wrong one.
+            with suppress(pypdfium2.PdfiumError):
+                pypdfium2.PdfDocument(path).close()
+                return open_pdf(path, None)
+        raise _why_unopened(path, password, error.err_code) from None
+    if document.get_formtype() == pypdfium2.raw.FORMTYPE_XFA_FULL:
+        raise SkillExecutionError(
+            f"{path.name!r} is a dynamic XFA form, whose pages hold only a placeholder. "
+            "Print it to a new PDF from Adobe Reader, and extract that."
+        )
+    document.init_forms()
+    return document
+
+
+def _why_unopened(path: Path, password: str | None, code: int | None) -> SkillError:
+    from pypdfium2 import raw
+
+    name = repr(path.name)
+    if code == raw.FPDF_ERR_PASSWORD and password:
+        return SkillValidationError(f"The password for {name} is wrong. Check its spelling and capitals.")
+    if code == raw.FPDF_ERR_PASSWORD:
+        return SkillValidationError(f"{name} needs a password. Give it in the 'password' parameter.")
+    if code == raw.FPDF_ERR_SECURITY:
+        return SkillExecutionError(f"{name} is locked by a certificate or DRM. Ask for an unlocked copy.")
+    with path.open("rb") as file:
+        start = file.read(1029)  # Readers allow 1,024 bytes before the header.
+    if not start:
+        return SkillValidationError(f"{name} is empty (0 bytes). Download or export it again.")
+    if b"%PDF" not in start:
+        return SkillValidationError(f"{name} is not a PDF: it has no %PDF header. Export it as a PDF first.")
+    return SkillExecutionError(
+        f"{name} is damaged or cut short: no page can be found in it. Download or export it again."
+    )
+
+
+def select_pages(page_range: list[int | float | str], count: int) -> list[int]:
+    """Page numbers in the order asked for, each once."""
+    parts = [part.strip() for entry in page_range for part in str(entry).removesuffix(".0").split(",")]
+    if not parts or parts in (["all"], ["all pages"]):
+        return list(range(1, count + 1))
+    numbers: dict[int, None] = {}
+    for part in dict.fromkeys(parts):
+        if not (span := _PAGE_SPAN.fullmatch(part)):
+            raise SkillValidationError(
+                f'page_range cannot take {part[:40]!r}. Give pages 1 to {count}, as in [1, 2] or ["1-2"].'
+            )
+        first = int(span[1])
+        last = int(span[3] or count) if span[2] else first
+        for number in (first, last):
+            if not 1 <= number <= count:
+                raise SkillValidationError(
+                    f"Page {number} is out of range: the PDF has {count} page{'s' * (count > 1)}, "
+                    "counted from 1. Change page_range, or leave it out for all pages."
+                )
+        if first > last:
+            raise SkillValidationError(f"page_range {part!r} runs backwards. Write '{last}-{first}'.")
+        numbers.update(dict.fromkeys(range(first, last + 1)))
+    return list(numbers)
+
+
+def read_text(document: "PdfDocument", numbers: list[int], preserve_layout: bool, context: Context) -> str:
+    """The text of these pages. What a reader should know about it goes into the context's metadata."""
+    pages: list[str] = []
+    without_text: list[int] = []
+    without_layout: list[int] = []
+    for done, number in enumerate(numbers, 1):
+        page = _read_page(document, number, preserve_layout)
+        pages += filter(None, (page.printed, page.filled_in))
+        if not page.printed:
+            without_text.append(number)
+        elif preserve_layout and page.right_to_left:
+            without_layout.append(number)
+        if done % 10 == 0 or done == len(numbers):
+            context.progress(done, len(numbers), "pages")
+    if not pages:
+        raise SkillExecutionError(
+            f"There is no text in {'the PDF' if len(numbers) == len(document) else 'the chosen pages'}: "
+            "it is a scan, is blank, or has fonts that do not name their letters. "
+            "Add a text layer with an OCR tool such as ocrmypdf, and try again."
+        )
+    context.metadata.update(pages_processed=len(numbers), page_count=len(document))
+    gaps = {"pages_without_text": without_text, "pages_without_layout": without_layout}
+    context.metadata.update({key: found for key, found in gaps.items() if found})
+    return rejoin_broken_words("\n\n".join(pages))
+
+
+def _read_page(document: "PdfDocument", number: int, preserve_layout: bool) -> _Page:
+    from pypdfium2 import PdfiumError
+
+    try:
+        with closing(document[number - 1]) as page:
+            characters = page.get_textpage()
+            text = indexed_text(characters)
+            right_to_left = bool(LETTERS.search(text))
+            if _is_gibberish(characters, text):
+                text = ""
+            elif right_to_left:
+                text = read_in_logical_order(document, number)
+            elif preserve_layout:
+                text = lay_out(characters, text)
+            else:
+                text = " ".join(text[start:end] for start, end in unbroken_spans(characters, text))
+            return _Page(clean(text), clean(filled_in_text(page)), right_to_left)
+    except PdfiumError:
+        raise SkillExecutionError(
+            f"Page {number} of the PDF is damaged. Leave it out with page_range, or get a new copy."
+        ) from None
+
+
+def _is_gibberish(characters: "PdfTextPage", text: str) -> bool:
+    """Whether the page gives glyph numbers for letters, as it does when its fonts have no Unicode map."""
+    from pypdfium2 import raw
+
+    count = characters.count_chars()
+    # Old TeX fonts have no map either, yet number their glyphs as ASCII. Control codes tell the two apart.
+    if (count - len(CONTROL.sub("", text))) * 20 <= count:
+        return False
+    return bool(sum(raw.FPDFText_HasUnicodeMapError(characters, at) == 1 for at in range(count)) * 2 > count)
