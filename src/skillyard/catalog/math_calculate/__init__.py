@@ -1,0 +1,1 @@
+"""A calculator that is exact wherever it can be."""
