@@ -1,0 +1,1 @@
+"""The built-in skills. Each pack uses only the public API, as a user's would."""

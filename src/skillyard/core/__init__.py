@@ -1,0 +1,1 @@
+"""The catalogue of skills, and the one path that every call takes."""

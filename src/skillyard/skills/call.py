@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from skillyard.skills.definition import SkillDefinition
-from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.paths import PathGrants
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class Call(Context):
     deadline = float("inf")
     """When the current attempt must end, on the clock of `time.monotonic`."""
     grants: PathGrants | None = None
+    bounded_by: "Call | None" = None
+    """The confined call on whose behalf this one runs. It may reach no file or network that that one cannot."""
     confirm: Confirm | None = None
     on_progress: Callable[[Progress], None] | None = None
     on_log: Callable[[str], None] | None = None
@@ -64,10 +66,12 @@ class Call(Context):
     """The host's loop, set while the skill runs in another thread."""
     logs = ""
     """The end of what the skill has logged or printed."""
+    peak_memory_mb: float | None = None
     cached = False
     holds_slot = False
     nested_running = 0
     nested_total = 0
+    nested_error: SkillError | None = None
 
     def __init__(
         self,

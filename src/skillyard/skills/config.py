@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -14,7 +14,7 @@ from skillyard.skills.errors import did_you_mean
 Location: TypeAlias = str | os.PathLike[str]
 
 _PATH_KEYS = ("workspace", "state_dir")
-_PATH_LIST_KEYS = ("skill_paths", "read_paths", "write_paths")
+_PATH_LIST_KEYS = ("skill_paths", "read_paths", "write_paths", "secret_paths")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +29,8 @@ class SkillsConfig:
     """Where path arguments resolve. None is the current folder, unless that is `/` or the home folder."""
     read_paths: Sequence[Location] = ()
     write_paths: Sequence[Location] = ()
+    secret_paths: Sequence[Location] = ()
+    """Closed to every skill, beside the usual names such as `.env`."""
     allow_network: Sequence[str] = ()
     """Packs whose request for the network is granted."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -48,6 +50,9 @@ class SkillsConfig:
     cache_enabled: bool = True
     cache_ttl_seconds: float = 300.0
     cache_limit_mb: int = 64
+
+    search_model: str | None = None
+    """An embedding model on the hub or in a folder. None uses the default one if it is downloaded."""
 
     max_workers: int = 16
     worker_idle_seconds: float = 60.0
@@ -101,6 +106,15 @@ class SkillsConfig:
 
         file = Path(path).absolute()
         try:
-            return cls.from_mapping(read_yaml(file) or {}, file.parent)
+            config = cls.from_mapping(read_yaml(file) or {}, file.parent)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
+        # It holds the grants, so no skill may read or change it.
+        return replace(config, secret_paths=[*config.secret_paths, file])
+
+    def state_folder(self) -> Path:
+        if self.state_dir is not None:
+            return Path(self.state_dir).expanduser().resolve()
+        from platformdirs import user_cache_path
+
+        return user_cache_path("skillyard").resolve()

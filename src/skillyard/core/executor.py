@@ -1,0 +1,271 @@
+"""The only call path.
+
+resolve, authorise, validate, check paths, confirm, middleware, cache, attempts, bound the output, record
+"""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from time import monotonic
+from typing import Any, TypeAlias
+
+from skillyard.core.cache import ResultCache
+from skillyard.core.deadline import finish_in_time
+from skillyard.core.files import CallFiles
+from skillyard.core.permissions import Permissions
+from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.sandbox.workspace import Workspace
+from skillyard.skills import jsonvalue
+from skillyard.skills.call import Call, Confirm, Progress
+from skillyard.skills.definition import MEGABYTE, SkillDefinition
+from skillyard.skills.errors import (
+    SkillConfirmationError,
+    SkillError,
+    SkillLimitError,
+    SkillPermissionError,
+    SkillTimeoutError,
+    as_skill_error,
+)
+from skillyard.skills.result import Err, Ok, Outcome, SkillResult
+
+Next: TypeAlias = Callable[[Call], Awaitable[Any]]
+Middleware: TypeAlias = Callable[[Call, Next], Awaitable[Any]]
+
+MAX_DEPTH = 8
+MAX_NESTED_CALLS = 10_000
+FIRST_RETRY_SECONDS = 0.05
+
+logger = logging.getLogger("skillyard")
+
+
+class SkillExecutor:
+    def __init__(
+        self, registry: SkillRegistry, workspace: Workspace | None = None, confirm: Confirm | None = None
+    ) -> None:
+        self.registry = registry
+        self._config = config = registry.config
+        self.workspace = workspace or Workspace(config)
+        self.permissions = Permissions(config)
+        self.confirm = confirm
+        self._middleware: list[Middleware] = []
+        self._cache = ResultCache(config) if config.cache_enabled else None
+        self._slots = asyncio.Semaphore(config.max_concurrent_executions)
+
+    def use(self, middleware: Middleware) -> Middleware:
+        """Wrap every call. `await next(call)` gives the output or raises. The first added is outermost."""
+        self._middleware.append(middleware)
+        return middleware
+
+    async def execute(
+        self,
+        skill_name: str,
+        params: dict[str, Any] | None = None,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        *,
+        confirm: Confirm | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+        on_log: Callable[[str], None] | None = None,
+        paths_anywhere: bool = False,
+        parent: Call | None = None,
+    ) -> Outcome:
+        """Run a skill. Every failure is an `Err`; only cancellation raises.
+
+        `paths_anywhere` lets the path arguments lie outside the workspace, for paths that the operator typed.
+        """
+        started = monotonic()
+        try:
+            entry = self.registry.resolve(skill_name)
+            definition = entry.definition
+            if definition.permissions:
+                self.permissions.check_caller(definition, user_id)
+            if (definition.requires_network or definition.environment) and not self._is_trusted(definition):
+                self.permissions.check_requests(definition)
+            call = Call(
+                definition, entry.validator.prepare(params, definition.name), user_id, session_id, self
+            )
+            if confirm or on_progress or on_log:
+                call.confirm, call.on_progress, call.on_log = confirm, on_progress, on_log
+            if parent:
+                self._nest(call, parent)
+            files = None
+            if entry.validator.names_paths or entry.skill.edits_workspace:
+                files = CallFiles(self.workspace, entry, call, paths_anywhere)
+            if definition.requires_confirmation:
+                await self._confirm(call)
+            if self._middleware:
+                output = await self._through_middleware(entry, files, call)
+            else:
+                output = await self._through_cache(entry, files, call)
+        except (Exception, SystemExit) as raised:
+            error = as_skill_error(raised, skill_name)
+            if error is not raised:
+                logger.debug("%s failed", skill_name, exc_info=raised)
+            error.duration_ms = (monotonic() - started) * 1000
+            return Err(error)
+        duration_ms = (monotonic() - started) * 1000
+        return Ok(SkillResult(definition.name, True, output, None, duration_ms, call.cached, call.metadata))
+
+    async def call_from(self, parent: Call, name: str, params: dict[str, Any]) -> Any:
+        """A skill's call to another. The caller gives up its slot meanwhile, or a limit of 1 would deadlock."""
+        parent.nested_running += 1
+        self._release_slot(parent)
+        try:
+            outcome = await self.execute(
+                name,
+                params,
+                parent.user_id,
+                parent.session_id,
+                confirm=parent.confirm,
+                on_log=parent.write_log,
+                parent=parent,
+            )
+        finally:
+            parent.nested_running -= 1
+        if not parent.nested_running and parent.deadline > monotonic():
+            await self._slots.acquire()
+            if parent.holds_slot or parent.nested_running or parent.deadline <= monotonic():
+                self._slots.release()
+            else:
+                parent.holds_slot = True
+        if isinstance(outcome, Err):
+            parent.nested_error = outcome.error
+        return outcome.unwrap().output
+
+    def _is_trusted(self, definition: SkillDefinition) -> bool:
+        pack = self.registry.packs.get(definition.pack or "")
+        return definition.source == "injected" or bool(pack and pack.builtin)
+
+    def _nest(self, call: Call, parent: Call) -> None:
+        name, caller = call.definition.name, parent.definition
+        root = parent
+        while root.parent:
+            root = root.parent
+        root.nested_total += 1
+        if parent.depth >= MAX_DEPTH or root.nested_total > MAX_NESTED_CALLS:
+            raise SkillLimitError(
+                f"{root.definition.name} passed the limit of {MAX_NESTED_CALLS:,} nested calls, {MAX_DEPTH} "
+                "deep. Look for a skill that calls itself, or do more in each call."
+            )
+        if parent.deadline <= monotonic():
+            raise SkillTimeoutError(f"{caller.name} has ended, so it cannot call {name}.")
+        call.parent, call.depth = parent, parent.depth + 1
+        pack = self.registry.packs.get(caller.pack or "")
+        is_bounded = caller.sandbox_level != "none" and not (pack and pack.builtin)
+        bound = call.bounded_by = parent if is_bounded else parent.bounded_by
+        if bound and call.definition.requires_network and not bound.definition.requires_network:
+            raise SkillPermissionError(
+                f"{bound.definition.name} has no network, so it cannot call {name}, which has. "
+                "Set execution.requires_network in its pack.yaml."
+            )
+
+    async def _confirm(self, call: Call) -> None:
+        name, ask = call.definition.name, call.confirm or self.confirm
+        if ask is None:
+            raise SkillConfirmationError(
+                f"{name} needs confirmation. Pass --yes, or give a `confirm` callback."
+            )
+        answer = ask(call)
+        if not (await answer if inspect.isawaitable(answer) else answer):
+            raise SkillPermissionError(f"{name} did not run, because its confirmation was declined.")
+
+    async def _through_middleware(self, entry: Entry, files: CallFiles | None, call: Call) -> Any:
+        given = [None]
+
+        async def innermost(call: Call) -> Any:
+            given[0] = await self._through_cache(entry, files, call)
+            return given[0]
+
+        step: Next = innermost
+        for middleware in reversed(self._middleware):
+            step = partial(_call_with_next, middleware, step)
+        output = await step(call)
+        return output if output is given[0] else _bounded(output, call.definition)
+
+    def _through_cache(self, entry: Entry, files: CallFiles | None, call: Call) -> Awaitable[Any]:
+        # A remembered answer would write no file.
+        if call.definition.cacheable and self._cache and not (files and (files.outputs or files.edited)):
+            run = partial(self._attempts, entry, files, call)
+            return self._cache.through(entry, call, files.inputs if files else [], run)
+        return self._attempts(entry, files, call)
+
+    async def _attempts(self, entry: Entry, files: CallFiles | None, call: Call) -> Any:
+        definition, skill = call.definition, entry.skill
+        retries = 0
+        while True:
+            await self._slots.acquire()
+            call.holds_slot = True
+            call.deadline = monotonic() + definition.timeout_seconds
+            if call.parent and call.parent.deadline < call.deadline:
+                call.deadline = call.parent.deadline
+            try:
+                work = _with_files(entry, files, call) if files else skill.run(call)
+                try:
+                    waiting_on = work.send(None)
+                except StopIteration as done:
+                    output = done.value
+                else:
+                    output = await finish_in_time(work, waiting_on, call)
+                return output if files or skill.bounds_own_output else _bounded(output, definition)
+            except SkillError as error:
+                if not self._may_retry(error, call, retries):
+                    raise
+            finally:
+                call.deadline = 0.0  # A thread that outlives its call can make no further ones.
+                self._release_slot(call)
+            await asyncio.sleep(FIRST_RETRY_SECONDS * 2**retries)
+            call.metadata = {}
+            retries += 1
+
+    def _may_retry(self, error: SkillError, call: Call, retries: int) -> bool:
+        # A nested call has had its own retries, and repeating its caller would multiply them.
+        came_from_nested_call = error is call.nested_error
+        out_of_time = call.parent is not None and call.parent.deadline <= monotonic()
+        if isinstance(error, SkillTimeoutError) and not call.definition.idempotent:
+            return False
+        return (
+            error.retryable
+            and retries < self._config.max_retries
+            and not (came_from_nested_call or out_of_time)
+        )
+
+    def _release_slot(self, call: Call) -> None:
+        if call.holds_slot:
+            call.holds_slot = False
+            self._slots.release()
+
+
+def _call_with_next(middleware: Middleware, step: Next, call: Call) -> Awaitable[Any]:
+    return middleware(call, step)
+
+
+async def _with_files(entry: Entry, files: CallFiles, call: Call) -> Any:
+    arguments = call.arguments
+    try:
+        files.stage()
+        output = await entry.skill.run(call)
+        output = files.with_final_paths(
+            output if entry.skill.bounds_own_output else _bounded(output, call.definition)
+        )
+        call.metadata = files.with_final_paths(call.metadata)
+        if files.outputs:
+            await asyncio.to_thread(files.flush)
+            files.commit()
+    except SkillError as error:
+        if not files.outputs:
+            raise
+        raise type(error)(files.with_final_paths(error.message), retryable=error.retryable) from error
+    finally:
+        call.arguments = arguments
+        files.discard()
+    return output
+
+
+def _bounded(output: Any, definition: SkillDefinition) -> Any:
+    """The output as plain JSON values, so that it is the same from a worker, the cache and every front."""
+    encoded = jsonvalue.encode_output(output, definition.name)
+    if len(encoded) > definition.output_limit_mb * MEGABYTE:
+        raise definition.exceeded("output_limit_mb")
+    return output if type(output) is str or type(output) is int else jsonvalue.decode(encoded)

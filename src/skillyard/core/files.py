@@ -1,0 +1,200 @@
+"""The files of one call: checked, granted, and written whole or not at all."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from skillyard.core.arguments import OVERWRITE, map_paths
+from skillyard.core.registry import Entry
+from skillyard.sandbox.workspace import Workspace
+from skillyard.skills import jsonvalue
+from skillyard.skills.call import Call
+from skillyard.skills.errors import (
+    SkillExecutionError,
+    SkillLimitError,
+    SkillPermissionError,
+    SkillValidationError,
+)
+from skillyard.skills.paths import PathGrants, PathMode
+from skillyard.skills.places import is_within, pinned, remove_tree, within_any
+
+MAX_PATHS = 1000
+
+
+class CallFiles:
+    """Checks a call's path arguments, and replaces each with the real path that it names."""
+
+    def __init__(self, workspace: Workspace, entry: Entry, call: Call, anywhere: bool) -> None:
+        self._workspace, self._entry, self._call, self._anywhere = workspace, entry, call, anywhere
+        self._overwrite = call.arguments.get(OVERWRITE) is True
+        self._staging_name = ""
+        self._staged: dict[str, str] = {}
+        self.inputs: list[str] = []
+        self.outputs: list[str] = []
+        self.edited: list[str] = []
+        call.arguments = map_paths(call.arguments, entry.validator.schema, self._check)
+        if entry.skill.edits_workspace:
+            self._grant_workspace()
+
+    def stage(self) -> None:
+        """Grant the paths for one attempt. Outputs go to a private folder beside their place."""
+        call = self._call
+        self._staging_name = f".skillyard-{os.urandom(8).hex()}"
+        self._staged = {}
+        named = self.inputs or self.outputs or self.edited
+        grants = call.grants = PathGrants(self.inputs, self.edited) if named else None
+        for path in self.outputs:
+            anchor = os.path.dirname(path)
+            while not os.path.lexists(anchor):
+                anchor = os.path.dirname(anchor)
+            staging, below = os.path.join(anchor, self._staging_name), os.path.relpath(path, anchor)
+            try:
+                with pinned(anchor) as folder:
+                    os.makedirs(
+                        os.path.join(folder, self._staging_name, os.path.dirname(below)), exist_ok=True
+                    )
+            except OSError as error:
+                raise SkillValidationError(f"{path} cannot be written: {error.strerror}.") from error
+            self._staged[path] = os.path.join(staging, below)
+            if grants and staging not in grants.staging:
+                grants.staging.append(staging)
+        arguments = map_paths(call.arguments, self._entry.validator.schema, self._staged_name)
+        if self._entry.adds_overwrite:
+            del arguments[OVERWRITE]
+        call.arguments = arguments
+
+    def flush(self) -> None:
+        """Or a power cut just after the move could leave an empty file in place of the old one."""
+        for staged in self._staged.values():
+            for file in _files_in(staged):
+                with suppress(FileNotFoundError, PermissionError):
+                    if stat.S_ISREG(os.lstat(file).st_mode):
+                        with open(file, "rb+" if os.name == "nt" else "rb") as opened:
+                            os.fsync(opened.fileno())
+
+    def commit(self) -> None:
+        """Move the outputs into place. Every process of the call must have ended."""
+        with ExitStack() as folders:
+            # All are checked before any is moved, so that a refusal changes nothing.
+            moves = [self._prepare(path, staged, folders) for path, staged in self._staged.items()]
+            for path, source, target in filter(None, moves):
+                self._move(path, source, target)
+                self._call.metadata.setdefault("files", []).append(path)
+
+    def discard(self) -> None:
+        for staging in self._call.grants.staging if self._call.grants else ():
+            with suppress(OSError), pinned(os.path.dirname(staging)) as folder:
+                remove_tree(os.path.join(folder, self._staging_name))
+
+    def with_final_paths(self, value: Any) -> Any:
+        """What a skill says of its outputs names their real place, not the private folder."""
+        if not self._staged:
+            return value
+        private = jsonvalue.encode(os.sep + self._staging_name)[1:-1]
+        return jsonvalue.decode(
+            jsonvalue.encode_output(value, self._call.definition.name).replace(private, b"")
+        )
+
+    def _check(self, text: str, mode: PathMode) -> str:
+        workspace = self._workspace
+        if len(self.inputs) + len(self.outputs) + len(self.edited) >= MAX_PATHS:
+            raise SkillLimitError(f"A call can name at most {MAX_PATHS} paths. Name their folder.")
+        roots = None if self._anywhere else workspace.readable if mode == "input" else workspace.writable
+        caller = self._call.bounded_by
+        path = workspace.check(text, mode, None if caller else roots)
+        if caller:
+            self._require_of_caller(caller, path, mode)
+        if mode == "output":
+            self._refuse_to_replace(path)
+        listed = {"input": self.inputs, "output": self.outputs, "in_place": self.edited}[mode]
+        if path not in listed:
+            listed.append(path)
+        return path
+
+    def _grant_workspace(self) -> None:
+        workspace = self._workspace
+        if workspace.root is None:
+            raise SkillPermissionError(
+                f"{self._call.definition.name} works in the workspace, and {workspace.base} is too wide to be "
+                "that unless it is named. Run it in a project's folder, or pass --workspace DIR."
+            )
+        if self._call.bounded_by:
+            self._require_of_caller(self._call.bounded_by, workspace.root, "in_place")
+        self.edited += filter(os.path.exists, workspace.writable)
+        self.inputs += [
+            path for path in workspace.readable if path not in self.edited and os.path.exists(path)
+        ]
+
+    def _require_of_caller(self, caller: Call, path: str, mode: PathMode) -> None:
+        grants = caller.grants or PathGrants()
+        if not within_any(path, [*grants.write, *grants.staging, *(grants.read if mode == "input" else ())]):
+            raise SkillPermissionError(
+                f"{caller.definition.name} was not granted {path}, so it cannot pass it to "
+                f"{self._call.definition.name}. Make it an InputPath or OutputPath parameter."
+            )
+
+    def _refuse_to_replace(self, path: str) -> None:
+        if os.path.isdir(path):
+            if os.listdir(path):
+                raise SkillValidationError(f"{path} is a folder with files in it. Name a new file or folder.")
+        elif os.path.lexists(path) and not (self._overwrite and os.path.isfile(path)):
+            raise SkillValidationError(
+                f"{path} already exists. Pass overwrite=true to replace it, or name another."
+            )
+        if any(
+            other != path and (is_within(path, other) or is_within(other, path)) for other in self.outputs
+        ):
+            raise SkillValidationError(
+                f"{path} and another output lie one inside the other. Keep them apart."
+            )
+
+    def _staged_name(self, path: str, mode: PathMode) -> str:
+        if mode == "output" and path not in self._staged:
+            raise SkillPermissionError(f"{path} became an output after the call's paths were checked.")
+        return self._staged[path] if mode == "output" else path
+
+    def _prepare(self, path: str, staged: str, folders: ExitStack) -> tuple[str, str, str] | None:
+        if not os.path.lexists(staged):
+            return None
+        name = os.path.basename(path)
+        source = os.path.join(folders.enter_context(pinned(os.path.dirname(staged))), name)
+        if stat.S_IFMT(os.lstat(source).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+            raise SkillExecutionError(f"{self._call.definition.name} left a link or a pipe as {path}.")
+        self._refuse_to_replace(path)
+        return (
+            path,
+            source,
+            os.path.join(folders.enter_context(pinned(_made_folder(os.path.dirname(path)))), name),
+        )
+
+    def _move(self, path: str, source: str, target: str) -> None:
+        if self._overwrite or os.path.isdir(source):
+            with suppress(FileNotFoundError):
+                os.chmod(source, os.stat(target).st_mode & 0o777)  # A private file stays private.
+            os.replace(source, target)
+            return
+        try:
+            os.link(source, target)  # Unlike a rename, it fails if another call has just made the file.
+        except OSError as error:
+            self._refuse_to_replace(path)
+            if error.errno == errno.EEXIST:
+                raise
+            os.rename(source, target)  # This file system has no hard links.
+
+
+def _files_in(path: str) -> Iterator[str]:
+    if os.path.islink(path) or not os.path.isdir(path):
+        yield path
+        return
+    for folder, _, names in os.walk(path):
+        yield from (os.path.join(folder, name) for name in names)
+
+
+def _made_folder(folder: str) -> str:
+    if not os.path.isdir(folder):
+        with pinned(_made_folder(os.path.dirname(folder))) as parent, suppress(FileExistsError):
+            os.mkdir(os.path.join(parent, os.path.basename(folder)))
+    return folder

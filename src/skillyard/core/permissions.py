@@ -1,0 +1,49 @@
+"""Who may call what, and what the operator has granted to each pack."""
+
+from collections.abc import Collection
+
+from skillyard.skills.config import SkillsConfig
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillPermissionError
+
+EVERYTHING = "*"
+
+
+def missing_permissions(definition: SkillDefinition, held: Collection[str]) -> list[str]:
+    return [] if EVERYTHING in held else [needed for needed in definition.permissions if needed not in held]
+
+
+class Permissions:
+    def __init__(self, config: SkillsConfig) -> None:
+        self._config = config
+        self._by_user = {user: set(held) for user, held in config.user_permissions.items()}
+
+    def grant(self, user_id: str, *permissions: str) -> None:
+        self._by_user.setdefault(user_id, set()).update(permissions)
+
+    def revoke(self, user_id: str, *permissions: str) -> None:
+        self._by_user.get(user_id, set()).difference_update(permissions)
+
+    def held_by(self, user_id: str | None) -> set[str]:
+        if not self._config.enforce_permissions:
+            return {EVERYTHING}
+        return {*self._config.anonymous_permissions, *(self._by_user.get(user_id, ()) if user_id else ())}
+
+    def check_caller(self, definition: SkillDefinition, user_id: str | None) -> None:
+        if missing := missing_permissions(definition, self.held_by(user_id)):
+            who = f"the user {user_id!r}" if user_id else "a caller with no user"
+            setting = "user_permissions" if user_id else "anonymous_permissions"
+            raise SkillPermissionError(
+                f"{definition.name} needs {', '.join(map(repr, missing))}, which {who} does not hold. "
+                f"Grant it in {setting}."
+            )
+
+    def check_requests(self, definition: SkillDefinition) -> None:
+        """A pack on disk only asks for the network and for variables. The operator decides."""
+        pack = definition.pack or definition.name
+        if definition.requires_network and pack not in self._config.allow_network:
+            raise SkillPermissionError(f"{pack} asks for the network. Grant it with --allow-network {pack}.")
+        granted = self._config.allow_env.get(pack, ())
+        if missing := [name for name in definition.environment if name not in granted]:
+            flags = " ".join(f"--allow-env {pack}:{name}" for name in missing)
+            raise SkillPermissionError(f"{pack} asks for {', '.join(missing)}. Grant it with {flags}.")

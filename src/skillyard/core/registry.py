@@ -1,0 +1,291 @@
+"""The only catalogue state: which skills exist, under which names, and whether they may run."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from skillyard.core.arguments import with_overwrite
+from skillyard.core.permissions import missing_permissions
+from skillyard.skills.base import ProtocolSkill, Skill
+from skillyard.skills.config import SkillsConfig
+from skillyard.skills.definition import UNSTATED_TIMEOUT, Pack, SkillDefinition
+from skillyard.skills.errors import (
+    SkillDisabledError,
+    SkillNotFoundError,
+    SkillUnavailableError,
+    did_you_mean,
+)
+from skillyard.skills.function import FunctionSkill
+from skillyard.skills.protocols import SkillProtocol
+from skillyard.skills.validation import Validator, validator_for
+
+if TYPE_CHECKING:
+    from skillyard.core.discovery import Discovery
+
+_MAX_TOOL_NAME = 64
+_MAX_NAMES_TO_COMPARE = 2000
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One version of a registered skill. A change makes a new entry, so calls in flight keep theirs."""
+
+    skill: Skill
+    definition: SkillDefinition
+    """The skill's own definition, with the operator's settings applied."""
+    validator: Validator
+    adds_overwrite: bool
+    enabled: bool = True
+
+
+class SkillRegistry:
+    def __init__(self, config: SkillsConfig | None = None, confine: Callable[[Skill], Skill] | None = None):
+        self.config = config or SkillsConfig()
+        self.packs: dict[str, Pack] = {}
+        self.broken_packs: dict[str, str] = {}
+        """Why each pack that failed to load did so."""
+        self.revision = 0
+        """Rises with every change."""
+        self._confine = confine
+        self._entries: dict[str, Entry] = {}
+        self._aliases: dict[str, str] = {}
+        self._members: dict[str | None, dict[str, None]] = {}
+        self._discovery: Discovery | None = None
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def register(self, skill: SkillProtocol | Callable[..., Any]) -> None:
+        """Add a skill or a plain function. A taken name or a bad schema raises ValueError."""
+        entry = self._entry_for(as_skill(skill))
+        self._check_names([entry], replacing={})
+        self._put(entry)
+
+    def add_pack(
+        self, pack: Pack, skills: Iterable[SkillProtocol | Callable[..., Any]], *, replace_pack: bool = False
+    ) -> None:
+        """Add all of a pack's skills or none. Those that name no pack yet become `pack.name`."""
+        if pack.id in self.packs and not replace_pack:
+            raise ValueError(f"A pack named {pack.id!r} is already registered. Rename or remove one.")
+        entries = [self._entry_for(as_skill(skill), pack) for skill in skills]
+        earlier = dict(self._members.get(pack.id, {}))
+        self._check_names(entries, replacing=earlier)
+        disabled = {name for name in earlier if not self._entries[name].enabled}
+        for name in earlier:
+            self.remove(name)
+        self.packs[pack.id] = pack
+        self.broken_packs.pop(pack.id, None)
+        for entry in entries:
+            entry.enabled = entry.definition.name not in disabled
+            self._put(entry)
+
+    def remove_pack(self, pack_id: str) -> None:
+        for name in list(self._members.get(pack_id, ())):
+            self.remove(name)
+        self.packs.pop(pack_id, None)
+        self.broken_packs.pop(pack_id, None)
+
+    def resolve(self, name: str) -> Entry:
+        """The enabled skill with this name or alias, or an error that says what to do."""
+        entry = self._entries.get(name) or self.lookup(name)
+        if not entry.enabled:
+            raise SkillDisabledError(
+                f"{entry.definition.name} is disabled. Its operator can enable it again."
+            )
+        return entry
+
+    def lookup(self, name: str) -> Entry:
+        """As `resolve`, but also for a disabled skill."""
+        if entry := self._entries.get(self._aliases.get(name, name)):
+            return entry
+        pack = name.partition(".")[0]
+        if reason := self.broken_packs.get(pack if pack not in self.packs else ""):
+            raise SkillUnavailableError(f"The pack {pack} did not load. {reason}")
+        raise SkillNotFoundError(f"There is no skill {name[:200]!r}.{self._suggest(name)}")
+
+    def get(self, name: str) -> SkillProtocol | None:
+        entry = self._entries.get(self._aliases.get(name, name))
+        if entry is None:
+            return None
+        return entry.skill.original if isinstance(entry.skill, ProtocolSkill) else entry.skill
+
+    def update(self, name: str, /, **changes: Any) -> None:
+        """Change fields of a definition, such as `timeout_seconds`. Later calls on every front see it."""
+        old = self.lookup(name)
+        for fixed in changes.keys() & {"name", "pack", "source", "sandbox_level", "parameters_schema"}:
+            raise ValueError(f"{fixed} cannot be updated. Remove {name} and register it again.")
+        new = replace(old, definition=replace(old.definition, **changes))
+        self._check_names([new], replacing={old.definition.name: None})
+        self._forget_aliases(old.definition)
+        self._put(new)
+
+    def disable(self, name: str) -> None:
+        self.lookup(name).enabled = False
+        self.revision += 1
+
+    def enable(self, name: str) -> None:
+        self.lookup(name).enabled = True
+        self.revision += 1
+
+    def remove(self, name: str) -> None:
+        definition = self.lookup(name).definition
+        del self._entries[definition.name], self._members[definition.pack][definition.name]
+        self._forget_aliases(definition)
+        self._changed(definition.name)
+
+    def entries(self, pack: str | None = None) -> Iterator[Entry]:
+        """Every skill, or those of one pack, disabled ones included."""
+        return (self._entries[name] for name in (self._members.get(pack, ()) if pack else self._entries))
+
+    def list_skills(
+        self, category: str | None = None, permissions: list[str] | None = None
+    ) -> list[SkillDefinition]:
+        """The enabled skills. With `permissions`, only those that a holder of these may call."""
+        accepts = _filter(category=category, permissions=permissions)
+        return [entry.definition for entry in self._entries.values() if accepts(entry)]
+
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        *,
+        tag: str | None = None,
+        capability: str | None = None,
+        category: str | None = None,
+        requires_network: bool | None = None,
+        max_timeout: float | None = None,
+        permissions: Iterable[str] | None = None,
+    ) -> list[SkillDefinition]:
+        """The enabled skills that fit some plain words, best first."""
+        if self._discovery is None:
+            from skillyard.core.discovery import Discovery
+
+            self._discovery = Discovery(self.config, self._entries)
+        accepts = _filter(tag, capability, category, requires_network, max_timeout, permissions)
+        return [entry.definition for entry in self._discovery.search(query, limit, accepts)]
+
+    def get_schemas(self) -> list[dict[str, Any]]:
+        """The enabled skills as OpenAI function tools. The executor accepts the names used here."""
+        return [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool_name(definition.name),
+                    "description": definition.description,
+                    "parameters": {"type": "object", "properties": {}} | definition.parameters_schema,
+                },
+            }
+            for definition in self.list_skills()
+        ]
+
+    def _entry_for(self, skill: Skill, pack: Pack | None = None) -> Entry:
+        definition = skill.definition
+        changes: dict[str, Any] = {}
+        if pack and definition.pack is None:
+            changes = {"name": f"{pack.id}.{definition.name}", "pack": pack.id, "version": pack.version}
+        if definition.timeout_seconds is UNSTATED_TIMEOUT:
+            changes["timeout_seconds"] = float(self.config.default_timeout_seconds)
+        for scope in ("*", changes.get("pack", definition.pack), changes.get("name", definition.name)):
+            for key, value in self.config.limits.get(scope, {}).items():
+                changes |= {"timeout_seconds": value} if key == "timeout" else {key: int(value)}
+        try:
+            validator = validator_for(definition.parameters_schema)
+            if extended := validator.names_paths and with_overwrite(definition.parameters_schema):
+                changes["parameters_schema"], validator = extended, validator_for(extended)
+        except ValueError as error:
+            raise ValueError(f"{definition.name}: {error}") from error
+        if definition.sandbox_level != "none" and isinstance(skill, FunctionSkill | ProtocolSkill):
+            if self._confine is None:
+                raise ValueError(f"{definition.name} asks to run confined: register it with a Runtime.")
+            skill = self._confine(skill)
+        return Entry(
+            skill, replace(definition, **changes) if changes else definition, validator, bool(extended)
+        )
+
+    def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:
+        claimed: set[str] = set()
+        for name in chain.from_iterable(_names_of(entry.definition) for entry in entries):
+            owner = name if name in self._entries else self._aliases.get(name)
+            if name in claimed or (owner and owner not in replacing):
+                raise ValueError(f"A skill named {name!r} is already registered. Rename or remove one.")
+            claimed.add(name)
+
+    def _put(self, entry: Entry) -> None:
+        name = entry.definition.name
+        self._entries[name] = entry
+        self._members.setdefault(entry.definition.pack, {})[name] = None
+        self._aliases |= dict.fromkeys(_names_of(entry.definition) - {name}, name)
+        self._changed(name)
+
+    def _forget_aliases(self, definition: SkillDefinition) -> None:
+        for alias in _names_of(definition) - {definition.name}:
+            del self._aliases[alias]
+
+    def _changed(self, name: str) -> None:
+        self.revision += 1
+        if self._discovery:
+            self._discovery.changed(name)
+
+    def _suggest(self, name: str) -> str:
+        if members := self._members.get(name):
+            return f" That is a pack, whose skills are: {', '.join(list(members)[:20])}."
+        names = list(self._entries)
+        if len(names) > _MAX_NAMES_TO_COMPARE:
+            names = [known for known in names if known[:3] == name[:3]][:_MAX_NAMES_TO_COMPARE]
+        by_last_part = {known.rpartition(".")[2]: known for known in names}
+        if name in by_last_part:
+            return f" Did you mean {by_last_part[name]!r}?"
+        return did_you_mean(name, names) or " See `skillyard list` or `skillyard search`."
+
+
+def as_skill(candidate: SkillProtocol | Callable[..., Any]) -> Skill:
+    if isinstance(candidate, Skill):
+        return candidate
+    if isinstance(candidate, type):
+        raise TypeError(f"Register an instance of {candidate.__name__}, not the class.")
+    if isinstance(candidate, SkillProtocol):
+        return ProtocolSkill(candidate)
+    if callable(candidate):
+        return FunctionSkill(candidate)
+    raise TypeError(f"{candidate!r} is neither a function nor an object that follows SkillProtocol.")
+
+
+def tool_name(name: str) -> str:
+    """A stable name that model APIs accept: at most 64 ASCII letters, digits, `_` and `-`."""
+    legal = name.replace(".", "__")
+    if len(legal) <= _MAX_TOOL_NAME and legal.isascii():
+        return legal
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', legal)[: _MAX_TOOL_NAME - 9]}_{digest}"
+
+
+def _names_of(definition: SkillDefinition) -> set[str]:
+    return {definition.name, tool_name(definition.name), *definition.aliases}
+
+
+def _filter(
+    tag: str | None = None,
+    capability: str | None = None,
+    category: str | None = None,
+    requires_network: bool | None = None,
+    max_timeout: float | None = None,
+    permissions: Iterable[str] | None = None,
+) -> Callable[[Entry], bool]:
+    held = None if permissions is None else set(permissions)
+
+    def accepts(entry: Entry) -> bool:
+        definition = entry.definition
+        return (
+            entry.enabled
+            and (tag is None or tag in definition.tags)
+            and (capability is None or capability in definition.capabilities)
+            and (category is None or category == definition.category)
+            and (requires_network is None or requires_network == definition.requires_network)
+            and (max_timeout is None or definition.timeout_seconds <= max_timeout)
+            and (held is None or not missing_permissions(definition, held))
+        )
+
+    return accepts

@@ -1,0 +1,153 @@
+"""`pack.yaml`: a pack's name, its code, and how its skills run."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+from skillyard.skills.errors import did_you_mean
+from skillyard.skills.yamlfile import read_yaml
+
+MANIFEST = "pack.yaml"
+PACK_NAME = re.compile(r"\w[\w-]{0,99}")
+
+
+class PackError(Exception):
+    """Why a pack cannot load, and how to mend it."""
+
+
+class _Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    def stated(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+class Execution(_Section):
+    timeout: float | None = None
+    memory_limit_mb: int | None = None
+    process_limit: int | None = None
+    scratch_limit_mb: int | None = None
+    file_limit_mb: int | None = None
+    output_limit_mb: int | None = None
+    requires_network: bool | None = None
+    environment: list[str] | None = None
+    sandbox_level: Literal["none", "basic", "strict"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.sandbox_level == "none":
+            raise ValueError("a pack on disk always runs confined, so sandbox_level must be basic or strict")
+
+
+class _Settings(_Section):
+    """What can be said of a whole pack, or of one skill."""
+
+    execution: Execution = msgspec.field(default_factory=Execution)
+    category: str | None = None
+    tags: list[str] | None = None
+    capabilities: list[str] | None = None
+    permissions: list[str] | None = None
+
+    def definition_fields(self) -> dict[str, Any]:
+        execution = self.execution.stated(*Execution.__struct_fields__)
+        if "timeout" in execution:
+            execution["timeout_seconds"] = execution.pop("timeout")
+        return execution | self.stated("category", "tags", "capabilities", "permissions")
+
+
+class SkillSettings(_Settings):
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    examples: list[str] | None = None
+    aliases: list[str] | None = None
+    cacheable: bool | None = None
+    requires_confirmation: bool | None = None
+    read_only: bool | None = None
+    idempotent: bool | None = None
+
+    def apply_to(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """A definition's fields with these settings laid over them."""
+        own = [name for name in SkillSettings.__annotations__ if name != "parameters"]
+        fields = fields | self.definition_fields() | self.stated(*own)
+        if self.parameters is not None:
+            fields["parameters_schema"] = overlay_parameters(
+                fields.get("parameters_schema", {}), self.parameters
+            )
+        return fields
+
+
+class Manifest(_Settings, kw_only=True):
+    name: str
+    version: str = "0.0.0"
+    description: str = ""
+    module: str | None = None
+    mount_path: str | None = None
+    default_skill: str | None = None
+    extra: str = ""
+    """For a built-in pack, the extra that installs its libraries."""
+    skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not PACK_NAME.fullmatch(self.name):
+            raise ValueError(f"{self.name!r} cannot name a pack: use up to 100 letters, digits, '_' or '-'")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        written = read_yaml(folder / MANIFEST)
+        if not isinstance(written, dict):
+            raise ValueError("it must hold keys and values, such as `name: invoices` and `module: tools.py`.")
+        written = _without_empty(written)
+        if isinstance(written.get("version"), int | float):
+            written["version"] = str(written["version"])
+        return msgspec.convert(written, Manifest, strict=False)
+    except ValueError as error:
+        raise PackError(f"{folder / MANIFEST}: {_explain(str(error))}") from error
+
+
+def overlay_parameters(schema: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
+    """Lay a JSON Schema, or a mapping of names to `type`, `required` and the like, over a schema."""
+    if parameters.get("type") == "object" or isinstance(parameters.get("properties"), dict):
+        whole, stated = parameters, parameters.get("properties", {})
+    else:
+        whole, stated = {"type": "object"}, parameters
+    properties = dict(schema.get("properties", {}))
+    required = dict.fromkeys([*schema.get("required", ()), *whole.get("required", ())])
+    for name, settings in stated.items():
+        if not isinstance(settings, dict):
+            raise ValueError(f"the parameter {name!r} needs keys and values, such as `type: string`.")
+        if name not in properties and schema.get("additionalProperties") is False:
+            raise ValueError(
+                f"there is no parameter {name!r} to describe.{did_you_mean(str(name), properties)}"
+            )
+        merged = properties[name] = properties.get(name, {}) | settings
+        if isinstance(merged.get("required"), bool):
+            required[name] = None
+            if not merged.pop("required"):
+                del required[name]
+        elif "default" in settings:
+            required.pop(name, None)
+        if merged.get("type") == "array" and not any(
+            isinstance(one, list) for one in merged.get("enum", [[]])
+        ):
+            merged["items"] = merged.get("items", {}) | {"enum": merged.pop("enum")}
+    return schema | whole | {"properties": properties, "required": list(required)}
+
+
+def _without_empty(written: dict[Any, Any]) -> dict[Any, Any]:
+    """A key with nothing after it, such as `skills:`, is as good as absent."""
+    kept = {key: value for key, value in written.items() if value is not None}
+    if isinstance(kept.get("skills"), dict):
+        kept["skills"] = {name: settings or {} for name, settings in kept["skills"].items()}
+    return kept
+
+
+def _explain(message: str) -> str:
+    message = message.replace("$.", "").replace("Object ", "it ").rstrip(".") + "."
+    if unknown := re.search(r"unknown field `(.*?)`", message):
+        sections = get_args(Manifest | SkillSettings | Execution)
+        known = {key for section in sections for key in section.__struct_fields__}
+        if unknown[1] in Execution.__struct_fields__:
+            return f"{message} It belongs under `execution`."
+        return message + did_you_mean(unknown[1], known - {unknown[1]})
+    return message

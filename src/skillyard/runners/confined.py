@@ -1,0 +1,232 @@
+"""The host's end of a supervisor, and of the workers that it forks."""
+
+import asyncio
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+
+from skillyard.runners.process import Process, kill_group, python_command
+from skillyard.sandbox.messages import (
+    MAX_CONTROL_BYTES,
+    Code,
+    Control,
+    Ended,
+    FromSupervisor,
+    Hello,
+    Policy,
+    Setup,
+    Spawn,
+    Started,
+    Warm,
+)
+from skillyard.skills.errors import SkillLimitError
+from skillyard.skills.places import remove_tree
+
+_decode = msgspec.json.Decoder(FromSupervisor).decode
+_PIPE_BYTES = 1 << 16
+
+
+class Supervisor:
+    def __init__(self, setup: Setup, environment: dict[str, str]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._socket, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with far_end:
+            # Its own session keeps a Ctrl-C, meant for the host, from ending it before its workers.
+            self._process = subprocess.Popen(
+                python_command("skillyard.sandbox.supervisor"),
+                stdin=far_end,
+                stdout=subprocess.DEVNULL,
+                env=environment,
+                cwd="/",
+                start_new_session=True,
+            )
+        self.hello: asyncio.Future[Hello | None] = self._loop.create_future()
+        self.gone: asyncio.Future[None] = self._loop.create_future()
+        self.workers: dict[int, ConfinedProcess] = {}
+        self.last_used = time.monotonic()
+        self.closing = False
+        self._ids = itertools.count()
+        self._to_load: Warm | None = None
+        self._loaded: set[str] = set()
+        self._loop.add_reader(self._socket, self._read)
+        self.send(setup)
+
+    def spawn(self, policy: Policy, code: Code) -> "ConfinedProcess":
+        order = Spawn(next(self._ids), policy, code)
+        encoded = msgspec.json.encode(order)
+        if len(encoded) > MAX_CONTROL_BYTES:
+            raise SkillLimitError("The call names more paths than a sandbox can hold. Name their folder.")
+        if self._to_load:
+            self.send(self._to_load)
+            self._to_load = None
+        self.last_used = time.monotonic()
+        (far_input, stdin), (stdout, far_output), (stderr, far_errors) = os.pipe(), os.pipe(), os.pipe()
+        process = self.workers[order.worker] = ConfinedProcess(self, order.worker, stdin, stdout, stderr)
+        with suppress(ConnectionError):  # Its death is noticed by reading, which ends every worker.
+            socket.send_fds(self._socket, [encoded], [far_input, far_output, far_errors])
+        for descriptor in (far_input, far_output, far_errors):
+            os.close(descriptor)
+        return process
+
+    def learn(self, loaded: Warm) -> None:
+        """Have it load what a worker had to, but not before another worker is wanted: many never are."""
+        names = {*loaded.modules, *loaded.sources}
+        if not names <= self._loaded and len(msgspec.json.encode(loaded)) < MAX_CONTROL_BYTES:
+            self._loaded |= names
+            self._to_load = loaded
+
+    def send(self, message: Setup | Control | Warm) -> None:
+        with suppress(OSError):
+            self._socket.send(msgspec.json.encode(message))
+
+    def close(self) -> None:
+        """It ends its workers, removes their scratch folders and exits. `gone` tells when."""
+        self.closing = True
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def _read(self) -> None:
+        try:
+            data = self._socket.recv(4096, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        match _decode(data) if data else None:
+            case Hello() as hello:
+                self.hello.set_result(hello)
+            case Started(worker, pid):
+                self.workers[worker].group = pid
+            case Ended() as ended:
+                self.last_used = time.monotonic()
+                self.workers.pop(ended.worker).finish(ended)
+            case None:
+                self._lost()
+
+    def _lost(self) -> None:
+        self._loop.remove_reader(self._socket)
+        self._socket.close()
+        if not self.hello.done():
+            self.hello.set_result(None)
+        for worker, process in self.workers.items():
+            if process.group and not self.closing:  # It was killed, and no namespace took its workers along.
+                kill_group(process.group)
+            process.finish(Ended(worker, -signal.SIGKILL))
+        self.workers.clear()
+        self.closing = True
+        cleaning = self._loop.run_in_executor(None, self._clean_up, self.hello.result())
+        cleaning.add_done_callback(lambda _: self.gone.set_result(None))
+
+    def _clean_up(self, hello: Hello | None) -> None:
+        self._process.wait()
+        if hello:
+            remove_tree(hello.scratch_root)
+
+
+class ConfinedProcess(Process):
+    confined = True
+    group: int | None = None
+
+    def __init__(self, supervisor: Supervisor, worker: int, stdin: int, stdout: int, stderr: int) -> None:
+        super().__init__()
+        self._supervisor = supervisor
+        self._worker = worker
+        self._loop = asyncio.get_running_loop()
+        self._stdin: int | None = stdin
+        self._unsent = memoryview(b"")
+        self._closing_input = self._killed = False
+        self._stderr = stderr
+        self._readers: dict[int, Callable[[bytes], None]] = {
+            stdout: lambda data: self.on_stdout(data),
+            stderr: lambda data: self.on_stderr(data),
+        }
+        for descriptor in (stdin, stdout, stderr):
+            os.set_blocking(descriptor, False)
+        for descriptor in self._readers:
+            self._loop.add_reader(descriptor, self._read, descriptor)
+
+    def write(self, data: bytes) -> None:
+        was_waiting = bool(self._unsent)
+        self._unsent = memoryview(bytes(self._unsent) + data if was_waiting else data)
+        if not was_waiting:
+            self._send_some()
+            if self._unsent and self._stdin is not None:
+                self._loop.add_writer(self._stdin, self._resume_writing)
+
+    def close_input(self) -> None:
+        self._closing_input = True
+        if not self._unsent and self._stdin is not None:
+            os.close(self._stdin)
+            self._stdin = None
+
+    def kill(self) -> None:
+        if not self._killed:
+            self._killed = True
+            self._control("kill")
+
+    def set_paused(self, paused: bool) -> None:
+        self._control("pause" if paused else "resume")
+
+    def report_loaded(self, loaded: Warm) -> None:
+        self._supervisor.learn(loaded)
+
+    def collect_stderr(self) -> None:
+        self._read(self._stderr)
+
+    def finish(self, ended: Ended) -> None:
+        for descriptor in list(self._readers):
+            # Bounded, since a process that outlived a killed supervisor could write for ever.
+            for _ in range(32):
+                if not self._read(descriptor):
+                    break
+            self._close_reader(descriptor)
+        self._unsent = memoryview(b"")
+        self._closing_input = True
+        self._resume_writing()
+        self.ended.set_result(ended)
+
+    def _control(self, action: Literal["kill", "pause", "resume"]) -> None:
+        if not self.ended.done():
+            self._supervisor.send(Control(self._worker, action))
+
+    def _send_some(self) -> None:
+        try:
+            sent = len(self._unsent) if self._stdin is None else os.write(self._stdin, self._unsent)
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            sent = len(self._unsent)
+        self._unsent = self._unsent[sent:]
+
+    def _resume_writing(self) -> None:
+        self._send_some()
+        if not self._unsent and self._stdin is not None:
+            self._loop.remove_writer(self._stdin)
+            if self._closing_input:
+                self.close_input()
+
+    def _read(self, descriptor: int) -> bool:
+        if descriptor not in self._readers:
+            return False
+        try:
+            data = os.read(descriptor, _PIPE_BYTES)
+        except BlockingIOError:
+            return False
+        if data:
+            self._readers[descriptor](data)
+        else:
+            self._close_reader(descriptor)
+        return bool(data)
+
+    def _close_reader(self, descriptor: int) -> None:
+        if self._readers.pop(descriptor, None):
+            self._loop.remove_reader(descriptor)
+            os.close(descriptor)

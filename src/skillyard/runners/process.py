@@ -1,0 +1,84 @@
+"""A worker process as the host sees it, however it was started."""
+
+import asyncio
+import os
+import signal
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+import skillyard
+from skillyard.sandbox.messages import LENGTH_DIGITS, Ended, Warm
+from skillyard.skills import jsonvalue
+
+
+class Process(ABC):
+    confined: bool
+
+    def __init__(self) -> None:
+        self.ended: asyncio.Future[Ended] = asyncio.get_running_loop().create_future()
+        """Done once every process that it started is gone, and all that they wrote is delivered."""
+        self.on_stdout: Callable[[bytes], None] = lambda _: None
+        self.on_stderr: Callable[[bytes], None] = lambda _: None
+
+    def send(self, message: object) -> None:
+        body = jsonvalue.encode(message)
+        self.write(b"%0*d%b" % (LENGTH_DIGITS, len(body), body))
+
+    @abstractmethod
+    def write(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def close_input(self) -> None:
+        """Close the standard input once all that was written has gone out."""
+
+    @abstractmethod
+    def kill(self) -> None: ...
+
+    async def stop(self) -> Ended:
+        self.kill()
+        return await asyncio.shield(self.ended)
+
+    def collect_stderr(self) -> None:  # noqa: B027 (where it cannot, the text only comes a little later)
+        """Deliver now what it has written so far."""
+
+    def report_loaded(self, loaded: Warm) -> None:  # noqa: B027 (only a supervisor can start workers warm)
+        """Pass on what the worker had to load."""
+
+    def set_paused(self, paused: bool) -> None:  # noqa: B027 (an unconfined process is left running)
+        """Keep an idle worker from running at all."""
+
+
+def python_command(module: str) -> list[str]:
+    """Runs `main` of one of our modules with none of the host's settings, but with its packages."""
+    homes = [os.path.dirname(os.path.dirname(str(package.__file__))) for package in (skillyard, msgspec)]
+    homes += [entry for entry in sys.path if os.path.basename(entry) == "site-packages"]
+    program = (
+        "import sys; sys.path += [entry for entry in sys.argv[1:] if entry not in sys.path]; del sys.argv[1:]; "
+        f"from {module} import main; main()"
+    )
+    return [sys.executable, "-I", "-X", "utf8", "-c", program, *dict.fromkeys(homes)]
+
+
+def worker_environment(granted: dict[str, str]) -> dict[str, str]:
+    path = [os.path.dirname(sys.executable), "/usr/local/bin", *os.defpath.split(os.pathsep)]
+    needed = {
+        name: os.environ[name] for name in ("TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ
+    }
+    return {"PATH": os.pathsep.join(path), "LANG": "C.UTF-8", **needed, **granted}
+
+
+def kill_group(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    with suppress(ValueError):
+        return f"died of signal {signal.Signals(-status).name}"
+    return f"died of signal {-status}"

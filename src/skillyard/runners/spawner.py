@@ -1,0 +1,107 @@
+"""The one process spawner: from a program and a call's grants to a running worker."""
+
+import asyncio
+import os
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+from skillyard.runners.confined import Supervisor
+from skillyard.runners.process import Process, worker_environment
+from skillyard.sandbox import landlock
+from skillyard.sandbox.messages import Code, Policy, Setup
+from skillyard.sandbox.workspace import Workspace
+from skillyard.skills.config import SkillsConfig
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.paths import PathGrants
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """One version of some code that runs in workers. Workers are never shared between programs."""
+
+    pack: str
+    code: Code
+    readable: tuple[str, ...]
+    builtin: bool = False
+    extra: str = ""
+    """For a built-in pack, the extra that installs its libraries."""
+    warm_group: str = ""
+    """Programs in one group start from the same warm interpreter."""
+
+
+class Spawner:
+    def __init__(self, config: SkillsConfig, workspace: Workspace) -> None:
+        self._config = config
+        self.workspace = workspace
+        self._supervisors: dict[object, Supervisor] = {}
+        self._leaving: set[asyncio.Future[None]] = set()
+
+    @cached_property
+    def landlock_abi(self) -> int:
+        return landlock.abi_version()
+
+    def policy_for(self, program: Program, definition: SkillDefinition, grants: PathGrants | None) -> Policy:
+        grants = grants or PathGrants()
+        read = (*program.readable, *grants.read)
+        hidden, read_only = self.workspace.closed_within(read, grants.write)
+        return Policy(
+            definition.memory_limit_mb,
+            definition.process_limit,
+            definition.scratch_limit_mb,
+            definition.file_limit_mb,
+            read,
+            tuple(grants.write),
+            tuple(grants.staging),
+            hidden,
+            read_only,
+        )
+
+    async def spawn(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
+        if self.landlock_abi:
+            return self.supervisor_for(program, definition).spawn(policy, program.code)
+        if not (program.builtin or self._config.unconfined):
+            raise SkillUnavailableError(
+                f"{program.pack} must run confined, and this system has no Landlock (Linux 5.13 or later, on "
+                "x86-64 or ARM64). If you trust the pack with all your files, pass --unconfined."
+            )
+        from skillyard.runners.unconfined import UnconfinedProcess
+
+        return await UnconfinedProcess.start(program.code, worker_environment(_variables(definition)))
+
+    def supervisor_for(self, program: Program, definition: SkillDefinition) -> Supervisor:
+        variables = _variables(definition)
+        key = (program.warm_group or program.pack, definition.requires_network, *variables.items())
+        supervisor = self._supervisors.get(key)
+        if supervisor is None or supervisor.closing:
+            self._retire(key)
+            if len(self._supervisors) >= self._config.max_workers:
+                self.retire_idle(0)
+            private = self.workspace.private_folders()
+            setup = Setup(self.landlock_abi, self._config.namespaces, definition.requires_network, private)
+            supervisor = self._supervisors[key] = Supervisor(setup, worker_environment(variables))
+        return supervisor
+
+    def retire_idle(self, seconds: float) -> bool:
+        """Says whether any supervisor is left."""
+        for key, supervisor in list(self._supervisors.items()):
+            if not supervisor.workers and time.monotonic() - supervisor.last_used >= seconds:
+                self._retire(key)
+        return bool(self._supervisors)
+
+    async def close(self) -> None:
+        for key in list(self._supervisors):
+            self._retire(key)
+        if self._leaving:
+            await asyncio.wait(self._leaving)
+
+    def _retire(self, key: object) -> None:
+        if supervisor := self._supervisors.pop(key, None):
+            supervisor.close()
+            self._leaving.add(supervisor.gone)
+            supervisor.gone.add_done_callback(self._leaving.discard)
+
+
+def _variables(definition: SkillDefinition) -> dict[str, str]:
+    return {name: os.environ[name] for name in definition.environment if name in os.environ}

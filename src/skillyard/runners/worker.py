@@ -1,0 +1,174 @@
+"""The host's side of one worker. Nothing that the worker sends is trusted."""
+
+import asyncio
+import codecs
+import itertools
+from abc import ABC, abstractmethod
+from typing import Any
+
+import msgspec
+
+from skillyard.runners.process import Process, describe_exit
+from skillyard.sandbox.messages import (
+    SETUP_FAILED,
+    Advance,
+    Answer,
+    Ended,
+    Failure,
+    FromWorker,
+    Inspect,
+    Invoke,
+    Ready,
+    Reply,
+    Request,
+)
+from skillyard.skills.call import MAX_LOG_LENGTH, Call
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.errors import SkillError, SkillExecutionError, SkillUnavailableError
+
+MAX_OPEN_REQUESTS = 1000
+_decode = msgspec.json.Decoder(FromWorker).decode
+_IDLE_ALLOWANCE = MEGABYTE
+_STDERR_IN_MESSAGE = 2000
+order_ids = itertools.count()
+
+
+class Worker(ABC):
+    """Keeps a process's log and its output limit. Subclasses say what its standard output means."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.call: Call | None = None
+        self.ready = False
+        """Whether it has finished loading, and so does nothing until it is called."""
+        self.paused = False
+        self.spent = False
+        self.idle_since = 0.0
+        self._error: SkillError | None = None
+        self._allowance = _IDLE_ALLOWANCE
+        self._early_log = ""
+        self._log_text = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        process.on_stdout = self._on_stdout
+        process.on_stderr = self._on_stderr
+
+    def attach(self, call: Call) -> None:
+        self.call = call
+        self._allowance = call.definition.output_limit_mb * MEGABYTE
+        if self._early_log:
+            call.write_log(self._early_log)
+            self._early_log = ""
+
+    def discard(self, error: SkillError | None = None) -> None:
+        self.spent = True
+        self._error = self._error or error
+        self.process.kill()
+
+    def failure_after(self, call: Call, ended: Ended) -> SkillError:
+        """Why a process that did not finish its work has ended."""
+        definition = call.definition
+        if self._error or ended.exceeded:
+            return self._error or definition.exceeded(ended.exceeded)
+        last_words = call.logs[-_STDERR_IN_MESSAGE:].strip()
+        if ended.status == SETUP_FAILED and not self.ready:
+            return SkillUnavailableError(
+                f"{definition.name} could not start. {last_words} See `skillyard doctor`."
+            )
+        ending = f" Its last output: {last_words}" if last_words else ""
+        return SkillExecutionError(f"{definition.name} {describe_exit(ended.status)}.{ending}")
+
+    @abstractmethod
+    def _on_stdout(self, data: bytes) -> None: ...
+
+    def _on_stderr(self, data: bytes) -> None:
+        if not self._spend(len(data)):
+            return
+        text = self._log_text.decode(data)
+        if self.call:
+            self.call.write_log(text)
+        elif not self.ready:
+            self._early_log = (self._early_log + text)[-MAX_LOG_LENGTH:]
+
+    def _spend(self, size: int) -> bool:
+        self._allowance -= size
+        if self._allowance < 0:
+            self.discard(self.call and self.call.definition.exceeded("output_limit_mb"))
+        return self._allowance >= 0
+
+
+class FunctionWorker(Worker):
+    """A worker that answers calls to Python functions, a line of JSON for each."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process)
+        self._partial: list[bytes] = []
+        self._order_id = -1
+        self._answer: asyncio.Future[Answer | None] | None = None
+        self._requests: set[asyncio.Task[None]] = set()
+        process.ended.add_done_callback(lambda _: self._settle(None))
+
+    async def ask(self, call: Call, order: Inspect | Invoke) -> Answer:
+        self.attach(call)
+        self._order_id = order.id
+        self._answer = asyncio.get_running_loop().create_future()
+        try:
+            self.process.send(order)
+            answer = None if self.process.ended.done() else await self._answer
+            self.process.collect_stderr()
+        finally:
+            self._answer = self.call = None
+            for request in self._requests:
+                self.spent = True
+                request.cancel()
+        if answer is None or self._error:
+            raise self.failure_after(call, await self.process.stop())
+        return answer
+
+    def _settle(self, answer: Answer | None) -> None:
+        if self._answer and not self._answer.done():
+            self._answer.set_result(answer)
+
+    def _on_stdout(self, data: bytes) -> None:
+        if self.spent or not self._spend(len(data)):
+            return
+        *line_ends, rest = data.split(b"\n")
+        for end in line_ends:
+            line = b"".join([*self._partial, end]) if self._partial else end
+            self._partial.clear()
+            try:
+                understood = self._handle(_decode(line), len(line))
+            except (ValueError, RecursionError):
+                understood = False
+            if not understood:
+                name = self.call.definition.name if self.call else "A skill"
+                self.discard(SkillExecutionError(f"{name} wrote to a descriptor that is not its own."))
+                return
+        if rest:
+            self._partial.append(rest)
+
+    def _handle(self, message: FromWorker, size: int) -> bool:
+        match message:
+            case Answer(id=self._order_id) if self.call:
+                self._settle(message)
+            case Ready() if not self.ready:
+                self.ready = True
+            case Advance(done, total, text):
+                if self.call:
+                    self.call.progress(done, total, text[:1000])
+            case Request() if self.call and len(self._requests) < MAX_OPEN_REQUESTS:
+                task = asyncio.create_task(self._forward(self.call, message, size))
+                self._requests.add(task)
+            case _:
+                return False
+        return True
+
+    async def _forward(self, call: Call, request: Request, size: int) -> None:
+        output: Any = None
+        failure = None
+        try:
+            output = await call.call(request.skill, request.arguments)
+        except SkillError as error:
+            failure = Failure(error.code, error.message, error.retryable)
+        finally:
+            self._requests.discard(asyncio.current_task())
+        self._allowance += size  # Arguments count as output only while the host holds them.
+        self.process.send(Reply(request.id, output, failure))

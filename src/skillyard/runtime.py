@@ -1,0 +1,78 @@
+"""The only place where the parts are wired together."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Self
+
+from skillyard.core.executor import SkillExecutor
+from skillyard.core.registry import SkillRegistry
+from skillyard.loaders.packs import PackLoader, find_packs
+from skillyard.runners.functions import HostFunctions
+from skillyard.runners.pool import Pool
+from skillyard.runners.spawner import Spawner
+from skillyard.sandbox.workspace import Workspace
+from skillyard.skills.call import Confirm
+from skillyard.skills.config import SkillsConfig
+from skillyard.skills.errors import did_you_mean
+
+_CATALOG = Path(__file__).resolve().parent / "catalog"
+
+
+class Runtime:
+    """A registry, an executor and their workers. Use it as `async with Runtime(config) as runtime`."""
+
+    def __init__(self, config: SkillsConfig | None = None, *, confirm: Confirm | None = None) -> None:
+        self.config = config = config or SkillsConfig()
+        self.workspace = Workspace(config)
+        self.pool = Pool(config, Spawner(config, self.workspace))
+        self.registry = SkillRegistry(config, HostFunctions(self.pool).confine)
+        self.executor = SkillExecutor(self.registry, self.workspace, confirm)
+        self.loader = PackLoader(self.registry, self.pool)
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.start()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def start(self) -> None:
+        """Load the configured packs. Those that fail are in `registry.broken_packs`."""
+        roots = [Path(path).expanduser() for path in self.config.skill_paths]
+        for root in roots:
+            if not root.is_dir():
+                raise ValueError(f"The skills folder {root} does not exist. Make it, or name another.")
+        if self.config.enable_builtin:
+            await self._load_builtins()
+        await self.loader.add(dict.fromkeys(folder for root in roots for folder in find_packs(root)))
+
+    async def close(self) -> None:
+        """End every worker. Calls that are still running in one fail."""
+        await self.pool.close()
+
+    async def _load_builtins(self) -> None:
+        # By name, as a user's would be: the catalogue depends on this package, not the other way round.
+        self.registry.register(import_module("skillyard.catalog.clock").current_datetime)
+        await self.loader.add(find_packs(_CATALOG), builtin=True)
+        wanted = self.config.builtin_skills
+        if wanted is None:
+            return
+        names = {
+            entry.definition.name: {
+                entry.definition.name,
+                entry.definition.pack or "",
+                *entry.definition.aliases,
+            }
+            for entry in self.registry.entries()
+            if entry.definition.pack in self.registry.packs or entry.definition.name == "current_datetime"
+        }
+        known = set().union(*names.values())
+        for name in set(wanted) - known:
+            raise ValueError(f"builtin_skills: there is no built-in {name!r}.{did_you_mean(name, known)}")
+        for name, called in names.items():
+            if called.isdisjoint(wanted):
+                self.registry.remove(name)

@@ -1,0 +1,141 @@
+"""What a freshly forked worker does to itself before any of a skill's code runs."""
+
+import os
+import resource
+import signal
+import struct
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from skillyard.sandbox import landlock, namespaces, seccomp, system
+from skillyard.sandbox.landlock import LIST, READ, WRITE, Ruleset, around
+from skillyard.sandbox.messages import Code, Policy, Setup
+from skillyard.sandbox.meter import THREADS_PER_PROCESS
+from skillyard.sandbox.syscalls import syscall
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.places import is_within, within_any
+
+PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG = 1
+_CAPABILITY_VERSION_3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1
+_MAX_OPEN_FILES = 1024
+_SHARED_MEMORY = "/dev/shm"
+# Thread stacks and BLAS buffers are reserved for each core, and mostly never touched.
+_RESERVED_BYTES = (512 + 64 * (os.cpu_count() or 1)) * MEGABYTE
+
+
+class Confinement:
+    """Made once by a supervisor, so that each worker has as little as possible left to do."""
+
+    def __init__(self, setup: Setup, has_namespaces: bool) -> None:
+        self.setup = setup
+        self.has_namespaces = has_namespaces
+        granted = [
+            part for path in system.system_paths(setup.network) for part in around(path, setup.private)
+        ]
+        granted += system.interpreter_paths()
+        listed = []
+        for entry in map(os.path.realpath, sys.path):
+            if os.path.isdir(entry) and not within_any(entry, granted):  # A project installed for editing
+                granted += system.importable_paths(entry)
+                listed.append(entry)
+        if has_namespaces:
+            granted.append("/proc")
+        rights = dict.fromkeys(listed, LIST) | dict.fromkeys(filter(os.path.exists, system.DEVICES), WRITE)
+        rights |= {path: READ for path in granted if not within_any(os.path.dirname(path), granted)}
+        self._system_rules = [
+            landlock.rule(os.open(path, os.O_PATH), allowed, setup.landlock_abi)
+            for path, allowed in rights.items()
+        ]
+
+    def system_ruleset(self) -> Ruleset:
+        return Ruleset(self.setup.landlock_abi, self._system_rules)
+
+    def filter_for(self, policy: Policy) -> bytes:
+        """Without mounts to cover what is protected, the broker makes new entries beside it."""
+        protected = (*policy.hidden, *policy.read_only)
+        broker_files = not self.has_namespaces and any(within_any(path, policy.write) for path in protected)
+        return seccomp.compile_filter(self.setup.landlock_abi, self.setup.network, broker_files)
+
+    def scratch_folders(self, policy: Policy, scratch: str) -> list[str]:
+        """multiprocessing keeps its locks in /dev/shm, so that is private too where a mount can cover it."""
+        in_use = (scratch, *policy.read, *policy.write, *policy.staging)
+        covered = self.has_namespaces and not any(is_within(path, _SHARED_MEMORY) for path in in_use)
+        return [scratch, _SHARED_MEMORY] if covered and os.path.isdir(_SHARED_MEMORY) else [scratch]
+
+    def apply(self, policy: Policy, code: Code, scratch: list[str]) -> int:
+        """Confine this process for good. Gives the descriptor that the supervisor's broker must serve."""
+        syscall("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
+        # Orphans come to the worker, which can then tell that a call has left processes behind.
+        syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
+        _limit_resources(policy)
+        if self.has_namespaces:
+            namespaces.arrange_mounts(policy, scratch)
+        os.chdir(scratch[0])
+        os.environ["HOME"] = os.environ["TMPDIR"] = scratch[0]
+        ruleset = self.system_ruleset()
+        for path in (*scratch, *policy.staging):
+            ruleset.allow(path, WRITE)
+        # Without it, a host's function could not import the neighbours that its policy names one by one.
+        ruleset.allow(code.root, LIST)
+        self._allow_grants(ruleset, policy)
+        _drop_capabilities(policy)
+        ruleset.enforce()
+        return seccomp.install(self.filter_for(policy))
+
+    def _allow_grants(self, ruleset: Ruleset, policy: Policy) -> None:
+        if self.has_namespaces:
+            hidden: tuple[str, ...] = ()
+            unchangeable = hidden
+        else:
+            hidden, unchangeable = policy.hidden, (*policy.hidden, *policy.read_only)
+            ruleset.allow(f"/proc/{os.getpid()}", READ)
+        for paths, excluded, rights in ((policy.read, hidden, READ), (policy.write, unchangeable, WRITE)):
+            for path in paths:
+                if not any(is_within(entry, path) for entry in excluded):
+                    ruleset.allow(path, rights)
+                    continue
+                ruleset.allow(path, LIST)
+                for allowed, left_out in {READ: hidden, rights: excluded}.items():
+                    for part in around(path, left_out):
+                        with suppress(FileNotFoundError):  # Another call removed it just now.
+                            ruleset.allow(part, allowed)
+
+
+def _limit_resources(policy: Policy) -> None:
+    """Backstops that act at once. The supervisor's meter holds the exact limits, over all of the processes."""
+    # RLIMIT_AS would stop Node and polars from starting, as they reserve address space that they never use.
+    data_in_use = int(_read("/proc/self/statm").split()[5]) * resource.getpagesize()
+    # The kernel counts all of a user's threads against RLIMIT_NPROC. The machine's total bounds that.
+    threads_in_use = int(_read("/proc/loadavg").split()[3].partition(b"/")[2])
+    limits = {
+        resource.RLIMIT_DATA: data_in_use + policy.memory_limit_mb * MEGABYTE + _RESERVED_BYTES,
+        resource.RLIMIT_NPROC: threads_in_use + policy.process_limit * THREADS_PER_PROCESS,
+        resource.RLIMIT_FSIZE: policy.file_limit_mb * MEGABYTE,
+        resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, wanted in limits.items():
+        ceiling = resource.getrlimit(kind)[1]
+        limit = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+        resource.setrlimit(kind, (limit, limit))
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(200)
+
+
+def _drop_capabilities(policy: Policy) -> None:
+    kept = 0
+    if os.geteuid() == 0:
+        # Root in a container often works on a folder that another user owns. Landlock still bounds it.
+        granted = map(Path, (*policy.read, *policy.write, *policy.staging))
+        if any(step.stat().st_uid for path in granted for step in (path, *path.parents)):
+            kept = _CAP_DAC_OVERRIDE
+    header = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)
+    try:
+        syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+    except PermissionError:  # This root never had the capability.
+        syscall("capset", header, bytes(24))

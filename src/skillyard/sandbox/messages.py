@@ -1,0 +1,171 @@
+"""All that passes between the host, a supervisor and its workers. It is always JSON."""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Raw, Struct
+
+MAX_CONTROL_BYTES = 200_000
+"""One message to a supervisor must fit a socket's default buffer."""
+SETUP_FAILED = 125
+"""The exit status of a worker that could not be confined, and so ran nothing."""
+LENGTH_DIGITS = 12
+"""Each message to a worker starts with its length, so that a script's input can follow it unread."""
+
+
+class Message(Struct, tag=True, frozen=True, omit_defaults=True):
+    pass
+
+
+class Policy(Struct, frozen=True):
+    """What one worker may touch and use, beyond the system and its scratch folder."""
+
+    memory_limit_mb: int
+    process_limit: int
+    scratch_limit_mb: int
+    file_limit_mb: int
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    staging: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    """Unreadable, even inside a granted folder."""
+    read_only: tuple[str, ...] = ()
+    """Unchangeable, even inside a writable folder."""
+
+
+class Code(Struct, frozen=True):
+    """Where a worker finds what it runs."""
+
+    root: str
+    module: str = ""
+    """A file under `root` for a pack, a dotted name for a host's function, and nothing for scripts."""
+    libraries: str = ""
+    """The folder of the pack's own dependencies, if it has one."""
+
+
+# From the host to a supervisor
+
+
+class Setup(Message):
+    landlock_abi: int
+    namespaces: bool
+    network: bool
+    private: list[str]
+    """The user's folders, which stay closed even where they lie inside a system folder."""
+
+
+class Spawn(Message):
+    """Comes with the three pipes that become the worker's standard streams."""
+
+    worker: int
+    policy: Policy
+    code: Code
+
+
+class Control(Message):
+    worker: int
+    action: Literal["kill", "pause", "resume"]
+
+
+class Warm(Message):
+    """What a worker had to load. The supervisor loads it too, so that later workers start with it."""
+
+    modules: list[str]
+    sources: list[str]
+
+
+# From a supervisor to the host
+
+
+class Hello(Message):
+    namespaces: bool
+    scratch_root: str
+
+
+class Started(Message):
+    worker: int
+    pid: int
+
+
+class Ended(Message):
+    """Sent when the last of the worker's processes is gone."""
+
+    worker: int
+    status: int
+    """The exit status, or minus the signal."""
+    exceeded: str = ""
+    peak_memory_mb: float = 0
+
+
+# From the host to a worker
+
+
+class Inspect(Message):
+    id: int
+
+
+class Invoke(Message):
+    id: int
+    skill: str
+    function: str
+    arguments: dict[str, Any]
+    user_id: str | None = None
+    session_id: str | None = None
+
+
+class Failure(Struct, frozen=True):
+    code: str
+    message: str
+    retryable: bool = False
+    limit: str = ""
+    missing_module: str = ""
+    traceback: str = ""
+
+
+class Reply(Message):
+    """The outcome of a `Request`."""
+
+    id: int
+    output: Any = None
+    failure: Failure | None = None
+
+
+# From a worker to the host, which trusts none of it
+
+
+class Usage(Struct, frozen=True, array_like=True):
+    peak_memory_mb: float = 0
+    scratch_mb: float = 0
+    left_processes: bool = False
+
+
+class Ready(Message):
+    pass
+
+
+class Answer(Message):
+    id: int
+    output: Raw = Raw(b"null")
+    failure: Failure | None = None
+    metadata: dict[str, Any] = {}
+    usage: Usage = Usage()
+    loaded: Warm | None = None
+
+
+class Request(Message):
+    """A call to another skill."""
+
+    id: int
+    skill: str
+    arguments: dict[str, Any]
+
+
+class Advance(Message):
+    done: float
+    total: float | None
+    message: str
+
+
+ToSupervisor: TypeAlias = Spawn | Control | Warm
+FromSupervisor: TypeAlias = Hello | Started | Ended
+ToWorker: TypeAlias = Inspect | Invoke | Reply
+FromWorker: TypeAlias = Ready | Answer | Request | Advance

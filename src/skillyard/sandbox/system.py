@@ -1,0 +1,54 @@
+"""The files that every skill may read: the system's, and its interpreter's."""
+
+import glob
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+
+import skillyard
+
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+
+# /etc is listed by name, because root owns its secrets and needs no privilege to read them.
+_SYSTEM = """
+/usr /bin /sbin /lib /lib32 /lib64 /nix/store /var/cache/fontconfig
+/etc/alternatives /etc/ld.so.* /etc/ld-musl* /etc/localtime /etc/timezone /etc/os-release /etc/locale.alias
+/etc/passwd /etc/group /etc/nsswitch.conf /etc/mime.types /etc/magic /etc/fonts /etc/python3* /etc/perl
+/etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/tls/openssl.cnf
+/etc/pki/ca-trust /etc/ca-certificates /etc/crypto-policies
+/proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage
+"""
+_NAME_LOOKUP = "/etc/hosts /etc/resolv.conf /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
+_INSIDE_A_PREFIX = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg")
+
+
+def system_paths(network: bool) -> list[str]:
+    patterns = _SYSTEM.split() + (_NAME_LOOKUP.split() if network else [])
+    return [
+        os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern) if os.path.exists(path)
+    ]
+
+
+def library_folders() -> list[str]:
+    """Where the standard library and installed packages live. The operator trusts what is there."""
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), os.path.dirname(skillyard.__file__)]
+    folders += [entry for entry in sys.path if os.path.basename(entry) in ("site-packages", "lib-dynload")]
+    return [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
+
+
+def interpreter_paths() -> list[str]:
+    """A prefix is not granted whole, since a virtual environment may share its folder with a project."""
+    prefixes = {sys.prefix, sys.base_prefix}
+    paths = [os.path.join(prefix, name) for prefix in prefixes for name in _INSIDE_A_PREFIX]
+    return [os.path.realpath(path) for path in paths if os.path.exists(path)] + library_folders()
+
+
+def importable_paths(folder: str) -> Iterator[str]:
+    """The code in a folder on the import path, without the data and secrets that may lie beside it."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            is_package = os.path.exists(os.path.join(entry.path, "__init__.py"))
+            if not entry.is_symlink() and (is_package or entry.name.endswith((".py", ".so"))):
+                yield entry.path

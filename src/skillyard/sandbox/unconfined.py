@@ -1,0 +1,24 @@
+"""The start of a worker where the system cannot confine one. It can still be killed."""
+
+import os
+import sys
+import threading
+import time
+
+import msgspec
+
+from skillyard.sandbox import worker
+from skillyard.sandbox.channel import read_frame
+from skillyard.sandbox.messages import Code
+
+
+def main() -> None:
+    if sys.platform != "win32":
+        threading.Thread(target=_end_with_host, args=[os.getppid()], daemon=True).start()
+    worker.serve(msgspec.json.decode(read_frame(0), type=Code))
+
+
+def _end_with_host(host: int) -> None:
+    while os.getppid() == host:
+        time.sleep(0.5)
+    os.killpg(0, 9)

@@ -1,0 +1,138 @@
+"""The process in which a pack's functions run."""
+
+import errno
+import os
+import sys
+import traceback
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import cache
+from inspect import isawaitable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Raw
+
+from skillyard.sandbox import modules
+from skillyard.sandbox.channel import Channel, WorkerContext
+from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Ready, Reply, Usage
+from skillyard.sandbox.warming import Newcomers
+from skillyard.skills import jsonvalue
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.errors import SkillPermissionError, as_skill_error
+from skillyard.skills.function import FunctionSkill
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+if sys.platform == "linux":
+    import resource
+
+    from skillyard.sandbox import meter
+
+_MAX_TRACEBACK_LENGTH = 16_000
+
+
+def serve(code: Code) -> None:
+    _Worker(code).serve()
+
+
+class _Worker:
+    def __init__(self, code: Code) -> None:
+        self._pid = os.getpid()
+        self._scratch = os.getcwd()
+        self._channel = Channel()
+        self._newcomers = Newcomers(code)
+        self._skills: dict[str, FunctionSkill[..., Any]] = {}
+        self._module: ModuleType | BaseException
+        try:
+            self._module = modules.import_code(code)
+        except BaseException as error:
+            self._module = error
+
+    def serve(self) -> None:
+        self._channel.send(Ready())
+        while True:
+            order = self._channel.receive()
+            if not isinstance(order, Reply):
+                self._channel.send(self._answer(order))
+
+    def _answer(self, order: Inspect | Invoke) -> Answer:
+        name = order.skill if isinstance(order, Invoke) else "its module"
+        output, failure, metadata = b"null", None, {}
+        try:
+            if isinstance(self._module, BaseException):
+                raise self._module
+            if isinstance(order, Inspect):
+                value = modules.describe_skills(self._module)
+            else:
+                context = WorkerContext(self._channel, order)
+                value = self._invoke(self._module, order, context)
+                if context.metadata:
+                    metadata = jsonvalue.decode(jsonvalue.encode_output(context.metadata, name))
+            output = jsonvalue.encode_output(value, name)
+        except BaseException as error:
+            failure = describe_failure(error, name)
+        if os.getpid() != self._pid:
+            os._exit(bool(failure))  # A child that the skill forked must not answer for it.
+        with suppress(OSError, ValueError):
+            sys.stderr.flush()
+        return Answer(order.id, Raw(output), failure, metadata, _usage(self._scratch), self._newcomers.take())
+
+    def _invoke(self, module: ModuleType, order: Invoke, context: WorkerContext) -> Any:
+        if order.function not in self._skills:
+            self._skills[order.function] = modules.skill_at(module, order.function)
+        skill = self._skills[order.function]
+        value = skill.function(**skill.signature.bind(order.arguments, context))
+        return _complete(value) if isawaitable(value) else value
+
+
+def _complete(work: Awaitable[Any]) -> Any:
+    return _event_loop().run_until_complete(work)
+
+
+@cache
+def _event_loop() -> "AbstractEventLoop":
+    """One loop for the worker's life, so that a pack can keep clients and locks between calls."""
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def _usage(scratch: str) -> Usage:
+    if sys.platform != "linux":
+        return Usage()
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    scratch_mb = sum(meter.sizes_under(scratch)) / MEGABYTE if os.listdir(scratch) else 0
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return Usage(peak_mb, scratch_mb)
+    return Usage(peak_mb, scratch_mb, left_processes=True)
+
+
+def describe_failure(error: BaseException, name: str) -> Failure:
+    told = as_skill_error(error, name)
+    number = error.errno if isinstance(error, OSError) else None
+    if number in (errno.EACCES, errno.EPERM, errno.EROFS):
+        told = SkillPermissionError(
+            f"{told.message}. A confined skill reaches only the files in its InputPath and OutputPath "
+            "arguments and its TMPDIR, and the network only if its pack has execution.requires_network."
+        )
+    limit = ""
+    if isinstance(error, MemoryError) or number == errno.ENOMEM:
+        limit = "memory_limit_mb"
+    elif number == errno.EFBIG:
+        limit = "file_limit_mb"
+    elif number == errno.ENOSPC and _scratch_is_own_file_system():
+        limit = "scratch_limit_mb"
+    missing = error.name or "" if isinstance(error, ModuleNotFoundError) else ""
+    lines = "" if told is error else "".join(traceback.format_exception(error))[-_MAX_TRACEBACK_LENGTH:]
+    return Failure(
+        told.code, told.message, told.retryable, limit, missing, lines.encode(errors="replace").decode()
+    )
+
+
+def _scratch_is_own_file_system() -> bool:
+    """Otherwise it is the machine's disk that is full, and no setting of ours would help."""
+    return os.path.ismount(os.environ.get("TMPDIR", "/"))

@@ -1,0 +1,133 @@
+"""The one path check: what a path argument may name, and what stays closed inside a granted folder."""
+
+import fnmatch
+import os
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from skillyard.sandbox.system import interpreter_paths
+from skillyard.skills.config import Location, SkillsConfig
+from skillyard.skills.errors import SkillPermissionError, SkillValidationError
+from skillyard.skills.paths import PathMode
+from skillyard.skills.places import is_within, within_any
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns.split())), re.IGNORECASE)
+
+
+SECRET_NAMES = _any_of(
+    """.env* *.env .ssh .aws .azure .gcloud .gnupg .kube .docker .netrc _netrc .npmrc .pypirc .pgpass .my.cnf
+    .git-credentials .vault-token .password-store .secrets secrets.* credentials.json .*_history
+    id_rsa id_dsa id_ecdsa id_ed25519"""
+)
+OBEYED_NAMES = _any_of(
+    """.git .gitconfig .gitmodules .hg .github .gitlab-ci.yml .husky .pre-commit-config.yaml .vscode .idea
+    .devcontainer .agents .claude .claude.json .codex .cursor .gemini .mcp.json .config .local .venv
+    .bash* .z*rc .zprofile .zshenv .profile skillyard.y*ml application.y*ml"""
+)
+"""Other programs act on what these hold, outside any sandbox. A skill neither changes nor makes them."""
+_CONFIG_NAMES = _any_of("pyproject.toml setup.cfg setup.py package.json Makefile pack.yaml SKILL.md")
+
+
+def real_path(path: Location, base: str = "") -> str:
+    return os.path.realpath(os.path.join(base, os.path.expanduser(path)))
+
+
+class Workspace:
+    def __init__(self, config: SkillsConfig) -> None:
+        self.base = real_path(config.workspace or os.curdir)
+        """Where relative paths start."""
+        if not os.path.isdir(self.base):
+            raise ValueError(f"The workspace {self.base} is not a folder. Make it, or name another.")
+        self._home = real_path("~")
+        too_wide = config.workspace is None and is_within(self._home, self.base)
+        self.root = None if too_wide else self.base
+        self.writable = [*filter(None, [self.root]), *map(real_path, config.write_paths)]
+        self.readable = [*self.writable, *map(real_path, config.read_paths)]
+        self._secrets = [str(config.state_folder()), *map(real_path, config.secret_paths)]
+        self._unchangeable: set[str] = set()
+        for path in (*interpreter_paths(), real_path(sys.prefix), *map(real_path, config.skill_paths)):
+            self.protect(path)
+
+    def protect(self, folder: str) -> None:
+        """Keep skills from changing a folder of code, unless it is where they are meant to work."""
+        if not is_within(self.base, folder) and not within_any(folder, self._unchangeable):
+            self._unchangeable.add(folder)
+
+    def private_folders(self) -> list[str]:
+        """What must stay closed even if it lies in a system folder, as /usr/src/app does."""
+        return [
+            path for path in (*self.readable, self.base, self._home, *self._secrets) if path.count("/") > 1
+        ]
+
+    def check(self, text: str, mode: PathMode, roots: list[str] | None) -> str:
+        """The real path that an argument names. With `roots` None, it may lie anywhere."""
+        try:
+            path = real_path(text, self.base)
+        except ValueError as error:
+            raise SkillValidationError(f"{text!r} is not a path: {error}.") from error
+        if roots is not None and not within_any(path, roots):
+            raise SkillPermissionError(self._outside(text, mode))
+        tops = [top for top in self.readable if is_within(path, top)]
+        below_top = path.removeprefix(max(tops, key=len, default=""))
+        hidden, read_only = self._protected([*tops, self._home])
+        if within_any(path, hidden) or any(map(SECRET_NAMES.match, below_top.split(os.sep))):
+            raise SkillPermissionError(
+                f"{text} holds secrets, so no skill may use it. Pass a copy of what it needs."
+            )
+        first = below_top.lstrip(os.sep).partition(os.sep)[0]
+        if mode != "input" and (within_any(path, read_only) or OBEYED_NAMES.match(first)):
+            raise SkillPermissionError(
+                f"{text} is code or configuration, which no skill may change. Write elsewhere."
+            )
+        if mode != "output" and not (os.path.isfile(path) or os.path.isdir(path)):
+            raise SkillValidationError(
+                f"There is no file or folder {text}. Relative paths start at {self.base}."
+            )
+        return path
+
+    def closed_within(
+        self, read: Iterable[str], write: Iterable[str]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """What is hidden and what is read-only inside these grants."""
+        write = list(write)
+        granted = [*read, *write]
+        folders = [path for path in granted if os.path.isdir(path)]
+        tops = [top for top in (*self.readable, self._home) if within_any(top, folders)]
+        around = [top for top in self.readable if any(is_within(path, top) for path in write)]
+        hidden, read_only = self._protected({*folders, *tops, *around})
+        hidden = _outermost(path for path in hidden if within_any(path, folders))
+        read_only = _outermost(path for path in read_only if within_any(path, write))
+        return tuple(hidden), tuple(path for path in read_only if not within_any(path, hidden))
+
+    def _protected(self, folders: Iterable[str]) -> tuple[list[str], list[str]]:
+        """Real paths, since a link such as `.env -> settings/live` makes its target the secret."""
+        hidden, read_only = list(self._secrets), list(self._unchangeable)
+        for folder in folders:
+            with suppress(OSError):
+                for name in os.listdir(folder):
+                    if SECRET_NAMES.match(name):
+                        hidden.append(os.path.realpath(os.path.join(folder, name)))
+                    elif OBEYED_NAMES.match(name) or _CONFIG_NAMES.match(name):
+                        read_only.append(os.path.realpath(os.path.join(folder, name)))
+        return hidden, read_only
+
+    def _outside(self, text: str, mode: PathMode) -> str:
+        setting = "read_paths" if mode == "input" else "write_paths"
+        if self.root is None:
+            return (
+                f"{text} is closed to skills: {self.base} is too wide to be the workspace unless it is named. "
+                f"Pass --workspace DIR, or add the path to {setting}."
+            )
+        return f"{text} leads outside the workspace {self.root}. Move it there, or add it to {setting}."
+
+
+def _outermost(paths: Iterable[str]) -> list[str]:
+    kept: list[str] = []
+    for path in sorted(set(paths)):
+        if not within_any(path, kept) and os.path.exists(path):
+            kept.append(path)
+    return kept

@@ -1,0 +1,54 @@
+"""Questions about absolute paths whose links are already resolved."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def within_any(path: str, folders: Iterable[str]) -> bool:
+    return any(is_within(path, folder) for folder in folders)
+
+
+def open_exactly(path: str) -> int:
+    """An O_PATH descriptor, unless a link has been put into the path since it was checked."""
+    descriptor = os.open(path, os.O_PATH)
+    if os.readlink(f"/proc/self/fd/{descriptor}") != path:
+        os.close(descriptor)
+        raise OSError(errno.ELOOP, "The path changed after it was checked", path)
+    return descriptor
+
+
+@contextmanager
+def pinned(folder: str) -> Iterator[str]:
+    """A name for the folder that a running skill cannot redirect by swapping a link into the path."""
+    if sys.platform != "linux":
+        yield folder
+        return
+    descriptor = open_exactly(folder)
+    try:
+        yield f"/proc/{os.getpid()}/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
+
+
+def remove_tree(folder: str) -> None:
+    """Remove what a skill left, however it set the modes."""
+    if not os.path.lexists(folder):
+        return
+    try:
+        os.rmdir(folder)
+    except OSError:
+        import shutil
+        import subprocess
+
+        try:
+            shutil.rmtree(folder)
+        except (OSError, RecursionError):
+            for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+                subprocess.run([*command, "--", folder], stderr=subprocess.DEVNULL, check=False)
