@@ -1,9 +1,10 @@
 """Opens a PDF and reads the text of its pages."""
 
 import re
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from skillyard import Context, SkillError, SkillExecutionError, SkillValidationError
 
@@ -15,6 +16,9 @@ from .pdf_words import CONTROL, clean, indexed_text, rejoin_broken_words, unbrok
 if TYPE_CHECKING:
     from pypdfium2 import PdfDocument, PdfTextPage
 
+PageRange: TypeAlias = list[int | float | str]
+
+_PAGES_PER_OPENING = 250
 _PAGE_SPAN = re.compile(r"(\d{1,9})(?:\s*([-\N{EN DASH}])\s*(\d{1,9})?)?")
 
 
@@ -70,7 +74,7 @@ def _why_unopened(path: Path, password: str | None, code: int | None) -> SkillEr
     )
 
 
-def select_pages(page_range: list[int | float | str], count: int) -> list[int]:
+def select_pages(page_range: PageRange, count: int) -> list[int]:
     """Page numbers in the order asked for, each once."""
     parts = [part.strip() for entry in page_range for part in str(entry).removesuffix(".0").split(",")]
     if not parts or parts in (["all"], ["all pages"]):
@@ -95,13 +99,17 @@ def select_pages(page_range: list[int | float | str], count: int) -> list[int]:
     return list(numbers)
 
 
-def read_text(document: "PdfDocument", numbers: list[int], preserve_layout: bool, context: Context) -> str:
-    """The text of these pages. What a reader should know about it goes into the context's metadata."""
+def read_text(
+    path: Path, password: str | None, page_range: PageRange, preserve_layout: bool, context: Context
+) -> str:
+    """The text of the pages. What a reader should know about it goes into the context's metadata."""
+    with open_pdf(path, password) as document:
+        count = len(document)
+    numbers = select_pages(page_range, count)
     pages: list[str] = []
     without_text: list[int] = []
     without_layout: list[int] = []
-    for done, number in enumerate(numbers, 1):
-        page = _read_page(document, number, preserve_layout)
+    for done, (number, page) in enumerate(_read_pages(path, password, numbers, preserve_layout), 1):
         pages += filter(None, (page.printed, page.filled_in))
         if not page.printed:
             without_text.append(number)
@@ -111,14 +119,24 @@ def read_text(document: "PdfDocument", numbers: list[int], preserve_layout: bool
             context.progress(done, len(numbers), "pages")
     if not pages:
         raise SkillExecutionError(
-            f"There is no text in {'the PDF' if len(numbers) == len(document) else 'the chosen pages'}: "
+            f"There is no text in {'the PDF' if len(numbers) == count else 'the chosen pages'}: "
             "it is a scan, is blank, or has fonts that do not name their letters. "
             "Add a text layer with an OCR tool such as ocrmypdf, and try again."
         )
-    context.metadata.update(pages_processed=len(numbers), page_count=len(document))
+    context.metadata.update(pages_processed=len(numbers), page_count=count)
     gaps = {"pages_without_text": without_text, "pages_without_layout": without_layout}
     context.metadata.update({key: found for key, found in gaps.items() if found})
     return rejoin_broken_words("\n\n".join(pages))
+
+
+def _read_pages(
+    path: Path, password: str | None, numbers: list[int], preserve_layout: bool
+) -> Iterator[tuple[int, _Page]]:
+    # PDFium keeps all that it has parsed until the document closes, so a long one is opened in stages.
+    for start in range(0, len(numbers), _PAGES_PER_OPENING):
+        with open_pdf(path, password) as document:
+            for number in numbers[start : start + _PAGES_PER_OPENING]:
+                yield number, _read_page(document, number, preserve_layout)
 
 
 def _read_page(document: "PdfDocument", number: int, preserve_layout: bool) -> _Page:

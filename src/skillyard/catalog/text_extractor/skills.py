@@ -41,6 +41,4 @@ def extract_text_from_pdf(
         preserve_layout: Keep text where it stands on the page, so that each table row is one aligned line.
         password: The password that opens the PDF, if it has one.
     """
-    with pdf.open_pdf(file_path, password) as document:
-        numbers = pdf.select_pages(page_range or [], len(document))
-        return pdf.read_text(document, numbers, preserve_layout, context)
+    return pdf.read_text(file_path, password, page_range or [], preserve_layout, context)
