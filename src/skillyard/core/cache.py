@@ -32,7 +32,7 @@ class ResultCache:
     ) -> Any:
         """The output of `run`, or a copy of an earlier one. `version` stands for the skill's content."""
         files = await asyncio.to_thread(lambda: [list(_state_of(path)) for path in paths]) if paths else ()
-        identity = msgspec.json.encode([call.user_id, call.arguments, files], order="sorted")
+        identity = msgspec.json.encode([call.user_id, call.arguments, call.route, files], order="sorted")
         key = version, hashlib.sha256(identity).digest()
         stored = self._lookup(key)
         while stored is None and key in self._running:

@@ -56,4 +56,4 @@ def _resume(work: Coroutine[Any, Any, Any], waiting_on: Any) -> Generator[Any, A
             except StopIteration as done:
                 return done.value
         else:
-            return (yield from work)  # type: ignore[misc]
+            return (yield from work)

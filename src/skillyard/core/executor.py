@@ -18,7 +18,7 @@ from skillyard.core.permissions import Permissions
 from skillyard.core.registry import Entry, SkillRegistry
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Call, Confirm, Progress
+from skillyard.skills.call import Call, Confirm, Progress, Route
 from skillyard.skills.definition import MEGABYTE, SkillDefinition
 from skillyard.skills.errors import (
     SkillConfirmationError,
@@ -69,11 +69,12 @@ class SkillExecutor:
         on_progress: Callable[[Progress], None] | None = None,
         on_log: Callable[[str], None] | None = None,
         paths_anywhere: bool = False,
+        route: Route | None = None,
         parent: Call | None = None,
     ) -> Outcome:
         """Run a skill. Every failure is an `Err`; only cancellation raises.
 
-        `paths_anywhere` lets the path arguments lie outside the workspace, for paths that the operator typed.
+        `paths_anywhere` lets path arguments lie outside the workspace, for those that the operator typed.
         """
         started = monotonic()
         try:
@@ -86,8 +87,8 @@ class SkillExecutor:
             call = Call(
                 definition, entry.validator.prepare(params, definition.name), user_id, session_id, self
             )
-            if confirm or on_progress or on_log:
-                call.confirm, call.on_progress, call.on_log = confirm, on_progress, on_log
+            if confirm or on_progress or on_log or route:
+                call.confirm, call.on_progress, call.on_log, call.route = confirm, on_progress, on_log, route
             if parent:
                 self._nest(call, parent)
             files = None
@@ -254,9 +255,9 @@ async def _with_files(entry: Entry, files: CallFiles, call: Call) -> Any:
             await asyncio.to_thread(files.flush)
             files.commit()
     except SkillError as error:
-        if not files.outputs:
-            raise
-        raise type(error)(files.with_final_paths(error.message), retryable=error.retryable) from error
+        error.message = files.with_final_paths(error.message)
+        error.args = (error.message,)
+        raise
     finally:
         call.arguments = arguments
         files.discard()

@@ -42,7 +42,7 @@ class Supervisor:
             # Its own session keeps a Ctrl-C, meant for the host, from ending it before its workers.
             self._process = subprocess.Popen(
                 python_command("skillyard.sandbox.supervisor"),
-                stdin=far_end,
+                stdin=far_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=environment,
                 cwd="/",
@@ -95,7 +95,7 @@ class Supervisor:
 
     def _read(self) -> None:
         try:
-            data = self._socket.recv(4096, socket.MSG_DONTWAIT)
+            data = self._socket.recv(MAX_CONTROL_BYTES, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return
         except ConnectionError:

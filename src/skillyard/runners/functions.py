@@ -52,7 +52,7 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
     key = reusable and (program, call.user_id, *_confinement_of(definition))
     worker = pool.take_idle(key) if reusable else None
     if not isinstance(worker, FunctionWorker):
-        worker = await pool.fresh(FunctionWorker, program, call, None if grants or reusable else ())
+        worker = await pool.fresh(FunctionWorker, program, call, spare=not (grants or reusable))
     process = worker.process
     try:
         answer = await worker.ask(call, order)

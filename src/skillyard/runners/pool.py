@@ -1,9 +1,11 @@
-"""Keeps workers: starts them on demand, bounds their number, reuses them where that is safe, and retires them."""
+"""Starts workers on demand, bounds their number, reuses them where that is safe, and retires them."""
 
 import asyncio
+import os
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from skillyard.runners.process import Process
@@ -56,19 +58,16 @@ class Pool:
         self._live.discard(worker)
         self._wake_one()
 
-    async def fresh(
-        self, kind: Callable[[Process], W], program: Program, call: Call, same_files: Hashable | None
-    ) -> W:
+    async def fresh(self, kind: Callable[[Process], W], program: Program, call: Call, *, spare: bool) -> W:
         """A worker that has run no call.
 
-        With `same_files`, which must change whenever the granted files are replaced, a kind of call that
-        repeats finds its next worker already confined and waiting.
+        With `spare`, a kind of call that repeats finds its next worker already confined and waiting.
         """
         definition = call.definition
         policy = self.spawner.policy_for(program, definition, call.grants)
-        if same_files is None:
+        if not spare:
             return await self._start(kind, program, definition, policy, call.depth)
-        key = (program, policy, definition.requires_network, *definition.environment, same_files)
+        key = (program, policy, definition.requires_network, *definition.environment, *_files_of(policy))
         worker = cast("W | None", self.take_idle(key))
         worker = worker or await self._start(kind, program, definition, policy, call.depth)
         if key not in self._recent:
@@ -172,3 +171,10 @@ class Pool:
                 del self._idle[key]
         more = self.spawner.retire_idle(self._config.worker_idle_seconds) or self._live
         self._sweeper = asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep) if more else None
+
+
+def _files_of(policy: Policy) -> Iterator[tuple[int, int]]:
+    """Kernel rules hold on to files, not to names, so a spare is good only while these stay the same."""
+    for path in (*policy.read, *policy.write, *policy.hidden):
+        with suppress(OSError):
+            yield (status := os.stat(path)).st_ino, status.st_ctime_ns

@@ -24,9 +24,9 @@ class Process(ABC):
         self.on_stdout: Callable[[bytes], None] = lambda _: None
         self.on_stderr: Callable[[bytes], None] = lambda _: None
 
-    def send(self, message: object) -> None:
+    def send(self, message: object, then: bytes = b"") -> None:
         body = jsonvalue.encode(message)
-        self.write(b"%0*d%b" % (LENGTH_DIGITS, len(body), body))
+        self.write(b"%0*d%b%b" % (LENGTH_DIGITS, len(body), body, then))
 
     @abstractmethod
     def write(self, data: bytes) -> None: ...
@@ -38,11 +38,14 @@ class Process(ABC):
     @abstractmethod
     def kill(self) -> None: ...
 
-    async def stop(self) -> Ended:
-        self.kill()
+    async def wait(self) -> Ended:
         return await asyncio.shield(self.ended)
 
-    def collect_stderr(self) -> None:  # noqa: B027 (where it cannot, the text only comes a little later)
+    async def stop(self) -> Ended:
+        self.kill()
+        return await self.wait()
+
+    def collect_stderr(self) -> None:  # noqa: B027 (otherwise the text only comes a little later)
         """Deliver now what it has written so far."""
 
     def report_loaded(self, loaded: Warm) -> None:  # noqa: B027 (only a supervisor can start workers warm)

@@ -44,8 +44,7 @@ class Spawner:
 
     def policy_for(self, program: Program, definition: SkillDefinition, grants: PathGrants | None) -> Policy:
         grants = grants or PathGrants()
-        read = (*program.readable, *grants.read)
-        hidden, read_only = self.workspace.closed_within(read, grants.write)
+        read = (*program.readable, *filter(None, [program.code.libraries]), *grants.read)
         return Policy(
             definition.memory_limit_mb,
             definition.process_limit,
@@ -54,8 +53,7 @@ class Spawner:
             read,
             tuple(grants.write),
             tuple(grants.staging),
-            hidden,
-            read_only,
+            *self.workspace.closed_within(read, grants.write),
         )
 
     async def spawn(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:

@@ -44,9 +44,9 @@ class Worker(ABC):
         self.paused = False
         self.spent = False
         self.idle_since = 0.0
-        self._error: SkillError | None = None
+        self.error: SkillError | None = None
         self._allowance = _IDLE_ALLOWANCE
-        self._early_log = ""
+        self._early_log: str | None = ""
         self._log_text = codecs.getincrementaldecoder("utf-8")(errors="replace")
         process.on_stdout = self._on_stdout
         process.on_stderr = self._on_stderr
@@ -56,20 +56,20 @@ class Worker(ABC):
         self._allowance = call.definition.output_limit_mb * MEGABYTE
         if self._early_log:
             call.write_log(self._early_log)
-            self._early_log = ""
+        self._early_log = None
 
     def discard(self, error: SkillError | None = None) -> None:
         self.spent = True
-        self._error = self._error or error
+        self.error = self.error or error
         self.process.kill()
 
     def failure_after(self, call: Call, ended: Ended) -> SkillError:
         """Why a process that did not finish its work has ended."""
         definition = call.definition
-        if self._error or ended.exceeded:
-            return self._error or definition.exceeded(ended.exceeded)
+        if self.error or ended.exceeded:
+            return self.error or definition.exceeded(ended.exceeded)
         last_words = call.logs[-_STDERR_IN_MESSAGE:].strip()
-        if ended.status == SETUP_FAILED and not self.ready:
+        if last_words.startswith(SETUP_FAILED):
             return SkillUnavailableError(
                 f"{definition.name} could not start. {last_words} See `skillyard doctor`."
             )
@@ -85,13 +85,13 @@ class Worker(ABC):
         text = self._log_text.decode(data)
         if self.call:
             self.call.write_log(text)
-        elif not self.ready:
+        elif self._early_log is not None:
             self._early_log = (self._early_log + text)[-MAX_LOG_LENGTH:]
 
     def _spend(self, size: int) -> bool:
         self._allowance -= size
         if self._allowance < 0:
-            self.discard(self.call and self.call.definition.exceeded("output_limit_mb"))
+            self.discard(self.call.definition.exceeded("output_limit_mb") if self.call else None)
         return self._allowance >= 0
 
 
@@ -119,7 +119,7 @@ class FunctionWorker(Worker):
             for request in self._requests:
                 self.spent = True
                 request.cancel()
-        if answer is None or self._error:
+        if answer is None or self.error:
             raise self.failure_after(call, await self.process.stop())
         return answer
 

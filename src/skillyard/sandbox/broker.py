@@ -11,8 +11,10 @@ import os
 import stat
 import struct
 from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 from skillyard.sandbox.messages import Policy
+from skillyard.sandbox.names import OBEYED_NAMES, SECRET_NAMES
 from skillyard.sandbox.seccomp import SIGNAL_CALLS
 from skillyard.sandbox.syscalls import AT_FDCWD, NUMBERS, syscall
 from skillyard.skills.definition import MEGABYTE
@@ -20,7 +22,9 @@ from skillyard.skills.places import is_within, within_any
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR = 1, 0x100, 0x200
+_NO_REPLACE_OR_EXCHANGE = 3
 _MAX_PATH = 4096
+_MAX_NOTED = 100_000
 _NAMES = {number: name for name, number in NUMBERS.items()}
 
 # Older calls as the newer ones that they abbreviate: a number is the index of an argument, a list a constant.
@@ -44,25 +48,53 @@ class _LeaveToLandlock(Exception):
     pass
 
 
-def serve(listener: int, group: int, policy: Policy, scratch: list[str]) -> None:
-    """Answer one waiting call."""
-    notice = bytearray(80)
-    with suppress(OSError):  # The caller was interrupted or killed while it waited.
-        fcntl.ioctl(listener, _RECEIVE, notice)
-        cookie, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6q", notice)
-        value = error = flags = 0
-        with ExitStack() as opened:
-            try:
-                value = _Request(listener, cookie, pid, policy, scratch, opened).decide(
-                    number, arguments, group
-                )
-            except _LeaveToLandlock:
-                flags = _CONTINUE
-            except OSError as refusal:
-                error = -(refusal.errno or errno.EPERM)
-            except (OverflowError, ValueError):
-                error = -errno.EINVAL
-        fcntl.ioctl(listener, _SEND, struct.pack("QqiI", cookie, value, error, flags))
+class Broker:
+    """Serves one worker and its descendants."""
+
+    def __init__(self, listener: int, group: int, policy: Policy, scratch: list[str]) -> None:
+        self.listener, self.group, self.policy = listener, group, policy
+        self.writable = (*policy.write, *policy.staging, *scratch)
+        self.protected = (*policy.hidden, *policy.read_only)
+        self.written: dict[str, None] = {}
+
+    def serve(self) -> None:
+        """Answer one waiting call."""
+        notice = bytearray(80)
+        with suppress(OSError):  # The caller was interrupted or killed while it waited.
+            fcntl.ioctl(self.listener, _RECEIVE, notice)
+            cookie, pid, _, number, _, _, *words = struct.unpack("QIIiIQ6q", notice)
+            value = error = flags = 0
+            with ExitStack() as opened:
+                try:
+                    value = _Request(self, cookie, pid, opened).decide(_NAMES[number], words)
+                except _LeaveToLandlock:
+                    flags = _CONTINUE
+                except OSError as refusal:
+                    error = -(refusal.errno or errno.EPERM)
+                except (OverflowError, ValueError):
+                    error = -errno.EINVAL
+            fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", cookie, value, error, flags))
+
+    def may_change(self, place: str) -> bool:
+        return within_any(place, self.writable) and not within_any(place, self.protected)
+
+    def may_replace(self, place: str) -> bool:
+        """Whether the entry may be made, opened, moved or removed."""
+        folder, name = os.path.split(place)
+        if folder in self.policy.guarded and (SECRET_NAMES.match(name) or OBEYED_NAMES.match(name)):
+            return False
+        holds_protected = any(is_within(path, place) for path in (*self.protected, *self.writable))
+        return name not in (".", "..") and not holds_protected and self.may_change(place)
+
+    def note_written(self, place: str) -> None:
+        if len(self.written) < _MAX_NOTED and within_any(place, self.policy.guarded):
+            self.written[place] = None
+
+
+class _Entry(NamedTuple):
+    folder: int
+    name: bytes
+    place: str
 
 
 def _int32(word: int) -> int:
@@ -70,19 +102,13 @@ def _int32(word: int) -> int:
 
 
 class _Request:
-    def __init__(
-        self, listener: int, cookie: int, pid: int, policy: Policy, scratch: list[str], opened: ExitStack
-    ):
-        self.listener, self.cookie, self.pid = listener, cookie, pid
-        self.policy, self.opened = policy, opened
-        self.writable = (*policy.write, *policy.staging, *scratch)
-        self.protected = (*policy.hidden, *policy.read_only)
+    def __init__(self, broker: Broker, cookie: int, pid: int, opened: ExitStack) -> None:
+        self.broker, self.cookie, self.pid, self.opened = broker, cookie, pid, opened
 
-    def decide(self, number: int, words: list[int], group: int) -> int:
-        name = _NAMES[number]
+    def decide(self, name: str, words: list[int]) -> int:
         if name in SIGNAL_CALLS:
             # Safe to let through, since the target is in a register, which the worker cannot change now.
-            target = _int32(words[0])
+            target, group = _int32(words[0]), self.broker.group
             if target in (0, -group) or (target > 0 and os.getpgid(target) == group):
                 raise _LeaveToLandlock
             raise PermissionError
@@ -91,66 +117,77 @@ class _Request:
             words = [words[part] if isinstance(part, int) else part[0] for part in form]
         match name:
             case "fchmodat":
-                os.chmod(self.file(*words[:2]), words[2] & 0o7777 & ~stat.S_ISUID)
+                os.chmod(self.file(words[0], words[1]), words[2] & 0o7777 & ~stat.S_ISUID)
             case "utimensat":
                 times = self.memory(words[2], 32).ljust(32, b"\0") if words[2] else None
-                target_file = self.file(*words[:2], follow=not words[3] & _AT_SYMLINK_NOFOLLOW)
-                syscall(name, AT_FDCWD, target_file.encode(), times, 0)
+                file = self.file(words[0], words[1], follow=not words[3] & _AT_SYMLINK_NOFOLLOW)
+                syscall(name, AT_FDCWD, file.encode(), times, 0)
             case "truncate":
-                if words[1] > self.policy.file_limit_mb * MEGABYTE:
+                if words[1] > self.broker.policy.file_limit_mb * MEGABYTE:
                     raise OSError(errno.EFBIG, name)
                 os.truncate(self.file(AT_FDCWD, words[0]), words[1])
             case "openat":
-                return self.open_for_worker(*words[:4])
-            case "mkdirat" | "unlinkat":
-                syscall(name, *self.entry(*words[:2]), words[2])
+                return self.open_for_worker(self.entry(words[0], words[1]), _int32(words[2]), words[3])
+            case "mkdirat":
+                syscall(name, *self.entry(words[0], words[1])[:2], words[2])
+            case "unlinkat":
+                removed = self.entry(words[0], words[1])
+                syscall(name, removed.folder, removed.name, words[2])
+                self.broker.written.pop(removed.place, None)
             case "symlinkat":
-                syscall(name, self.text(words[0]), *self.entry(*words[1:3]))
+                syscall(name, self.text(words[0]), *self.entry(words[1], words[2])[:2])
             case _:
-                flags = words[4] if name == "renameat2" else 0
-                syscall(name, *self.entry(*words[:2]), *self.entry(*words[2:4]), flags & 0b11)
+                old, new = self.entry(words[0], words[1]), self.entry(words[2], words[3])
+                flags = words[4] & _NO_REPLACE_OR_EXCHANGE if name == "renameat2" else 0
+                syscall(name, old.folder, old.name, new.folder, new.name, flags)
+                self.broker.note_written(new.place)
         return 0
 
-    def open_for_worker(self, folder: int, address: int, flags: int, mode: int) -> int:
-        parent, name = self.entry(folder, address)
-        if flags & os.O_PATH:
+    def open_for_worker(self, entry: _Entry, flags: int, mode: int) -> int:
+        if not flags & (os.O_NOFOLLOW | os.O_EXCL) and os.path.islink(entry.place):
+            entry = self.entry_at(os.fsencode(os.path.realpath(entry.place)))
+        if flags & (os.O_PATH | os.O_DIRECTORY):
             raise _LeaveToLandlock
         with suppress(FileNotFoundError):
-            if not stat.S_ISREG(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode):
+            if not stat.S_ISREG(os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False).st_mode):
                 raise _LeaveToLandlock
-        # Never blocking, in case the file has just become a pipe. A regular file ignores the flag.
-        descriptor = self.keep(
-            os.open(name, _int32(flags) | os.O_NOFOLLOW | os.O_NONBLOCK, mode & 0o777, dir_fd=parent)
-        )
+            # In its user namespace the supervisor could write a file that the user has made read-only.
+            if flags & os.O_ACCMODE and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
+                raise PermissionError(errno.EACCES, entry.place)
+        # Never blocking, in case the file has just become a pipe.
+        careful = flags | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = self.keep(os.open(entry.name, careful, mode & 0o777, dir_fd=entry.folder))
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise _LeaveToLandlock
         os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
-        request = bytearray(struct.pack("QIIII", self.cookie, 0, descriptor, 0, flags & os.O_CLOEXEC))
-        return fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, request)
+        if flags & (os.O_ACCMODE | os.O_CREAT):
+            self.broker.note_written(entry.place)
+        request = struct.pack("QIIII", self.cookie, 0, descriptor, 0, flags & os.O_CLOEXEC)
+        number: int = fcntl.ioctl(self.broker.listener, _ADD_DESCRIPTOR, bytearray(request))
+        return number
 
     def file(self, folder: int, address: int, follow: bool = True) -> str:
         """A lasting name for an existing file that the worker may change."""
         path = self.path(folder, self.text(address) if address else b"")
         held = f"/proc/self/fd/{self.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))}"
-        if not self.may_change(os.readlink(held)):
+        if not self.broker.may_change(os.readlink(held)):
             raise PermissionError
         return held
 
-    def entry(self, folder: int, address: int) -> tuple[int, bytes]:
-        """The opened folder and the name of an entry that the worker may make, open or remove."""
+    def entry(self, folder: int, address: int) -> _Entry:
+        return self.entry_at(self.path(folder, self.text(address)))
+
+    def entry_at(self, path: bytes) -> _Entry:
+        """An entry that the worker may make, open or remove, with its folder held open."""
+        parent, name = os.path.split(path.rstrip(b"/"))
         try:
-            parent, name = os.path.split(self.path(folder, self.text(address)).rstrip(b"/"))
-            descriptor = self.keep(os.open(parent, os.O_PATH | os.O_DIRECTORY))
+            folder = self.keep(os.open(parent, os.O_PATH | os.O_DIRECTORY))
         except OSError:
             raise _LeaveToLandlock from None
-        place = os.path.join(os.readlink(f"/proc/self/fd/{descriptor}"), os.fsdecode(name))
-        holds_protected = any(is_within(path, place) for path in self.protected)
-        if name in (b".", b"..") or holds_protected or place in self.writable or not self.may_change(place):
+        place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
+        if not self.broker.may_replace(place):
             raise _LeaveToLandlock
-        return descriptor, name
-
-    def may_change(self, place: str) -> bool:
-        return within_any(place, self.writable) and not within_any(place, self.protected)
+        return _Entry(folder, name, place)
 
     def path(self, folder: int, text: bytes) -> bytes:
         """The worker's path as this process can open it."""
@@ -171,7 +208,7 @@ class _Request:
     def memory(self, address: int, size: int) -> bytes:
         descriptor = self.keep(os.open(f"/proc/{self.pid}/mem", os.O_RDONLY))
         # Proves that the pid still belongs to the caller.
-        fcntl.ioctl(self.listener, _IS_VALID, struct.pack("Q", self.cookie))
+        fcntl.ioctl(self.broker.listener, _IS_VALID, struct.pack("Q", self.cookie))
         return os.pread(descriptor, size, address)
 
     def keep(self, descriptor: int) -> int:

@@ -53,10 +53,10 @@ class Confinement:
         return Ruleset(self.setup.landlock_abi, self._system_rules)
 
     def filter_for(self, policy: Policy) -> bytes:
-        """Without mounts to cover what is protected, the broker makes new entries beside it."""
-        protected = (*policy.hidden, *policy.read_only)
-        broker_files = not self.has_namespaces and any(within_any(path, policy.write) for path in protected)
-        return seccomp.compile_filter(self.setup.landlock_abi, self.setup.network, broker_files)
+        brokered: seccomp.Brokered = "changes" if policy.guarded else "metadata"
+        if not self.has_namespaces and any(within_any(path, policy.guarded) for path in policy.hidden):
+            brokered = "all"  # Reading is granted entry by entry, which leaves out those made later.
+        return seccomp.compile_filter(self.setup.landlock_abi, self.setup.network, brokered)
 
     def scratch_folders(self, policy: Policy, scratch: str) -> list[str]:
         """multiprocessing keeps its locks in /dev/shm, so that is private too where a mount can cover it."""
@@ -78,33 +78,30 @@ class Confinement:
         for path in (*scratch, *policy.staging):
             ruleset.allow(path, WRITE)
         # Without it, a host's function could not import the neighbours that its policy names one by one.
-        ruleset.allow(code.root, LIST)
+        if code.root not in policy.read:
+            ruleset.allow(code.root, LIST)
         self._allow_grants(ruleset, policy)
         _drop_capabilities(policy)
         ruleset.enforce()
         return seccomp.install(self.filter_for(policy))
 
     def _allow_grants(self, ruleset: Ruleset, policy: Policy) -> None:
-        if self.has_namespaces:
-            hidden: tuple[str, ...] = ()
-            unchangeable = hidden
-        else:
-            hidden, unchangeable = policy.hidden, (*policy.hidden, *policy.read_only)
+        for path in policy.write:
+            if path not in policy.guarded:
+                ruleset.allow(path, WRITE)
+        if not self.has_namespaces:
             ruleset.allow(f"/proc/{os.getpid()}", READ)
-        for paths, excluded, rights in ((policy.read, hidden, READ), (policy.write, unchangeable, WRITE)):
-            for path in paths:
-                if not any(is_within(entry, path) for entry in excluded):
-                    ruleset.allow(path, rights)
-                    continue
+        uncovered = () if self.has_namespaces else policy.hidden
+        for path in (*policy.read, *policy.guarded):
+            if any(is_within(entry, path) for entry in uncovered):
                 ruleset.allow(path, LIST)
-                for allowed, left_out in {READ: hidden, rights: excluded}.items():
-                    for part in around(path, left_out):
-                        with suppress(FileNotFoundError):  # Another call removed it just now.
-                            ruleset.allow(part, allowed)
+            for part in around(path, uncovered):
+                with suppress(FileNotFoundError):  # It was removed just now, so the skill will not find it.
+                    ruleset.allow(part, READ)
 
 
 def _limit_resources(policy: Policy) -> None:
-    """Backstops that act at once. The supervisor's meter holds the exact limits, over all of the processes."""
+    """Backstops that act at once. The supervisor's meter holds the exact limits, over all processes."""
     # RLIMIT_AS would stop Node and polars from starting, as they reserve address space that they never use.
     data_in_use = int(_read("/proc/self/statm").split()[5]) * resource.getpagesize()
     # The kernel counts all of a user's threads against RLIMIT_NPROC. The machine's total bounds that.

@@ -6,8 +6,8 @@ from msgspec import Raw, Struct
 
 MAX_CONTROL_BYTES = 200_000
 """One message to a supervisor must fit a socket's default buffer."""
-SETUP_FAILED = 125
-"""The exit status of a worker that could not be confined, and so ran nothing."""
+SETUP_FAILED = "The sandbox could not be built"
+"""How the log starts of a worker that could not be confined, and so ran nothing."""
 LENGTH_DIGITS = 12
 """Each message to a worker starts with its length, so that a script's input can follow it unread."""
 
@@ -30,6 +30,8 @@ class Policy(Struct, frozen=True):
     """Unreadable, even inside a granted folder."""
     read_only: tuple[str, ...] = ()
     """Unchangeable, even inside a writable folder."""
+    guarded: tuple[str, ...] = ()
+    """Writable folders that hold such paths, or could come to. The broker makes every change in them."""
 
 
 class Code(Struct, frozen=True):
@@ -94,6 +96,9 @@ class Ended(Message):
     """The exit status, or minus the signal."""
     exceeded: str = ""
     peak_memory_mb: float = 0
+    written: tuple[str, ...] = ()
+    """The files that it made or changed in guarded folders, as many as fit."""
+    written_count: int = 0
 
 
 # From the host to a worker
@@ -110,6 +115,18 @@ class Invoke(Message):
     arguments: dict[str, Any]
     user_id: str | None = None
     session_id: str | None = None
+
+
+class RunScript(Message):
+    """What follows it on the worker's input is the script's."""
+
+    skill: str
+    command: list[str]
+    """For Python, the script and its arguments. Otherwise the interpreter comes first."""
+    is_python: bool
+    folder: str
+    marker: str
+    """On the script's output, it starts the line with the worker's own `Answer`."""
 
 
 class Failure(Struct, frozen=True):

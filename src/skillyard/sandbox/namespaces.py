@@ -2,12 +2,11 @@
 
 import os
 import struct
-from collections.abc import Iterable
 from contextlib import suppress
 
 from skillyard.sandbox.messages import Policy
 from skillyard.sandbox.syscalls import AT_FDCWD, syscall
-from skillyard.skills.places import open_exactly, within_any
+from skillyard.skills.places import open_exactly
 
 _MOUNT, _UTS, _IPC, _USER, _PID, _NET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _MS_RDONLY, _MS_NOSUID_NODEV, _MS_BIND, _MS_REC, _MS_SLAVE = 1, 6, 0x1000, 0x4000, 0x80000
@@ -73,14 +72,11 @@ def _mount_private_proc() -> None:
 def arrange_mounts(policy: Policy, scratch: list[str]) -> None:
     """Give this worker its own read-only view of the files, and one new file system for all of `scratch`."""
     syscall("unshare", _MOUNT)
-    writable = sorted({*policy.write, *policy.staging, *_folders_above_protected(policy)})
+    writable = sorted({*policy.write, *policy.staging})
     copies = [(path, _copy_of(path)) for path in writable]
     _set_attributes(AT_FDCWD, b"/", _ATTR_READ_ONLY)
     for path, copy in copies:
         _attach(copy, path)
-    for path in policy.read_only:
-        with suppress(FileNotFoundError):
-            _attach(_copy_of(path, _ATTR_READ_ONLY), path)
     for path in policy.hidden:
         if os.path.isdir(path):
             syscall("mount", b"tmpfs", os.fsencode(path), b"tmpfs", _MS_RDONLY, b"mode=0")
@@ -91,13 +87,6 @@ def arrange_mounts(policy: Policy, scratch: list[str]) -> None:
     syscall("mount", b"tmpfs", first, b"tmpfs", _MS_NOSUID_NODEV, options.encode())
     for other in others:
         syscall("mount", first, other, None, _MS_BIND, None)
-
-
-def _folders_above_protected(policy: Policy) -> Iterable[str]:
-    """A mount point cannot be renamed, so a protected path cannot be moved aside and replaced."""
-    for path in (*policy.hidden, *policy.read_only):
-        while within_any(path := os.path.dirname(path), policy.write) and path != "/":
-            yield path
 
 
 def _copy_of(path: str, attributes: int = 0) -> int:

@@ -6,12 +6,14 @@ import os
 import struct
 from collections.abc import Iterable
 from functools import cache
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from skillyard.sandbox import landlock
 from skillyard.sandbox.syscalls import AUDIT_ARCH, HARMLESS, NUMBERS, syscall
 
 Program: TypeAlias = tuple[tuple[int, int, int, int], ...]
+Brokered: TypeAlias = Literal["metadata", "changes", "all"]
+"""Which calls on files go to the broker."""
 
 _LOAD, _AND, _JUMP_EQUAL, _JUMP_AT_LEAST, _JUMP_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x45, 0x06
 _ALLOW: Program = ((_RETURN, 0, 0, 0x7FFF0000),)
@@ -21,6 +23,7 @@ _SET_MODE_FILTER, _NEW_LISTENER = 1, 8
 
 _NEW_NAMESPACES = 0x7E020000
 _SET_USER_ID = 0o4000
+_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 5
 _FIONREAD, _FIONBIO, _FIONCLEX, _FIOCLEX = 0x541B, 0x5421, 0x5450, 0x5451
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE = 8, 15, 1024
@@ -42,11 +45,11 @@ def install(program: bytes) -> int:
 
 
 @cache
-def compile_filter(landlock_abi: int, network: bool, broker_files: bool) -> bytes:
-    rules = _rules(landlock_abi, network, broker_files)
+def compile_filter(landlock_abi: int, network: bool, brokered: Brokered) -> bytes:
+    rules = _rules(landlock_abi, network, brokered)
     verdicts = dict.fromkeys(HARMLESS.values(), _ALLOW)
     verdicts |= {NUMBERS[name]: verdict for name, verdict in rules.items() if name in NUMBERS}
-    # ENOSYS makes C libraries fall back to older calls. It also covers x32, whose numbers are far above these.
+    # ENOSYS makes C libraries fall back to older calls. It also covers x32, whose numbers are far higher.
     missing = _fail(errno.ENOSYS)
     ranges: list[tuple[int, Program]] = []
     for number in range(max(verdicts) + 2):
@@ -56,14 +59,15 @@ def compile_filter(landlock_abi: int, network: bool, broker_files: bool) -> byte
     return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
 
 
-def _rules(landlock_abi: int, network: bool, broker_files: bool) -> dict[str, Program]:
+def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Program]:
     denied = _fail(errno.EPERM)
-    files = _ASK_BROKER if broker_files else _ALLOW
+    files = _ALLOW if brokered == "metadata" else _ASK_BROKER
     only_itself = _if_among(0, [0], _ALLOW, denied)
     no_socket = _fail(errno.EACCES)
 
     def opening(flags: int) -> Program:
-        verdict = _if_any_bit(flags + 1, _SET_USER_ID, denied, files)
+        verdict = _if_any_bit(flags, _CHANGING, files, _ALLOW) if brokered == "changes" else files
+        verdict = _if_any_bit(flags + 1, _SET_USER_ID, denied, verdict)
         if landlock_abi >= landlock.TRUNCATE_ABI:
             return verdict
         return _if_among(flags, [os.O_TRUNC], denied, verdict, mask=os.O_TRUNC | os.O_ACCMODE)

@@ -1,14 +1,14 @@
-"""A warm interpreter that forks confined workers, meters them, and ends them when the host says so or dies."""
+"""A warm interpreter that forks confined workers, meters them, and ends them if the host says so or dies."""
 
 import gc
 import os
 import select
 import signal
 import socket
-import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +18,8 @@ from typing import NoReturn
 
 import msgspec
 
-from skillyard.sandbox import broker, landlock, meter, namespaces, warming, worker
+from skillyard.sandbox import landlock, meter, namespaces, warming, worker
+from skillyard.sandbox.broker import Broker
 from skillyard.sandbox.confinement import PR_SET_CHILD_SUBREAPER, Confinement
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
@@ -40,6 +41,7 @@ from skillyard.skills.places import remove_tree
 
 METER_SECONDS = 0.01
 DISK_METER_SECONDS = 0.05
+_WRITTEN_NAMES_BYTES = 20_000
 _SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP, "resume": signal.SIGCONT}
 _decode = msgspec.json.Decoder(ToSupervisor).decode
 
@@ -52,7 +54,7 @@ class Ward:
     group: int
     policy: Policy
     scratch: list[str]
-    listener: int | None = None
+    broker: Broker | None = None
     paused: bool = False
     status: int | None = None
     exceeded: str = ""
@@ -94,7 +96,7 @@ class Supervisor:
         self._watch(host, lambda _: self._exit())
         self._watch(control.fileno(), self._read_control)
         self._watch(self._listeners.fileno(), self._take_listener)
-        self._watch(wakeups, lambda _: (os.read(wakeups, 4096), self._reap()))
+        self._watch(wakeups, lambda _: self._reap(wakeups))
 
     def run(self) -> Code:
         """Returns only in a new worker, once it is confined."""
@@ -106,7 +108,7 @@ class Supervisor:
                 if code := self._start_waiting():
                     return code
         except BaseException:
-            sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+            traceback.print_exc()
             self._exit()
 
     def _wait(self) -> None:
@@ -123,6 +125,10 @@ class Supervisor:
     def _watch(self, descriptor: int, handler: Callable[[int], object]) -> None:
         self._handlers[descriptor] = handler
         self._poller.register(descriptor, select.POLLIN)
+
+    def _unwatch(self, descriptor: int) -> None:
+        if self._handlers.pop(descriptor, None):
+            self._poller.unregister(descriptor)
 
     def _tell(self, message: FromSupervisor) -> None:
         with suppress(ConnectionError):
@@ -187,9 +193,9 @@ class Supervisor:
                 os.mkdir(scratch[0])
             pid = os.fork()
         except OSError as error:
-            os.write(streams[2], f"{error}\n".encode())
+            os.write(streams[2], f"{SETUP_FAILED}: {error}\n".encode())
             _close(streams)
-            self._tell(Ended(spawn.worker, SETUP_FAILED))
+            self._tell(Ended(spawn.worker, 1))
             return False
         if pid == 0:
             self._become_worker(spawn, streams, scratch)
@@ -219,29 +225,22 @@ class Supervisor:
             os.closerange(3, 1 << 30)
             warming.forget_inherited_state()
         except BaseException as error:
-            os.write(2, f"The sandbox could not be built: {error}\n".encode(errors="replace"))
-            os._exit(SETUP_FAILED)
+            os.write(2, f"{SETUP_FAILED}: {error}\n".encode(errors="replace"))
+            os._exit(1)
 
     def _take_listener(self, _: int) -> None:
         worker_id, (listener,), _, _ = socket.recv_fds(self._listeners, 32, 1)
         if ward := self._wards.get(int(worker_id)):
-            ward.listener = listener
-            self._watch(listener, partial(self._serve_broker, ward))
+            ward.broker = Broker(listener, ward.group, ward.policy, ward.scratch)
+            self._watch(listener, partial(self._serve_broker, ward.broker))
         else:
             os.close(listener)
 
-    def _serve_broker(self, ward: Ward, events: int) -> None:
-        if ward.listener is not None and events & select.POLLIN:
-            broker.serve(ward.listener, ward.group, ward.policy, ward.scratch)
+    def _serve_broker(self, broker: Broker, events: int) -> None:
+        if events & select.POLLIN:
+            broker.serve()
         elif events & select.POLLHUP:
-            self._drop_listener(ward)
-
-    def _drop_listener(self, ward: Ward) -> None:
-        if ward.listener is not None:
-            self._poller.unregister(ward.listener)
-            del self._handlers[ward.listener]
-            os.close(ward.listener)
-            ward.listener = None
+            self._unwatch(broker.listener)
 
     def _measure(self, now: float) -> None:
         wards = [ward for ward in self._wards.values() if not ward.exceeded]
@@ -261,7 +260,8 @@ class Supervisor:
             pids, ward.policy, None if self._confinement.has_namespaces else ward.scratch[0]
         )
 
-    def _reap(self) -> None:
+    def _reap(self, wakeups: int) -> None:
+        os.read(wakeups, 4096)
         by_group = {ward.group: ward for ward in self._wards.values()}
         with suppress(ChildProcessError):
             # Looking before reaping keeps the group's number from being reused ahead of the signal.
@@ -280,11 +280,17 @@ class Supervisor:
 
     def _release(self, ward: Ward) -> None:
         del self._wards[ward.id]
-        self._drop_listener(ward)
+        written: list[str] = []
+        if ward.broker:
+            self._unwatch(ward.broker.listener)
+            os.close(ward.broker.listener)
+            written = list(filter(os.path.lexists, ward.broker.written))
         exceeded = ward.exceeded or self._exceeded_on_disk(ward, [])
         if not self._confinement.has_namespaces:
             remove_tree(ward.scratch[0])
-        self._tell(Ended(ward.id, ward.status or 0, exceeded, ward.peak_memory_mb))
+        self._tell(
+            Ended(ward.id, ward.status or 0, exceeded, ward.peak_memory_mb, _first_of(written), len(written))
+        )
 
     def _exit(self) -> NoReturn:
         try:
@@ -301,6 +307,13 @@ class Supervisor:
             remove_tree(self._scratch_root)
         finally:
             os._exit(0)
+
+
+def _first_of(paths: list[str]) -> tuple[str, ...]:
+    """As many as keep a message small: a host that is slow to read must never block the supervisor."""
+    room = _WRITTEN_NAMES_BYTES
+    names = (os.fsencode(path) for path in paths)
+    return tuple(name.decode(errors="replace") for name in names if (room := room - len(name)) > 0)
 
 
 def _has_members(group: int) -> bool:

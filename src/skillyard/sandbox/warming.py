@@ -10,6 +10,7 @@ import sys
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from types import CodeType
+from typing import ClassVar
 
 from skillyard.sandbox.messages import Code, Warm
 from skillyard.sandbox.system import library_folders
@@ -24,9 +25,12 @@ _compiled: dict[str, tuple[bytes, CodeType]] = {}
 
 
 class PackLoader(SourceFileLoader):
-    """A pack's folder is read-only and may hold stale bytecode, so its code comes from the source each time."""
+    """A pack's folder is read-only and may hold stale bytecode, so its code always comes from the source."""
+
+    loaded: ClassVar[list[str]] = []
 
     def get_code(self, fullname: str) -> CodeType:
+        self.loaded.append(fullname)
         return code_of(self.path)
 
 
@@ -38,15 +42,17 @@ class Newcomers:
         self._known = set(sys.modules)
         self._variables = dict(os.environ)
 
-    def take(self) -> Warm | None:
-        if len(sys.modules) == len(self._known):
+    def take(self, script: str = "") -> Warm | None:
+        if len(sys.modules) == len(self._known) and (not script or script in _compiled):
             return None
         names = [name for name in list(sys.modules) if name not in self._known]
         self._known = set(sys.modules)
         specs = [getattr(sys.modules.get(name), "__spec__", None) for name in names]
         files = {spec.name: spec.origin for spec in specs if spec and spec.origin}
         sources = [
-            file for file in files.values() if is_within(file, self._code.root) and file not in _compiled
+            file
+            for file in (script, *files.values())
+            if is_within(file, self._code.root) and file not in _compiled
         ]
         # A pack that sets a variable may do so for a library that reads it on import. And with libraries of
         # its own, the interpreter's could be loaded against other versions than the pack's.

@@ -1,9 +1,7 @@
 """The process in which a pack's functions run."""
 
-import errno
 import os
 import sys
-import traceback
 from collections.abc import Awaitable
 from contextlib import suppress
 from functools import cache
@@ -13,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
 
-from skillyard.sandbox import modules
+from skillyard.sandbox import modules, script
 from skillyard.sandbox.channel import Channel, WorkerContext
-from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Ready, Reply, Usage
+from skillyard.sandbox.failures import describe_failure
+from skillyard.sandbox.messages import Answer, Code, Inspect, Invoke, Ready, Reply, Usage
 from skillyard.sandbox.warming import Newcomers
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import SkillPermissionError, as_skill_error
 from skillyard.skills.function import FunctionSkill
 
 if TYPE_CHECKING:
@@ -30,11 +28,14 @@ if sys.platform == "linux":
 
     from skillyard.sandbox import meter
 
-_MAX_TRACEBACK_LENGTH = 16_000
+_RULES = "A confined function reaches only its InputPath and OutputPath arguments and its TMPDIR."
 
 
 def serve(code: Code) -> None:
-    _Worker(code).serve()
+    if code.module:
+        _Worker(code).serve()
+    else:
+        script.run(code)
 
 
 class _Worker:
@@ -72,7 +73,7 @@ class _Worker:
                     metadata = jsonvalue.decode(jsonvalue.encode_output(context.metadata, name))
             output = jsonvalue.encode_output(value, name)
         except BaseException as error:
-            failure = describe_failure(error, name)
+            failure = describe_failure(error, name, _RULES)
         if os.getpid() != self._pid:
             os._exit(bool(failure))  # A child that the skill forked must not answer for it.
         with suppress(OSError, ValueError):
@@ -109,30 +110,3 @@ def _usage(scratch: str) -> Usage:
     except ChildProcessError:
         return Usage(peak_mb, scratch_mb)
     return Usage(peak_mb, scratch_mb, left_processes=True)
-
-
-def describe_failure(error: BaseException, name: str) -> Failure:
-    told = as_skill_error(error, name)
-    number = error.errno if isinstance(error, OSError) else None
-    if number in (errno.EACCES, errno.EPERM, errno.EROFS):
-        told = SkillPermissionError(
-            f"{told.message}. A confined skill reaches only the files in its InputPath and OutputPath "
-            "arguments and its TMPDIR, and the network only if its pack has execution.requires_network."
-        )
-    limit = ""
-    if isinstance(error, MemoryError) or number == errno.ENOMEM:
-        limit = "memory_limit_mb"
-    elif number == errno.EFBIG:
-        limit = "file_limit_mb"
-    elif number == errno.ENOSPC and _scratch_is_own_file_system():
-        limit = "scratch_limit_mb"
-    missing = error.name or "" if isinstance(error, ModuleNotFoundError) else ""
-    lines = "" if told is error else "".join(traceback.format_exception(error))[-_MAX_TRACEBACK_LENGTH:]
-    return Failure(
-        told.code, told.message, told.retryable, limit, missing, lines.encode(errors="replace").decode()
-    )
-
-
-def _scratch_is_own_file_system() -> bool:
-    """Otherwise it is the machine's disk that is full, and no setting of ours would help."""
-    return os.path.ismount(os.environ.get("TMPDIR", "/"))

@@ -1,12 +1,13 @@
 """The one path check: what a path argument may name, and what stays closed inside a granted folder."""
 
-import fnmatch
 import os
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
+from skillyard.sandbox import landlock
+from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES
 from skillyard.sandbox.system import interpreter_paths
 from skillyard.skills.config import Location, SkillsConfig
 from skillyard.skills.errors import SkillPermissionError, SkillValidationError
@@ -14,22 +15,12 @@ from skillyard.skills.paths import PathMode
 from skillyard.skills.places import is_within, within_any
 
 
-def _any_of(patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, patterns.split())), re.IGNORECASE)
+class Closed(NamedTuple):
+    """The exceptions inside some grants. `Policy` explains each."""
 
-
-SECRET_NAMES = _any_of(
-    """.env* *.env .ssh .aws .azure .gcloud .gnupg .kube .docker .netrc _netrc .npmrc .pypirc .pgpass .my.cnf
-    .git-credentials .vault-token .password-store .secrets secrets.* credentials.json .*_history
-    id_rsa id_dsa id_ecdsa id_ed25519"""
-)
-OBEYED_NAMES = _any_of(
-    """.git .gitconfig .gitmodules .hg .github .gitlab-ci.yml .husky .pre-commit-config.yaml .vscode .idea
-    .devcontainer .agents .claude .claude.json .codex .cursor .gemini .mcp.json .config .local .venv
-    .bash* .z*rc .zprofile .zshenv .profile skillyard.y*ml application.y*ml"""
-)
-"""Other programs act on what these hold, outside any sandbox. A skill neither changes nor makes them."""
-_CONFIG_NAMES = _any_of("pyproject.toml setup.cfg setup.py package.json Makefile pack.yaml SKILL.md")
+    hidden: tuple[str, ...]
+    read_only: tuple[str, ...]
+    guarded: tuple[str, ...]
 
 
 def real_path(path: Location, base: str = "") -> str:
@@ -54,7 +45,10 @@ class Workspace:
 
     def protect(self, folder: str) -> None:
         """Keep skills from changing a folder of code, unless it is where they are meant to work."""
-        if not is_within(self.base, folder) and not within_any(folder, self._unchangeable):
+        above = folder
+        while above not in self._unchangeable and above != (above := os.path.dirname(above)):
+            pass
+        if above not in self._unchangeable and not is_within(self.base, folder):
             self._unchangeable.add(folder)
 
     def private_folders(self) -> list[str]:
@@ -89,19 +83,23 @@ class Workspace:
             )
         return path
 
-    def closed_within(
-        self, read: Iterable[str], write: Iterable[str]
-    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """What is hidden and what is read-only inside these grants."""
-        write = list(write)
-        granted = [*read, *write]
-        folders = [path for path in granted if os.path.isdir(path)]
+    def closed_within(self, read: Iterable[str], write: Iterable[str]) -> Closed:
+        read, write = list(read), list(write)
+        folders = [path for path in (*read, *write) if os.path.isdir(path)]
         tops = [top for top in (*self.readable, self._home) if within_any(top, folders)]
         around = [top for top in self.readable if any(is_within(path, top) for path in write)]
         hidden, read_only = self._protected({*folders, *tops, *around})
+        for path in _outermost(path for path in hidden if within_any(path, folders)):
+            # A pack's libraries lie in Skillyard's own folder, which is otherwise closed.
+            if opened := [inner for inner in read if inner != path and is_within(inner, path)]:
+                hidden = [other for other in hidden if other != path] + landlock.around(path, opened)
+                read_only.append(path)
         hidden = _outermost(path for path in hidden if within_any(path, folders))
         read_only = _outermost(path for path in read_only if within_any(path, write))
-        return tuple(hidden), tuple(path for path in read_only if not within_any(path, hidden))
+        sensitive = [*hidden, *read_only, *tops]
+        guarded = {path for path in write if any(is_within(inner, path) for inner in sensitive)}
+        guarded |= {top for top in tops if within_any(top, write)}
+        return Closed(tuple(hidden), tuple(read_only), tuple(sorted(guarded)))
 
     def _protected(self, folders: Iterable[str]) -> tuple[list[str], list[str]]:
         """Real paths, since a link such as `.env -> settings/live` makes its target the secret."""
@@ -111,7 +109,7 @@ class Workspace:
                 for name in os.listdir(folder):
                     if SECRET_NAMES.match(name):
                         hidden.append(os.path.realpath(os.path.join(folder, name)))
-                    elif OBEYED_NAMES.match(name) or _CONFIG_NAMES.match(name):
+                    elif OBEYED_NAMES.match(name) or CONFIG_NAMES.match(name):
                         read_only.append(os.path.realpath(os.path.join(folder, name)))
         return hidden, read_only
 

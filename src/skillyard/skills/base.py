@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Skill(ABC):
-    """A callable with a definition. Subclasses say how it runs; the executor says whether and for how long."""
+    """A callable with a definition. Subclasses say how it runs; the executor, whether and for how long."""
 
     definition: SkillDefinition
     instructions = ""

@@ -20,6 +20,13 @@ class Progress(NamedTuple):
     message: str
 
 
+class Route(NamedTuple):
+    """The ToolFS path by which a call came."""
+
+    path: str
+    operation: str
+
+
 class Context(ABC):
     """Given to a parameter of this type, in a worker as in the host process."""
 
@@ -58,7 +65,8 @@ class Call(Context):
     """When the current attempt must end, on the clock of `time.monotonic`."""
     grants: PathGrants | None = None
     bounded_by: "Call | None" = None
-    """The confined call on whose behalf this one runs. It may reach no file or network that that one cannot."""
+    """The confined call on whose behalf this one runs, and whose files and network it may not exceed."""
+    route: Route | None = None
     confirm: Confirm | None = None
     on_progress: Callable[[Progress], None] | None = None
     on_log: Callable[[str], None] | None = None

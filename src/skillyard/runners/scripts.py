@@ -1,0 +1,156 @@
+"""Python, shell and JavaScript scripts, each call in a fresh confined process."""
+
+import os
+import shutil
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from skillyard.runners.functions import error_for
+from skillyard.runners.pool import Pool
+from skillyard.runners.process import Process
+from skillyard.runners.spawner import Program
+from skillyard.runners.worker import Worker
+from skillyard.sandbox.messages import Answer, Ended, RunScript
+from skillyard.skills import jsonvalue
+from skillyard.skills.base import Skill
+from skillyard.skills.call import Call
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillError, SkillUnavailableError, SkillValidationError
+
+Language: TypeAlias = Literal["python", "shell", "javascript"]
+
+MAX_ARGUMENT_BYTES = 128 * 1024 - 1
+"""The kernel's limit on one argument of a new program."""
+_INTERPRETERS = {"shell": "bash", "javascript": "node"}
+_STDOUT_IN_MESSAGE = 4000
+
+
+class ScriptSkill(Skill):
+    bounds_own_output = True
+    edits_workspace = True
+
+    def __init__(
+        self,
+        pool: Pool,
+        program: Program,
+        definition: SkillDefinition,
+        script: str,
+        language: Language,
+        to_argv: Callable[[dict[str, Any]], list[str]],
+    ) -> None:
+        self.definition = definition
+        self._pool = pool
+        self._program = program
+        self._script = script
+        self._language = language
+        self._to_argv = to_argv
+
+    async def run(self, call: Call) -> Any:
+        program, interpreter = self._launcher
+        command = [*interpreter, os.path.join(program.code.root, self._script), *self._arguments(call)]
+        folder = self._pool.spawner.workspace.base
+        order = RunScript(call.definition.name, command, not interpreter, folder, os.urandom(16).hex())
+        worker = await self._pool.fresh(_ScriptWorker, program, call, spare=True)
+        try:
+            worker.start(call, order)
+            ended = await worker.process.wait()
+        except BaseException:
+            await worker.process.stop()
+            raise
+        finally:
+            self._pool.drop(worker)
+        return self._outcome(call, worker, ended, order.marker)
+
+    @cached_property
+    def _launcher(self) -> tuple[Program, list[str]]:
+        if self._language == "python":
+            return self._program, []
+        name = _INTERPRETERS[self._language]
+        if not (found := shutil.which(name)):
+            raise SkillUnavailableError(
+                f"{self.definition.name} needs {name}. Install it, and put it on PATH."
+            )
+        # A version manager keeps the interpreter, with its libraries beside it, outside the system's folders.
+        binary = os.path.realpath(found)
+        libraries = os.path.join(os.path.dirname(os.path.dirname(binary)), "lib")
+        own = [binary, libraries] if not binary.startswith(("/usr/", "/bin/")) else []
+        readable = (*self._program.readable, *filter(os.path.exists, own))
+        return replace(self._program, readable=readable), [binary]
+
+    def _arguments(self, call: Call) -> list[str]:
+        name = call.definition.name
+        try:
+            arguments = self._to_argv(call.arguments)
+        except ValueError as error:
+            raise SkillValidationError(f"{name}: {error}") from error
+        if any("\0" in word or len(word.encode()) > MAX_ARGUMENT_BYTES for word in arguments):
+            raise SkillValidationError(
+                f"{name} cannot take an argument over 128 KB or with a NUL in it. Use `stdin` or a file."
+            )
+        return arguments
+
+    def _outcome(self, call: Call, worker: "_ScriptWorker", ended: Ended, marker: str) -> Any:
+        stdout, answer = worker.output(marker)
+        if answer.loaded:
+            worker.process.report_loaded(answer.loaded)
+        call.peak_memory_mb = ended.peak_memory_mb
+        call.metadata["files"] = list(ended.written)
+        if ended.written_count > len(ended.written):
+            call.metadata["files_not_listed"] = ended.written_count - len(ended.written)
+        if not worker.process.confined:
+            call.metadata["confined"] = False
+        text = stdout.decode(errors="replace")
+        if ended.status or ended.exceeded or worker.error:
+            error = self._failure(call, worker, ended, answer, text)
+            error.metadata = call.metadata | {"exit_status": ended.status}
+            raise error
+        if call.logs:
+            call.metadata["stderr"] = call.logs
+        try:
+            return jsonvalue.decode(stdout)
+        except (ValueError, RecursionError):
+            return text
+
+    def _failure(self, call: Call, worker: Worker, ended: Ended, answer: Answer, stdout: str) -> SkillError:
+        failure = answer.failure
+        if failure and (failure.limit or failure.missing_module or failure.code == "permission_denied"):
+            return error_for(failure, call.definition, self._program)
+        if ended.status == -getattr(signal, "SIGXFSZ", 0) != 0:
+            return call.definition.exceeded("file_limit_mb")
+        error = worker.failure_after(call, ended)
+        if error.code == "failed" and stdout.strip():
+            # A checker reports what it found on its output, and then exits with 1.
+            return type(error)(
+                f"{error.message}\nIts standard output ends: {stdout[-_STDOUT_IN_MESSAGE:].strip()}"
+            )
+        return error
+
+
+class _ScriptWorker(Worker):
+    def __init__(self, process: Process) -> None:
+        super().__init__(process)
+        self.ready = True
+        self._stdout: list[bytes] = []
+
+    def start(self, call: Call, order: RunScript) -> None:
+        self.attach(call)
+        self.process.send(order, then=(call.arguments.get("stdin") or "").encode())
+        self.process.close_input()
+
+    def output(self, marker: str) -> tuple[bytes, Answer]:
+        """What the script printed, and what a Python worker added after it."""
+        before, _, rest = b"".join(self._stdout).partition(marker.encode())
+        report, _, after = rest.partition(b"\n")
+        with suppress(ValueError, RecursionError):
+            return before + after, msgspec.json.decode(report, type=Answer)
+        return before + after, Answer(0)
+
+    def _on_stdout(self, data: bytes) -> None:
+        if self._spend(len(data)):
+            self._stdout.append(data)
