@@ -1,0 +1,5 @@
+"""The `skillyard` command."""
+
+from skillyard.cli.app import main
+
+__all__ = ["main"]

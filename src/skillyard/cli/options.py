@@ -1,0 +1,74 @@
+"""The options that every command takes."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+
+from skillyard.skills.definition import LIMIT_UNITS
+from skillyard.skills.errors import did_you_mean
+
+_LIMITS = ("timeout", *LIMIT_UNITS)
+
+
+def add_shared_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("options of every command").add_argument
+    add(
+        "--skills",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a pack, or a folder of packs; repeatable (default: .agents/skills and .claude/skills, here, "
+        "in the workspace and in your home folder)",
+    )
+    add("--workspace", metavar="DIR", help="the folder that skills work in (default: the current one)")
+    add("--config", metavar="FILE", help="a YAML file of settings, to which these options add")
+    add(
+        "--allow-network",
+        action="append",
+        default=[],
+        metavar="PACK",
+        help="grant a pack's request for the network",
+    )
+    add(
+        "--allow-env",
+        action="append",
+        default=[],
+        type=_variable_grant,
+        metavar="PACK:NAME",
+        help="grant a pack's request for an environment variable",
+    )
+    add(
+        "--limit",
+        action="append",
+        default=[],
+        type=_limit,
+        metavar="KEY=N",
+        help=f"replace a limit of every skill: {', '.join(_LIMITS)}",
+    )
+    add("--unconfined", action="store_true", help="where the system cannot confine skills, run them anyway")
+    add("--verbose", action="store_true", help="write the debug log, with tracebacks, to stderr")
+
+
+def add_json_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for errors too")
+
+
+def _variable_grant(text: str) -> tuple[str, str]:
+    pack, _, name = text.partition(":")
+    if not pack or not name or "=" in name:
+        # The text is not repeated, since someone who writes NAME=VALUE has put a secret in it.
+        raise ArgumentTypeError("write PACK:NAME, such as weather:API_KEY. The value comes from your shell")
+    return pack, name
+
+
+def _limit(text: str) -> tuple[str, float]:
+    key, _, written = text.partition("=")
+    if key not in _LIMITS:
+        raise ArgumentTypeError(
+            f"there is no limit {key!r}.{did_you_mean(key, _LIMITS)} The limits are: {', '.join(_LIMITS)}"
+        )
+    try:
+        if 0 < (number := float(written) if key == "timeout" else int(written)) < 1e9:
+            return key, number
+    except ValueError:
+        pass
+    kind = "a number of seconds" if key == "timeout" else "a whole number"
+    raise ArgumentTypeError(f"{key} takes {kind} above zero and below a billion, such as {key}=500")

@@ -1,0 +1,98 @@
+"""Run a skill, and print its output. Its log and any error go to stderr.
+
+skillyard run math_calculate expression=2**64
+skillyard run text-extractor.extract_text_from_pdf file_path=report.pdf page_range=1,2
+skillyard run PACK.SCRIPT -- --its-own-option input.csv
+"""
+
+import json
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from skillyard.cli import output
+from skillyard.cli.activity import Activity
+from skillyard.cli.options import add_json_option
+from skillyard.cli.startup import config_from, open_runtime
+from skillyard.skills import jsonvalue
+from skillyard.skills.call import Confirm
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.errors import SkillLimitError, SkillValidationError
+from skillyard.skills.result import envelope
+
+MAX_PARAMS_MB = 256
+_EXAMPLE = """Write it as --params '{"key": "value"}', or read a file with --params - < FILE."""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s NAME [KEY=VALUE ...] [OPTION ...] [-- SCRIPT ARGUMENTS]"
+    parser.add_argument("name", metavar="NAME", help="the skill, as `skillyard list` names it")
+    parser.add_argument(
+        "pairs", nargs="*", default=[], metavar="KEY=VALUE", help="a parameter; repeat a key to make a list"
+    )
+    parser.add_argument("--params", metavar="JSON", help="parameters as a JSON object; - reads it from stdin")
+    parser.add_argument("--yes", action="store_true", help="confirm skills that ask before they run")
+    parser.add_argument("--user", metavar="ID", help="call as this user, with that user's permissions")
+    add_json_option(parser)
+    parser.set_defaults(script_arguments=[])
+
+
+async def execute(args: Namespace) -> None:
+    params = _parameters(args)
+    with Activity(args.name) as activity:
+        confirm: Confirm | None = None
+        if args.yes:
+            confirm = lambda _: True  # noqa: E731
+        elif os.isatty(0) and sys.stderr.isatty():
+            confirm = activity.confirm
+        async with open_runtime(config_from(args)) as runtime:
+            outcome = await runtime.executor.execute(
+                args.name,
+                params,
+                args.user,
+                confirm=confirm,
+                on_progress=activity.progress,
+                on_log=activity.log,
+                paths_anywhere=True,
+            )
+    result = outcome.unwrap()
+    if args.json:
+        output.print_json(envelope(outcome))
+    elif isinstance(result.output, str):
+        output.print_text(result.output)
+    elif result.output is not None:
+        output.print_json(result.output)
+
+
+def _parameters(args: Namespace) -> dict[str, Any]:
+    values: dict[str, list[str]] = {}
+    for pair in args.pairs:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise SkillValidationError(
+                f"{pair[:200]!r} is not KEY=VALUE. Put quotes around a value that has spaces, and a script's "
+                f"own arguments after `--`. `skillyard show {args.name}` lists the keys."
+            )
+        values.setdefault(key, []).append(value)
+    params = {} if args.params is None else _json_object(args.params)
+    params |= {key: listed if len(listed) > 1 else listed[0] for key, listed in values.items()}
+    if args.script_arguments:
+        if "args" in params:
+            raise SkillValidationError("`args` is given by name and after `--`. Keep one of the two.")
+        params["args"] = args.script_arguments
+    return params
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    limit = MAX_PARAMS_MB * MEGABYTE
+    written = sys.stdin.buffer.read(limit + 1) if text == "-" else os.fsencode(text)
+    if len(written) > limit:
+        raise SkillLimitError(f"--params takes at most {MAX_PARAMS_MB} MB. Pass the data as a file's path.")
+    try:
+        params = jsonvalue.decode(written.decode(json.detect_encoding(written)))
+    except (ValueError, RecursionError) as error:
+        raise SkillValidationError(f"--params is not valid JSON: {error}. {_EXAMPLE}") from error
+    if not isinstance(params, dict):
+        raise SkillValidationError(f"--params takes a JSON object. {_EXAMPLE}")
+    return params

@@ -1,0 +1,57 @@
+"""From the shared options to a config and a started runtime."""
+
+import os
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+
+from skillyard.runtime import Runtime
+from skillyard.skills.config import SkillsConfig
+from skillyard.skills.errors import SkillValidationError
+
+USUAL_FOLDERS = (os.path.join(".agents", "skills"), os.path.join(".claude", "skills"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CommandLineConfig(SkillsConfig):
+    enable_builtin: bool = True
+
+
+def config_from(args: Namespace, *, scan: bool = True) -> SkillsConfig:
+    """The named config file, if any, with the options added. `scan` finds skills where none are named."""
+    try:
+        config = _CommandLineConfig() if args.config is None else _CommandLineConfig.from_file(args.config)
+    except ValueError as error:
+        raise SkillValidationError(str(error)) from error
+    workspace = args.workspace or config.workspace
+    skill_paths = [*args.skills, *config.skill_paths]
+    if scan and not skill_paths:
+        tops = map(os.path.expanduser, (os.curdir, workspace or os.curdir, "~"))
+        usual = (os.path.realpath(os.path.join(top, name)) for top in tops for name in USUAL_FOLDERS)
+        skill_paths = [*dict.fromkeys(filter(os.path.isdir, usual))]
+    allow_env = dict(config.allow_env)
+    for pack, name in args.allow_env:
+        allow_env[pack] = [*allow_env.get(pack, ()), name]
+    # In every scope, or a limit that the file sets for one pack would outrank the option.
+    limits = {scope: {**stated, **dict(args.limit)} for scope, stated in {"*": {}, **config.limits}.items()}
+    return replace(
+        config,
+        skill_paths=skill_paths,
+        workspace=workspace,
+        allow_network=[*config.allow_network, *args.allow_network],
+        allow_env=allow_env,
+        limits=limits,
+        unconfined=config.unconfined or args.unconfined,
+    )
+
+
+@asynccontextmanager
+async def open_runtime(config: SkillsConfig) -> AsyncIterator[Runtime]:
+    """As `async with Runtime(config)`, with a setting that cannot be used reported as the user's error."""
+    async with AsyncExitStack() as stack:
+        try:
+            runtime = await stack.enter_async_context(Runtime(config))
+        except ValueError as error:
+            raise SkillValidationError(str(error)) from error
+        yield runtime
