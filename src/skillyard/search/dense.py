@@ -11,7 +11,7 @@ from skillyard.search.document import Document
 from skillyard.search.embedder import Embedder, Vector
 
 _log = logging.getLogger("skillyard.search")
-# A search waits for this many new vectors, which takes some tens of seconds, but not for more.
+# A search waits for this many new vectors, which takes about a minute, but not for more.
 MAX_AWAITED = 5000
 
 
@@ -33,8 +33,8 @@ class Dense:
         if not (self._embedder.reads(query) and self.catch_up(wait=False)):
             return None
         self._reserve(row_count)
-        # Unlike BLAS, einsum gives equal rows equal sums wherever they stand, which keeps ties stable.
-        cosines: Vector = np.einsum("ij,j->i", self._vectors[:row_count], self._embedder.embed_query(query))
+        # Unlike a matrix product, this gives equal rows equal sums wherever they stand, so ties hold.
+        cosines: Vector = np.vecdot(self._vectors[:row_count], self._embedder.embed_query(query))
         return cosines
 
     def catch_up(self, *, wait: bool) -> bool:
