@@ -7,4 +7,11 @@ subparsers: give a command its actions as a positional with `choices`.
 
 COMMANDS = {
     "run": "Run a skill",
+    "list": "List the skills",
+    "show": "Show a skill's parameters and limits, or a pack's skills",
+    "search": "Find skills by plain words",
+    "new": "Write a small pack to start from",
+    "check": "Validate packs, and explain each finding",
+    "doctor": "Show what confinement holds on this machine",
+    "deps": "Install the packages that a pack needs",
 }

@@ -97,4 +97,4 @@ def _take_command(words: list[str]) -> str:
         parser.error(f"name a command: {', '.join(COMMANDS)}")
     else:
         parser.print_help()
-    parser.exit()
+    raise SystemExit

@@ -15,10 +15,12 @@ from skillyard.cli import output
 from skillyard.cli.activity import Activity
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from, open_runtime
+from skillyard.core.arguments import map_paths
+from skillyard.runtime import Runtime
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Confirm
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillLimitError, SkillValidationError
+from skillyard.skills.paths import PathMode
 from skillyard.skills.result import envelope
 
 MAX_PARAMS_MB = 256
@@ -41,17 +43,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 async def execute(args: Namespace) -> None:
     params = _parameters(args)
     with Activity(args.name) as activity:
-        confirm: Confirm | None = None
-        if args.yes:
-            confirm = lambda _: True  # noqa: E731
-        elif os.isatty(0) and sys.stderr.isatty():
-            confirm = activity.confirm
+        ask = activity.confirm if os.isatty(0) and sys.stderr.isatty() else None
         async with open_runtime(config_from(args)) as runtime:
+            _check_default_paths(runtime, args.name, params)
             outcome = await runtime.executor.execute(
                 args.name,
                 params,
                 args.user,
-                confirm=confirm,
+                confirm=(lambda _: True) if args.yes else ask,
                 on_progress=activity.progress,
                 on_log=activity.log,
                 paths_anywhere=True,
@@ -63,6 +62,18 @@ async def execute(args: Namespace) -> None:
         output.print_text(result.output)
     elif result.output is not None:
         output.print_json(result.output)
+
+
+def _check_default_paths(runtime: Runtime, name: str, params: dict[str, Any]) -> None:
+    """Only typed paths may lie anywhere. A default is the pack's own choice, so the workspace bounds it."""
+    validator, workspace = runtime.registry.resolve(name).validator, runtime.workspace
+
+    def check(text: str, mode: PathMode) -> str:
+        return workspace.check(text, mode, workspace.readable if mode == "input" else workspace.writable)
+
+    if validator.names_paths:
+        typed, filled = validator.repair(params)[0], validator.prepare(params, name)
+        map_paths({key: filled[key] for key in filled.keys() - typed.keys()}, validator.schema, check)
 
 
 def _parameters(args: Namespace) -> dict[str, Any]:

@@ -18,15 +18,15 @@ class _CommandLineConfig(SkillsConfig):
     enable_builtin: bool = True
 
 
-def config_from(args: Namespace, *, scan: bool = True) -> SkillsConfig:
-    """The named config file, if any, with the options added. `scan` finds skills where none are named."""
+def config_from(args: Namespace) -> SkillsConfig:
+    """The named config file, if any, with the options added."""
     try:
         config = _CommandLineConfig() if args.config is None else _CommandLineConfig.from_file(args.config)
     except ValueError as error:
         raise SkillValidationError(str(error)) from error
     workspace = args.workspace or config.workspace
     skill_paths = [*args.skills, *config.skill_paths]
-    if scan and not skill_paths:
+    if not skill_paths:
         tops = map(os.path.expanduser, (os.curdir, workspace or os.curdir, "~"))
         usual = (os.path.realpath(os.path.join(top, name)) for top in tops for name in USUAL_FOLDERS)
         skill_paths = [*dict.fromkeys(filter(os.path.isdir, usual))]

@@ -1,0 +1,96 @@
+"""Write a small Python pack to start from, into .agents/skills or the first --skills folder."""
+
+import os
+import shlex
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from skillyard.cli import output
+from skillyard.cli.startup import USUAL_FOLDERS, config_from, open_runtime
+from skillyard.loaders.manifest import MANIFEST, PACK_NAME
+from skillyard.skills.errors import SkillValidationError
+
+_MANIFEST = """name: "{name}"
+version: 0.1.0
+description: Greets people and counts words.
+module: tools.py
+execution:
+  timeout: 30
+  memory_limit_mb: 256
+"""
+_TOOLS = '''"""Each public function is a skill. Its type hints and docstring are what a model sees."""
+
+from collections import Counter
+
+from skillyard import InputPath, SkillValidationError, skill
+
+
+def greet(name: str, excited: bool = False) -> str:
+    """Greet someone by name.
+
+    Args:
+        name: Who to greet.
+        excited: End with an exclamation mark.
+    """
+    return f"Hello, {name}{'!' if excited else '.'}"
+
+
+# A skill runs confined. Of the caller's files, it can open only those in InputPath and OutputPath arguments.
+@skill(read_only=True, cacheable=True)
+def count_words(file_path: InputPath, top: int = 5) -> dict[str, int]:
+    """Count the most frequent words in a text file.
+
+    Args:
+        file_path: The file to read.
+        top: How many words to report.
+    """
+    try:
+        text = file_path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise SkillValidationError(f"{file_path.name} is not UTF-8 text. Save it as that.") from error
+    return dict(Counter(text.casefold().split()).most_common(top))
+'''
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s NAME [OPTION ...]"
+    parser.add_argument("name", metavar="NAME", help="the pack's name: letters, digits, '_' and '-'")
+
+
+async def execute(args: Namespace) -> None:
+    name = args.name
+    if not PACK_NAME.fullmatch(name):
+        raise SkillValidationError(
+            f"{name[:200]!r} cannot name a pack: use up to 100 letters, digits, '_' or '-'. "
+            "--skills DIR says where it goes."
+        )
+    folder = Path(args.skills[0] if args.skills else USUAL_FOLDERS[0], name).expanduser()
+    if os.path.lexists(folder):
+        raise SkillValidationError(f"{folder} already exists. Choose another name, or remove it first.")
+    await _require_unused(name, args)
+    try:
+        folder.mkdir(parents=True)
+        (folder / "tools.py").write_text(_TOOLS, encoding="utf-8")
+        (folder / MANIFEST).write_text(_MANIFEST.format(name=name), encoding="utf-8")
+    except OSError as error:
+        raise SkillValidationError(
+            f"{folder} cannot be written: {error.strerror}. Name another place with --skills DIR."
+        ) from error
+    words = ["skillyard", "run", f"{name}.greet", "name=World"]
+    if args.skills:
+        # Its own folder, since nothing is looked for below a --skills folder that is itself a pack.
+        words += ["--skills", str(folder.absolute())]
+    if args.unconfined:
+        words.append("--unconfined")
+    output.print_text(f"Wrote {folder}. Its skills are the functions in tools.py. Run one:\n\n")
+    output.print_text(f"  {shlex.join(words)}")
+
+
+async def _require_unused(name: str, args: Namespace) -> None:
+    config = config_from(args)
+    existing = [path for path in config.skill_paths if os.path.isdir(os.path.expanduser(path))]
+    async with open_runtime(replace(config, skill_paths=existing)) as runtime:
+        if pack := runtime.registry.packs.get(name):
+            place = "built in" if pack.builtin else f"in {pack.folder}"
+            raise SkillValidationError(f"A pack named {name!r} is already {place}. Choose another name.")
