@@ -16,14 +16,16 @@ def libraries_for(folder: Path, state_folder: Path) -> str:
     """
     home = environments_in(state_folder)
     try:
-        libraries = f"{home}/{os.readlink(f'{home}/{pack_key(folder)}.link')}"
+        with open(f"{home}/{pack_key(folder)}.pack", "rb") as pointer:
+            name = os.fsdecode(pointer.read())
     except OSError:
         return ""
-    return libraries if os.path.isdir(libraries) else ""
+    libraries = os.path.join(home, name)
+    return libraries if name and os.path.isdir(libraries) else ""
 
 
 def environments_in(state_folder: Path) -> str:
-    return f"{state_folder}/libraries/{_INTERPRETER}"
+    return os.path.join(state_folder, "libraries", _INTERPRETER)
 
 
 def pack_key(folder: Path) -> str:
