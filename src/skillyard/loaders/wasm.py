@@ -1,0 +1,70 @@
+"""WASM packs. Loading one reads only the outline of its file: it is compiled when it is first called."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
+from skillyard.runners.pool import Pool
+from skillyard.runners.wasm.binary import read_description
+from skillyard.runners.wasm.skill import WasmFile, WasmSkill
+from skillyard.skills.base import Skill
+from skillyard.skills.call import Route
+from skillyard.skills.definition import Pack, SkillDefinition, SkillOptions
+from skillyard.skills.errors import did_you_mean
+
+_ANY_OBJECT = {"type": "object", "additionalProperties": True}
+
+
+def load_wasm(pack: Pack, manifest: Manifest, pool: Pool, state_folder: Path) -> list[Skill]:
+    """The skills that the file or the manifest describes, or else one that is named as the pack."""
+    assert pack.folder
+    path = _wasm_file(pack.folder, manifest.wasm or "")
+    built = _built_skills(path)
+    for name in manifest.skills.keys() - built.keys() if built else ():
+        raise PackError(
+            f"{pack.folder / MANIFEST}: {path.name} has no skill {name!r}.{did_you_mean(name, built)} "
+            "After a change to its source, run `skillyard build`."
+        )
+    data = (pack.folder / "data").resolve()
+    has_data = data.is_dir() and pack.folder in data.parents
+    file = WasmFile(path, data if has_data else None, pool, state_folder / "wasm")
+    common = {"description": pack.description, "version": pack.version} | manifest.definition_fields()
+    named = list(built or manifest.skills)
+    skills: list[Skill] = []
+    for name in named or [pack.id]:
+        fields = manifest.skills.get(name, SkillSettings()).apply_to(common | built.get(name, {}))
+        fields.setdefault("parameters_schema", dict(_ANY_OBJECT))
+        fields["name"] = f"{pack.id}.{name}" if named else name
+        fields |= {"pack": pack.id, "source": "wasm", "sandbox_level": "strict"}
+        definition = SkillDefinition(**fields)
+        if definition.requires_network:
+            raise PackError(
+                f"{definition.name} sets requires_network, and a WASM skill cannot have the network. Remove "
+                "the setting, or make it a Python pack."
+            )
+        route = Route(pack.mount_path or f"/toolfs/{pack.id}", name)
+        skills.append(WasmSkill(file, definition, route, any_operation=not named))
+    return skills
+
+
+def _wasm_file(folder: Path, name: str) -> Path:
+    path = (folder / name).resolve()
+    if not path.is_relative_to(folder):
+        raise PackError(f"{folder / MANIFEST}: {name!r} lies outside the pack. Copy it in.")
+    if not path.is_file():
+        nearest = did_you_mean(name, [other.name for other in folder.glob("*.wasm")])
+        fix = nearest or (f" Make it with: skillyard build {folder}" if any(folder.glob("*.py")) else "")
+        raise PackError(f"{folder / MANIFEST}: there is no file {name!r} in the pack.{fix}")
+    return path
+
+
+def _built_skills(path: Path) -> dict[str, dict[str, Any]]:
+    try:
+        described = msgspec.json.decode(read_description(path) or b"{}", type=dict[str, SkillOptions])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise PackError(f"{path}: its description of its skills is damaged. Build it again.") from error
+    except ValueError as error:
+        raise PackError(f"{path}: {error}.") from error
+    return {name: dict(fields) for name, fields in described.items()}
