@@ -2,18 +2,22 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from skillyard.core.executor import SkillExecutor
 from skillyard.core.registry import SkillRegistry
-from skillyard.loaders.packs import PackLoader, find_packs
+from skillyard.loaders.dependencies import environments_in
+from skillyard.loaders.packs import Changes, PackLoader
 from skillyard.runners.functions import HostFunctions
 from skillyard.runners.pool import Pool
 from skillyard.runners.spawner import Spawner
-from skillyard.sandbox.workspace import Workspace
+from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.call import Confirm
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from skillyard.loaders.watching import Watcher
 
 _CATALOG = Path(__file__).resolve().parent / "catalog"
 
@@ -27,7 +31,8 @@ class Runtime:
         self.pool = Pool(config, Spawner(config, self.workspace))
         self.registry = SkillRegistry(config, HostFunctions(self.pool).confine)
         self.executor = SkillExecutor(self.registry, self.workspace, confirm)
-        self.loader = PackLoader(self.registry, self.pool)
+        self.loader = PackLoader(self.registry, self.pool, list(map(real_path, config.skill_paths)))
+        self._watcher: Watcher | None = None
 
     async def __aenter__(self) -> Self:
         try:
@@ -42,22 +47,42 @@ class Runtime:
 
     async def start(self) -> None:
         """Load the configured packs. Those that fail are in `registry.broken_packs`."""
-        roots = [Path(path).expanduser() for path in self.config.skill_paths]
-        for root in roots:
-            if not root.is_dir():
+        for root in self.config.skill_paths:
+            if not Path(root).expanduser().is_dir():
                 raise ValueError(f"The skills folder {root} does not exist. Make it, or name another.")
         if self.config.enable_builtin:
             await self._load_builtins()
-        await self.loader.add(dict.fromkeys(folder for root in roots for folder in find_packs(root)))
+        await self.loader.load()
+
+    async def reload(self) -> Changes:
+        """Pick up added, changed and removed packs, and new libraries. Running calls are left to end."""
+        return await self.loader.reload()
+
+    async def watch(self) -> None:
+        """Until `close`, reload as files change. A broken edit leaves the last good version running."""
+        if self._watcher or not self.loader.roots:
+            return
+        from skillyard.loaders.snapshots import Snapshots
+        from skillyard.loaders.watching import Watcher
+
+        state = self.config.state_folder()
+        self.loader.builder.snapshots = Snapshots(state)
+        self._watcher = Watcher(self.loader, environments_in(state))
+        await self._watcher.start()
 
     async def close(self) -> None:
         """End every worker. Calls that are still running in one fail."""
+        watcher, self._watcher = self._watcher, None
+        if watcher:
+            await watcher.stop()
         await self.pool.close()
+        if watcher and self.loader.builder.snapshots:
+            self.loader.builder.snapshots.close()
 
     async def _load_builtins(self) -> None:
         # By name, as a user's would be: the catalogue depends on this package, not the other way round.
         self.registry.register(import_module("skillyard.catalog.clock").current_datetime)
-        await self.loader.add(find_packs(_CATALOG), builtin=True)
+        await PackLoader(self.registry, self.pool, [str(_CATALOG)], builtin=True).load()
         wanted = self.config.builtin_skills
         if wanted is None:
             return

@@ -1,11 +1,11 @@
 """The only catalogue state: which skills exist, under which names, and whether they may run."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from skillyard.core.arguments import with_overwrite
 from skillyard.core.permissions import missing_permissions
@@ -25,8 +25,12 @@ from skillyard.skills.validation import Validator, validator_for
 if TYPE_CHECKING:
     from skillyard.core.discovery import Discovery
 
+Registrable: TypeAlias = SkillProtocol | Callable[..., Any]
+
 _MAX_TOOL_NAME = 64
 _MAX_NAMES_TO_COMPARE = 2000
+
+logger = logging.getLogger("skillyard")
 
 
 @dataclass(slots=True, eq=False)
@@ -46,47 +50,67 @@ class SkillRegistry:
         self.config = config or SkillsConfig()
         self.packs: dict[str, Pack] = {}
         self.broken_packs: dict[str, str] = {}
-        """Why each pack that failed to load did so."""
+        """Why each pack failed to load. One that is also in `packs` still runs its last good version."""
         self.revision = 0
         """Rises with every change."""
         self._confine = confine
         self._entries: dict[str, Entry] = {}
         self._aliases: dict[str, str] = {}
         self._members: dict[str | None, dict[str, None]] = {}
+        self._deferred: dict[str, Callable[[], Iterable[Skill]]] = {}
         self._discovery: Discovery | None = None
+        # What the operator did, by skill, to be done again when its pack is reloaded.
+        self._updates: dict[str, dict[str, Any]] = {}
+        self._disabled: set[str] = set()
+        self._removed: set[str] = set()
 
     def __len__(self) -> int:
+        self._complete_all()
         return len(self._entries)
 
-    def register(self, skill: SkillProtocol | Callable[..., Any]) -> None:
+    def register(self, skill: Registrable) -> None:
         """Add a skill or a plain function. A taken name or a bad schema raises ValueError."""
         entry = self._entry_for(as_skill(skill))
+        self._complete(entry.definition.name.partition(".")[0])
         self._check_names([entry], replacing={})
+        self._removed.discard(entry.definition.name)
         self._put(entry)
 
     def add_pack(
-        self, pack: Pack, skills: Iterable[SkillProtocol | Callable[..., Any]], *, replace_pack: bool = False
+        self,
+        pack: Pack,
+        skills: Iterable[Registrable],
+        *,
+        replace_pack: bool = False,
+        deferred: Callable[[], Iterable[Skill]] | None = None,
     ) -> None:
-        """Add all of a pack's skills or none. Those that name no pack yet become `pack.name`."""
+        """Add all of a pack's skills or none. Those that name no pack yet become `pack.name`.
+
+        `deferred` gives further skills that are slow to work out. It runs when one of them could be meant.
+        """
         if pack.id in self.packs and not replace_pack:
             raise ValueError(f"A pack named {pack.id!r} is already registered. Rename or remove one.")
         entries = [self._entry_for(as_skill(skill), pack) for skill in skills]
-        earlier = dict(self._members.get(pack.id, {}))
-        self._check_names(entries, replacing=earlier)
-        disabled = {name for name in earlier if not self._entries[name].enabled}
-        for name in earlier:
-            self.remove(name)
+        if replace_pack:
+            entries = [entry for entry in entries if entry.definition.name not in self._removed]
+        self._check_names(entries, replacing=self._members.get(pack.id, {}))
+        self.remove_pack(pack.id)
         self.packs[pack.id] = pack
-        self.broken_packs.pop(pack.id, None)
+        if deferred:
+            self._deferred[pack.id] = deferred
         for entry in entries:
-            entry.enabled = entry.definition.name not in disabled
+            self._removed.discard(entry.definition.name)
             self._put(entry)
 
     def remove_pack(self, pack_id: str) -> None:
         for name in list(self._members.get(pack_id, ())):
-            self.remove(name)
-        self.packs.pop(pack_id, None)
-        self.broken_packs.pop(pack_id, None)
+            self._drop(self._entries[name].definition)
+        for by_pack in (self.packs, self.broken_packs, self._members, self._deferred):
+            by_pack.pop(pack_id, None)
+
+    def is_taken(self, name: str) -> bool:
+        """Whether a pack, a skill or an alias has this name."""
+        return name in self.packs or name in self._entries or name in self._aliases
 
     def resolve(self, name: str) -> Entry:
         """The enabled skill with this name or alias, or an error that says what to do."""
@@ -99,7 +123,7 @@ class SkillRegistry:
 
     def lookup(self, name: str) -> Entry:
         """As `resolve`, but also for a disabled skill."""
-        if entry := self._entries.get(self._aliases.get(name, name)):
+        if entry := self._find(name):
             return entry
         pack = name.partition(".")[0]
         if reason := self.broken_packs.get(pack if pack not in self.packs else ""):
@@ -107,7 +131,7 @@ class SkillRegistry:
         raise SkillNotFoundError(f"There is no skill {name[:200]!r}.{self._suggest(name)}")
 
     def get(self, name: str) -> SkillProtocol | None:
-        entry = self._entries.get(self._aliases.get(name, name))
+        entry = self._find(name)
         if entry is None:
             return None
         return entry.skill.original if isinstance(entry.skill, ProtocolSkill) else entry.skill
@@ -121,31 +145,43 @@ class SkillRegistry:
         self._check_names([new], replacing={old.definition.name: None})
         self._forget_aliases(old.definition)
         self._put(new)
+        self._updates.setdefault(old.definition.name, {}).update(changes)
 
     def disable(self, name: str) -> None:
-        self.lookup(name).enabled = False
+        entry = self.lookup(name)
+        entry.enabled = False
+        self._disabled.add(entry.definition.name)
         self.revision += 1
 
     def enable(self, name: str) -> None:
-        self.lookup(name).enabled = True
+        entry = self.lookup(name)
+        entry.enabled = True
+        self._disabled.discard(entry.definition.name)
         self.revision += 1
 
     def remove(self, name: str) -> None:
         definition = self.lookup(name).definition
-        del self._entries[definition.name], self._members[definition.pack][definition.name]
-        self._forget_aliases(definition)
-        self._changed(definition.name)
+        self._drop(definition)
+        self._updates.pop(definition.name, None)
+        self._disabled.discard(definition.name)
+        if definition.source != "injected":
+            self._removed.add(definition.name)
 
     def entries(self, pack: str | None = None) -> Iterator[Entry]:
         """Every skill, or those of one pack, disabled ones included."""
-        return (self._entries[name] for name in (self._members.get(pack, ()) if pack else self._entries))
+        if pack:
+            self._complete(pack)
+        else:
+            self._complete_all()
+        groups = [self._members.get(pack, {})] if pack else self._members.values()
+        return iter([self._entries[name] for names in groups for name in names])
 
     def list_skills(
         self, category: str | None = None, permissions: list[str] | None = None
     ) -> list[SkillDefinition]:
         """The enabled skills. With `permissions`, only those that a holder of these may call."""
         accepts = _filter(category=category, permissions=permissions)
-        return [entry.definition for entry in self._entries.values() if accepts(entry)]
+        return [entry.definition for entry in self.entries() if accepts(entry)]
 
     def search(
         self,
@@ -160,6 +196,7 @@ class SkillRegistry:
         permissions: Iterable[str] | None = None,
     ) -> list[SkillDefinition]:
         """The enabled skills that fit some plain words, best first."""
+        self._complete_all()
         if self._discovery is None:
             from skillyard.core.discovery import Discovery
 
@@ -181,6 +218,43 @@ class SkillRegistry:
             for definition in self.list_skills()
         ]
 
+    def catalog_prompt(self, max_characters: int = 16_000, permissions: Iterable[str] | None = None) -> str:
+        """The SKILL.md folders, by name and description, for a system prompt. With none, it is empty."""
+        from skillyard.core.prompt import catalog_prompt
+
+        accepts = _filter(permissions=permissions)
+        entries = (entry for pack in self.packs if (entry := self._entries.get(pack)) and accepts(entry))
+        folders = [entry.definition for entry in entries if entry.definition.source == "folder"]
+        return catalog_prompt(folders, max_characters)
+
+    def _find(self, name: str) -> Entry | None:
+        if self._deferred and name not in self._entries and name not in self._aliases:
+            # A name for a model API has `__` for the dot, and may be cut short.
+            start = name[: _MAX_TOOL_NAME - 9] if "." not in name else ""
+            for pack in [pack for pack in self._deferred if start and _could_own(pack, start)]:
+                self._complete(pack)
+            self._complete(name.partition(".")[0])
+        return self._entries.get(self._aliases.get(name, name))
+
+    def _complete(self, pack_id: str) -> None:
+        if not (deferred := self._deferred.pop(pack_id, None)):
+            return
+        revision = self.revision  # To every reader, these skills were there all along.
+        for skill in deferred():
+            try:
+                entry = self._entry_for(skill, self.packs[pack_id])
+                self._check_names([entry], replacing={})
+            except ValueError as error:
+                logger.warning("The skill %s did not load. %s", skill.definition.name, error)
+            else:
+                if entry.definition.name not in self._removed:
+                    self._put(entry)
+        self.revision = revision
+
+    def _complete_all(self) -> None:
+        for pack_id in list(self._deferred):
+            self._complete(pack_id)
+
     def _entry_for(self, skill: Skill, pack: Pack | None = None) -> Entry:
         definition = skill.definition
         changes: dict[str, Any] = {}
@@ -191,8 +265,11 @@ class SkillRegistry:
         for scope in ("*", changes.get("pack", definition.pack), changes.get("name", definition.name)):
             for key, value in self.config.limits.get(scope, {}).items():
                 changes |= {"timeout_seconds": value} if key == "timeout" else {key: int(value)}
+        name = changes.get("name", definition.name)
+        changes |= self._updates.get(name, {})
         try:
-            validator = validator_for(definition.parameters_schema)
+            # A script accepts more than it advertises: raw `args` in place of its required parameters.
+            validator = validator_for(getattr(skill, "accepted_schema", definition.parameters_schema))
             if extended := validator.names_paths and with_overwrite(definition.parameters_schema):
                 changes["parameters_schema"], validator = extended, validator_for(extended)
         except ValueError as error:
@@ -201,13 +278,12 @@ class SkillRegistry:
             if self._confine is None:
                 raise ValueError(f"{definition.name} asks to run confined: register it with a Runtime.")
             skill = self._confine(skill)
-        return Entry(
-            skill, replace(definition, **changes) if changes else definition, validator, bool(extended)
-        )
+        definition = replace(definition, **changes) if changes else definition
+        return Entry(skill, definition, validator, bool(extended), name not in self._disabled)
 
     def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:
         claimed: set[str] = set()
-        for name in chain.from_iterable(_names_of(entry.definition) for entry in entries):
+        for name in (name for entry in entries for name in _names_of(entry.definition)):
             owner = name if name in self._entries else self._aliases.get(name)
             if name in claimed or (owner and owner not in replacing):
                 raise ValueError(f"A skill named {name!r} is already registered. Rename or remove one.")
@@ -219,6 +295,11 @@ class SkillRegistry:
         self._members.setdefault(entry.definition.pack, {})[name] = None
         self._aliases |= dict.fromkeys(_names_of(entry.definition) - {name}, name)
         self._changed(name)
+
+    def _drop(self, definition: SkillDefinition) -> None:
+        del self._entries[definition.name], self._members[definition.pack][definition.name]
+        self._forget_aliases(definition)
+        self._changed(definition.name)
 
     def _forget_aliases(self, definition: SkillDefinition) -> None:
         for alias in _names_of(definition) - {definition.name}:
@@ -241,7 +322,7 @@ class SkillRegistry:
         return did_you_mean(name, names) or " See `skillyard list` or `skillyard search`."
 
 
-def as_skill(candidate: SkillProtocol | Callable[..., Any]) -> Skill:
+def as_skill(candidate: Registrable) -> Skill:
     if isinstance(candidate, Skill):
         return candidate
     if isinstance(candidate, type):
@@ -260,6 +341,11 @@ def tool_name(name: str) -> str:
         return legal
     digest = hashlib.sha256(name.encode()).hexdigest()[:8]
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', legal)[: _MAX_TOOL_NAME - 9]}_{digest}"
+
+
+def _could_own(pack: str, tool_name_start: str) -> bool:
+    prefix = f"{pack if pack.isascii() else re.sub(r'[^A-Za-z0-9_-]', '_', pack)}__"
+    return tool_name_start.startswith(prefix[: _MAX_TOOL_NAME - 9])
 
 
 def _names_of(definition: SkillDefinition) -> set[str]:

@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct
 
 from skillyard.skills.errors import did_you_mean
-from skillyard.skills.yamlfile import read_yaml
 
 MANIFEST = "pack.yaml"
 PACK_NAME = re.compile(r"\w[\w-]{0,99}")
@@ -18,7 +17,7 @@ class PackError(Exception):
     """Why a pack cannot load, and how to mend it."""
 
 
-class _Section(Struct, forbid_unknown_fields=True, kw_only=True):
+class _Section(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
     def stated(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
@@ -77,10 +76,13 @@ class SkillSettings(_Settings):
 
 
 class Manifest(_Settings, kw_only=True):
-    name: str
+    name: str = ""
+    """Beside a SKILL.md, which has a name of its own, it may be left out."""
     version: str = "0.0.0"
     description: str = ""
     module: str | None = None
+    wasm: str | None = None
+    dependencies: list[str] = msgspec.field(default_factory=list)
     mount_path: str | None = None
     default_skill: str | None = None
     extra: str = ""
@@ -88,12 +90,25 @@ class Manifest(_Settings, kw_only=True):
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not PACK_NAME.fullmatch(self.name):
+        if self.name and not PACK_NAME.fullmatch(self.name):
             raise ValueError(f"{self.name!r} cannot name a pack: use up to 100 letters, digits, '_' or '-'")
+        if self.module and self.wasm:
+            raise ValueError("a pack has either `module` or `wasm`. Move one into a pack of its own")
+
+    def check_skills(self, folder: Path, names: list[str]) -> None:
+        for name in self.skills.keys() - names:
+            raise PackError(
+                f"{folder / MANIFEST}: the pack has no skill {name!r}.{did_you_mean(name, names)}"
+            )
 
 
 def read_manifest(folder: Path) -> Manifest:
+    # Imported late: a warm start reads no YAML.
+    from skillyard.skills.yamlfile import read_yaml
+
     try:
+        if not (folder / MANIFEST).is_file():
+            raise ValueError("it is not a regular file, or a link to one.")
         written = read_yaml(folder / MANIFEST)
         if not isinstance(written, dict):
             raise ValueError("it must hold keys and values, such as `name: invoices` and `module: tools.py`.")

@@ -1,4 +1,4 @@
-"""Remembers what was slow to work out about a pack. It is only a cache: what is missing is worked out again."""
+"""Remembers what was slow to work out about a pack. It is a cache: what is missing is worked out again."""
 
 import hashlib
 import os
@@ -30,7 +30,8 @@ class Store:
         """One file for each subject, so that edits do not pile up."""
         file = self._file(subject)
         partial = file.with_suffix(f".{os.urandom(4).hex()}")
-        with suppress(OSError):
+        # YAML can hold what JSON cannot, and so can a file name.
+        with suppress(OSError, TypeError, ValueError):
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
             try:
@@ -49,10 +50,10 @@ def _stamp(version: str) -> bytes:
 
 @cache
 def _own_version() -> str:
-    """Changes when Skillyard or any installed package does, since either can change what a pack looks like."""
+    """Changes with Skillyard or any installed package, since either can change what a pack looks like."""
     own = Path(skillyard.__file__).parent
     sites = [
         entry for entry in sys.path if os.path.basename(entry) == "site-packages" and os.path.isdir(entry)
     ]
     readers = [*own.glob("skills/*.py"), *own.glob("loaders/**/*.py"), own / "sandbox/modules.py"]
-    return f"{sys.version} {max(os.stat(path).st_mtime_ns for path in [*sites, *readers])}"
+    return f"{sys.version} {max(os.stat(path).st_mtime_ns for path in [*sites, *map(str, readers)])}"

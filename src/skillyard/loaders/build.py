@@ -1,0 +1,178 @@
+"""Makes the skills of one pack, of whichever kinds it holds."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from skillyard.core.prompt import MANUAL_TAG
+from skillyard.core.registry import SkillRegistry
+from skillyard.loaders.dependencies import libraries_for
+from skillyard.loaders.document import read_document, split
+from skillyard.loaders.header import Header
+from skillyard.loaders.instructions import PARAMETERS, InstructionSkill
+from skillyard.loaders.manifest import Manifest, PackError
+from skillyard.loaders.python import load_functions, module_file
+from skillyard.loaders.scan import PackFolder
+from skillyard.loaders.scripts import FolderScript, Script, script_skills
+from skillyard.loaders.store import Store
+from skillyard.runners.pool import Pool
+from skillyard.runners.spawner import Program
+from skillyard.sandbox.messages import Code
+from skillyard.skills.base import Skill
+from skillyard.skills.definition import Pack, SkillDefinition, Source
+
+if TYPE_CHECKING:
+    from skillyard.loaders.snapshots import Snapshots
+
+_NO_MANIFEST = Manifest()
+
+
+class LoadedPack(NamedTuple):
+    pack: Pack
+    skills: list[Skill]
+    deferred: Callable[[], list[FolderScript]] | None = None
+
+
+class PackBuilder:
+    def __init__(self, registry: SkillRegistry, pool: Pool) -> None:
+        self._registry = registry
+        self._pool = pool
+        self._state = registry.config.state_folder()
+        self.store = Store(self._state / "packs")
+        self.snapshots: Snapshots | None = None
+        """Once set, what is built no longer depends on the code and instructions in the pack's folder."""
+        self._importing = asyncio.Semaphore(os.cpu_count() or 1)
+
+    def libraries(self, folder: PackFolder) -> str:
+        return libraries_for(Path(folder.path), self._state) if folder.code else ""
+
+    async def build(self, folder: PackFolder, header: Header, name: str, builtin: bool = False) -> LoadedPack:
+        if header.problem:
+            raise PackError(header.problem)
+        try:
+            return await self._build(folder, header, _pack_for(folder, header, name, builtin))
+        except (OSError, ValueError, TypeError) as error:
+            raise PackError(f"{folder.path}: {error}") from error
+
+    async def _build(self, folder: PackFolder, header: Header, pack: Pack) -> LoadedPack:
+        manifest = header.manifest or _NO_MANIFEST
+        skills: list[Skill] = []
+        if folder.document:
+            skills.append(self._instructions(folder, header, pack))
+        if not (folder.code or header.manifest):
+            return LoadedPack(pack, skills)
+        assert pack.folder
+        root, libraries = folder.path, self.libraries(folder)
+        module = module_file(pack.folder, manifest.module) if manifest.module else ""
+        snapshot = self.snapshots.take(root) if self.snapshots and folder.code else None
+        readable = (snapshot.path, root) if snapshot else (root,)
+        extra = manifest.extra if pack.builtin else ""
+
+        def program_for(module: str) -> Program:
+            program = Program(pack.id, Code(readable[0], module, libraries), readable, pack.builtin, extra)
+            if snapshot:
+                snapshot.keep_for(program)
+            return program
+
+        if module:
+            async with self._importing:
+                version = f"{folder.stamp} {libraries}"
+                skills += await load_functions(
+                    pack, manifest, program_for(module), version, self._pool, self.store
+                )
+        taken = {
+            skill.definition.name.removeprefix(f"{pack.id}.") for skill in skills[bool(folder.document) :]
+        }
+        scripts = None
+        if folder.document and folder.code:
+            scripts = partial(self._scripts, folder, pack, manifest, module, taken, program_for(""))
+        if header.manifest is None:
+            # Reading scripts is most of the work of loading, and most are never called.
+            return LoadedPack(pack, skills, scripts)
+        skills += scripts() if scripts else ()
+        manifest.check_skills(
+            pack.folder, [skill.definition.name.rpartition(f"{pack.id}.")[2] for skill in skills]
+        )
+        return LoadedPack(pack, skills)
+
+    def _instructions(self, folder: PackFolder, header: Header, pack: Pack) -> Skill:
+        written = header.front_matter
+        fields: dict[str, Any] = {"description": pack.description, "tags": _tags(written)}
+        if isinstance(category := _stated(written, "category"), str):
+            fields["category"] = category
+        if manifest := header.manifest:
+            # Execution settings are for the pack's code. Reading its instructions needs no grant.
+            for settings in filter(None, (manifest, manifest.skills.get(pack.id))):
+                fields |= settings.stated("category", "tags", "capabilities", "permissions")
+            if own := manifest.skills.get(pack.id):
+                fields |= own.stated("description", "examples", "aliases", "requires_confirmation")
+        if written.get("disable-model-invocation") is True:
+            fields["tags"] = [*fields["tags"], MANUAL_TAG]
+        definition = SkillDefinition(
+            pack.id,
+            parameters_schema=PARAMETERS,
+            pack=pack.id,
+            source="folder",
+            version=pack.version,
+            read_only=True,
+            idempotent=True,
+            timeout_seconds=float(self._registry.config.default_timeout_seconds),
+            **fields,
+        )
+        body = split(read_document(folder))[1] if self.snapshots else None
+        workspace = self._pool.spawner.workspace
+        return InstructionSkill(definition, folder, written, workspace, partial(self._offered, pack.id), body)
+
+    def _offered(self, pack_id: str) -> list[dict[str, str]]:
+        return [
+            {"name": entry.definition.name, "file": file, "description": entry.definition.description}
+            for entry in self._registry.entries(pack_id)
+            if entry.enabled and (file := getattr(entry.skill, "bundled_file", ""))
+        ]
+
+    def _scripts(
+        self,
+        folder: PackFolder,
+        pack: Pack,
+        manifest: Manifest,
+        module: str,
+        taken: set[str],
+        program: Program,
+    ) -> list[FolderScript]:
+        subject = f"scripts in {folder.path}"
+        scripts = self.store.read(subject, folder.stamp, list[Script])
+        if scripts is None:
+            from skillyard.loaders.entry_scripts import find_scripts
+
+            scripts = find_scripts(program.code.root, folder.code, folder.document)
+            self.store.write(subject, folder.stamp, scripts)
+        scripts = [script for script in scripts if script.path != module]
+        return script_skills(pack, manifest, scripts, taken, self._pool, program)
+
+
+def _pack_for(folder: PackFolder, header: Header, name: str, builtin: bool) -> Pack:
+    manifest, written = header.manifest or _NO_MANIFEST, header.front_matter
+    source: Source = "python" if manifest.module else "wasm" if manifest.wasm else "folder"
+    version = manifest.version
+    if version == _NO_MANIFEST.version and isinstance(stated := _stated(written, "version"), str):
+        version = stated or version
+    description = manifest.description or written.get("description", "").strip()
+    location = Path(folder.path)
+    return Pack(
+        name, version, source, description, location, manifest.mount_path, manifest.default_skill, builtin
+    )
+
+
+def _stated(front_matter: dict[str, Any], key: str) -> object:
+    """The specification keeps such keys under `metadata`, and many authors do not."""
+    metadata = front_matter.get("metadata")
+    return front_matter.get(key) or (metadata.get(key) if isinstance(metadata, dict) else None)
+
+
+def _tags(front_matter: dict[str, Any]) -> list[str]:
+    stated = _stated(front_matter, "tags")
+    words = stated.split(",") if isinstance(stated, str) else stated if isinstance(stated, list) else []
+    return [word.strip() for word in words if isinstance(word, str) and word.strip()]

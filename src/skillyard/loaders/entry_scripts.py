@@ -1,0 +1,192 @@
+"""Tells a folder's entry scripts from its helpers, tests and samples, and describes them. Nothing is run."""
+
+import ast
+import os
+import re
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import cast
+
+from skillyard.loaders.arguments import read_command_line
+from skillyard.loaders.bundled import as_text, read_file
+from skillyard.loaders.scan import LANGUAGES
+from skillyard.loaders.scripts import Script
+from skillyard.runners.scripts import Language
+from skillyard.skills.places import is_within
+
+MAX_PARSED_CHARACTERS = 500_000
+MAX_DESCRIPTION = 600
+
+_NEVER = re.compile(
+    r"(^|/)(tests?|__tests__|_?vendor(ed)?|third[_-]party|fixtures)/|"
+    r"(^|/)(conftest|__init__)\.py$|[._](test|spec|min|config)\.[cm]?js$"
+)
+_TEST_NAME = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$")
+_TEST_CODE = re.compile(r"^\s*(import|from) (pytest|unittest)\b|^(async )?def test_", re.MULTILINE)
+_SAMPLE = re.compile(r"(^|/)(assets|templates?|examples?|samples?|references?|evals|docs|static|public)/")
+_RUN_IN_TEXT = re.compile(r"(?:\b(?:python3?|bash|sh|node|uv run) +[\"']?|^\s*\./)([^\s\"'`]+)", re.MULTILINE)
+_INTERPRETERS: dict[Language, re.Pattern[str]] = {
+    "python": re.compile(r"#!.*\b(python[\d.]*|uv run)\b"),
+    "shell": re.compile(r"#!.*\b(ba|da)?sh\b"),
+    "javascript": re.compile(r"#!.*\bnode\b"),
+}
+_USES = {
+    "python": re.compile(r"^[ \t]*(?:from|import) (.*)", re.MULTILINE),
+    "shell": re.compile(r"(?:^[ \t]*|&& )(?:source|\.) (.*)", re.MULTILINE),
+    "javascript": re.compile(r"(?:require\(|from |import[ (])[\"'`](\.[^\"'`\n]*)"),
+}
+_STARTS_ITSELF = {
+    "python": re.compile(r"^if\b.{0,40}[\"']__main__[\"']", re.MULTILINE),
+    "shell": re.compile(r"BASH_SOURCE\S{0,8} +==? +\"?\$\{?0"),
+    "javascript": re.compile(r"\A#!|require\.main|import\.meta\.main|process\.argv"),
+}
+_JAVASCRIPT_MODULE = re.compile(r"^export |^(module\.)?exports\b", re.MULTILINE)
+_BROWSER = re.compile(r"\b(document|window)\.\w")
+_NODE = re.compile(r"\brequire\(|^import |\bprocess\.", re.MULTILINE)
+_SET_UP = re.compile(r"(sys\.path|logging|warnings|os\.environ|matplotlib|mpl|plt\.(style|rc))|load_dotenv")
+_COMMENT_HEAD = re.compile(r"(?:\s*+(?:#.*|//.*|/\*(?s:.*?)\*/|set -.*|[\"']use strict.*))*")
+_NOT_PROSE = re.compile(r"!|-\*-|shellcheck|eslint|SPDX|Copyright|set -|.use strict|[\W_]*$", re.IGNORECASE)
+_INLINE_METADATA = re.compile(r"^# /// \w+\n(?:#.*\n)*?# ///$", re.MULTILINE)
+
+
+@dataclass
+class _Source:
+    path: str
+    language: Language
+    text: str
+
+
+def find_scripts(root: str, files: Iterable[str], document: str) -> list[Script]:
+    instructions = ""
+    with suppress(ValueError):
+        instructions = as_text(read_file(os.path.join(root, document)))
+    run_by_instructions = {PurePosixPath(path).name for path in _RUN_IN_TEXT.findall(instructions)}
+    sources = [source for path in files if (source := _read(root, path, run_by_instructions))]
+    used = {
+        (source.language, word)
+        for source in sources
+        for line in _USES[source.language].findall(source.text)
+        for word in re.findall(r"[\w-]+", line.partition(" import ")[0] if _is_external(line) else line)
+        if word != PurePosixPath(source.path).stem
+    }
+    scripts = []
+    for source in sources:
+        path = PurePosixPath(source.path)
+        is_named = path.name in run_by_instructions or path.stem == "__main__"
+        is_entry = is_named or bool(_STARTS_ITSELF[source.language].search(source.text))
+        is_helper = (source.language, path.stem) in used or path.name[0] == "_"
+        if (is_entry or not is_helper) and (script := _examine(source, is_entry)):
+            scripts.append(script)
+    return scripts
+
+
+def syntax_error(root: str, path: str) -> str:
+    """Why a Python file of the pack does not parse, or nothing."""
+    if not path.endswith(".py") or not (source := _read(root, path, set())):
+        return ""
+    try:
+        _parse(source.text)
+    except SyntaxError as error:
+        return f"line {error.lineno} is not valid Python: {error.msg}."
+    return ""
+
+
+def _read(root: str, path: str, run_by_instructions: set[str]) -> _Source | None:
+    name = PurePosixPath(path)
+    if _NEVER.search(path) or not path.isprintable():
+        return None
+    if _SAMPLE.search(path) and name.name not in run_by_instructions:
+        return None
+    real = os.path.realpath(os.path.join(root, path))
+    if not is_within(real, root) or not os.path.isfile(real):
+        return None
+    text = ""
+    # Where the text cannot be read, the interpreter may still run the file, or will say why not.
+    with suppress(ValueError):
+        text = as_text(read_file(real))
+        if not text.strip() or (_TEST_NAME.search(path) and _TEST_CODE.search(text)):
+            return None
+    by_first_line = (language for language, pattern in _INTERPRETERS.items() if pattern.match(text[:200]))
+    language = cast("Language | None", LANGUAGES.get(name.suffix)) or next(by_first_line, None)
+    return _Source(path, language, text) if language else None
+
+
+def _is_external(line: str) -> bool:
+    """In `from json import load`, no neighbour called load.py is meant."""
+    return " import " in line and not line.startswith((".", "scripts", "lib"))
+
+
+def _examine(source: _Source, is_entry: bool) -> Script | None:
+    text = source.text
+    if source.language == "javascript" and not is_entry:
+        if _JAVASCRIPT_MODULE.search(text) or (_BROWSER.search(text) and not _NODE.search(text)):
+            return None
+    elif source.language == "shell" and not is_entry and "lib" in source.path.split("/")[:-1]:
+        return None
+    tree = None
+    if source.language == "python":
+        with suppress(SyntaxError):
+            tree = _parse(text)
+    if tree is None:
+        return Script(source.path, source.language, _summary(_leading_comment(text)))
+    if not is_entry and not _acts(tree.body):
+        return None
+    command_line = read_command_line(tree) if "argparse" in text else None
+    stated = command_line.description if command_line else ""
+    # A usage section says nothing that typed parameters do not.
+    description = _summary(ast.get_docstring(tree) or stated or _leading_comment(text), bool(command_line))
+    return Script(source.path, "python", description or _summary(stated), command_line)
+
+
+def _parse(text: str) -> ast.Module | None:
+    if not text or len(text) > MAX_PARSED_CHARACTERS:
+        return None
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError, RecursionError, MemoryError):
+        return ast.parse(text)
+    return None
+
+
+def _acts(statements: list[ast.stmt]) -> bool:
+    """Whether a module does something when it runs, beyond defining things."""
+    for statement in statements:
+        match statement:
+            case ast.Expr(ast.Call(ast.Name() | ast.Attribute() as function)):
+                if not _SET_UP.match(_dotted(function)):
+                    return True
+            case ast.For() | ast.While() | ast.With() | ast.Raise():
+                return True
+            case ast.If() | ast.Try() if _acts(statement.body):
+                return True
+    return False
+
+
+def _dotted(node: ast.expr) -> str:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([getattr(node, "id", ""), *reversed(parts)])
+
+
+def _leading_comment(text: str) -> str:
+    head = _COMMENT_HEAD.match(_INLINE_METADATA.sub("", text[:4000]))
+    lines = [line.strip().lstrip("#/* ").removesuffix("*/") for line in (head[0] if head else "").split("\n")]
+    return "\n".join("" if _NOT_PROSE.match(line) else line for line in lines)
+
+
+def _summary(text: str, is_typed: bool = False) -> str:
+    """The opening paragraphs, and how to call the script where its parameters do not say."""
+    text = re.sub(r"(?m)^[ \t]*[=~*-]{3,}[ \t]*$", "", text[:4000])
+    about, *usage = re.split(r"(?im)^[ \t]*(?=usage\b|examples?:)", text, maxsplit=1)
+    paragraphs = [" ".join(paragraph.split()) for paragraph in about.strip().split("\n\n")]
+    kept = _cut("\n".join(filter(None, paragraphs[: 2 if len(paragraphs[0]) < 80 else 1])))
+    if usage and not is_typed:
+        kept += "\n" + _cut("\n".join(line.strip() for line in usage[0].splitlines() if line.strip()))
+    return kept.strip().encode(errors="replace").decode()
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MAX_DESCRIPTION else text[:MAX_DESCRIPTION].rpartition(" ")[0] + " …"

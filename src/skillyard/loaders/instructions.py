@@ -1,0 +1,106 @@
+"""The skill named as a SKILL.md folder: its instructions, and its bundled files on request."""
+
+import asyncio
+import base64
+import os
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from skillyard.loaders.bundled import Bundle, as_text, read_file
+from skillyard.loaders.document import read_document, split
+from skillyard.loaders.scan import PackFolder
+from skillyard.sandbox.workspace import Workspace
+from skillyard.skills.base import Skill
+from skillyard.skills.call import Call
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillUnavailableError, SkillValidationError, did_you_mean
+
+MAX_LISTED_FILES = 200
+PARAMETERS = {
+    "type": "object",
+    "properties": {
+        "file": {
+            "type": "string",
+            "maxLength": 4096,
+            "description": "A bundled file to read. Leave it out to get the instructions and the file list.",
+        }
+    },
+    "additionalProperties": False,
+}
+_PLACEHOLDERS = ("{baseDir}", "${CLAUDE_SKILL_DIR}")
+
+
+class InstructionSkill(Skill):
+    def __init__(
+        self,
+        definition: SkillDefinition,
+        folder: PackFolder,
+        front_matter: dict[str, Any],
+        workspace: Workspace,
+        scripts: Callable[[], list[dict[str, str]]],
+        body: str | None = None,
+    ) -> None:
+        """Without a `body`, it is read when it is needed, so that thousands of skills take little memory."""
+        self.definition = definition
+        self.front_matter = front_matter
+        self._folder = folder
+        self._workspace = workspace
+        self._scripts = scripts
+        self._body = body
+
+    @property
+    def instructions(self) -> str:  # type: ignore[override]
+        try:
+            return self._read_body()
+        except SkillUnavailableError:
+            return ""
+
+    async def run(self, call: Call) -> dict[str, Any]:
+        if name := call.arguments.get("file"):
+            return await asyncio.to_thread(self._file, name)
+        return await asyncio.to_thread(self._overview, self._scripts())
+
+    def _overview(self, scripts: list[dict[str, str]]) -> dict[str, Any]:
+        names = Bundle(self._folder.path, self._workspace).names()
+        files = list(islice((name for name in names if name != self._folder.document), MAX_LISTED_FILES + 1))
+        return {
+            "name": self.definition.name,
+            "instructions": self._expand(self._read_body()),
+            "folder": self._folder.path,
+            "front_matter": self.front_matter,
+            "scripts": scripts,
+            "files": files[:MAX_LISTED_FILES],
+            "more_files": len(files) > MAX_LISTED_FILES,
+        }
+
+    def _file(self, name: str) -> dict[str, Any]:
+        bundle = Bundle(self._folder.path, self._workspace)
+        path = bundle.locate(self._expand(name))
+        if not os.path.isfile(path):
+            nearest = did_you_mean(name, islice(bundle.names(), 10 * MAX_LISTED_FILES))
+            fix = nearest or " Call it with no arguments to list its files."
+            raise SkillValidationError(f"{self.definition.name} has no file {name!r}.{fix}")
+        try:
+            data = read_file(path)
+        except ValueError as error:
+            raise SkillValidationError(f"{name}: {error}") from error
+        try:
+            text = as_text(data)
+        except ValueError:
+            text = "\0"
+        if "\0" in text or (data[:2].count(0) and text):
+            return {"file": name, "encoding": "base64", "content": base64.b64encode(data).decode()}
+        content = self._expand(text) if path.endswith(".md") else text
+        return {"file": name, "encoding": "text", "content": content}
+
+    def _read_body(self) -> str:
+        try:
+            return split(read_document(self._folder))[1] if self._body is None else self._body
+        except ValueError as error:
+            raise SkillUnavailableError(f"{self._folder.path}/{self._folder.document}: {error}") from error
+
+    def _expand(self, text: str) -> str:
+        for placeholder in _PLACEHOLDERS:
+            text = text.replace(placeholder, self._folder.path)
+        return text

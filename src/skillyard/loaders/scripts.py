@@ -1,0 +1,103 @@
+"""A folder's entry scripts as skills."""
+
+import re
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from msgspec import Struct
+
+from skillyard.loaders.arguments import CommandLine
+from skillyard.loaders.manifest import Manifest, SkillSettings
+from skillyard.runners.pool import Pool
+from skillyard.runners.scripts import Language, ScriptSkill
+from skillyard.runners.spawner import Program
+from skillyard.skills.definition import Pack, SkillDefinition
+from skillyard.skills.hints import Schema
+
+_STDIN = {"type": "string", "description": "Text for the script's standard input."}
+_ARGS = {"type": "array", "items": {"type": "string"}}
+_RAW_ARGS = _ARGS | {"description": "Command-line arguments, one word each. No shell reads them."}
+_EXTRA_ARGS = _ARGS | {"description": "Raw command-line words, after the named parameters or in their place."}
+_ONLY_RAW = {
+    "required": ["args"],
+    "propertyNames": {"enum": ["args", "stdin"]},
+    "properties": {"args": {"minItems": 1}},
+}
+
+
+class Script(Struct, frozen=True):
+    path: str
+    language: Language
+    description: str
+    command_line: CommandLine | None = None
+
+
+class FolderScript(ScriptSkill):
+    def __init__(self, pool: Pool, program: Program, definition: SkillDefinition, script: Script) -> None:
+        to_argv = partial(_argv, script.command_line)
+        super().__init__(pool, program, definition, script.path, script.language, to_argv)
+        self.bundled_file = script.path
+        self.accepted_schema = definition.parameters_schema
+        if script.command_line:
+            self.accepted_schema = _accepting_raw(definition.parameters_schema)
+
+
+def script_skills(
+    pack: Pack, manifest: Manifest, scripts: list[Script], taken: set[str], pool: Pool, program: Program
+) -> list[FolderScript]:
+    """`taken` holds the names of the pack's other skills."""
+    skills = []
+    names = _names_for(scripts, taken)
+    for name, script in names.items():
+        schema: Schema = script.command_line.schema() if script.command_line else {"type": "object"}
+        args = _EXTRA_ARGS if script.command_line else _RAW_ARGS
+        schema["properties"] = schema.get("properties", {}) | {"args": args, "stdin": _STDIN}
+        plain = name.replace("-", "_")
+        fields = manifest.definition_fields() | {
+            "description": script.description or f"Run {script.path}, as the skill {pack.id} explains.",
+            "parameters_schema": schema | {"additionalProperties": False},
+            "aliases": [] if plain in names or plain in taken else [f"{pack.id}.{plain}"],
+        }
+        taken = taken | {plain}
+        fields = manifest.skills.get(name, SkillSettings()).apply_to(fields)
+        fields |= {"pack": pack.id, "version": pack.version, "source": "folder", "sandbox_level": "strict"}
+        skills.append(FolderScript(pool, program, SkillDefinition(f"{pack.id}.{name}", **fields), script))
+    return skills
+
+
+def _names_for(scripts: list[Script], taken: set[str]) -> dict[str, Script]:
+    """A script is named as its file. Of two that would share a name, the second adds its folder or suffix."""
+    named: dict[str, Script] = {}
+    for script in sorted(scripts, key=lambda each: (each.path.count("/"), each.language != "python")):
+        path = PurePosixPath(script.path)
+        stem = (path.parent.name or "main") if path.stem == "__main__" else path.stem
+        rival = named.get(_word(stem))
+        is_neighbour = rival is None or PurePosixPath(rival.path).parent == path.parent
+        options = [stem, path.name if is_neighbour else f"{path.parent.name}_{stem}", script.path[-80:]]
+        free = (name for name in map(_word, options) if name not in named and name not in taken)
+        named[next(free, f"{_word(stem)}_{len(named)}")] = script
+    return named
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text)[:80]
+
+
+def _accepting_raw(schema: Schema) -> Schema:
+    """With no defaults, since the script has its own, and with nothing required beside raw `args` alone."""
+    demands = {key: schema[key] for key in ("required", "allOf") if key in schema}
+    accepted = {key: value for key, value in schema.items() if key not in demands}
+    accepted["properties"] = {
+        name: {key: value for key, value in member.items() if key != "default"}
+        for name, member in schema["properties"].items()
+    }
+    return accepted | {"if": _ONLY_RAW, "else": demands} if demands else accepted
+
+
+def _argv(command_line: CommandLine | None, arguments: dict[str, Any]) -> list[str]:
+    raw: list[str] = arguments.get("args") or []
+    typed = {name: value for name, value in arguments.items() if name not in ("args", "stdin")}
+    if command_line is None or (raw and not typed):
+        return raw
+    return [*command_line.argv(typed), *raw]

@@ -1,0 +1,100 @@
+"""Copies of packs' code. Each fresh worker reads it from disk, so only a copy outlives a broken edit."""
+
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from skillyard.loaders.bundled import read_file
+from skillyard.loaders.scan import DOCUMENTS, FOREIGN_FOLDERS, is_code
+from skillyard.sandbox.names import SECRET_NAMES
+from skillyard.skills.places import is_within, remove_tree
+
+
+class Snapshot:
+    """Its folder goes when nothing holds it: no skill, no running call and no idle worker."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True).atexit = False
+
+    def keep_for(self, holder: object) -> None:
+        weakref.finalize(holder, id, self)
+
+
+class Snapshots:
+    def __init__(self, state_folder: Path) -> None:
+        state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (home := state_folder / "snapshots").mkdir(exist_ok=True)
+        self._numbers = count()
+        # One runtime at a time, or it could clear a folder that another has made and not yet locked.
+        turn = _lock(str(home), wait=True)
+        try:
+            for other in home.iterdir() if turn is not None else ():
+                with suppress(OSError):
+                    _unlock(_lock(str(other)))
+                    remove_tree(str(other))
+            self._folder = tempfile.mkdtemp(dir=home)
+            self._held = _lock(self._folder)
+        finally:
+            _unlock(turn)
+
+    def take(self, folder: str) -> Snapshot:
+        """Code is copied, and all else is linked. The folder keeps its name, which scripts may look at."""
+        os.mkdir(holder := f"{self._folder}/{next(self._numbers)}")
+        snapshot = Snapshot(holder)
+        snapshot.path = f"{holder}/{os.path.basename(folder)}"
+        _mirror(folder, snapshot.path, folder)
+        return snapshot
+
+    def close(self) -> None:
+        remove_tree(self._folder)
+        _unlock(self._held)
+
+
+def _mirror(source: str, target: str, pack: str) -> None:
+    os.mkdir(target)
+    for entry in list(os.scandir(source)):
+        copy = f"{target}/{entry.name}"
+        is_own = not (entry.name[0] == "." or entry.name in FOREIGN_FOLDERS or SECRET_NAMES.match(entry.name))
+        if entry.is_symlink():
+            real = os.path.realpath(entry.path)
+            os.symlink(os.path.relpath(real, source) if is_within(real, pack) else real, copy)
+        elif is_own and entry.is_dir():
+            _mirror(entry.path, copy, pack)
+        elif not (is_own and (is_code(entry.name) or entry.name in DOCUMENTS) and _copy(entry, copy)):
+            os.symlink(entry.path, copy)
+
+
+def _copy(entry: os.DirEntry[str], copy: str) -> bool:
+    try:
+        data = read_file(entry.path)
+    except ValueError:
+        return False
+    with open(os.open(copy, os.O_WRONLY | os.O_CREAT, entry.stat().st_mode & 0o777), "wb") as file:
+        file.write(data)
+    return True
+
+
+def _lock(folder: str, wait: bool = False) -> int | None:
+    """A lock ends with its process, so a folder that can be locked was left by one that died."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _unlock(descriptor: int | None) -> None:
+    if descriptor is not None:
+        os.close(descriptor)
