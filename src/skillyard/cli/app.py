@@ -1,10 +1,12 @@
 """From a command line to an exit code. Every failure is reported here."""
 
+import errno
 import logging
 import os
 import signal
 import sys
-from collections.abc import Coroutine, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,10 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report_failure(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         return INTERRUPTED
-    except OSError as error:
+    except (output.OutputError, BrokenPipeError) as error:
         # Python flushes once more on its way out, and would complain of the same stream.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
+        if error.errno == errno.EPIPE:
             return PIPE_CLOSED
         output.note(f"failed: The output could not be written: {error.strerror}.")
         return 1
@@ -38,22 +40,20 @@ def _report_failure(words: list[str]) -> int:
         with output.logging_to_stderr(args.verbose):
             return _execute(command.execute, args)
     except SystemExit as leaving:
-        sys.stdout.flush()
         return int(leaving.code or 0)
     except SkillError as error:
         if "--json" in split_at_dashes(words)[0]:
             output.print_json(envelope(Err(error)))
         else:
-            sys.stdout.flush()
             output.note(f"{error.code}: {error.message}")
         return error.exit_code
 
 
-def _execute(execute: Any, args: Any) -> int:
+def _execute(execute: Callable[[Namespace], Any], args: Namespace) -> int:
     try:
         outcome = execute(args)
         return (_run_until_stopped(outcome) if isinstance(outcome, Coroutine) else outcome) or 0
-    except (SkillError, BrokenPipeError):
+    except (SkillError, output.OutputError, BrokenPipeError):
         raise
     except Exception as error:
         logging.getLogger("skillyard").debug("The command failed", exc_info=True)

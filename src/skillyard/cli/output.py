@@ -1,6 +1,5 @@
 """All that commands print. Text comes from skills and packs, so none of it may steer a terminal."""
 
-import io
 import logging
 import re
 import sys
@@ -12,10 +11,16 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTROLS_THAT_JSON_ALLOWS = re.compile(r"[\x7f-\x9f]")
 
 
+class OutputError(OSError):
+    """Stdout takes no more, so not even the failure can be printed there."""
+
+
 def prepare_streams() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if sys.stdout and sys.stdout is sys.__stdout__:
+        # Reopened with a buffer, since under PYTHONUNBUFFERED the rest of a partial write is lost unnoticed.
+        sys.stdout = open(  # noqa: SIM115
+            sys.stdout.fileno(), "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
+        )
 
 
 def harmless(text: str) -> str:
@@ -34,7 +39,10 @@ def write(stream: TextIO, text: str) -> None:
 
 
 def print_text(text: str) -> None:
-    write(sys.stdout, text if text.endswith("\n") or not text else f"{text}\n")
+    try:
+        write(sys.stdout, text if text.endswith("\n") or not text else f"{text}\n")
+    except OSError as error:
+        raise OutputError(error.errno, error.strerror) from error
 
 
 def note(text: str) -> None:

@@ -86,7 +86,7 @@ def _take_command(words: list[str]) -> str:
             words[index] = "--help"
             return _take_command(words)
         # After an option that only the command knows, the word may be that option's value.
-        if index == free[-1] or not (index and words[index - 1].startswith("-")):
+        if not (index and words[index - 1].startswith("-") and COMMANDS.keys() & words[index:]):
             hint = did_you_mean(word, COMMANDS) or f" The commands are: {', '.join(COMMANDS)}."
             raise SkillValidationError(f"There is no command {word[:200]!r}.{hint}")
     if words and parser.parse_known_args(words)[0].version:

@@ -1,0 +1,94 @@
+import shutil
+import socket
+
+import pytest
+
+from skillyard.cli.commands import COMMANDS
+from skillyard.sandbox import landlock
+
+WHERE = "def where(): return __file__"
+
+
+def names(done):
+    return {definition["name"] for definition in done.json}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_is_in_the_help_and_takes_the_shared_options(cli, command):
+    assert f"\n  {command} " in cli().out
+    assert cli(command, "--help") == cli("help", command)
+    assert "--allow-network PACK" in cli(command, "--help").out
+
+
+def test_the_version_is_the_installed_one(cli):
+    from importlib.metadata import version
+
+    assert cli("--version").out == f"skillyard {version('skillyard')}\n"
+
+
+def test_the_usual_folders_are_scanned_and_the_project_comes_before_home(cli, write_pack, workspace, home):
+    places = {"a": workspace / ".claude", "b": home / ".agents", "c": home / ".claude"}
+    for name, place in places.items():
+        shutil.move(write_pack(name, WHERE), place / "skills" / name)
+    shutil.copytree(write_pack("both", WHERE), home / ".agents/skills/both")
+    assert {"a.where", "b.where", "c.where"} <= names(cli("list", "--json"))
+    assert cli("run", "both.where").out.startswith(str(workspace))
+
+
+def test_a_named_workspace_is_scanned_and_is_where_paths_start(cli, tmp_path, monkeypatch, workspace):
+    cli("new", "mine")
+    (workspace / "a.txt").write_text("one one")
+    monkeypatch.chdir(tmp_path)
+    assert cli("run", "mine.count_words", "file_path=a.txt", "--workspace", workspace).json == {"one": 2}
+
+
+def test_named_folders_replace_the_usual_ones_and_add_to_the_config(cli, write_pack, workspace):
+    write_pack("usual", WHERE)
+    for name in ("filed", "flagged"):
+        shutil.move(write_pack(name, WHERE), workspace / name)
+    (workspace / "c.yaml").write_text("skill_paths: [filed]\nenable_builtin: false")
+    assert names(cli("list", "--json", "--config", "c.yaml")) == {"filed.where"}
+    both = cli("list", "--json", "--config", "c.yaml", "--skills", "flagged")
+    assert names(both) == {"filed.where", "flagged.where"}
+
+
+def test_a_config_is_read_only_when_named_and_keeps_the_builtins_on(cli, workspace):
+    (workspace / "skillyard.yaml").write_text("max_retires: 1")
+    assert cli("list").code == 0
+    assert "Did you mean 'max_retries'?" in cli("list", "--config", "skillyard.yaml").err
+    (workspace / "skillyard.yaml").write_text("max_retries: 1")
+    assert "math_calculate" in names(cli("list", "--json", "--config", "skillyard.yaml"))
+
+
+def test_a_limit_outranks_the_same_one_in_the_config_and_keeps_the_others(cli, workspace):
+    (workspace / "c.yaml").write_text("limits: {math_calculate: {timeout: 1, process_limit: 7}}")
+    shown = cli("show", "math_calculate", "--json", "--config", "c.yaml", "--limit", "timeout=99").json
+    assert (shown["timeout_seconds"], shown["process_limit"]) == (99, 7)
+
+
+def test_the_flags_that_errors_name_grant_the_network_and_variables(cli, write_pack, workspace, monkeypatch):
+    source = """
+        import os, socket
+        def send(port: int):
+            socket.create_connection(("127.0.0.1", port)).close()
+            return os.environ["KEY"] + os.environ["OTHER"]
+    """
+    write_pack("net", source, "execution: {requires_network: true, environment: [KEY, OTHER]}")
+    (workspace / "c.yaml").write_text("allow_env: {net: [OTHER]}")
+    monkeypatch.setenv("KEY", "a")
+    monkeypatch.setenv("OTHER", "b")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        words = ["run", "net.send", f"port={server.getsockname()[1]}", "--config", "c.yaml"]
+        for _ in range(2):
+            refused = cli(*words)
+            assert refused.code == 5
+            words += refused.err.partition("Grant it with ")[2].rstrip(".\n").split()
+        assert cli(*words).out == "ab\n"
+
+
+def test_without_landlock_a_pack_runs_only_with_unconfined(cli, write_pack, monkeypatch):
+    monkeypatch.setattr(landlock, "abi_version", lambda: 0)
+    write_pack("mine", WHERE)
+    refused = cli("run", "mine.where")
+    assert (refused.code, "--unconfined" in refused.err) == (9, True)
+    assert cli("run", "mine.where", "--unconfined", "--json").json["metadata"] == {"confined": False}
