@@ -72,7 +72,8 @@ def write_skill(skills_folder):
 
 class Cli:
     def __init__(self, skills_folder, capture):
-        self._options = ["--skills", str(skills_folder)]
+        (config := skills_folder.with_name("quick.yaml")).write_text("enable_builtin: false")
+        self._options = ["--skills", str(skills_folder), "--config", str(config)]
         self._capture = capture
 
     def __call__(self, *words):

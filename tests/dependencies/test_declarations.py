@@ -82,6 +82,7 @@ def test_imports_templates_and_other_packs_declare_nothing(cli, write_skill):
         {
             "scripts/go.py": "import alpha\n",
             "scripts/unclosed.py": '# /// script\n# dependencies = ["alpha"]\n',
+            "assets/app/main.py": header('dependencies = ["alpha"]'),
             "assets/app/requirements.txt": "alpha\n",
             "inner/SKILL.md": "---\nname: inner\ndescription: Another.\n---\n",
             "inner/requirements.txt": "alpha\n",
@@ -89,6 +90,12 @@ def test_imports_templates_and_other_packs_declare_nothing(cli, write_skill):
     )
     assert "deps add demo NAME" in cli("deps", "install", "demo")[1]
     assert cli.installed("list", "demo") == {}
+
+
+def test_a_sample_that_the_instructions_run_declares_its_packages(cli, write_skill):
+    instructions = "---\nname: demo\ndescription: Shows.\n---\nRun `uv run examples/go.py`.\n"
+    write_skill({"SKILL.md": instructions, "examples/go.py": header('dependencies = ["alpha"]')})
+    assert declared(cli) == ["alpha"]
 
 
 def test_a_header_is_read_from_a_script_saved_on_windows(cli, write_skill):

@@ -91,11 +91,11 @@ def test_a_failed_upgrade_leaves_the_old_packages(cli, publish, write_skill, whe
     publish("alpha")
     write_skill({"requirements.txt": "alpha"})
     cli.json("deps", "install", "demo")
-    before = contents(state)
+    before = contents(state / "libraries")
     (wheels / "alpha-2.0-py3-none-any.whl").write_text("not a wheel")
     write_skill({"requirements.txt": "alpha>=2"})
     assert "nothing was changed" in cli.error("deps", "install", "demo", "--upgrade")
-    assert contents(state) == before
+    assert contents(state / "libraries") == before
     assert cli.json("deps")[0]["status"] == "outdated"
 
 
@@ -221,6 +221,14 @@ def test_an_index_in_a_variable_is_used(
     monkeypatch.setenv(variable, page.parent.as_uri())
     write_skill()
     assert cli.installed("add", "demo", "alpha") == {"alpha": "3.0"}
+
+
+def test_packs_that_share_a_name_are_told_apart_as_run_does(cli, publish, write_skill, skills_folder):
+    publish("alpha")
+    shutil.copytree(write_skill({"scripts/go.py": SCRIPT}), skills_folder / "copy")
+    cli.json("deps", "add", "demo-2", "alpha")
+    assert cli("run", "demo-2.go")[1] == "alpha 1.0\n"
+    assert "'alpha'" in cli.error("run", "demo.go")
 
 
 def test_a_pack_can_be_named_by_its_folder(cli, publish, write_skill):

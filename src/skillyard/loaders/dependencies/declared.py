@@ -16,15 +16,16 @@ from packaging.specifiers import SpecifierSet
 
 from skillyard.loaders.dependencies.requirements import Need, parse_need
 from skillyard.loaders.manifest import MANIFEST, PackError, read_manifest
+from skillyard.loaders.scan import find_packs
 from skillyard.skills.errors import SkillValidationError
 
 MAX_FILE_BYTES = 2 << 20
 MAX_ENTRIES = 5000
 MAX_PROBLEMS = 20
 
-# What lies in these is for the user's own project, or for the pack's authors.
-_NOT_RUN = {"assets", "examples", "references", "templates", "tests", "__pycache__", "node_modules"}
-_MARKS_ANOTHER_PROJECT = {MANIFEST, "SKILL.md", "pyvenv.cfg"}
+# What lies in these is for the user's own project, or for the pack's authors, unless SKILL.md runs it.
+_SAMPLE = re.compile(r"(^|/)(assets|templates?|examples?|samples?|references?|evals|docs|tests?)/")
+_SETTINGS = {MANIFEST, "requirements.txt", "uv.toml", "pyproject.toml"}
 _INCLUDE = re.compile(r"(-r|-c|--requirement\b|--constraint\b)[\s=]*(.+)")
 _INDEX_KEYS = {"sources", "index", "index-url", "extra-index-url", "find-links", "no-index"}
 
@@ -136,12 +137,17 @@ class Declarations:
 
 
 def _own_files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        if parent != str(folder) and not _MARKS_ANOTHER_PROJECT.isdisjoint(names):
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_RUN)
-        yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
+    """The code that can run, and the settings in the folders that lead to it."""
+    for pack in find_packs([str(folder)])[:1]:
+        code = [path for path in pack.code if not _SAMPLE.search(path)]
+        if pack.document and (samples := pack.code.keys() - code):
+            from skillyard.loaders.entry_scripts import find_scripts
+
+            code += [script.path for script in find_scripts(pack.path, samples, pack.document)]
+        files = {folder / path for path in code if path.endswith(".py") or not Path(path).suffix}
+        for parent in {folder, *(folder / parent for path in code for parent in Path(path).parents)}:
+            files.update(file for file in parent.iterdir() if file.name.lower() in _SETTINGS)
+        yield from sorted(files)
 
 
 def _text(file: Path, whole: bool = True) -> str:
