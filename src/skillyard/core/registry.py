@@ -260,12 +260,12 @@ class SkillRegistry:
         changes: dict[str, Any] = {}
         if pack and definition.pack is None:
             changes = {"name": f"{pack.id}.{definition.name}", "pack": pack.id, "version": pack.version}
+        name = changes.get("name", definition.name)
         if definition.timeout_seconds is UNSTATED_TIMEOUT:
             changes["timeout_seconds"] = float(self.config.default_timeout_seconds)
-        for scope in ("*", changes.get("pack", definition.pack), changes.get("name", definition.name)):
-            for key, value in self.config.limits.get(scope, {}).items():
+        for scope in ("*", changes.get("pack", definition.pack), name):
+            for key, value in self.config.limits.get(scope or "", {}).items():
                 changes |= {"timeout_seconds": value} if key == "timeout" else {key: int(value)}
-        name = changes.get("name", definition.name)
         changes |= self._updates.get(name, {})
         try:
             # A script accepts more than it advertises: raw `args` in place of its required parameters.

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +14,7 @@ from skillyard.loaders.dependencies import libraries_for
 from skillyard.loaders.document import read_document, split
 from skillyard.loaders.header import Header
 from skillyard.loaders.instructions import PARAMETERS, InstructionSkill
-from skillyard.loaders.manifest import Manifest, PackError
+from skillyard.loaders.manifest import MANIFEST, Manifest, PackError
 from skillyard.loaders.python import load_functions, module_file
 from skillyard.loaders.scan import PackFolder
 from skillyard.loaders.scripts import FolderScript, Script, script_skills
@@ -25,7 +26,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, Source
 
 if TYPE_CHECKING:
-    from skillyard.loaders.snapshots import Snapshots
+    from skillyard.loaders.snapshots import Snapshot, Snapshots
 
 _NO_MANIFEST = Manifest()
 
@@ -58,45 +59,52 @@ class PackBuilder:
             raise PackError(f"{folder.path}: {error}") from error
 
     async def _build(self, folder: PackFolder, header: Header, pack: Pack) -> LoadedPack:
-        manifest = header.manifest or _NO_MANIFEST
-        skills: list[Skill] = []
-        if folder.document:
-            skills.append(self._instructions(folder, header, pack))
+        manifest, location = header.manifest or _NO_MANIFEST, pack.folder
+        skills = [self._instructions(folder, header, pack)] if folder.document else []
         if not (folder.code or header.manifest):
             return LoadedPack(pack, skills)
-        assert pack.folder
-        root, libraries = folder.path, self.libraries(folder)
-        module = module_file(pack.folder, manifest.module) if manifest.module else ""
-        snapshot = self.snapshots.take(root) if self.snapshots and folder.code else None
-        readable = (snapshot.path, root) if snapshot else (root,)
-        extra = manifest.extra if pack.builtin else ""
-
-        def program_for(module: str) -> Program:
-            program = Program(pack.id, Code(readable[0], module, libraries), readable, pack.builtin, extra)
-            if snapshot:
-                snapshot.keep_for(program)
-            return program
-
+        assert location
+        module = module_file(location, manifest.module) if manifest.module else ""
+        snapshot = None
+        if self.snapshots:
+            snapshot = await asyncio.to_thread(self.snapshots.take, folder.path, whole=bool(manifest.wasm))
+        program_for = partial(_program, folder, pack, manifest, self.libraries(folder), snapshot)
+        own: list[Skill] = []
         if module:
             async with self._importing:
-                version = f"{folder.stamp} {libraries}"
-                skills += await load_functions(
-                    pack, manifest, program_for(module), version, self._pool, self.store
+                own = await load_functions(
+                    pack, manifest, program_for(module), folder.stamp, self._pool, self.store
                 )
-        taken = {
-            skill.definition.name.removeprefix(f"{pack.id}.") for skill in skills[bool(folder.document) :]
-        }
+        elif manifest.wasm:
+            own = self._wasm(pack, manifest, snapshot)
+        taken = {_short_name(skill) for skill in own}
         scripts = None
         if folder.document and folder.code:
-            scripts = partial(self._scripts, folder, pack, manifest, module, taken, program_for(""))
+            scripts = partial(self._scripts, folder, pack, manifest, module, taken, program_for)
         if header.manifest is None:
             # Reading scripts is most of the work of loading, and most are never called.
             return LoadedPack(pack, skills, scripts)
-        skills += scripts() if scripts else ()
-        manifest.check_skills(
-            pack.folder, [skill.definition.name.rpartition(f"{pack.id}.")[2] for skill in skills]
-        )
+        if skills and own and own[0].definition.name == pack.id:
+            raise PackError(
+                f"{location / MANIFEST}: its SKILL.md has the name {pack.id}. Name what the WASM file does "
+                "under `skills`."
+            )
+        skills += [*own, *(scripts() if scripts else ())]
+        manifest.check_skills(location, list(map(_short_name, skills)))
         return LoadedPack(pack, skills)
+
+    def _wasm(self, pack: Pack, manifest: Manifest, snapshot: "Snapshot | None") -> list[Skill]:
+        from skillyard.loaders.wasm import load_wasm
+
+        if snapshot is None:
+            return [*load_wasm(pack, manifest, self._pool, self._state)]
+        try:
+            skills = load_wasm(replace(pack, folder=Path(snapshot.path)), manifest, self._pool, self._state)
+        except PackError as error:
+            raise PackError(str(error).replace(snapshot.path, str(pack.folder))) from None
+        for skill in skills:
+            snapshot.keep_for(skill)
+        return [*skills]
 
     def _instructions(self, folder: PackFolder, header: Header, pack: Pack) -> Skill:
         written = header.front_matter
@@ -140,8 +148,9 @@ class PackBuilder:
         manifest: Manifest,
         module: str,
         taken: set[str],
-        program: Program,
+        program_for: Callable[[str], Program],
     ) -> list[FolderScript]:
+        program = program_for("")
         subject = f"scripts in {folder.path}"
         scripts = self.store.read(subject, folder.stamp, list[Script])
         if scripts is None:
@@ -151,6 +160,26 @@ class PackBuilder:
             self.store.write(subject, folder.stamp, scripts)
         scripts = [script for script in scripts if script.path != module]
         return script_skills(pack, manifest, scripts, taken, self._pool, program)
+
+
+def _program(
+    folder: PackFolder,
+    pack: Pack,
+    manifest: Manifest,
+    libraries: str,
+    snapshot: "Snapshot | None",
+    module: str,
+) -> Program:
+    readable = (snapshot.path, folder.path) if snapshot else (folder.path,)
+    extra = manifest.extra if pack.builtin else ""
+    program = Program(pack.id, Code(readable[0], module, libraries), readable, pack.builtin, extra)
+    if snapshot:
+        snapshot.keep_for(program)
+    return program
+
+
+def _short_name(skill: Skill) -> str:
+    return skill.definition.name.removeprefix(f"{skill.definition.pack}.")
 
 
 def _pack_for(folder: PackFolder, header: Header, name: str, builtin: bool) -> Pack:

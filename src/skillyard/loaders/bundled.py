@@ -4,6 +4,7 @@ import json
 import os
 import stat
 from collections.abc import Iterator
+from io import FileIO
 
 from skillyard.loaders.scan import FOREIGN_FOLDERS
 from skillyard.sandbox.names import SECRET_NAMES
@@ -15,23 +16,25 @@ MAX_FILE_BYTES = 2 << 20
 _FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
 
-def read_file(path: str) -> bytes:
+def open_file(path: str) -> FileIO:
     """The regular file at a real path, unless a link has been put into the path since it was resolved."""
     folder, name = os.path.split(path)
     try:
         with pinned(folder) as held:
-            descriptor = os.open(f"{held}/{name}", _FLAGS)
+            file = FileIO(f"{held}/{name}", opener=lambda path, _: os.open(path, _FLAGS))
     except OSError as error:
         raise ValueError(f"it cannot be read: {error.strerror}.") from error
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            raise ValueError("it is not a regular file.")
-        if status.st_size > MAX_FILE_BYTES:
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise ValueError("it is not a regular file.")
+    return file
+
+
+def read_file(path: str) -> bytes:
+    with open_file(path) as file:
+        if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MB. Split it into smaller files.")
-        return os.read(descriptor, status.st_size)
-    finally:
-        os.close(descriptor)
+        return file.read(size)
 
 
 def as_text(data: bytes) -> str:

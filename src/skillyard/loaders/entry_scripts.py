@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
@@ -39,7 +40,7 @@ _USES = {
     "javascript": re.compile(r"(?:require\(|from |import[ (])[\"'`](\.[^\"'`\n]*)"),
 }
 _STARTS_ITSELF = {
-    "python": re.compile(r"^if\b.{0,40}[\"']__main__[\"']", re.MULTILINE),
+    "python": re.compile(r"^if\b.{0,40}[\"']__main__[\"'](?!:\s+(raise \w+Error|pass)\b)", re.MULTILINE),
     "shell": re.compile(r"BASH_SOURCE\S{0,8} +==? +\"?\$\{?0"),
     "javascript": re.compile(r"\A#!|require\.main|import\.meta\.main|process\.argv"),
 }
@@ -48,6 +49,8 @@ _BROWSER = re.compile(r"\b(document|window)\.\w")
 _NODE = re.compile(r"\brequire\(|^import |\bprocess\.", re.MULTILINE)
 _SET_UP = re.compile(r"(sys\.path|logging|warnings|os\.environ|matplotlib|mpl|plt\.(style|rc))|load_dotenv")
 _COMMENT_HEAD = re.compile(r"(?:\s*+(?:#.*|//.*|/\*(?s:.*?)\*/|set -.*|[\"']use strict.*))*")
+_IMPORT = re.compile(r"^(?:import |from \S+ import |const .{1,200} = require\().*(?<![({,])$", re.MULTILINE)
+_PRINTED_USAGE = re.compile(r"[\"'`](?:\\n)?(Usage: [^\"'`\n\\]{5,200})", re.IGNORECASE)
 _NOT_PROSE = re.compile(r"!|-\*-|shellcheck|eslint|SPDX|Copyright|set -|.use strict|[\W_]*$", re.IGNORECASE)
 _INLINE_METADATA = re.compile(r"^# /// \w+\n(?:#.*\n)*?# ///$", re.MULTILINE)
 
@@ -90,7 +93,8 @@ def syntax_error(root: str, path: str) -> str:
     try:
         _parse(source.text)
     except SyntaxError as error:
-        return f"line {error.lineno} is not valid Python: {error.msg}."
+        version = ".".join(map(str, sys.version_info[:2]))
+        return f"line {error.lineno} is not valid Python {version}: {error.msg}."
     return ""
 
 
@@ -131,14 +135,12 @@ def _examine(source: _Source, is_entry: bool) -> Script | None:
         with suppress(SyntaxError):
             tree = _parse(text)
     if tree is None:
-        return Script(source.path, source.language, _summary(_leading_comment(text)))
+        return Script(source.path, source.language, _describe(source, _leading_comment(text), is_typed=False))
     if not is_entry and not _acts(tree.body):
         return None
     command_line = read_command_line(tree) if "argparse" in text else None
-    stated = command_line.description if command_line else ""
-    # A usage section says nothing that typed parameters do not.
-    description = _summary(ast.get_docstring(tree) or stated or _leading_comment(text), bool(command_line))
-    return Script(source.path, "python", description or _summary(stated), command_line)
+    stated = ast.get_docstring(tree) or (command_line and command_line.description) or _leading_comment(text)
+    return Script(source.path, "python", _describe(source, stated, bool(command_line)), command_line)
 
 
 def _parse(text: str) -> ast.Module | None:
@@ -172,20 +174,23 @@ def _dotted(node: ast.expr) -> str:
 
 
 def _leading_comment(text: str) -> str:
-    head = _COMMENT_HEAD.match(_INLINE_METADATA.sub("", text[:4000]))
+    head = _COMMENT_HEAD.match(_IMPORT.sub("", _INLINE_METADATA.sub("", text[:4000])))
     lines = [line.strip().lstrip("#/* ").removesuffix("*/") for line in (head[0] if head else "").split("\n")]
     return "\n".join("" if _NOT_PROSE.match(line) else line for line in lines)
 
 
-def _summary(text: str, is_typed: bool = False) -> str:
-    """The opening paragraphs, and how to call the script where its parameters do not say."""
-    text = re.sub(r"(?m)^[ \t]*[=~*-]{3,}[ \t]*$", "", text[:4000])
-    about, *usage = re.split(r"(?im)^[ \t]*(?=usage\b|examples?:)", text, maxsplit=1)
-    paragraphs = [" ".join(paragraph.split()) for paragraph in about.strip().split("\n\n")]
-    kept = _cut("\n".join(filter(None, paragraphs[: 2 if len(paragraphs[0]) < 80 else 1])))
-    if usage and not is_typed:
+def _describe(source: _Source, stated: str, is_typed: bool) -> str:
+    """The opening paragraphs, and how to call the script where no typed parameters say."""
+    stated = re.sub(r"(?m)^[ \t]*[=~*-]{3,}[ \t]*$", "", stated[:4000])
+    about, *usage = re.split(r"(?im)^[ \t]*(?=usage\b|examples?:)", stated, maxsplit=1)
+    paragraphs = [" ".join(paragraph.split()) for paragraph in re.split(r"\n\s*\n", about.strip())]
+    words = re.sub(r"[\W_]+", " ", PurePosixPath(source.path).stem).strip().capitalize()
+    kept = (
+        _cut("\n".join(paragraphs[: 2 if len(paragraphs[0]) < 80 else 1])) or f"{words}: runs {source.path}."
+    )
+    if not is_typed and (usage := usage or _PRINTED_USAGE.findall(source.text)):
         kept += "\n" + _cut("\n".join(line.strip() for line in usage[0].splitlines() if line.strip()))
-    return kept.strip().encode(errors="replace").decode()
+    return kept.encode(errors="replace").decode()
 
 
 def _cut(text: str) -> str:

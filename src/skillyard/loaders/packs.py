@@ -6,18 +6,19 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
 
 from skillyard.core.registry import SkillRegistry
 from skillyard.loaders.build import LoadedPack, PackBuilder
 from skillyard.loaders.header import Header, read_header
 from skillyard.loaders.manifest import PackError
+from skillyard.loaders.names import choose_names
 from skillyard.loaders.scan import PackFolder, find_packs
 from skillyard.runners.pool import Pool
 from skillyard.skills.places import is_within
 
 MAX_PROTECTED_PATHS = 32
+MAX_WARNINGS = 10
 _BUILDS_BETWEEN_PAUSES = 20
 
 logger = logging.getLogger("skillyard")
@@ -55,6 +56,8 @@ class PackLoader:
         self._workspace = pool.spawner.workspace
         self._builtin = builtin
         self._tracked: dict[str, _Tracked] = {}
+        self._unread: set[str] = set()
+        self._warnings: list[str] = []
         self._syncing = asyncio.Lock()
 
     async def load(self) -> None:
@@ -65,6 +68,12 @@ class PackLoader:
     ) -> Changes:
         async with self._syncing:
             return await self._apply(*await asyncio.to_thread(self._survey, on_folder, everything))
+
+    async def read_scripts(self) -> None:
+        """Do a pack at a time what the first listing would otherwise do at once, holding up every call."""
+        while self._unread:
+            self._registry.entries(self._unread.pop())
+            await asyncio.sleep(0)
 
     def _survey(
         self, on_folder: Callable[[str], None] | None, everything: bool
@@ -103,43 +112,35 @@ class PackLoader:
             path = candidate.folder.path
             self._install(candidate, names[path], outcomes[path], changes)
         self._protect([candidate.folder for candidate in candidates])
+        warnings, self._warnings = self._warnings, []
+        for warning in warnings[:MAX_WARNINGS]:
+            logger.warning("%s", warning)
+        if (more := len(warnings) - MAX_WARNINGS) > 0:
+            logger.warning("%d more packs are broken or share a name. `skillyard check` lists them.", more)
         return changes
 
     def _choose_names(self, candidates: list[_Candidate], gone: set[str]) -> dict[str, str]:
-        """A running pack keeps its name, since grants go by name. Of new rivals, all but one get a number."""
-        freed = {self._tracked[path].name for path in gone}
-        holders = {each.name: path for path, each in self._tracked.items() if path not in gone}
-        names: dict[str, str] = {}
+        """A running pack keeps its name, since grants go by name."""
+        holders = {each.name: path for path, each in self._tracked.items()}
+        kept = {
+            folder.path: tracked.name
+            for folder, header, _ in candidates
+            if (tracked := self._tracked.get(folder.path))
+            and (header.problem or tracked.wanted == header.name)
+        }
 
-        def claim(name: str, path: str) -> bool:
-            is_foreign = name not in holders and name not in freed and self._registry.is_taken(name)
-            if is_foreign or holders.setdefault(name, path) != path:
-                return False
-            names[path] = name
-            return True
+        def is_taken(name: str, path: str) -> bool:
+            holder = holders.get(name)
+            return (holder != path and holder not in gone) if holder else self._registry.is_taken(name)
 
-        def rank(candidate: _Candidate) -> tuple[object, ...]:
-            folder, header, _ = candidate
-            is_misplaced = os.path.basename(folder.path) != header.name
-            return bool(header.problem), self.roots.index(folder.root), is_misplaced
-
-        outranked = []
-        for folder, header, _ in sorted(candidates, key=rank):
-            tracked = self._tracked.get(folder.path)
-            if tracked and (header.problem or tracked.wanted == header.name):
-                names[folder.path] = tracked.name
-            elif not claim(header.name, folder.path):
-                outranked.append((folder.path, header))
-        numbers: dict[str, count[int]] = {}
-        for path, header in outranked:
-            numbered = (f"{header.name}-{number}" for number in numbers.setdefault(header.name, count(2)))
-            name = next(name for name in numbered if claim(name, path))
-            if not header.problem:
-                holder = holders.get(header.name, "a registered skill")
-                logger.warning(
-                    "%s is loaded as %s, because %s has the name %s.", path, name, holder, header.name
-                )
-        return names
+        new = [(folder, header) for folder, header, _ in candidates if folder.path not in kept]
+        names = choose_names(new, self.roots, is_taken)
+        holders |= {name: path for path, name in names.items()}
+        for folder, header in new:
+            if (name := names[folder.path]) != header.name and not header.problem:
+                rival = holders.get(header.name, "another skill")
+                self._warnings.append(f"{folder.path} is loaded as {name}, since {rival} has its name.")
+        return kept | names
 
     async def _build_all(
         self, candidates: list[_Candidate], names: dict[str, str]
@@ -194,6 +195,8 @@ class PackLoader:
         if isinstance(outcome, LoadedPack):
             (changes.changed if tracked.running else changes.added).append(name)
             tracked.running = candidate.folder
+            if outcome.deferred:
+                self._unread.add(name)
             return
         reason = str(outcome)
         if tracked.running:
@@ -204,7 +207,7 @@ class PackLoader:
             )
             reason += f" Its last good version {kept}."
         if not is_retry:
-            logger.warning("The pack %s did not load. %s", name, reason)
+            self._warnings.append(f"The pack {name} did not load. {reason}")
         registry.broken_packs[name] = reason
         changes.broken.append(name)
 

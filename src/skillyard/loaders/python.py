@@ -19,11 +19,12 @@ IMPORT_SECONDS = 30.0
 
 
 async def load_functions(
-    pack: Pack, manifest: Manifest, program: Program, version: str, pool: Pool, store: Store
+    pack: Pack, manifest: Manifest, program: Program, stamp: str, pool: Pool, store: Store
 ) -> list[Skill]:
-    """`version` changes with any file of the pack, and with its libraries."""
+    """`stamp` changes with any file of the pack."""
     assert pack.folder
     code = program.code
+    version = f"{stamp} {code.libraries}"
     common: dict[str, Any] = {
         "sandbox_level": "basic",
         "version": pack.version,
@@ -39,7 +40,7 @@ async def load_functions(
     skills: list[Skill] = []
     for function, stated in found.items():
         name = stated["name"]
-        fields = common | dict(stated)
+        fields: dict[str, Any] = common | dict(stated)
         if fields["sandbox_level"] == "none":
             fields["sandbox_level"] = common["sandbox_level"]
         fields = manifest.skills.get(name, SkillSettings()).apply_to(fields) | fixed

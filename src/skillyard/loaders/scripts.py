@@ -55,7 +55,7 @@ def script_skills(
         schema["properties"] = schema.get("properties", {}) | {"args": args, "stdin": _STDIN}
         plain = name.replace("-", "_")
         fields = manifest.definition_fields() | {
-            "description": script.description or f"Run {script.path}, as the skill {pack.id} explains.",
+            "description": script.description,
             "parameters_schema": schema | {"additionalProperties": False},
             "aliases": [] if plain in names or plain in taken else [f"{pack.id}.{plain}"],
         }

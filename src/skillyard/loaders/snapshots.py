@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from skillyard.loaders.bundled import read_file
+from skillyard.loaders.bundled import open_file
 from skillyard.loaders.scan import DOCUMENTS, FOREIGN_FOLDERS, is_code
 from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.skills.places import is_within, remove_tree
@@ -18,9 +18,9 @@ from skillyard.skills.places import is_within, remove_tree
 class Snapshot:
     """Its folder goes when nothing holds it: no skill, no running call and no idle worker."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        weakref.finalize(self, shutil.rmtree, path, ignore_errors=True).atexit = False
+    def __init__(self, holder: str, name: str) -> None:
+        self.path = f"{holder}/{name}"  # A script may look at the name of its folder.
+        weakref.finalize(self, shutil.rmtree, holder, ignore_errors=True).atexit = False
 
     def keep_for(self, holder: object) -> None:
         weakref.finalize(holder, id, self)
@@ -43,12 +43,11 @@ class Snapshots:
         finally:
             _unlock(turn)
 
-    def take(self, folder: str) -> Snapshot:
-        """Code is copied, and all else is linked. The folder keeps its name, which scripts may look at."""
+    def take(self, folder: str, whole: bool = False) -> Snapshot:
+        """Code is copied and all else is linked, except in a `whole` one, for guests that follow no link."""
         os.mkdir(holder := f"{self._folder}/{next(self._numbers)}")
-        snapshot = Snapshot(holder)
-        snapshot.path = f"{holder}/{os.path.basename(folder)}"
-        _mirror(folder, snapshot.path, folder)
+        snapshot = Snapshot(holder, os.path.basename(folder))
+        _mirror(folder, snapshot.path, folder, whole)
         return snapshot
 
     def close(self) -> None:
@@ -56,7 +55,7 @@ class Snapshots:
         _unlock(self._held)
 
 
-def _mirror(source: str, target: str, pack: str) -> None:
+def _mirror(source: str, target: str, pack: str, whole: bool) -> None:
     os.mkdir(target)
     for entry in list(os.scandir(source)):
         copy = f"{target}/{entry.name}"
@@ -65,19 +64,22 @@ def _mirror(source: str, target: str, pack: str) -> None:
             real = os.path.realpath(entry.path)
             os.symlink(os.path.relpath(real, source) if is_within(real, pack) else real, copy)
         elif is_own and entry.is_dir():
-            _mirror(entry.path, copy, pack)
-        elif not (is_own and (is_code(entry.name) or entry.name in DOCUMENTS) and _copy(entry, copy)):
+            _mirror(entry.path, copy, pack, whole)
+        elif is_own and entry.is_file() and (whole or is_code(entry.name) or entry.name in DOCUMENTS):
+            _copy(entry.path, copy)
+        else:
             os.symlink(entry.path, copy)
 
 
-def _copy(entry: os.DirEntry[str], copy: str) -> bool:
+def _copy(path: str, copy: str) -> None:
     try:
-        data = read_file(entry.path)
+        source = open_file(path)
     except ValueError:
-        return False
-    with open(os.open(copy, os.O_WRONLY | os.O_CREAT, entry.stat().st_mode & 0o777), "wb") as file:
-        file.write(data)
-    return True
+        os.symlink(path, copy)
+        return
+    with source, open(copy, "wb") as target:
+        shutil.copyfileobj(source, target)
+        os.chmod(copy, os.fstat(source.fileno()).st_mode & 0o777)
 
 
 def _lock(folder: str, wait: bool = False) -> int | None:

@@ -50,6 +50,7 @@ class Watcher:
     async def _run(self) -> None:
         cost = 0.0
         while True:
+            await self._loader.read_scripts()
             # Network and container mounts change without a word, so there is always a slow poll.
             patience = max(5.0, 200 * cost) if self._hears_all else max(1.0, 20 * cost)
             with suppress(TimeoutError):
