@@ -10,6 +10,7 @@ def private_state_folder(tmp_path_factory):
     """No test reads or writes the state of the user who runs it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("HF_HOME", raising=False)
         yield
 
 

@@ -14,7 +14,7 @@ from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import SkillError
+from skillyard.skills.errors import ERROR_BY_CODE, SkillError
 
 _ENTRY_OVERHEAD = 400
 _MAX_HASHED_BYTES = MEGABYTE
@@ -38,7 +38,7 @@ class ResultCache:
         while stored is None and key in self._running:
             shared = await asyncio.shield(self._running[key])
             if isinstance(shared, SkillError):
-                raise shared
+                raise ERROR_BY_CODE.get(shared.code, SkillError)(shared.message, retryable=shared.retryable)
             stored = shared  # None if that call was cancelled, in which case this one takes over.
         if stored is None:
             return await self._lead(key, call, run)

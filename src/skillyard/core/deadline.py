@@ -11,7 +11,7 @@ from collections.abc import Coroutine, Generator
 from typing import Any
 
 from skillyard.skills.call import Call
-from skillyard.skills.errors import SkillError, SkillExecutionError, SkillTimeoutError
+from skillyard.skills.errors import SkillError, SkillTimeoutError
 
 
 async def finish_in_time(work: Coroutine[Any, Any, Any], waiting_on: Any, call: Call) -> Any:
@@ -22,10 +22,6 @@ async def finish_in_time(work: Coroutine[Any, Any, Any], waiting_on: Any, call: 
     except Exception:
         if not timer.expired():
             raise
-    except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise SkillExecutionError(f"{call.definition.name} waited for work that was cancelled.") from error
     if timer.expired():
         raise _timed_out(call)
     return output

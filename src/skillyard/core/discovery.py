@@ -1,5 +1,7 @@
 """Keeps the search index in step with the registry. Nothing is indexed until someone searches."""
 
+import threading
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -9,25 +11,34 @@ from skillyard.skills.config import SkillsConfig
 if TYPE_CHECKING:
     from skillyard.core.registry import Entry
 
+INDEXED_BODY_LENGTH = 4000
+"""A skill says what it is for near its start. The rest doubles the time to index and adds little."""
+
 
 class Discovery:
     def __init__(self, config: SkillsConfig, entries: Mapping[str, "Entry"]) -> None:
         self._index = SearchIndex(load_embedder(config.state_folder(), config.search_model))
         self._entries = entries
-        self._stale = dict.fromkeys(entries)
+        self._stale = deque(entries)
+        # Servers search in a thread, while their loop goes on changing the registry.
+        self._searching = threading.Lock()
 
     def changed(self, name: str) -> None:
-        self._stale[name] = None
+        self._stale.append(name)
 
     def search(self, query: str, limit: int, accepts: Callable[["Entry"], bool]) -> list["Entry"]:
-        stale, self._stale = self._stale, {}
-        for name in stale:
-            if entry := self._entries.get(name):
-                self._index.add(name, _document_for(entry))
-            else:
-                self._index.remove(name)
-        names = self._index.search(query, limit, lambda name: accepts(self._entries[name]))
-        return [self._entries[name] for name in names]
+        with self._searching:
+            while self._stale:
+                if entry := self._entries.get(name := self._stale.popleft()):
+                    self._index.add(name, _document_for(entry))
+                else:
+                    self._index.remove(name)
+            names = self._index.search(query, limit, lambda name: _passes(self._entries.get(name), accepts))
+        return list(filter(None, map(self._entries.get, names)))
+
+
+def _passes(entry: "Entry | None", accepts: Callable[["Entry"], bool]) -> bool:
+    return entry is not None and accepts(entry)
 
 
 def _document_for(entry: "Entry") -> Document:
@@ -35,5 +46,5 @@ def _document_for(entry: "Entry") -> Document:
     words = [*definition.tags, *definition.capabilities, *definition.aliases, *definition.supported_formats]
     for name, schema in definition.parameters_schema.get("properties", {}).items():
         words += [name, schema.get("description", "") if isinstance(schema, dict) else ""]
-    body = entry.skill.instructions
+    body = entry.skill.instructions[:INDEXED_BODY_LENGTH]
     return Document(definition.name, definition.description, " ".join(words), body, definition.examples)

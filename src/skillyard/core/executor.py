@@ -14,8 +14,10 @@ from typing import Any, TypeAlias
 from skillyard.core.cache import ResultCache
 from skillyard.core.deadline import finish_in_time
 from skillyard.core.files import CallFiles
+from skillyard.core.history import CallHistory
 from skillyard.core.permissions import Permissions
 from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.core.slots import Slots
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call, Confirm, Progress, Route
@@ -49,9 +51,10 @@ class SkillExecutor:
         self.workspace = workspace or Workspace(config)
         self.permissions = Permissions(config)
         self.confirm = confirm
+        self.history = CallHistory()
         self._middleware: list[Middleware] = []
         self._cache = ResultCache(config) if config.cache_enabled else None
-        self._slots = asyncio.Semaphore(config.max_concurrent_executions)
+        self._slots = Slots(config.max_concurrent_executions)
 
     def use(self, middleware: Middleware) -> Middleware:
         """Wrap every call. `await next(call)` gives the output or raises. The first added is outermost."""
@@ -77,6 +80,7 @@ class SkillExecutor:
         `paths_anywhere` lets path arguments lie outside the workspace, for those that the operator typed.
         """
         started = monotonic()
+        call = None
         try:
             entry = self.registry.resolve(skill_name)
             definition = entry.definition
@@ -100,17 +104,23 @@ class SkillExecutor:
                 output = await self._through_middleware(entry, files, call)
             else:
                 output = await self._through_cache(entry, files, call)
-        except (Exception, SystemExit) as raised:
-            error = as_skill_error(raised, skill_name)
-            if error is not raised:
-                logger.debug("%s failed", skill_name, exc_info=raised)
+        except (Exception, SystemExit, asyncio.CancelledError) as raised:
+            # A skill can meet the cancellation of other work. Only that of this call's task goes on.
+            task = asyncio.current_task()
+            if isinstance(raised, asyncio.CancelledError) and task and task.cancelling():
+                raise
+            error = _reported(raised, skill_name)
             error.duration_ms = (monotonic() - started) * 1000
+            name = call.definition.name if call else str(skill_name)[:200]
+            error.call_id = self.history.add(name, user_id, error.code, error.duration_ms, call)
             return Err(error)
         duration_ms = (monotonic() - started) * 1000
-        return Ok(SkillResult(definition.name, True, output, None, duration_ms, call.cached, call.metadata))
+        name = definition.name
+        call_id = self.history.add(name, user_id, None, duration_ms, call)
+        return Ok(SkillResult(name, True, output, None, duration_ms, call.cached, call.metadata, call_id))
 
     async def call_from(self, parent: Call, name: str, params: dict[str, Any]) -> Any:
-        """A skill's call to another. The caller gives up its slot meanwhile, or a limit of 1 would deadlock."""
+        """A skill's call to another. The caller gives up its slot, or a limit of 1 would deadlock."""
         parent.nested_running += 1
         self._release_slot(parent)
         try:
@@ -126,9 +136,9 @@ class SkillExecutor:
         finally:
             parent.nested_running -= 1
         if not parent.nested_running and parent.deadline > monotonic():
-            await self._slots.acquire()
+            await self._slots.take()
             if parent.holds_slot or parent.nested_running or parent.deadline <= monotonic():
-                self._slots.release()
+                self._slots.give_back()
             else:
                 parent.holds_slot = True
         if isinstance(outcome, Err):
@@ -193,10 +203,13 @@ class SkillExecutor:
         return self._attempts(entry, files, call)
 
     async def _attempts(self, entry: Entry, files: CallFiles | None, call: Call) -> Any:
-        definition, skill = call.definition, entry.skill
+        definition, skill, slots = call.definition, entry.skill, self._slots
         retries = 0
         while True:
-            await self._slots.acquire()
+            if slots.free:
+                slots.free -= 1
+            else:
+                await slots.take()
             call.holds_slot = True
             call.deadline = monotonic() + definition.timeout_seconds
             if call.parent and call.parent.deadline < call.deadline:
@@ -235,7 +248,14 @@ class SkillExecutor:
     def _release_slot(self, call: Call) -> None:
         if call.holds_slot:
             call.holds_slot = False
-            self._slots.release()
+            self._slots.give_back()
+
+
+def _reported(raised: BaseException, skill_name: str) -> SkillError:
+    error = as_skill_error(raised, skill_name)
+    if error is not raised:
+        logger.debug("%s failed", skill_name, exc_info=raised)
+    return error
 
 
 def _call_with_next(middleware: Middleware, step: Next, call: Call) -> Awaitable[Any]:
@@ -254,10 +274,11 @@ async def _with_files(entry: Entry, files: CallFiles, call: Call) -> Any:
         if files.outputs:
             await asyncio.to_thread(files.flush)
             files.commit()
-    except SkillError as error:
-        error.message = files.with_final_paths(error.message)
-        error.args = (error.message,)
-        raise
+    except Exception as raised:
+        error = _reported(raised, call.definition.name)
+        error.args = (message := files.with_final_paths(error.message),)
+        error.message = message
+        raise error from error.__cause__
     finally:
         call.arguments = arguments
         files.discard()
@@ -266,7 +287,9 @@ async def _with_files(entry: Entry, files: CallFiles, call: Call) -> Any:
 
 def _bounded(output: Any, definition: SkillDefinition) -> Any:
     """The output as plain JSON values, so that it is the same from a worker, the cache and every front."""
+    if output is None or (type(output) is int and output.bit_length() <= 64):
+        return output
     encoded = jsonvalue.encode_output(output, definition.name)
     if len(encoded) > definition.output_limit_mb * MEGABYTE:
         raise definition.exceeded("output_limit_mb")
-    return output if type(output) is str or type(output) is int else jsonvalue.decode(encoded)
+    return output if type(output) is str else jsonvalue.decode(encoded)

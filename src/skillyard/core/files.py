@@ -118,8 +118,8 @@ class CallFiles:
         workspace = self._workspace
         if workspace.root is None:
             raise SkillPermissionError(
-                f"{self._call.definition.name} works in the workspace, and {workspace.base} is too wide to be "
-                "that unless it is named. Run it in a project's folder, or pass --workspace DIR."
+                f"{self._call.definition.name} works in the workspace, and {workspace.base} is too wide "
+                "for that unless it is named. Run it in a project's folder, or pass --workspace DIR."
             )
         if self._call.bounded_by:
             self._require_of_caller(self._call.bounded_by, workspace.root, "in_place")

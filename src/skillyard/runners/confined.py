@@ -28,10 +28,12 @@ from skillyard.sandbox.messages import (
     Warm,
 )
 from skillyard.skills.errors import SkillLimitError
-from skillyard.skills.places import remove_tree
+from skillyard.skills.places import is_within, remove_tree, within_any
 
 _decode = msgspec.json.Decoder(FromSupervisor).decode
 _PIPE_BYTES = 1 << 16
+MAX_MODULES = 3000
+MAX_SOURCES = 100
 
 
 class Supervisor:
@@ -69,7 +71,7 @@ class Supervisor:
             self._to_load = None
         self.last_used = time.monotonic()
         (far_input, stdin), (stdout, far_output), (stderr, far_errors) = os.pipe(), os.pipe(), os.pipe()
-        process = self.workers[order.worker] = ConfinedProcess(self, order.worker, stdin, stdout, stderr)
+        process = self.workers[order.worker] = ConfinedProcess(self, order, stdin, stdout, stderr)
         with suppress(ConnectionError):  # Its death is noticed by reading, which ends every worker.
             socket.send_fds(self._socket, [encoded], [far_input, far_output, far_errors])
         for descriptor in (far_input, far_output, far_errors):
@@ -79,7 +81,11 @@ class Supervisor:
     def learn(self, loaded: Warm) -> None:
         """Have it load what a worker had to, but not before another worker is wanted: many never are."""
         names = {*loaded.modules, *loaded.sources}
-        if not names <= self._loaded and len(msgspec.json.encode(loaded)) < MAX_CONTROL_BYTES:
+        if (
+            not names <= self._loaded
+            and len(self._loaded) < 4 * MAX_MODULES
+            and len(msgspec.json.encode(loaded)) < MAX_CONTROL_BYTES
+        ):
             self._loaded |= names
             self._to_load = loaded
 
@@ -135,10 +141,10 @@ class ConfinedProcess(Process):
     confined = True
     group: int | None = None
 
-    def __init__(self, supervisor: Supervisor, worker: int, stdin: int, stdout: int, stderr: int) -> None:
+    def __init__(self, supervisor: Supervisor, order: Spawn, stdin: int, stdout: int, stderr: int) -> None:
         super().__init__()
         self._supervisor = supervisor
-        self._worker = worker
+        self._order = order
         self._loop = asyncio.get_running_loop()
         self._stdin: int | None = stdin
         self._unsent = memoryview(b"")
@@ -176,7 +182,15 @@ class ConfinedProcess(Process):
         self._control("pause" if paused else "resume")
 
     def report_loaded(self, loaded: Warm) -> None:
-        self._supervisor.learn(loaded)
+        """Later workers inherit what the supervisor reads, so it reads only code that this one could."""
+        policy, root = self._order.policy, self._order.code.root
+        sources = [
+            path
+            for path in loaded.sources[:MAX_SOURCES]
+            if path.endswith(".py") and is_within(path, root) and path == os.path.normpath(path)
+            if within_any(path, policy.read) and not within_any(path, policy.hidden)
+        ]
+        self._supervisor.learn(Warm(loaded.modules[:MAX_MODULES], sources))
 
     def collect_stderr(self) -> None:
         self._read(self._stderr)
@@ -195,7 +209,7 @@ class ConfinedProcess(Process):
 
     def _control(self, action: Literal["kill", "pause", "resume"]) -> None:
         if not self.ended.done():
-            self._supervisor.send(Control(self._worker, action))
+            self._supervisor.send(Control(self._order.worker, action))
 
     def _send_some(self) -> None:
         try:

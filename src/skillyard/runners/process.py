@@ -60,8 +60,8 @@ def python_command(module: str) -> list[str]:
     homes = [os.path.dirname(os.path.dirname(str(package.__file__))) for package in (skillyard, msgspec)]
     homes += [entry for entry in sys.path if os.path.basename(entry) == "site-packages"]
     program = (
-        "import sys; sys.path += [entry for entry in sys.argv[1:] if entry not in sys.path]; del sys.argv[1:]; "
-        f"from {module} import main; main()"
+        "import sys; sys.path += [entry for entry in sys.argv[1:] if entry not in sys.path]; "
+        f"del sys.argv[1:]; from {module} import main; main()"
     )
     return [sys.executable, "-I", "-X", "utf8", "-c", program, *dict.fromkeys(homes)]
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import sys
 import time
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 
 from skillyard.runners.confined import Supervisor
 from skillyard.runners.process import Process, worker_environment
@@ -54,6 +56,7 @@ class Spawner:
             tuple(grants.write),
             tuple(grants.staging),
             *self.workspace.closed_within(read, grants.write),
+            _root_needs_other_users_files((*read, *grants.write, *grants.staging)),
         )
 
     async def spawn(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
@@ -99,6 +102,13 @@ class Spawner:
             supervisor.close()
             self._leaving.add(supervisor.gone)
             supervisor.gone.add_done_callback(self._leaving.discard)
+
+
+def _root_needs_other_users_files(paths: tuple[str, ...]) -> bool:
+    if sys.platform != "linux" or os.geteuid():
+        return False
+    steps = {step for path in map(PurePath, paths) for step in (path, *path.parents)}
+    return any(os.stat(step).st_uid for step in steps)
 
 
 def _variables(definition: SkillDefinition) -> dict[str, str]:

@@ -6,7 +6,6 @@ import signal
 import struct
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 from skillyard.sandbox import landlock, namespaces, seccomp, system
 from skillyard.sandbox.landlock import LIST, READ, WRITE, Ruleset, around
@@ -40,8 +39,6 @@ class Confinement:
             if os.path.isdir(entry) and not within_any(entry, granted):  # A project installed for editing
                 granted += system.importable_paths(entry)
                 listed.append(entry)
-        if has_namespaces:
-            granted.append("/proc")
         rights = dict.fromkeys(listed, LIST) | dict.fromkeys(filter(os.path.exists, system.DEVICES), WRITE)
         rights |= {path: READ for path in granted if not within_any(os.path.dirname(path), granted)}
         self._system_rules = [
@@ -89,8 +86,7 @@ class Confinement:
         for path in policy.write:
             if path not in policy.guarded:
                 ruleset.allow(path, WRITE)
-        if not self.has_namespaces:
-            ruleset.allow(f"/proc/{os.getpid()}", READ)
+        ruleset.allow(f"/proc/{os.getpid()}", READ)
         uncovered = () if self.has_namespaces else policy.hidden
         for path in (*policy.read, *policy.guarded):
             if any(is_within(entry, path) for entry in uncovered):
@@ -120,17 +116,14 @@ def _limit_resources(policy: Policy) -> None:
 
 
 def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(200)
+    descriptor = os.open(path, os.O_RDONLY)
+    text = os.read(descriptor, 200)
+    os.close(descriptor)
+    return text
 
 
 def _drop_capabilities(policy: Policy) -> None:
-    kept = 0
-    if os.geteuid() == 0:
-        # Root in a container often works on a folder that another user owns. Landlock still bounds it.
-        granted = map(Path, (*policy.read, *policy.write, *policy.staging))
-        if any(step.stat().st_uid for path in granted for step in (path, *path.parents)):
-            kept = _CAP_DAC_OVERRIDE
+    kept = _CAP_DAC_OVERRIDE if policy.overrides_owners else 0
     header = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)
     try:
         syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))

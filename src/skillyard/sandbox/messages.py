@@ -12,7 +12,7 @@ LENGTH_DIGITS = 12
 """Each message to a worker starts with its length, so that a script's input can follow it unread."""
 
 
-class Message(Struct, tag=True, frozen=True, omit_defaults=True):
+class Message(Struct, tag=True, omit_defaults=True):
     pass
 
 
@@ -32,6 +32,8 @@ class Policy(Struct, frozen=True):
     """Unchangeable, even inside a writable folder."""
     guarded: tuple[str, ...] = ()
     """Writable folders that hold such paths, or could come to. The broker makes every change in them."""
+    overrides_owners: bool = False
+    """Lets root use a granted path that another user owns, as it often must in a container."""
 
 
 class Code(Struct, frozen=True):

@@ -16,6 +16,7 @@ from skillyard.skills.function import FunctionSkill
 from skillyard.skills.places import is_within
 
 _PACKAGE = "_pack"
+_NEVER_SHADOWED = {"__main__", "skillyard", "msgspec", *sys.builtin_module_names}
 
 
 def add_to_path(code: Code, *folders: str) -> None:
@@ -33,8 +34,9 @@ def add_to_path(code: Code, *folders: str) -> None:
 
 
 def _forget_shadowed(folder: str) -> None:
-    names = {entry.removesuffix(".py") for entry in os.listdir(folder)} & sys.modules.keys()
-    for name in names - {"__main__", "skillyard", "msgspec", *sys.builtin_module_names}:
+    for entry in os.listdir(folder):
+        if (name := entry.removesuffix(".py")) not in sys.modules or name in _NEVER_SHADOWED:
+            continue
         base = os.path.join(folder, name)
         if os.path.isfile(f"{base}.py") or os.path.isfile(os.path.join(base, "__init__.py")):
             for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == name]:

@@ -9,6 +9,8 @@ import os
 import sys
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec
+from itertools import takewhile
 from types import CodeType
 from typing import ClassVar
 
@@ -16,8 +18,6 @@ from skillyard.sandbox.messages import Code, Warm
 from skillyard.sandbox.system import library_folders
 from skillyard.skills.places import is_within, within_any
 
-MAX_MODULES = 3000
-MAX_SOURCES = 100
 MAX_SOURCE_BYTES = 300_000
 
 _LIBRARIES = library_folders()
@@ -39,28 +39,31 @@ class Newcomers:
 
     def __init__(self, code: Code) -> None:
         self._code = code
-        self._known = set(sys.modules)
+        self._latest = next(reversed(sys.modules))
         self._variables = dict(os.environ)
 
     def take(self, script: str = "") -> Warm | None:
-        if len(sys.modules) == len(self._known) and (not script or script in _compiled):
+        # Reading from the end leaves the inherited names alone. To touch one is to copy its page.
+        names = list(takewhile(self._latest.__ne__, reversed(sys.modules)))[::-1]
+        if not names and (not script or script in _compiled):
             return None
-        names = [name for name in list(sys.modules) if name not in self._known]
-        self._known = set(sys.modules)
+        self._latest = names[-1] if names else self._latest
         specs = [getattr(sys.modules.get(name), "__spec__", None) for name in names]
         files = {spec.name: spec.origin for spec in specs if spec and spec.origin}
-        sources = [
-            file
-            for file in (script, *files.values())
-            if is_within(file, self._code.root) and file not in _compiled
-        ]
+        own = {file for file in (script, *files.values()) if is_within(file, self._code.root)}
+        sources = [file for file in own if file not in _compiled]
+        modules = [name for name, file in files.items() if file not in own and self._can_share(name, file)]
+        return Warm(modules, sources) if modules or sources else None
+
+    def _can_share(self, name: str, file: str) -> bool:
         # A pack that sets a variable may do so for a library that reads it on import. And with libraries of
         # its own, the interpreter's could be loaded against other versions than the pack's.
-        trusted = _LIBRARIES if self._variables == os.environ else []
-        modules = [name for name, file in files.items() if within_any(file, trusted) and file not in sources]
-        if self._code.libraries:
-            modules = [name for name in modules if name.partition(".")[0] in sys.stdlib_module_names]
-        return Warm(modules[:MAX_MODULES], sources[:MAX_SOURCES]) if modules or sources else None
+        return (
+            self._variables == os.environ
+            and (not self._code.libraries or name.partition(".")[0] in sys.stdlib_module_names)
+            and os.path.isabs(file)
+            and within_any(os.path.realpath(file), _LIBRARIES)
+        )
 
 
 def code_of(path: str) -> CodeType:
@@ -72,21 +75,33 @@ def code_of(path: str) -> CodeType:
 
 def load(wanted: Warm) -> None:
     """Import, but never call: a library that has started threads hangs in the forked child."""
+    whole_path = sys.path
+    sys.path = [entry for entry in whole_path if within_any(os.path.realpath(entry), _LIBRARIES)]
     for name in wanted.modules:
-        if "__main__" in name.split("."):
-            continue
         before = len(sys.modules)
         try:
-            importlib.import_module(name)
+            if _is_library(name):
+                importlib.import_module(name)
         except BaseException:
             # Half a package would break the worker's own attempt.
             for added in list(sys.modules)[before:]:
                 if added.partition(".")[0] not in sys.modules:
                     del sys.modules[added]
+    sys.path = whole_path
     for path in wanted.sources:
         with suppress(Exception), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             if len(source := file.read(MAX_SOURCE_BYTES)) < MAX_SOURCE_BYTES:
                 _compiled[path] = source, compile(source, path, "exec", dont_inherit=True)
+
+
+def _is_library(name: str) -> bool:
+    top, *inner = name.split(".")
+    spec = find_spec(top)
+    places = [spec.origin] if spec and spec.origin else spec.submodule_search_locations if spec else None
+    is_installed = bool(places) and all(
+        within_any(os.path.realpath(place), _LIBRARIES) for place in places or ()
+    )
+    return is_installed and "__main__" not in inner
 
 
 def forget_inherited_state() -> None:

@@ -117,7 +117,7 @@ class Workspace:
         setting = "read_paths" if mode == "input" else "write_paths"
         if self.root is None:
             return (
-                f"{text} is closed to skills: {self.base} is too wide to be the workspace unless it is named. "
+                f"{text} is closed to skills: {self.base} is too wide for a workspace unless it is named. "
                 f"Pass --workspace DIR, or add the path to {setting}."
             )
         return f"{text} leads outside the workspace {self.root}. Move it there, or add it to {setting}."

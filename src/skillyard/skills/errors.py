@@ -13,6 +13,7 @@ class SkillError(Exception):
     exit_code: ClassVar[int] = 1
     http_status: ClassVar[int] = 500
     duration_ms = 0.0
+    call_id = 0
 
     def __init__(self, message: str, *, retryable: bool = False, metadata: dict[str, Any] | None = None):
         if len(message) > MAX_MESSAGE_LENGTH:

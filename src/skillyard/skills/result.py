@@ -9,7 +9,7 @@ T = TypeVar("T")
 E = TypeVar("E")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class SkillResult:
     skill_name: str
     success: bool
@@ -18,6 +18,25 @@ class SkillResult:
     duration_ms: float = 0.0
     cached: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
+    call_id: int = 0
+    """Finds the call's logs and resource use in `executor.history`."""
+
+    # The generated one sets each frozen field through a call, which was a quarter of a quick skill's time.
+    def __init__(
+        self,
+        skill_name: str,
+        success: bool,
+        output: Any = None,
+        error: str | None = None,
+        duration_ms: float = 0.0,
+        cached: bool = False,
+        metadata: dict[str, Any] | None = None,
+        call_id: int = 0,
+    ) -> None:
+        own = self.__dict__
+        own["skill_name"], own["success"], own["output"], own["error"] = skill_name, success, output, error
+        own["duration_ms"], own["cached"], own["call_id"] = duration_ms, cached, call_id
+        own["metadata"] = {} if metadata is None else metadata
 
 
 @dataclass(slots=True)

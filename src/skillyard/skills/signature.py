@@ -112,6 +112,8 @@ class Signature:
     def _resolve(self, annotation: Any, name: str) -> Any:
         if annotation is _EMPTY:
             return Any
+        if type(annotation) is type:
+            return annotation
         holder = type("Hints", (), {"__annotations__": {name: annotation}})
         target = inspect.unwrap(getattr(self.function, "func", self.function))
         namespace = getattr(target, "__globals__", None) or vars(inspect.getmodule(target))

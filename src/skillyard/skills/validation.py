@@ -63,6 +63,8 @@ class Validator:
             params, problems = self.repair(params)
             if problems:
                 raise SkillValidationError(" ".join(f"{skill_name} {problem}" for problem in problems))
+        if not self._defaults:
+            return dict(params)
         return {**(deepcopy(self._defaults) if self._shares_defaults else self._defaults), **params}
 
     def repair(self, params: Any) -> tuple[Any, list[str]]:

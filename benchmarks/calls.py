@@ -1,0 +1,166 @@
+"""The cost of a call at each level of confinement, beside the peers, in one run.
+
+    pip install ".[bench]" && apt-get install bubblewrap && python benchmarks/calls.py
+
+Every rival adds two integers, and its answer is checked on each call.
+"""
+
+import asyncio
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import race, report
+
+from skillyard import Runtime, SkillsConfig
+
+ARGUMENTS = {"a": 1, "b": 2}
+FILES = {
+    "sums/pack.yaml": "name: sums\nmodule: tools.py\nskills: {fresh: {execution: {sandbox_level: strict}}}",
+    "sums/tools.py": (
+        "async def warm(a: int, b: int) -> int: return a + b\ndef fresh(a: int, b: int) -> int: return a + b"
+    ),
+    "arrays/pack.yaml": "name: arrays\nmodule: tools.py\nexecution: {sandbox_level: strict}",
+    "arrays/tools.py": "import numpy\ndef add(a: int, b: int) -> int: return int(numpy.add(a, b))",
+    "script/SKILL.md": "---\nname: script\ndescription: Adds.\n---\nRun scripts/add.py.",
+    "script/scripts/add.py": (
+        "import argparse, json\nparser = argparse.ArgumentParser()\n"
+        "parser.add_argument('a', type=int)\nparser.add_argument('b', type=int)\n"
+        "given = parser.parse_args()\nprint(json.dumps(given.a + given.b))"
+    ),
+    "server.py": (
+        "from mcp.server.mcpserver import MCPServer\nserver = MCPServer('sums', log_level='ERROR')\n"
+        "@server.tool()\nasync def add(a: int, b: int) -> int: return a + b\nserver.run()"
+    ),
+}
+BUBBLEWRAP = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--unshare-all", "--die-with-parent"]
+IDLE_RUNTIME = """
+import asyncio, psutil, sys
+from skillyard import Runtime, SkillsConfig
+
+async def main():
+    async with Runtime(SkillsConfig(enable_builtin=True, state_dir=sys.argv[1])) as runtime:
+        assert runtime.registry.list_skills()
+        host = psutil.Process()
+        print(sum(each.memory_info().rss for each in [host, *host.children(recursive=True)]) / 2**20)
+
+asyncio.run(main())
+"""
+
+
+async def add(a: int, b: int) -> int:
+    """Add two integers."""
+    return a + b
+
+
+def ours(runtime, name):
+    async def call():
+        assert (await runtime.executor.execute(name, ARGUMENTS)).unwrap().output == 3
+
+    return call
+
+
+def command(*words, prints):
+    async def call():
+        assert subprocess.run(words, capture_output=True, check=True).stdout.strip() == prints
+
+    return call
+
+
+def openai_agents():
+    from agents import function_tool
+    from agents.tool_context import ToolContext
+
+    tool, text = function_tool(add), json.dumps(ARGUMENTS)
+    context = ToolContext(None, tool_name="add", tool_call_id="1", tool_arguments=text)
+
+    async def call():
+        assert await tool.on_invoke_tool(context, text) == 3
+
+    return call
+
+
+def mcp_call(server_or_client):
+    async def call():
+        assert (await server_or_client.call_tool("add", ARGUMENTS)).structured_content == {"result": 3}
+
+    return call
+
+
+async def pydantic_ai():
+    from pydantic_ai import FunctionToolset, RunContext, RunUsage, ToolCallPart
+    from pydantic_ai.models.test import TestModel
+    from pydantic_ai.tool_manager import ToolManager
+
+    context = RunContext(deps=None, model=TestModel(), usage=RunUsage())
+    manager = await ToolManager(FunctionToolset([add])).for_run_step(context)
+    part = ToolCallPart("add", ARGUMENTS)
+
+    async def call():
+        assert await manager.handle_call(part) == 3
+
+    return call
+
+
+async def in_process(runtime):
+    from mcp.server.mcpserver import MCPServer
+
+    server = MCPServer("sums", log_level="ERROR")
+    server.add_tool(add)
+    runtime.registry.register(add)
+    peers = {"openai-agents": openai_agents(), "mcp": mcp_call(server), "pydantic-ai": await pydantic_ai()}
+    report("In process", await race({"Skillyard": ours(runtime, "add"), **peers}), target=2)
+
+
+async def warm(runtime, folder):
+    from mcp import Client, StdioServerParameters
+
+    async with Client(
+        StdioServerParameters(command=sys.executable, args=[str(folder / "server.py")])
+    ) as client:
+        times = await race({"Skillyard": ours(runtime, "sums.warm"), "mcp over stdio": mcp_call(client)})
+    report("basic", times, target=5)
+
+
+async def fresh(runtime, folder):
+    for title, skill, program, target in (
+        ("strict", "sums.fresh", ["-c", "print(1 + 2)"], 3),
+        ("strict with numpy", "arrays.add", ["-c", "import numpy; print(numpy.add(1, 2))"], 15),
+        ("Python script", "script.add", [folder / "script/scripts/add.py", "1", "2"], 2),
+    ):
+        peer = command(*BUBBLEWRAP, sys.executable, "-I", *program, prints=b"3")
+        report(title, await race({"Skillyard": ours(runtime, skill), "bubblewrap": peer}), target)
+
+
+async def whole_process():
+    skillyard = Path(sys.executable).with_name("skillyard")
+    rivals = {
+        "Skillyard": command(skillyard, "run", "math_calculate", "expression=1+2", prints=b"3"),
+        "import of FastMCP": command(sys.executable, "-c", "from fastmcp import FastMCP", prints=b""),
+    }
+    report("skillyard run math_calculate", await race(rivals), target=2)
+    with tempfile.TemporaryDirectory() as state:
+        for start in ("first start", "later start"):
+            megabytes = float(subprocess.check_output([sys.executable, "-c", IDLE_RUNTIME, state]))
+            print(f"Idle runtime with the catalogue listed, {start}: {megabytes:.0f} MB (target: under 60)")
+
+
+async def main():
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, workspace = Path(temporary, "skills"), Path(temporary, "workspace")
+        for name, text in FILES.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text + "\n")
+        (workspace / ".git").mkdir(parents=True)
+        (workspace / ".env").touch()
+        async with Runtime(SkillsConfig(skill_paths=[folder], workspace=workspace)) as runtime:
+            await in_process(runtime)
+            await warm(runtime, folder)
+            await fresh(runtime, folder)
+    await whole_process()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,43 @@
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skillyard import skill
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@skill
+async def echo(n: int = 0, x: float = 0.0, on: bool = False, text: str = "", rows: list[dict[str, int]] = ()):
+    return {"n": n, "x": x, "on": on, "text": text, "rows": rows}
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.fixed_dictionaries(
+        {
+            "n": st.integers(),
+            "x": st.floats(allow_nan=False, allow_infinity=False),
+            "on": st.booleans(),
+            "rows": st.lists(st.dictionaries(st.text(max_size=3), st.integers(), max_size=2), max_size=2),
+        }
+    ),
+    st.text(),
+)
+async def test_values_written_as_text_arrive_unchanged(values, text):
+    as_text = {name: json.dumps(value) for name, value in values.items()}
+    assert (await echo.execute(**as_text, text=text)).unwrap().output == {**values, "text": text}
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.dictionaries(st.sampled_from(["n", "x", "on", "text", "rows", "other"]), JSON | JSON.map(json.dumps))
+)
+async def test_any_arguments_are_either_accepted_or_refused_as_invalid(params):
+    result = await echo.execute(**params)
+    assert result.is_ok() or result.unwrap_err().code == "invalid_params"
