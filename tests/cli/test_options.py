@@ -91,4 +91,5 @@ def test_without_landlock_a_pack_runs_only_with_unconfined(cli, write_pack, monk
     write_pack("mine", WHERE)
     refused = cli("run", "mine.where")
     assert (refused.code, "--unconfined" in refused.err) == (9, True)
-    assert cli("run", "mine.where", "--unconfined", "--json").json["metadata"] == {"confined": False}
+    allowed = cli("run", "mine.where", "--unconfined")
+    assert (allowed.code, "ran unconfined" in allowed.err) == (0, True)

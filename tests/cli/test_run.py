@@ -91,6 +91,17 @@ def test_what_follows_two_dashes_is_passed_on_unread(cli):
     assert cli("run", "t.script", "--", *words).json == words
 
 
+def test_a_script_in_a_skill_folder_gets_those_words_as_its_arguments(cli, skills_folder):
+    (scripts := skills_folder / "mail/scripts").mkdir(parents=True)
+    (scripts.parent / "SKILL.md").write_text("---\nname: mail\ndescription: Sorts.\n---\nRun scripts/sort.py")
+    (scripts / "sort.py").write_text(
+        "import argparse\np = argparse.ArgumentParser()\np.add_argument('box')\nprint(p.parse_args().box)"
+    )
+    assert (
+        cli("run", "mail.sort", "--", "in box").out == cli("run", "mail.sort", "box=in box").out == "in box\n"
+    )
+
+
 def test_text_reaches_a_pipe_unchanged(shell):
     params = json.dumps({"text": "a\r\n\x1b[1m[b]é[/b]\n"}).encode()
     assert shell("LC_ALL=C skillyard run t.echo --params -", params).out == "a\r\n\x1b[1m[b]é[/b]\n"

@@ -12,9 +12,13 @@ TOOLS = r"""
     @skill(description=NASTY, tags=[NASTY])
     def nasty(context: Context, fail: bool = False, wrap: bool = False):
         print(NASTY)
+        context.metadata[NASTY] = NASTY
         if fail:
             raise ValueError(NASTY)
         return [NASTY] if wrap else NASTY
+
+    def quick(path: OutputPath):
+        return path.write_text("done")
 
     def slow(path: OutputPath, context: Context):
         path.write_text("half")
@@ -52,6 +56,12 @@ def test_json_on_a_terminal_is_indented_harmless_and_still_exact(terminal, cli):
     assert json.loads(screen.text) == cli("show", "t.nasty", "--json").json
     assert '\n  "name": "t.nasty"' in screen.text
     assert "\x9b" not in screen.text
+
+
+def test_metadata_follows_the_output(terminal, workspace):
+    screen = terminal("run", "t.quick", "path=out.txt")
+    assert screen.finish() == 0
+    assert screen.text.endswith(f'4\n[files = ["{workspace}/out.txt"]]\n')
 
 
 def test_a_table_fits_the_terminal_and_keeps_names_whole(terminal):

@@ -9,12 +9,10 @@ from time import monotonic
 from typing import Self
 
 from skillyard.cli import output
-from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call, Progress
 
 QUIET_SECONDS = 0.5
 FRAME_SECONDS = 0.1
-MAX_SHOWN_VALUE = 500
 _FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -52,10 +50,7 @@ class Activity:
         async with self._asking:
             self._start_line()
             for name, value in call.arguments.items():
-                shown = jsonvalue.encode(value).decode()
-                if (more := len(shown) - MAX_SHOWN_VALUE) > 0:
-                    shown = f"{shown[:MAX_SHOWN_VALUE]} [and {more:,} more characters]"
-                self.log(f"  {output.one_line(name)} = {shown}\n")
+                self.log(f"  {output.preview(name, value)}\n")
             self.log(f"Run {call.definition.name}? [y/N] ")
             answer = await _read_line()
             self._line_is_open = not answer.endswith(b"\n")
@@ -72,7 +67,7 @@ class Activity:
         if self._progress:
             done, total, message = self._progress
             words += [f"{done:,.10g}/{total:,.10g} ({done / total:.0%})" if total else f"{done:,.10g}"]
-            words += [message[:MAX_SHOWN_VALUE]]
+            words += [message]
         # A line that wrapped could not be erased.
         width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
         line = set_cell_size(output.one_line(" ".join(words)), width).rstrip()

@@ -7,6 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+import msgspec
+
+from skillyard.skills import jsonvalue
+
+PREVIEW_LENGTH = 500
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTROLS_THAT_JSON_ALLOWS = re.compile(r"[\x7f-\x9f]")
 
@@ -16,10 +21,10 @@ class OutputError(OSError):
 
 
 def prepare_streams() -> None:
-    if sys.stdout and sys.stdout is sys.__stdout__:
+    if sys.stdout is sys.__stdout__:
         # Reopened with a buffer, since under PYTHONUNBUFFERED the rest of a partial write is lost unnoticed.
         sys.stdout = open(  # noqa: SIM115
-            sys.stdout.fileno(), "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
+            1, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
         )
 
 
@@ -31,6 +36,13 @@ def harmless(text: str) -> str:
 
 def one_line(text: str) -> str:
     return harmless(" ".join(text.split()))
+
+
+def preview(name: str, value: Any) -> str:
+    shown = jsonvalue.encode(value).decode()
+    if (more := len(shown) - PREVIEW_LENGTH) > 0:
+        shown = f"{shown[:PREVIEW_LENGTH]} (and {more:,} more characters)"
+    return f"{one_line(name)} = {shown}"
 
 
 def write(stream: TextIO, text: str) -> None:
@@ -52,10 +64,6 @@ def note(text: str) -> None:
 
 def print_json(value: Any) -> None:
     """Indented on a terminal, and one line in a pipe."""
-    import msgspec
-
-    from skillyard.skills import jsonvalue
-
     text = jsonvalue.encode(value).decode()
     if sys.stdout.isatty():
         text = _CONTROLS_THAT_JSON_ALLOWS.sub(lambda c: f"\\u{ord(c[0]):04x}", msgspec.json.format(text))

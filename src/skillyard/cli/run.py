@@ -1,7 +1,7 @@
 """Run a skill, and print its output. Its log and any error go to stderr.
 
 skillyard run math_calculate expression=2**64
-skillyard run text-extractor.extract_text_from_pdf file_path=report.pdf page_range=1,2
+skillyard run pdf_text_extractor file_path=report.pdf page_range=1,2
 skillyard run PACK.SCRIPT -- --its-own-option input.csv
 """
 
@@ -21,7 +21,7 @@ from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillLimitError, SkillValidationError
 from skillyard.skills.paths import PathMode
-from skillyard.skills.result import envelope
+from skillyard.skills.result import SkillResult, envelope
 
 MAX_PARAMS_MB = 256
 _EXAMPLE = """Write it as --params '{"key": "value"}', or read a file with --params - < FILE."""
@@ -58,10 +58,20 @@ async def execute(args: Namespace) -> None:
     result = outcome.unwrap()
     if args.json:
         output.print_json(envelope(outcome))
-    elif isinstance(result.output, str):
+    else:
+        _print_plainly(result)
+
+
+def _print_plainly(result: SkillResult) -> None:
+    if isinstance(result.output, str):
         output.print_text(result.output)
     elif result.output is not None:
         output.print_json(result.output)
+    if result.metadata.get("confined") is False:
+        output.note(f"warning: {result.skill_name} ran unconfined. See `skillyard doctor`.")
+    if sys.stderr.isatty():
+        for key, value in result.metadata.items():
+            output.note(f"[{output.preview(key, value)}]")
 
 
 def _check_default_paths(runtime: Runtime, name: str, params: dict[str, Any]) -> None:
