@@ -43,9 +43,9 @@ TYPED_PACK = '''
     class Trip(pydantic.BaseModel):
         stops: list[Stop]
 
-    def kinds(trip: Trip, colour: Colour, ratio: float, count: typing.Annotated[int, pydantic.Field(gt=0)] = 1):
+    def kinds(trip: Trip, colour: Colour, ratio: float, n: typing.Annotated[int, pydantic.Field(gt=0)] = 1):
         """Name the types that arrive."""
-        return [describe(value) for value in (trip, trip.stops[0], trip.stops[0].day, colour, ratio, count)]
+        return [describe(value) for value in (trip, trip.stops[0], trip.stops[0].day, colour, ratio, n)]
 
     def _private(): ...
 '''

@@ -9,7 +9,7 @@ import pytest
 SKILL_FILE = "---\nname: kit\ndescription: Scripts to try.\n---\nRun them.\n"
 ECHO = {
     "py": "import json, sys\nprint(json.dumps([sys.argv[1:], sys.stdin.read()]))",
-    "sh": "#!/bin/bash\npython -c 'import json, sys; print(json.dumps([sys.argv[1:], sys.stdin.read()]))' \"$@\"",
+    "sh": "python -c 'import json, sys; print(json.dumps([sys.argv[1:], sys.stdin.read()]))' \"$@\"",
     "js": "console.log(JSON.stringify([process.argv.slice(2), require('fs').readFileSync(0, 'utf8')]))",
 }
 
@@ -142,6 +142,11 @@ async def test_a_failure_says_how_the_script_ended(script, source, code, said):
     error = (await (await script(source))()).unwrap_err()
     assert error.code == code
     assert [part for part in said if part not in error.message] == []
+
+
+async def test_timeout_ends_its_command_and_not_the_script(script):
+    run = await script("timeout 0.1 sh -c 'sleep 100 & sleep 100' | cat\necho went on", "sh")
+    assert (await run()).unwrap().output == "went on\n"
 
 
 async def test_an_argument_that_no_program_can_take_is_refused(script):

@@ -10,12 +10,15 @@ import fcntl
 import os
 import stat
 import struct
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import NamedTuple
 
+from skillyard.sandbox.groups import Groups
 from skillyard.sandbox.messages import Policy
 from skillyard.sandbox.names import OBEYED_NAMES, SECRET_NAMES
-from skillyard.sandbox.seccomp import SIGNAL_CALLS
+from skillyard.sandbox.seccomp import GROUP_CALLS, SIGNAL_CALLS
 from skillyard.sandbox.syscalls import AT_FDCWD, NUMBERS, syscall
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.places import is_within, within_any
@@ -52,7 +55,9 @@ class Broker:
     """Serves one worker and its descendants."""
 
     def __init__(self, listener: int, group: int, policy: Policy, scratch: list[str]) -> None:
-        self.listener, self.group, self.policy = listener, group, policy
+        self.listener, self.policy = listener, policy
+        self.groups = Groups(group)
+        self.afterwards: list[Callable[[], None]] = []
         self.writable = (*policy.write, *policy.staging, *scratch)
         self.protected = (*policy.hidden, *policy.read_only)
         self.written: dict[str, None] = {}
@@ -74,6 +79,9 @@ class Broker:
                 except (OverflowError, ValueError):
                     error = -errno.EINVAL
             fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", cookie, value, error, flags))
+        while self.afterwards:
+            with suppress(OSError):
+                self.afterwards.pop()()
 
     def may_change(self, place: str) -> bool:
         return within_any(place, self.writable) and not within_any(place, self.protected)
@@ -107,11 +115,9 @@ class _Request:
 
     def decide(self, name: str, words: list[int]) -> int:
         if name in SIGNAL_CALLS:
-            # Safe to let through, since the target is in a register, which the worker cannot change now.
-            target, group = _int32(words[0]), self.broker.group
-            if target in (0, -group) or (target > 0 and os.getpgid(target) == group):
-                raise _LeaveToLandlock
-            raise PermissionError
+            return self.signal(name, _int32(words[0]), _int32(words[1]))
+        if name in GROUP_CALLS:
+            return self.group(name, _int32(words[0]), _int32(words[1]))
         if name in _LONG_FORMS:
             name, form = _LONG_FORMS[name]
             words = [words[part] if isinstance(part, int) else part[0] for part in form]
@@ -142,6 +148,30 @@ class _Request:
                 syscall(name, old.folder, old.name, new.folder, new.name, flags)
                 self.broker.note_written(new.place)
         return 0
+
+    def signal(self, name: str, target: int, number: int) -> int:
+        groups = self.broker.groups
+        group = groups.group_of(self.pid) if target == 0 else -target
+        if groups.holds(target) or group == groups.real:
+            # Safe to let through, since the target is in a register, which the worker cannot change now.
+            raise _LeaveToLandlock
+        if name != "kill" or target > 0:
+            raise PermissionError
+        if not (members := groups.members(group)):
+            raise ProcessLookupError(errno.ESRCH, name)
+        for pid in members:
+            # After the answer, or a caller that signals itself would be interrupted and ask again.
+            self.broker.afterwards.append(partial(os.kill, pid, number))
+        return 0
+
+    def group(self, name: str, target: int, wanted: int) -> int:
+        groups = self.broker.groups
+        pid = self.pid if name == "setsid" else target or self.pid
+        if not groups.holds(pid):
+            raise PermissionError
+        if name == "setsid" or (name == "setpgid" and wanted in (0, pid)):
+            groups.lead(pid)
+        return 0 if name == "setpgid" else groups.group_of(pid)
 
     def open_for_worker(self, entry: _Entry, flags: int, mode: int) -> int:
         if not flags & (os.O_NOFOLLOW | os.O_EXCL) and os.path.islink(entry.place):

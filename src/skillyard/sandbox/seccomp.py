@@ -23,6 +23,7 @@ _SET_MODE_FILTER, _NEW_LISTENER = 1, 8
 
 _NEW_NAMESPACES = 0x7E020000
 _SET_USER_ID = 0o4000
+_SIGN_BIT = 1 << 31
 _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 5
 _FIONREAD, _FIONBIO, _FIONCLEX, _FIOCLEX = 0x541B, 0x5421, 0x5450, 0x5451
@@ -30,6 +31,7 @@ _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE = 8, 15, 1024
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 
 SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+GROUP_CALLS = ("setsid", "setpgid", "getpgid")
 _METADATA_CALLS = ("chmod", "fchmod", "fchmodat", "utimensat")
 _ENTRY_CALLS = (
     *("mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "rename", "renameat", "renameat2"),
@@ -63,6 +65,7 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
     denied = _fail(errno.EPERM)
     files = _ALLOW if brokered == "metadata" else _ASK_BROKER
     only_itself = _if_among(0, [0], _ALLOW, denied)
+    signals = _ALLOW if landlock_abi >= landlock.SCOPE_ABI else _ASK_BROKER
     no_socket = _fail(errno.EACCES)
 
     def opening(flags: int) -> Program:
@@ -98,9 +101,10 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
             no_socket,
         ),
         "clone": _if_any_bit(0, _NEW_NAMESPACES, denied, _ALLOW),
-        # They succeed and do nothing. No process leaves the worker's group, so one signal ends them all.
-        **dict.fromkeys(("setsid", "setpgid"), _fail(0)),
-        **dict.fromkeys(SIGNAL_CALLS, _ALLOW if landlock_abi >= landlock.SCOPE_ABI else _ASK_BROKER),
+        # Groups are emulated, and so are signals to them: `groups.py` says why.
+        **dict.fromkeys(GROUP_CALLS, _ASK_BROKER),
+        **dict.fromkeys(SIGNAL_CALLS, signals),
+        "kill": _if_among(0, [0], _ASK_BROKER, _if_any_bit(0, _SIGN_BIT, _ASK_BROKER, signals)),
         "fcntl": _if_among(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], denied, _ALLOW),
         "prctl": _if_among(0, [_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE], denied, _ALLOW),
         **dict.fromkeys(

@@ -20,7 +20,7 @@ wait4:61:260 uname:63:160 flock:73:32 fsync:74:82 fdatasync:75:83 ftruncate:77:4
 chdir:80:49 fchdir:81:50 readlink:89: umask:95:166 gettimeofday:96:169 getrlimit:97:163 getrusage:98:165
 sysinfo:99:179 times:100:153 getuid:102:174 getgid:104:176 setuid:105:146 setgid:106:144 geteuid:107:175
 getegid:108:177 getppid:110:173 getpgrp:111: setreuid:113:145 setregid:114:143 getgroups:115:158
-setresuid:117:147 getresuid:118:148 setresgid:119:149 getresgid:120:150 getpgid:121:155 getsid:124:156
+setresuid:117:147 getresuid:118:148 setresgid:119:149 getresgid:120:150 getsid:124:156
 capget:125:90 capset:126:91 rt_sigpending:127:136 rt_sigtimedwait:128:137 rt_sigsuspend:130:133
 sigaltstack:131:132 statfs:137:43 fstatfs:138:44 getpriority:140:141 sched_getparam:143:121
 sched_getscheduler:145:120 sched_get_priority_max:146:125 sched_get_priority_min:147:126
@@ -52,6 +52,7 @@ rt_sigqueueinfo:129:138 rt_tgsigqueueinfo:297:240 prlimit64:302:261 setpriority:
 sched_setaffinity:203:122 sched_setscheduler:144:119 sched_setparam:142:118 seccomp:317:277 unshare:272:97
 mount:165:40 open_tree:428:428 move_mount:429:429 mount_setattr:442:442 kcmp:312:272
 landlock_create_ruleset:444:444 landlock_add_rule:445:445 landlock_restrict_self:446:446
+getpgid:121:155
 """
 _COLUMN, AUDIT_ARCH = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}.get(platform.machine(), (0, 0))
 SUPPORTED = bool(_COLUMN) and ctypes.sizeof(ctypes.c_void_p) == 8
