@@ -169,8 +169,8 @@ class _Request:
         pid = self.pid if name == "setsid" else target or self.pid
         if not groups.holds(pid):
             raise PermissionError
-        if name == "setsid" or (name == "setpgid" and wanted in (0, pid)):
-            groups.lead(pid)
+        if name != "getpgid":
+            groups.move(pid, wanted if name == "setpgid" and wanted > 0 else pid)
         return 0 if name == "setpgid" else groups.group_of(pid)
 
     def open_for_worker(self, entry: _Entry, flags: int, mode: int) -> int:
