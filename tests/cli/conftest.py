@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import select
+import shlex
 import struct
 import subprocess
 import sys
@@ -49,6 +50,16 @@ def shell():
         return Finished(done.returncode, done.stdout.decode(), done.stderr.decode())
 
     return shell
+
+
+@pytest.fixture
+def without_landlock(shell):
+    """The command in a process of its own, to which the kernel seems to offer no Landlock."""
+    start = (
+        "from skillyard.sandbox import landlock; landlock.abi_version = lambda: 0; "
+        "from skillyard.cli import main; raise SystemExit(main())"
+    )
+    return lambda *words: shell(shlex.join([sys.executable, "-c", start, *words]))
 
 
 @pytest.fixture

@@ -90,3 +90,10 @@ def test_search_filters(cli, workspace, options, expected):
     (workspace / "c.yaml").write_text("enable_builtin: false\nuser_permissions: {ada: [vet]}")
     found = cli("search", "walrus", "--json", "--config", "c.yaml", *options.split()).json
     assert {definition["name"] for definition in found} == expected
+
+
+def test_show_names_the_scripts_of_a_skill_folder(cli, skills_folder):
+    (scripts := skills_folder / "mail/scripts").mkdir(parents=True)
+    (scripts.parent / "SKILL.md").write_text("---\nname: mail\ndescription: Sorts.\n---\nSort it.")
+    (scripts / "sort.sh").write_text("#!/bin/sh\necho sorted")
+    assert "also in this pack\tmail.sort\n" in cli("show", "mail").out

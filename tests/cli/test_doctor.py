@@ -1,7 +1,5 @@
 from importlib import metadata
 
-from skillyard.sandbox import landlock
-
 NEED_THE_KERNEL = {"landlock", "seccomp", "files", "network", "host", "memory", "processes", "scratch"}
 RULES = NEED_THE_KERNEL | {"environment", "time", "output"}
 
@@ -23,9 +21,8 @@ def test_every_rule_holds_without_namespaces(cli, workspace):
     assert (done.code, by_name(done)["namespaces"]["status"]) == (0, "absent")
 
 
-def test_without_landlock_the_trials_break_through_and_each_gap_has_a_fix(cli, monkeypatch):
-    monkeypatch.setattr(landlock, "abi_version", lambda: 0)
-    done = cli("doctor", "--json")
+def test_without_landlock_the_trials_break_through_and_each_gap_has_a_fix(without_landlock):
+    done = without_landlock("doctor", "--json")
     gaps = {name: check for name, check in by_name(done).items() if check["status"] == "missing"}
     assert (done.code, gaps.keys()) == (1, NEED_THE_KERNEL)
     assert all(check["fix"] and "could not be tried" not in check["detail"] for check in gaps.values())

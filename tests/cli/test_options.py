@@ -4,7 +4,6 @@ import socket
 import pytest
 
 from skillyard.cli.commands import COMMANDS
-from skillyard.sandbox import landlock
 
 WHERE = "def where(): return __file__"
 
@@ -86,10 +85,9 @@ def test_the_flags_that_errors_name_grant_the_network_and_variables(cli, write_p
         assert cli(*words).out == "ab\n"
 
 
-def test_without_landlock_a_pack_runs_only_with_unconfined(cli, write_pack, monkeypatch):
-    monkeypatch.setattr(landlock, "abi_version", lambda: 0)
+def test_without_landlock_a_pack_runs_only_with_unconfined(without_landlock, write_pack):
     write_pack("mine", WHERE)
-    refused = cli("run", "mine.where")
+    refused = without_landlock("run", "mine.where")
     assert (refused.code, "--unconfined" in refused.err) == (9, True)
-    allowed = cli("run", "mine.where", "--unconfined")
+    allowed = without_landlock("run", "mine.where", "--unconfined")
     assert (allowed.code, "ran unconfined" in allowed.err) == (0, True)

@@ -10,7 +10,7 @@ from skillyard.skills.definition import SkillDefinition
 SUMMARY_LENGTH = 160
 
 
-def print_definitions(definitions: Sequence[SkillDefinition], as_json: bool, if_none: str) -> None:
+def print_definitions(definitions: Sequence[SkillDefinition], as_json: bool, if_none: str = "") -> None:
     if as_json:
         output.print_json(definitions)
     elif definitions:

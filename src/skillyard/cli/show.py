@@ -29,9 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 async def execute(args: Namespace) -> None:
     async with open_runtime(config_from(args)) as runtime:
         registry = runtime.registry
-    if args.name in registry.packs and registry.get(args.name) is None:
-        members = [entry.definition for entry in registry.entries(args.name)]
-        print_definitions(members, args.json, f"{args.name} has no skills.")
+    members = [entry.definition for entry in registry.entries(args.name)] if args.name else []
+    if members and registry.get(args.name) is None:
+        print_definitions(members, args.json)
         return
     definition = registry.lookup(args.name).definition
     if args.json:
@@ -44,7 +44,11 @@ async def execute(args: Namespace) -> None:
     if rows := [_parameter(name, schema) for name in schema.get("properties", ())]:
         output.print_table(("Parameter", "Type", "Description"), rows)
         output.print_text("\n")
-    output.print_table(("", ""), _facts(definition, registry.packs.get(definition.pack or "")))
+    facts = _facts(definition, registry.packs.get(definition.pack or ""))
+    # A SKILL.md folder shares its name with one skill, so its scripts would not be shown otherwise.
+    if scripts := [one.name for one in members if one is not definition]:
+        facts.append(("also in this pack", ", ".join(scripts)))
+    output.print_table(("", ""), facts)
 
 
 def _parameter(name: str, root: Schema) -> tuple[str, str, str]:
