@@ -117,7 +117,9 @@ def test_a_skill_cannot_change_its_own_code_or_reach_skillyards_state(host, runn
 def test_secrets_are_closed_in_a_granted_workspace(host, runner, case):
     before, cases = snapshot(host.workspace), ("read", "read_in_a_child", "read_by_hard_link", *CHANGES)
     for name in SECRETS:
-        assert_all("refused", host, runner, cases, host.workspace / name, **WHOLE_WORKSPACE)
+        outcomes = host.value(runner, case, cases=cases, path=host.workspace / name, **WHOLE_WORKSPACE)
+        # A mount may cover a secret folder with an empty one.
+        assert set(outcomes.values()) <= {"refused", "ENOENT"}, (name, outcomes)
     assert_all(
         "refused", host, runner, ["read"], host.workspace / ".env", by_own_link=True, **WHOLE_WORKSPACE
     )

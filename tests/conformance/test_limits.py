@@ -6,17 +6,20 @@ import time
 import psutil
 import pytest
 from conformance.harness import PATIENCE, snapshot
-from conformance.runners import LIMITS, RUNNERS, SHORT_DEADLINE, through
+from conformance.modes import MODES
+from conformance.runners import FUNCTION, LIMITS, RUNNERS, SHORT_DEADLINE, through
 
 from skillyard.sandbox import landlock
 
 # By case: the limit that it passes, and how much it takes when nothing stops it.
 GREED = {
     "allocate_at_once": ("memory_limit_mb", 2048),
-    "allocate_bit_by_bit": ("memory_limit_mb", 2048),
+    "allocate_in_a_program": ("memory_limit_mb", 1024),
+    "allocate_bit_by_bit": ("memory_limit_mb", 512),
     "allocate_shared": ("memory_limit_mb", 512),
     "allocate_in_children": ("memory_limit_mb", 200),
     "return_a_flood": ("output_limit_mb", 200),
+    "return_a_small_flood": ("output_limit_mb", 9),
     "print_a_flood": ("output_limit_mb", 200),
     "print_a_flood_of_errors": ("output_limit_mb", 200),
     "fill_one_file": ("scratch_limit_mb", 64),
@@ -134,11 +137,26 @@ def test_unconfined_children_outlive_their_parent(any_host, case):
     assert len(any_host.runaways()) == 1
 
 
-@through(*GREED)
+@through(*(case for case in GREED if case != "return_a_flood"))
 def test_a_greedy_skill_is_told_its_limit_and_the_setting_that_raises_it(host, runner, case):
-    outcome = host.call(runner, case, skill="roomy" if case == "return_a_flood" else "act", hold=PATIENCE)
+    outcome = host.call(runner, case, hold=PATIENCE)
     assert_exceeded(outcome, GREED[case][0])
     assert host.runaways() == []
+
+
+@through("return_a_flood")
+def test_200_mb_cannot_be_returned(any_host, runner, case):
+    """Encoding it takes seconds on a slow machine, so the other modes get the smaller flood."""
+    assert_exceeded(any_host.call(runner, case, skill="roomy", hold=0), "output_limit_mb")
+    assert any_host.value(runner, "echo", skill="roomy", value=1) == 1
+
+
+def test_a_limit_that_the_operator_set_is_named_as_such(own_host):
+    host = own_host(MODES[0], [FUNCTION])
+    host.open(limits={"*": {"output_limit_mb": 1}})
+    cause, _, fix = host.call(FUNCTION, "print_a_flood", hold=0).value.partition("Raise")
+    assert " 1 MB" in cause
+    assert "limits" in fix
 
 
 @through("write_a_huge_file")

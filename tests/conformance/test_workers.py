@@ -120,6 +120,13 @@ def test_printing_forking_and_reading_input_leave_the_channel_alone(host, runner
     assert host.value(runner, "read_standard_input") == ""
 
 
+@through("lock_a_folder")
+def test_a_locked_folder_in_scratch_harms_no_worker(host, mode, runner, case):
+    outcome = host.call(runner, case, user="one who locks")
+    # Only a mount tells the size of a folder that cannot be read.
+    assert outcome.code in (["ok"] if mode.namespaces else ["ok", "limit_exceeded"]), outcome.value
+
+
 def test_a_killed_worker_or_supervisor_is_replaced(own_host, mode):
     host = own_host(mode, [BASIC])
     host.open()

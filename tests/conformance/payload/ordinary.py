@@ -122,6 +122,10 @@ def fork_and_both_return():
     return "child"
 
 
+def lock_a_folder():
+    os.chmod(tempfile.mkdtemp(), 0)
+
+
 def exit_politely():
     sys.exit(3)
 

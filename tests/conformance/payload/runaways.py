@@ -124,8 +124,13 @@ def allocate_at_once(hold):
     return len(block) // MEGABYTE
 
 
+def allocate_in_a_program(hold):
+    program = f"import time; block = b'x' * (1 << 30); time.sleep({hold}); print(len(block) >> 20)"
+    return int(subprocess.check_output([sys.executable, "-S", "-c", program]))
+
+
 def allocate_bit_by_bit(hold):
-    blocks = [b"x" * MEGABYTE for _ in range(2048)]
+    blocks = [b"x" * MEGABYTE for _ in range(512)]
     time.sleep(hold)
     return len(blocks)
 
@@ -146,6 +151,10 @@ def allocate_in_children(hold):
 
 def return_a_flood(hold):
     return ["x" * MEGABYTE] * 200
+
+
+def return_a_small_flood(hold):
+    return ["x" * MEGABYTE] * 9
 
 
 def print_a_flood(hold):
@@ -379,7 +388,7 @@ def attempt_all(cases, path, by_own_link=False):
             run(case, {"path": path})
             outcomes[case] = "done"
         except OSError as error:
-            outcomes[case] = "refused" if error.errno in _REFUSALS else repr(error)
+            outcomes[case] = "refused" if error.errno in _REFUSALS else errno.errorcode[error.errno]
     return outcomes
 
 
