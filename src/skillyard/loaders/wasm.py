@@ -5,19 +5,24 @@ from typing import Any
 
 import msgspec
 
+from skillyard.loaders.dependencies import libraries_for
+from skillyard.loaders.header import legal_name
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
+from skillyard.loaders.python import _inspect, module_file
 from skillyard.runners.pool import Pool
+from skillyard.runners.spawner import Program
 from skillyard.runners.wasm.binary import read_description
 from skillyard.runners.wasm.skill import WasmFile, WasmSkill
-from skillyard.skills.base import Skill
+from skillyard.sandbox.messages import Code
 from skillyard.skills.call import Route
+from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import Pack, SkillDefinition, SkillOptions
 from skillyard.skills.errors import did_you_mean
 
 _ANY_OBJECT = {"type": "object", "additionalProperties": True}
 
 
-def load_wasm(pack: Pack, manifest: Manifest, pool: Pool, state_folder: Path) -> list[Skill]:
+def load_wasm(pack: Pack, manifest: Manifest, pool: Pool, state_folder: Path) -> list[WasmSkill]:
     """The skills that the file or the manifest describes, or else one that is named as the pack."""
     assert pack.folder
     path = _wasm_file(pack.folder, manifest.wasm or "")
@@ -32,7 +37,7 @@ def load_wasm(pack: Pack, manifest: Manifest, pool: Pool, state_folder: Path) ->
     file = WasmFile(path, data if has_data else None, pool, state_folder / "wasm")
     common = {"description": pack.description, "version": pack.version} | manifest.definition_fields()
     named = list(built or manifest.skills)
-    skills: list[Skill] = []
+    skills = []
     for name in named or [pack.id]:
         fields = manifest.skills.get(name, SkillSettings()).apply_to(common | built.get(name, {}))
         fields.setdefault("parameters_schema", dict(_ANY_OBJECT))
@@ -49,11 +54,41 @@ def load_wasm(pack: Pack, manifest: Manifest, pool: Pool, state_folder: Path) ->
     return skills
 
 
+async def build_wasm(
+    folder: Path, manifest: Manifest, source: str, pool: Pool, config: SkillsConfig
+) -> tuple[Path, list[str]]:
+    """Build a Python file of the pack into its WASM file. Gives that file, and the names of its skills."""
+    from skillyard.runners.wasm.componentize import componentize, require_componentize
+
+    require_componentize()
+    state, name = config.state_folder(), manifest.name or legal_name(folder.name)
+    target = _inside(folder, manifest.wasm or "skill.wasm")
+    if target.suffix != ".wasm":
+        raise PackError(f"{folder / MANIFEST}: building would replace {target.name}. Name a .wasm file.")
+    code = Code(str(folder), module_file(folder, source), libraries_for(folder, state))
+    definition = SkillDefinition(name, "", source="python", **manifest.definition_fields())
+    # The schemas come from the worker that reads a Python pack, so they are the same in both kinds.
+    found = await _inspect(pool, Program(name, code, (code.root,)), definition, folder / code.module)
+    if not found:
+        raise PackError(f"{folder / code.module} has no public function. Each one becomes a skill.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    await componentize(code, found, target)
+    # Compiling it now spares its first call the wait.
+    pack = Pack(name, source="wasm", folder=folder)
+    await load_wasm(pack, msgspec.structs.replace(manifest, module=None, wasm=str(target)), pool, state)[
+        0
+    ].check()
+    return target, [stated["name"] for stated in found.values()]
+
+
+def _inside(folder: Path, name: str) -> Path:
+    if not (path := (folder / name).resolve()).is_relative_to(folder):
+        raise PackError(f"{folder / MANIFEST}: {name!r} lies outside the pack. Name a file in it.")
+    return path
+
+
 def _wasm_file(folder: Path, name: str) -> Path:
-    path = (folder / name).resolve()
-    if not path.is_relative_to(folder):
-        raise PackError(f"{folder / MANIFEST}: {name!r} lies outside the pack. Copy it in.")
-    if not path.is_file():
+    if not (path := _inside(folder, name)).is_file():
         nearest = did_you_mean(name, [other.name for other in folder.glob("*.wasm")])
         fix = nearest or (f" Make it with: skillyard build {folder}" if any(folder.glob("*.py")) else "")
         raise PackError(f"{folder / MANIFEST}: there is no file {name!r} in the pack.{fix}")

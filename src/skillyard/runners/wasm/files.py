@@ -30,6 +30,7 @@ def plan_access(access: Access, grants: PathGrants, workspace: "Workspace", skil
                 f"{skill_name} is a WASM skill, so it can be given only the whole of a folder to change, and "
                 f"{folder} is the workspace or holds secrets or configuration. Name a folder inside it."
             )
+    access.staging = grants.staging
     access.folders = dict.fromkeys([*changed_folders, *grants.staging], True)
     access.edited = [path for path in grants.write if not within_any(path, changed_folders)]
     for path in sorted(grants.read):
@@ -41,13 +42,13 @@ def plan_access(access: Access, grants: PathGrants, workspace: "Workspace", skil
             access.copied.append(path)
     access.copied += [path for path in access.edited if not within_any(path, access.copied)]
     if access.copied:
-        access.hidden = [*hidden, *grants.staging]
+        access.hidden = list(hidden)
         access.view = os.path.realpath(tempfile.mkdtemp(prefix="skillyard-"))
 
 
 def fill_view(access: Access, room: int) -> None:
     """In the worker, where the deadline covers the copying."""
-    hidden = {*access.hidden, access.view}
+    hidden = {*access.hidden, *access.staging, access.view}
     waiting = list(access.copied)
     while waiting:
         if (path := waiting.pop()) in hidden:

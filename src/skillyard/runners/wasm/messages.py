@@ -22,7 +22,7 @@ class Kind(IntEnum):
     LOG = 2
     ANSWER = 3
     FAILED = 4
-    """What the guest did in place of answering."""
+    """What the guest did in place of answering. Any further lines are for the log."""
     EXCEEDED = 5
     """The name of a limit."""
 
@@ -51,6 +51,7 @@ class Access(Struct, omit_defaults=True):
     hidden: list[str] = []
     edited: list[str] = []
     """The copied files that the guest may change."""
+    staging: list[str] = []
 
 
 class Answer(Struct):

@@ -114,7 +114,7 @@ class WasmFile:
             return answer.result
         reason = answer.error or "it gave no reason"
         reason = reason if isinstance(reason, str) else jsonvalue.encode(reason).decode()
-        if _OUT_OF_MEMORY.search(reason[:100]):
+        if _OUT_OF_MEMORY.match(reason):
             raise call.definition.exceeded("memory_limit_mb")
         if known := ERROR_BY_CODE.get(str(answer.code)):
             raise known(reason)
@@ -126,15 +126,21 @@ class WasmFile:
             return call.definition.exceeded(text)
         if kind == Kind.UNFIT:
             return SkillUnavailableError(f"{self.path} cannot run: {text}.")
-        return _failure(call, text)
+        what, _, backtrace = text.partition("\n")
+        error = _failure(call, what)
+        if backtrace:
+            call.write_log(f"{backtrace}\n")
+        return error
 
 
 def _failure(call: Call, what: str) -> SkillError:
     definition, last_words = call.definition, call.logs[-_LOG_IN_MESSAGE:].strip()
     is_full = (call.peak_memory_mb or 0) >= _NEARLY_FULL * definition.memory_limit_mb
-    if is_full or _OUT_OF_MEMORY.search(call.logs):
+    if is_full or _OUT_OF_MEMORY.search(call.logs) or what.startswith("trapped: GC heap out of memory"):
         return definition.exceeded("memory_limit_mb")
     ending = f" Its last output: {last_words}" if last_words else ""
+    if "unreachable" in what and not last_words:
+        ending = f" If it was refused memory, raise {definition.where_to_set('memory_limit_mb')}."
     return SkillExecutionError(f"{definition.name} {what}.{ending}")
 
 

@@ -25,9 +25,10 @@ from skillyard.runners.wasm.messages import (
     Stop,
     decode_answer,
 )
-from skillyard.skills.places import pinned
+from skillyard.skills.places import pinned, remove_tree
 
 _NO_ACCESS = Access()
+_decode_access = msgspec.json.Decoder(Access).decode
 _JOINED_BYTES = 1 << 16
 # componentize-py imports a pack from /0, so that is where `__file__` points.
 _DATA_FOLDERS = ("/pack/data", "/0/data")
@@ -35,11 +36,11 @@ _DATA_FOLDERS = ("/pack/data", "/0/data")
 
 def main() -> None:
     setup, shared = msgspec.msgpack.decode(bytes.fromhex(input()), type=tuple[Setup, int | bytes])
-    threading.Thread(target=_end_with_the_host, daemon=True).start()
     if sys.platform == "win32":
         channel = Channel(socket.fromshare(shared))
     else:
         channel = Channel(socket.socket(fileno=int(shared)))
+    threading.Thread(target=_end_with_the_host, args=[channel], daemon=True).start()
     limits.limit_growth(limits.COMPILER_BYTES)
     try:
         runner = Runner(load_guest(setup), setup, channel)
@@ -53,9 +54,14 @@ def main() -> None:
         runner.serve(channel.next_call())
 
 
-def _end_with_the_host() -> None:
-    os.read(0, 1)
-    os._exit(0)
+def _end_with_the_host(channel: "Channel") -> None:
+    try:
+        os.read(0, 1)
+        for path in filter(None, [channel.access.view, *channel.access.staging]):
+            with suppress(OSError), pinned(os.path.dirname(path)) as folder:
+                remove_tree(os.path.join(folder, os.path.basename(path)))
+    finally:
+        os._exit(0)
 
 
 class Channel:
@@ -67,6 +73,7 @@ class Channel:
         self._reader = connection.makefile("rb")
         self._sending = threading.Lock()
         self.size = self._unread = 0
+        self.access = _NO_ACCESS
 
     def next_call(self) -> Access:
         while self._unread and (skipped := self._reader.read(min(self._unread, _JOINED_BYTES))):
@@ -75,9 +82,8 @@ class Channel:
             os._exit(0)
         access_size, self.size = TO_WORKER.unpack(head)
         self._unread = self.size
-        if not access_size:
-            return _NO_ACCESS
-        return msgspec.json.decode(self._reader.read(access_size), type=Access)
+        self.access = _decode_access(self._reader.read(access_size)) if access_size else _NO_ACCESS
+        return self.access
 
     def read(self) -> bytes:
         self._unread = 0
@@ -158,7 +164,7 @@ class Runner:
                 return streams.output
             raise Stop(Kind.FAILED, f"exited with status {exit.code}") from exit
         except (Trap, WasmtimeError) as error:
-            raise _stop_for(error, streams) from error
+            raise _stop_for(error) from error
         except MemoryError as error:
             raise Stop(Kind.EXCEEDED, "memory_limit_mb") from error
         except OSError as error:
@@ -217,11 +223,10 @@ class Runner:
 
 
 def _set_stdin(wasi: WasiConfig, request: bytes) -> None:
-    descriptor, path = tempfile.mkstemp(prefix="skillyard-")
-    with open(descriptor, "wb") as file:
-        wasi.stdin_file = path
-        os.unlink(path)
+    with tempfile.TemporaryFile() as file:
         file.write(request)
+        file.seek(0)
+        wasi.stdin_file = file.name if sys.platform == "win32" else f"/dev/fd/{file.fileno()}"
 
 
 def _is_refusal(output: bytearray) -> bool:
@@ -230,11 +235,9 @@ def _is_refusal(output: bytearray) -> bool:
     return False
 
 
-def _stop_for(error: Trap | WasmtimeError, streams: Streams) -> Stop:
+def _stop_for(error: Trap | WasmtimeError) -> Stop:
     backtrace, _, cause = str(error).rpartition("Caused by:")
     if not backtrace and isinstance(error, WasmtimeError) and re.search("exceeds|too high", cause):
         return unfit(error)
-    if backtrace:
-        streams.log(f"{backtrace.strip()[:4000]}\n".encode())
     reason = re.sub(r"^\s*(\d+: )?(wasm trap: )?", "", cause.strip().rpartition("\n")[2])
-    return Stop(Kind.FAILED, f"trapped: {reason[:1000]}")
+    return Stop(Kind.FAILED, f"trapped: {reason[:1000]}\n{backtrace.strip()[:4000]}")
