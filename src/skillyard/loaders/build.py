@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,24 +50,36 @@ class PackBuilder:
     def libraries(self, folder: PackFolder) -> str:
         return libraries_for(Path(folder.path), self._state) if folder.code else ""
 
-    async def build(self, folder: PackFolder, header: Header, name: str, builtin: bool = False) -> LoadedPack:
+    async def build(
+        self, folder: PackFolder, header: Header, name: str, builtin: bool = False, edited: Sequence[str] = ()
+    ) -> LoadedPack:
+        """Raises PackError, also if one of the `edited` files does not parse."""
         if header.problem:
             raise PackError(header.problem)
+        pack, root, snapshot = _pack_for(folder, header, name, builtin), folder.path, None
         try:
-            return await self._build(folder, header, _pack_for(folder, header, name, builtin))
-        except (OSError, ValueError, TypeError) as error:
-            raise PackError(f"{folder.path}: {error}") from error
+            if self.snapshots and (folder.code or header.manifest):
+                snapshot = await asyncio.to_thread(self.snapshots.take, root, whole=pack.source == "wasm")
+                root = snapshot.path
+            for path in edited:
+                from skillyard.loaders.entry_scripts import syntax_error
 
-    async def _build(self, folder: PackFolder, header: Header, pack: Pack) -> LoadedPack:
+                if problem := syntax_error(root, path):
+                    raise PackError(f"{root}/{path}: {problem}")
+            return await self._build(folder, header, pack, snapshot)
+        except (PackError, OSError, ValueError, TypeError) as error:
+            reason = str(error) if isinstance(error, PackError) else f"{root}: {error}"
+        raise PackError(reason.replace(root, folder.path))
+
+    async def _build(
+        self, folder: PackFolder, header: Header, pack: Pack, snapshot: "Snapshot | None"
+    ) -> LoadedPack:
         manifest, location = header.manifest or _NO_MANIFEST, pack.folder
         skills = [self._instructions(folder, header, pack)] if folder.document else []
         if not (folder.code or header.manifest):
             return LoadedPack(pack, skills)
         assert location
         module = module_file(location, manifest.module) if manifest.module else ""
-        snapshot = None
-        if self.snapshots:
-            snapshot = await asyncio.to_thread(self.snapshots.take, folder.path, whole=bool(manifest.wasm))
         program_for = partial(_program, folder, pack, manifest, self.libraries(folder), snapshot)
         own: list[Skill] = []
         if module:
@@ -96,14 +108,11 @@ class PackBuilder:
     def _wasm(self, pack: Pack, manifest: Manifest, snapshot: "Snapshot | None") -> list[Skill]:
         from skillyard.loaders.wasm import load_wasm
 
-        if snapshot is None:
-            return [*load_wasm(pack, manifest, self._pool, self._state)]
-        try:
-            skills = load_wasm(replace(pack, folder=Path(snapshot.path)), manifest, self._pool, self._state)
-        except PackError as error:
-            raise PackError(str(error).replace(snapshot.path, str(pack.folder))) from None
+        copy = replace(pack, folder=Path(snapshot.path)) if snapshot else pack
+        skills = load_wasm(copy, manifest, self._pool, self._state)
         for skill in skills:
-            snapshot.keep_for(skill)
+            if snapshot:
+                snapshot.keep_for(skill)
         return [*skills]
 
     def _instructions(self, folder: PackFolder, header: Header, pack: Pack) -> Skill:

@@ -26,9 +26,11 @@ _NEVER = re.compile(
     r"(^|/)(conftest|__init__)\.py$|[._](test|spec|min|config)\.[cm]?js$"
 )
 _TEST_NAME = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$")
-_TEST_CODE = re.compile(r"^\s*(import|from) (pytest|unittest)\b|^(async )?def test_", re.MULTILINE)
+_TEST_CODE = re.compile(r"^[ \t]*(import|from) (pytest|unittest)\b|^(async )?def test_", re.MULTILINE)
 _SAMPLE = re.compile(r"(^|/)(assets|templates?|examples?|samples?|references?|evals|docs|static|public)/")
-_RUN_IN_TEXT = re.compile(r"(?:\b(?:python3?|bash|sh|node|uv run) +[\"']?|^\s*\./)([^\s\"'`]+)", re.MULTILINE)
+_RUN_IN_TEXT = re.compile(
+    r"(?:\b(?:python3?|bash|sh|node|uv run) +[\"']?|^[ \t]*\./)([^\s\"'`]+)", re.MULTILINE
+)
 _INTERPRETERS: dict[Language, re.Pattern[str]] = {
     "python": re.compile(r"#!.*\b(python[\d.]*|uv run)\b"),
     "shell": re.compile(r"#!.*\b(ba|da)?sh\b"),
@@ -68,13 +70,7 @@ def find_scripts(root: str, files: Iterable[str], document: str) -> list[Script]
         instructions = as_text(read_file(os.path.join(root, document)))
     run_by_instructions = {PurePosixPath(path).name for path in _RUN_IN_TEXT.findall(instructions)}
     sources = [source for path in files if (source := _read(root, path, run_by_instructions))]
-    used = {
-        (source.language, word)
-        for source in sources
-        for line in _USES[source.language].findall(source.text)
-        for word in re.findall(r"[\w-]+", line.partition(" import ")[0] if _is_external(line) else line)
-        if word != PurePosixPath(source.path).stem
-    }
+    used = {(source.language, word) for source in sources for word in _uses(source)}
     scripts = []
     for source in sources:
         path = PurePosixPath(source.path)
@@ -118,9 +114,14 @@ def _read(root: str, path: str, run_by_instructions: set[str]) -> _Source | None
     return _Source(path, language, text) if language else None
 
 
-def _is_external(line: str) -> bool:
-    """In `from json import load`, no neighbour called load.py is meant."""
-    return " import " in line and not line.startswith((".", "scripts", "lib"))
+def _uses(source: _Source) -> set[str]:
+    """The words in its imports, any of which may be a neighbour's name."""
+    # In `from json import load`, no neighbour called load.py is meant.
+    lines = [
+        line if line.startswith((".", "scripts", "lib")) else line.partition(" import ")[0]
+        for line in _USES[source.language].findall(source.text)
+    ]
+    return set(re.findall(r"[\w-]+", " ".join(lines))) - {PurePosixPath(source.path).stem}
 
 
 def _examine(source: _Source, is_entry: bool) -> Script | None:
@@ -158,7 +159,7 @@ def _acts(statements: list[ast.stmt]) -> bool:
             case ast.Expr(ast.Call(ast.Name() | ast.Attribute() as function)):
                 if not _SET_UP.match(_dotted(function)):
                     return True
-            case ast.For() | ast.While() | ast.With() | ast.Raise():
+            case ast.For() | ast.While() | ast.With() | ast.Raise(ast.Call(ast.Name("SystemExit"))):
                 return True
             case ast.If() | ast.Try() if _acts(statement.body):
                 return True

@@ -148,11 +148,13 @@ class PackLoader:
         outcomes: dict[str, LoadedPack | PackError] = {}
 
         async def build(folder: PackFolder, header: Header) -> None:
+            running = self._tracked.get(folder.path, _Tracked()).running
+            edited = [
+                path for path, stamp in folder.code.items() if running and running.code.get(path) != stamp
+            ]
+            name = names[folder.path]
             try:
-                self._refuse_broken_edit(folder)
-                outcomes[folder.path] = await self.builder.build(
-                    folder, header, names[folder.path], self._builtin
-                )
+                outcomes[folder.path] = await self.builder.build(folder, header, name, self._builtin, edited)
             except PackError as error:
                 outcomes[folder.path] = error.with_traceback(None)
 
@@ -165,15 +167,6 @@ class PackLoader:
                 if self._tracked and not number % _BUILDS_BETWEEN_PAUSES:
                     await asyncio.sleep(0)
         return outcomes
-
-    def _refuse_broken_edit(self, folder: PackFolder) -> None:
-        running = self._tracked.get(folder.path, _Tracked()).running
-        for path, stamp in folder.code.items() if running else ():
-            if running and running.code.get(path) != stamp:
-                from skillyard.loaders.entry_scripts import syntax_error
-
-                if problem := syntax_error(folder.path, path):
-                    raise PackError(f"{folder.path}/{path}: {problem}")
 
     def _install(
         self, candidate: _Candidate, name: str, outcome: LoadedPack | PackError, changes: Changes

@@ -49,6 +49,7 @@ def script_skills(
     """`taken` holds the names of the pack's other skills."""
     skills = []
     names = _names_for(scripts, taken)
+    taken = {*taken, *names}
     for name, script in names.items():
         schema: Schema = script.command_line.schema() if script.command_line else {"type": "object"}
         args = _EXTRA_ARGS if script.command_line else _RAW_ARGS
@@ -57,9 +58,9 @@ def script_skills(
         fields = manifest.definition_fields() | {
             "description": script.description,
             "parameters_schema": schema | {"additionalProperties": False},
-            "aliases": [] if plain in names or plain in taken else [f"{pack.id}.{plain}"],
+            "aliases": [] if plain in taken else [f"{pack.id}.{plain}"],
         }
-        taken = taken | {plain}
+        taken.add(plain)
         fields = manifest.skills.get(name, SkillSettings()).apply_to(fields)
         fields |= {"pack": pack.id, "version": pack.version, "source": "folder", "sandbox_level": "strict"}
         skills.append(FolderScript(pool, program, SkillDefinition(f"{pack.id}.{name}", **fields), script))

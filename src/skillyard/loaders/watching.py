@@ -72,7 +72,7 @@ class Watcher:
     def _listen_to(self, folder: str) -> None:
         if self._libc and self._events >= 0:
             added = self._libc.inotify_add_watch(self._events, os.fsencode(folder), _CHANGES) >= 0
-            self._hears_all = self._hears_all and added
+            self._hears_all = self._hears_all and (added or not os.access(folder, os.R_OK))
 
     def _drain(self) -> None:
         with suppress(BlockingIOError):
