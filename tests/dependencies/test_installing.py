@@ -37,6 +37,18 @@ def test_a_python_pack_that_could_not_load_loads_after_its_install(cli, publish,
     assert cli.json("run", "demo.version")["output"] == "1.0"
 
 
+async def test_a_running_runtime_takes_new_packages_when_it_reloads(
+    cli, publish, write_skill, start, skills_folder
+):
+    write_skill({"scripts/go.py": SCRIPT})
+    runtime = await start(skill_paths=[skills_folder])
+    for version in ("1.0", "2.0"):
+        publish("alpha", version)
+        assert cli.start("deps", "add", "demo", "alpha", "--upgrade").wait() == 0
+        assert (await runtime.reload()).changed == ["demo"]
+        assert (await runtime.executor.execute("demo.go", {})).unwrap().output == f"alpha {version}\n"
+
+
 def test_an_add_leaves_the_folder_unchanged_and_can_be_undone(cli, publish, write_skill, state):
     publish("alpha", "1.0")
     publish("alpha", "2.0")

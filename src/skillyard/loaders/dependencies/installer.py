@@ -41,7 +41,7 @@ def install_into(
     done = _run(command, variables)
     if done.returncode:
         raise SkillUnavailableError(_explain(done.stderr))
-    # uv would start Python inside the target, where an empty entry in a search path finds a wheel's code.
+    # Compiled here, in isolated mode, so that no search path can lead this Python to a wheel's code.
     # A file that does not compile is no fault: wheels carry templates and code for other versions.
     _run([sys.executable, "-I", "-S", "-m", "compileall", "-qq", "-j0", str(target)], variables)
 
