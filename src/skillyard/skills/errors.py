@@ -11,7 +11,7 @@ class SkillError(Exception):
 
     code: ClassVar[str] = "failed"
     exit_code: ClassVar[int] = 1
-    http_status: ClassVar[int] = 500
+    http_status: ClassVar[int] = 422  # Not 500: a skill's own failure is no fault of the server.
     duration_ms = 0.0
     call_id = 0
 
