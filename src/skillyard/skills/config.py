@@ -63,18 +63,34 @@ class SkillsConfig:
     state_dir: Location | None = None
     """Skillyard's own files, which no skill can reach. None is the user's cache folder."""
 
+    user_tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By user, the bearer token that makes a request that user's."""
+    server_names: Sequence[str] = ()
+    """Host names by which clients may reach the server, beside `localhost` and addresses."""
+    allowed_origins: Sequence[str] = ()
+    """Web origins, such as `https://app.example.com`, whose pages may call the server."""
+    max_request_mb: float = 16
+    max_queued_requests: int = 256
+    """Requests that may wait, beside the `max_concurrent_executions` that run."""
+    upload_timeout_seconds: float = 60.0
+    drain_seconds: float = 30.0
+    """How long a server that is told to stop lets its calls go on."""
+
     def __post_init__(self) -> None:
         lists = (*_PATH_LIST_KEYS, "builtin_skills", "allow_network", "anonymous_permissions")
-        named = {key: getattr(self, key) for key in lists} | {**self.allow_env, **self.user_permissions}
+        named = {key: getattr(self, key) for key in (*lists, "server_names", "allowed_origins")}
+        named |= {**self.allow_env, **self.user_permissions}
         for key, value in named.items():
             if isinstance(value, str | os.PathLike):
                 raise TypeError(f"{key} takes a list: write [{os.fspath(value)!r}].")
         positive = ("default_timeout_seconds", "max_concurrent_executions", "cache_ttl_seconds")
-        for key in (*positive, "cache_limit_mb", "max_workers", "worker_idle_seconds"):
+        of_requests = ("max_request_mb", "upload_timeout_seconds")
+        for key in (*positive, *of_requests, "cache_limit_mb", "max_workers", "worker_idle_seconds"):
             if not getattr(self, key) > 0:
                 raise ValueError(f"{key} must be above zero.")
-        if self.max_retries < 0:
-            raise ValueError("max_retries cannot be negative.")
+        for key in ("max_retries", "max_queued_requests", "drain_seconds"):
+            if not getattr(self, key) >= 0:
+                raise ValueError(f"{key} cannot be negative.")
         known = ("timeout", *LIMIT_UNITS)
         for key in {key for limits in self.limits.values() for key in limits}.difference(known):
             raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")
