@@ -10,7 +10,7 @@ from skillyard.loaders.dependencies import environments_in
 from skillyard.loaders.packs import Changes, PackLoader
 from skillyard.runners.functions import HostFunctions
 from skillyard.runners.pool import Pool
-from skillyard.runners.spawner import Spawner
+from skillyard.runners.spawner import INSPECTION, Spawner
 from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.call import Confirm
 from skillyard.skills.config import SkillsConfig
@@ -53,6 +53,7 @@ class Runtime:
         if self.config.enable_builtin:
             await self._load_builtins()
         await self.loader.load()
+        await self.pool.spawner.close(only_group=INSPECTION)
 
     async def reload(self) -> Changes:
         """Pick up added, changed and removed packs, and new libraries. Running calls are left to end."""

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import subprocess
 import textwrap
 
 import pytest
@@ -136,6 +137,7 @@ async def test_a_script_imports_its_neighbours_in_every_usual_way(script):
         ("import os\nos.write(2, b'dying')\nos.kill(os.getpid(), 9)", "failed", ["SIGKILL", "dying"]),
         ("print(1 / 0)", "failed", ["ZeroDivisionError", "main.py"]),
         ("import absent_library\nprint(1)", "unavailable", ["'absent_library'", "skillyard deps add kit"]),
+        ("try: import absent\nexcept ImportError: raise SystemExit(1)", "unavailable", ["deps install kit"]),
     ],
 )
 async def test_a_failure_says_how_the_script_ended(script, source, code, said):
@@ -147,6 +149,16 @@ async def test_a_failure_says_how_the_script_ended(script, source, code, said):
 async def test_timeout_ends_its_command_and_not_the_script(script):
     run = await script("timeout 0.1 sh -c 'sleep 100 & sleep 100' | cat\necho went on", "sh")
     assert (await run()).unwrap().output == "went on\n"
+
+
+async def test_a_missing_npm_package_is_named(script):
+    error = (await (await script("require('absent-package')", "js"))()).unwrap_err()
+    assert (error.code, "npm package absent-package" in error.message) == ("unavailable", True)
+
+
+async def test_git_reads_the_workspaces_repository(script, workspace):
+    subprocess.run(["git", "init", "--quiet", "--initial-branch=trunk", workspace], check=True)
+    assert (await (await script("git branch --show-current", "sh"))()).unwrap().output == "trunk\n"
 
 
 async def test_an_argument_that_no_program_can_take_is_refused(script):

@@ -15,12 +15,9 @@ from skillyard.cli import output
 from skillyard.cli.activity import Activity
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from, open_runtime
-from skillyard.core.arguments import map_paths
-from skillyard.runtime import Runtime
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillLimitError, SkillValidationError
-from skillyard.skills.paths import PathMode
 from skillyard.skills.result import SkillResult, envelope
 
 MAX_PARAMS_MB = 256
@@ -45,7 +42,6 @@ async def execute(args: Namespace) -> None:
     with Activity(args.name) as activity:
         ask = activity.confirm if os.isatty(0) and sys.stderr.isatty() else None
         async with open_runtime(config_from(args)) as runtime:
-            _check_default_paths(runtime, args.name, params)
             outcome = await runtime.executor.execute(
                 args.name,
                 params,
@@ -72,18 +68,6 @@ def _print_plainly(result: SkillResult) -> None:
     if sys.stderr.isatty():
         for key, value in result.metadata.items():
             output.note(f"[{output.preview(key, value)}]")
-
-
-def _check_default_paths(runtime: Runtime, name: str, params: dict[str, Any]) -> None:
-    """Only typed paths may lie anywhere. A default is the pack's own choice, so the workspace bounds it."""
-    validator, workspace = runtime.registry.resolve(name).validator, runtime.workspace
-
-    def check(text: str, mode: PathMode) -> str:
-        return workspace.check(text, mode, workspace.readable if mode == "input" else workspace.writable)
-
-    if validator.names_paths:
-        typed, filled = validator.repair(params)[0], validator.prepare(params, name)
-        map_paths({key: filled[key] for key in filled.keys() - typed.keys()}, validator.schema, check)
 
 
 def _parameters(args: Namespace) -> dict[str, Any]:

@@ -31,9 +31,11 @@ def _timed_out(call: Call) -> SkillError:
     while call.parent and call.parent.deadline == call.deadline:
         call = call.parent
     definition = call.definition
+    # A script's last words often show what it was waiting for.
+    said = call.logs[-500:].strip() if definition.source == "folder" else ""
     return SkillTimeoutError(
         f"{definition.name} did not finish within its {definition.timeout_seconds:g} seconds. "
-        f"Raise {definition.where_to_set('timeout_seconds')}.",
+        f"Raise {definition.where_to_set('timeout_seconds')}.{said and f' Its last output: {said}'}",
         retryable=definition.idempotent,
     )
 

@@ -97,7 +97,7 @@ class SkillExecutor:
                 self._nest(call, parent)
             files = None
             if entry.validator.names_paths or entry.skill.edits_workspace:
-                files = CallFiles(self.workspace, entry, call, paths_anywhere)
+                files = CallFiles(self.workspace, entry, call, paths_anywhere and params)
             if definition.requires_confirmation:
                 await self._confirm(call)
             if self._middleware:

@@ -27,8 +27,13 @@ MAX_PATHS = 1000
 class CallFiles:
     """Checks a call's path arguments, and replaces each with the real path that it names."""
 
-    def __init__(self, workspace: Workspace, entry: Entry, call: Call, anywhere: bool) -> None:
-        self._workspace, self._entry, self._call, self._anywhere = workspace, entry, call, anywhere
+    def __init__(self, workspace: Workspace, entry: Entry, call: Call, typed: object) -> None:
+        """Paths in `typed`, the arguments as the operator gave them, may lie outside the workspace."""
+        self._workspace, self._entry, self._call = workspace, entry, call
+        self._typed: set[tuple[str, PathMode]] = set()
+        if typed:
+            # Not those that come from a default, which is the pack's own choice.
+            map_paths(entry.validator.repair(typed)[0], entry.validator.schema, self._note_typed)
         self._overwrite = call.arguments.get(OVERWRITE) is True
         self._staging_name = ""
         self._staged: dict[str, str] = {}
@@ -98,13 +103,17 @@ class CallFiles:
             jsonvalue.encode_output(value, self._call.definition.name).replace(private, b"")
         )
 
+    def _note_typed(self, text: str, mode: PathMode) -> str:
+        self._typed.add((text, mode))
+        return text
+
     def _check(self, text: str, mode: PathMode) -> str:
         workspace = self._workspace
         if len(self.inputs) + len(self.outputs) + len(self.edited) >= MAX_PATHS:
             raise SkillLimitError(f"A call can name at most {MAX_PATHS} paths. Name their folder.")
-        roots = None if self._anywhere else workspace.readable if mode == "input" else workspace.writable
+        roots = workspace.readable if mode == "input" else workspace.writable
         caller = self._call.bounded_by
-        path = workspace.check(text, mode, None if caller else roots)
+        path = workspace.check(text, mode, None if caller or (text, mode) in self._typed else roots)
         if caller:
             self._require_of_caller(caller, path, mode)
         if mode == "output":

@@ -263,9 +263,7 @@ class SkillRegistry:
         name = changes.get("name", definition.name)
         if definition.timeout_seconds is UNSTATED_TIMEOUT:
             changes["timeout_seconds"] = float(self.config.default_timeout_seconds)
-        for scope in ("*", changes.get("pack", definition.pack), name):
-            for key, value in self.config.limits.get(scope or "", {}).items():
-                changes |= {"timeout_seconds": value} if key == "timeout" else {key: int(value)}
+        changes |= self.config.limits_for(changes.get("pack", definition.pack), name)
         changes |= self._updates.get(name, {})
         try:
             # A script accepts more than it advertises: raw `args` in place of its required parameters.

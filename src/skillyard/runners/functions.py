@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from skillyard.runners.pool import Pool
-from skillyard.runners.spawner import Program
-from skillyard.runners.worker import FunctionWorker, order_ids
+from skillyard.runners.spawner import INSPECTION, Program
+from skillyard.runners.worker import FunctionWorker, order_ids, ran_out_of_memory
 from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke
 from skillyard.sandbox.system import importable_paths, library_folders
 from skillyard.skills import jsonvalue
@@ -40,9 +40,10 @@ class ConfinedFunction(Skill):
 async def inspect_program(pool: Pool, program: Program, definition: SkillDefinition) -> Any:
     """What a worker says of the module's skills. The caller must check it like any other input."""
     # An import gets no network and no variables, and all inspections start from one interpreter.
-    bare = replace(definition, requires_network=False, environment=[], sandbox_level="strict")
+    limits = pool.config.limits_for(program.pack)
+    bare = replace(definition, requires_network=False, environment=[], sandbox_level="strict", **limits)
     return await _exchange(
-        pool, replace(program, warm_group="(inspection)"), Call(bare, {}), Inspect(next(order_ids))
+        pool, replace(program, warm_group=INSPECTION), Call(bare, {}), Inspect(next(order_ids))
     )
 
 
@@ -63,18 +64,20 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
     usage, failure = answer.usage, answer.failure
     exceeded = "scratch_limit_mb" if usage.scratch_mb > definition.scratch_limit_mb else ""
     # A scratch folder that is filling up would fail a later call, which had no part in that.
-    worn = worker.spent or usage.left_processes or usage.scratch_mb > definition.scratch_limit_mb / 4
+    worn = worker.spent or usage.must_end or usage.scratch_mb > definition.scratch_limit_mb / 4
     if reusable and not worn and not (failure and failure.limit):
         pool.keep(key, worker)
     else:
         pool.drop(worker)
-        if usage.left_processes or (grants and (grants.staging or grants.write)):
+        if usage.must_end or (grants and (grants.staging or grants.write)):
             exceeded = (await process.stop()).exceeded or exceeded
     if answer.loaded and isinstance(order, Invoke):
         process.report_loaded(answer.loaded)
     if exceeded:
         raise definition.exceeded(exceeded)
     if failure:
+        if failure.code == "failed" and ran_out_of_memory(call):
+            raise definition.exceeded("memory_limit_mb")
         raise error_for(failure, definition, program)
     return _output_of(answer, call, process.confined)
 
@@ -109,11 +112,18 @@ def error_for(failure: Failure, definition: SkillDefinition, program: Program) -
         elif definition.source == "injected":
             fix = "Install it in the environment of the host program."
         else:
-            fix = f"Add the package that provides it with: skillyard deps add {program.pack} PACKAGE"
+            fix = how_to_install(program.pack)
         return SkillUnavailableError(
             f"{definition.name} needs the module {module!r}, which is not installed. {fix}"
         )
     return ERROR_BY_CODE.get(failure.code, SkillExecutionError)(failure.message, retryable=failure.retryable)
+
+
+def how_to_install(pack: str) -> str:
+    return (
+        f"Install what the pack declares with `skillyard deps install {pack}`, or add a package that it does "
+        f"not declare with `skillyard deps add {pack} PACKAGE`."
+    )
 
 
 class HostFunctions:

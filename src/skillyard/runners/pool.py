@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 from skillyard.runners.process import Process
 from skillyard.runners.spawner import Program, Spawner
 from skillyard.runners.worker import Worker
-from skillyard.sandbox.messages import Policy
+from skillyard.sandbox.messages import Ended, Policy
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
@@ -23,10 +23,11 @@ SWEEP_SECONDS = 0.25
 
 class Pool:
     def __init__(self, config: SkillsConfig, spawner: Spawner) -> None:
-        self._config = config
+        self.config = config
         self.spawner = spawner
         self._idle: dict[Hashable, list[Worker]] = {}
         self._live: set[Worker] = set()
+        self._ending: set[asyncio.Future[Ended]] = set()
         self._starting = 0
         self._waiters: deque[asyncio.Future[None]] = deque()
         self._recent: deque[Hashable] = deque(maxlen=config.max_workers)
@@ -47,7 +48,7 @@ class Pool:
 
     def keep(self, key: Hashable, worker: Worker) -> None:
         """Hold a worker for a later call with the same key."""
-        if self._waiters or len(self._live) > self._config.max_workers:
+        if self._waiters or len(self._live) > self.config.max_workers:
             self.drop(worker)
         else:
             worker.idle_since = time.monotonic()
@@ -56,6 +57,9 @@ class Pool:
     def drop(self, worker: Worker) -> None:
         worker.discard()
         self._live.discard(worker)
+        if not (ended := worker.process.ended).done():
+            self._ending.add(ended)
+            ended.add_done_callback(self._ending.discard)
         self._wake_one()
 
     async def fresh(self, kind: Callable[[Process], W], program: Program, call: Call, *, spare: bool) -> W:
@@ -81,13 +85,12 @@ class Pool:
         self._closed = True
         if self._sweeper:
             self._sweeper.cancel()
-        ending = [worker.process.ended for worker in self._live]
         for worker in list(self._live):
             self.drop(worker)
         self._idle.clear()
         await self.spawner.close()
-        if ending:
-            await asyncio.wait(ending)
+        if self._ending:
+            await asyncio.wait(self._ending)
 
     def _prepare_spare(
         self,
@@ -126,7 +129,7 @@ class Pool:
         return worker
 
     def _has_room(self, times: int = 1) -> bool:
-        return len(self._live) + self._starting < times * self._config.max_workers
+        return len(self._live) + self._starting < times * self.config.max_workers
 
     async def _make_room(self, definition: SkillDefinition, depth: int) -> None:
         while not self._has_room():
@@ -160,7 +163,7 @@ class Pool:
         for key, workers in list(self._idle.items()):
             for worker in list(workers):
                 idle_for = now - worker.idle_since
-                if idle_for >= self._config.worker_idle_seconds or worker.process.ended.done():
+                if idle_for >= self.config.worker_idle_seconds or worker.process.ended.done():
                     workers.remove(worker)
                     self.drop(worker)
                 elif worker.ready and not worker.paused and idle_for >= SWEEP_SECONDS:
@@ -169,7 +172,7 @@ class Pool:
                     worker.process.set_paused(True)
             if not workers:
                 del self._idle[key]
-        more = self.spawner.retire_idle(self._config.worker_idle_seconds) or self._live
+        more = self.spawner.retire_idle(self.config.worker_idle_seconds) or self._live
         self._sweeper = asyncio.get_running_loop().call_later(SWEEP_SECONDS, self._sweep) if more else None
 
 

@@ -71,7 +71,9 @@ def worker_environment(granted: dict[str, str]) -> dict[str, str]:
     needed = {
         name: os.environ[name] for name in ("TMPDIR", "SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ
     }
-    return {"PATH": os.pathsep.join(path), "LANG": "C.UTF-8", **needed, **granted}
+    # git stops if it finds a system file that it may not read, and that file can hold credentials.
+    git = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+    return {"PATH": os.pathsep.join(path), "LANG": "C.UTF-8", **git, **needed, **granted}
 
 
 def kill_group(group: int) -> None:

@@ -1,6 +1,7 @@
 """Python, shell and JavaScript scripts, each call in a fresh confined process."""
 
 import os
+import re
 import shutil
 import signal
 from collections.abc import Callable
@@ -11,11 +12,12 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from skillyard.runners.functions import error_for
+from skillyard.runners.functions import error_for, how_to_install
 from skillyard.runners.pool import Pool
 from skillyard.runners.process import Process
 from skillyard.runners.spawner import Program
 from skillyard.runners.worker import Worker
+from skillyard.sandbox.failures import SCRIPT_RULES
 from skillyard.sandbox.messages import Answer, Ended, RunScript
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
@@ -28,7 +30,9 @@ Language: TypeAlias = Literal["python", "shell", "javascript"]
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 """The kernel's limit on one argument of a new program."""
 _INTERPRETERS = {"shell": "bash", "javascript": "node"}
-_STDOUT_IN_MESSAGE = 4000
+_STDOUT_IN_MESSAGE = 3000
+_MISSING_NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
+_REFUSED = re.compile(r"Permission denied|Read-only file system|EACCES|EROFS|mkdir '/tmp/")
 
 
 class ScriptSkill(Skill):
@@ -124,12 +128,19 @@ class ScriptSkill(Skill):
         if ended.status == -getattr(signal, "SIGXFSZ", 0) != 0:
             return call.definition.exceeded("file_limit_mb")
         error = worker.failure_after(call, ended)
-        if error.code == "failed" and stdout.strip():
-            # A checker reports what it found on its output, and then exits with 1.
-            return type(error)(
-                f"{error.message}\nIts standard output ends: {stdout[-_STDOUT_IN_MESSAGE:].strip()}"
+        if error.code != "failed":
+            return error
+        # A checker reports what it found on its output, and then exits with 1.
+        ending = stdout[-_STDOUT_IN_MESSAGE:].strip()
+        message = f"{error.message}\nIts standard output ends: {ending}" if ending else error.message
+        if missing := _MISSING_NODE_PACKAGE.search(call.logs):
+            return SkillUnavailableError(
+                f"{call.definition.name} needs the npm package {missing[1]}. Install it in the pack's folder "
+                f"with `npm install --ignore-scripts {missing[1]}`, once you have checked that name."
             )
-        return error
+        if "pip install" in message:
+            return type(error)(f"{message}\n{how_to_install(self._program.pack)}")
+        return type(error)(f"{message}\n{SCRIPT_RULES}" if _REFUSED.search(message) else message)
 
 
 class _ScriptWorker(Worker):

@@ -18,6 +18,9 @@ from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.paths import PathGrants
 
+INSPECTION = "(inspection)"
+"""The warm group of the workers that only describe a pack."""
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -37,7 +40,7 @@ class Spawner:
     def __init__(self, config: SkillsConfig, workspace: Workspace) -> None:
         self._config = config
         self.workspace = workspace
-        self._supervisors: dict[object, Supervisor] = {}
+        self._supervisors: dict[tuple[object, ...], Supervisor] = {}
         self._leaving: set[asyncio.Future[None]] = set()
 
     @cached_property
@@ -91,13 +94,14 @@ class Spawner:
                 self._retire(key)
         return bool(self._supervisors)
 
-    async def close(self) -> None:
+    async def close(self, only_group: str | None = None) -> None:
         for key in list(self._supervisors):
-            self._retire(key)
+            if only_group in (None, key[0]):
+                self._retire(key)
         if self._leaving:
             await asyncio.wait(self._leaving)
 
-    def _retire(self, key: object) -> None:
+    def _retire(self, key: tuple[object, ...]) -> None:
         if supervisor := self._supervisors.pop(key, None):
             supervisor.close()
             self._leaving.add(supervisor.gone)

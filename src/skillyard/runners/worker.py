@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import itertools
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -30,7 +31,15 @@ MAX_OPEN_REQUESTS = 1000
 _decode = msgspec.json.Decoder(FromWorker).decode
 _IDLE_ALLOWANCE = MEGABYTE
 _STDERR_IN_MESSAGE = 2000
+_OUT_OF_MEMORY = re.compile(
+    r"MemoryError|Cannot allocate memory|bad_alloc|memory exhausted|memory allocation of"
+)
 order_ids = itertools.count()
+
+
+def ran_out_of_memory(call: Call) -> bool:
+    """For a failed call. The kernel refuses a huge allocation silently, so only the program can tell."""
+    return bool(_OUT_OF_MEMORY.search(call.logs[-300:]))
 
 
 class Worker(ABC):
@@ -73,6 +82,8 @@ class Worker(ABC):
             return SkillUnavailableError(
                 f"{definition.name} could not start. {last_words} See `skillyard doctor`."
             )
+        if ran_out_of_memory(call):
+            return definition.exceeded("memory_limit_mb")
         ending = f" Its last output: {last_words}" if last_words else ""
         return SkillExecutionError(f"{definition.name} {describe_exit(ended.status)}.{ending}")
 

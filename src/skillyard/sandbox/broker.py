@@ -114,8 +114,8 @@ class _Request:
         self.broker, self.cookie, self.pid, self.opened = broker, cookie, pid, opened
 
     def decide(self, name: str, words: list[int]) -> int:
-        if name in SIGNAL_CALLS:
-            return self.signal(name, _int32(words[0]), _int32(words[1]))
+        if name in SIGNAL_CALLS or name == "sched_setaffinity":
+            return self.aim_at(name, _int32(words[0]), _int32(words[1]))
         if name in GROUP_CALLS:
             return self.group(name, _int32(words[0]), _int32(words[1]))
         if name in _LONG_FORMS:
@@ -149,7 +149,7 @@ class _Request:
                 self.broker.note_written(new.place)
         return 0
 
-    def signal(self, name: str, target: int, number: int) -> int:
+    def aim_at(self, name: str, target: int, number: int) -> int:
         groups = self.broker.groups
         group = groups.group_of(self.pid) if target == 0 else -target
         if groups.holds(target) or group == groups.real:

@@ -7,6 +7,10 @@ import traceback
 from skillyard.sandbox.messages import Failure
 from skillyard.skills.errors import SkillPermissionError, as_skill_error
 
+SCRIPT_RULES = (
+    "A script reaches only the workspace, without its secrets and settings, and its TMPDIR; "
+    "read_paths and write_paths widen that."
+)
 _MAX_TRACEBACK_LENGTH = 16_000
 
 

@@ -154,7 +154,8 @@ class Reply(Message):
 class Usage(Struct, frozen=True, array_like=True):
     peak_memory_mb: float = 0
     scratch_mb: float = 0
-    left_processes: bool = False
+    must_end: bool = False
+    """The call left processes behind, or a scratch folder that cannot be measured."""
 
 
 class Ready(Message):

@@ -44,9 +44,15 @@ def exceeded_in_memory(pids: list[int], policy: Policy) -> str:
     return ""
 
 
-def exceeded_on_disk(pids: list[int], policy: Policy, scratch: str | None) -> str:
-    """As above. `scratch` is None where the scratch folder is a file system of the right size."""
-    if scratch and _passes(chain(sizes_under(scratch), _deleted_sizes(pids)), policy.scratch_limit_mb):
+def exceeded_on_disk(pids: list[int], policy: Policy, scratch: str | int | None) -> str:
+    """As above. `scratch` is a folder, or a descriptor of a file system that is just over the right size."""
+    if isinstance(scratch, int):
+        room = os.fstatvfs(scratch)
+        is_full = not (room.f_bavail and room.f_favail)
+    else:
+        sizes = chain(sizes_under(scratch), _deleted_sizes(pids)) if scratch else ()
+        is_full = _passes(sizes, policy.scratch_limit_mb)
+    if is_full:
         return "scratch_limit_mb"
     if any(_passes(sizes_under(folder), policy.file_limit_mb) for folder in policy.staging):
         return "file_limit_mb"

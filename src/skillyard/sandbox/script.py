@@ -17,13 +17,9 @@ import msgspec
 
 from skillyard.sandbox import modules, warming
 from skillyard.sandbox.channel import read_frame
-from skillyard.sandbox.failures import describe_failure
+from skillyard.sandbox.failures import SCRIPT_RULES, describe_failure
 from skillyard.sandbox.messages import Answer, Code, Failure, RunScript
 
-_RULES = (
-    "A script reaches only the workspace, without its secrets and settings, and its TMPDIR; "
-    "read_paths and write_paths widen that."
-)
 _decode = msgspec.json.Decoder(RunScript).decode
 
 
@@ -80,12 +76,18 @@ def _execute(path: str, root: str, skill: str) -> tuple[int, Failure | None]:
         exec(warming.code_of(path), vars(main))
     except SystemExit as exit:
         if exit.code is None or isinstance(exit.code, int):
-            return (exit.code or 0) & 0xFF, None
-        print(exit.code, file=sys.stderr)
-        return 1, None
+            status = (exit.code or 0) & 0xFF
+        else:
+            print(exit.code, file=sys.stderr)
+            status = 1
+        # Many scripts catch a failed import to advise pip, which would install where no worker looks.
+        cause = exit.__context__
+        return status, describe_failure(cause, skill, SCRIPT_RULES) if isinstance(
+            cause, ImportError
+        ) else None
     except BaseException as error:
         traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-        return 1, describe_failure(error, skill, _RULES)
+        return 1, describe_failure(error, skill, SCRIPT_RULES)
     return 0, None
 
 

@@ -107,9 +107,8 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
         "kill": _if_among(0, [0], _ASK_BROKER, _if_any_bit(0, _SIGN_BIT, _ASK_BROKER, signals)),
         "fcntl": _if_among(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], denied, _ALLOW),
         "prctl": _if_among(0, [_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE], denied, _ALLOW),
-        **dict.fromkeys(
-            ("prlimit64", "sched_setaffinity", "sched_setscheduler", "sched_setparam"), only_itself
-        ),
+        **dict.fromkeys(("prlimit64", "sched_setscheduler", "sched_setparam"), only_itself),
+        "sched_setaffinity": _if_among(0, [0], _ALLOW, _ASK_BROKER),
         "setpriority": _if_among(1, [0], only_itself, denied),
     }
 

@@ -55,6 +55,7 @@ class Ward:
     policy: Policy
     scratch: list[str]
     broker: Broker | None = None
+    scratch_mount: int | None = None
     paused: bool = False
     status: int | None = None
     exceeded: str = ""
@@ -219,7 +220,8 @@ class Supervisor:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             listener = self._confinement.apply(spawn.policy, spawn.code, scratch)
-            socket.send_fds(self._to_supervisor, [b"%d" % spawn.worker], [listener])
+            scratch_mount = [os.open(scratch[0], os.O_PATH)] if self._confinement.has_namespaces else []
+            socket.send_fds(self._to_supervisor, [b"%d" % spawn.worker], [listener, *scratch_mount])
             for held in (self._control, self._listeners, self._to_supervisor):
                 held.close()
             os.closerange(3, 1 << 30)
@@ -229,12 +231,13 @@ class Supervisor:
             os._exit(1)
 
     def _take_listener(self, _: int) -> None:
-        worker_id, (listener,), _, _ = socket.recv_fds(self._listeners, 32, 1)
+        worker_id, (listener, *mounts), _, _ = socket.recv_fds(self._listeners, 32, 2)
         if ward := self._wards.get(int(worker_id)):
+            ward.scratch_mount = mounts[0] if mounts else None
             ward.broker = Broker(listener, ward.group, ward.policy, ward.scratch)
             self._watch(listener, partial(self._serve_broker, ward.broker))
         else:
-            os.close(listener)
+            _close([listener, *mounts])
 
     def _serve_broker(self, broker: Broker, events: int) -> None:
         if events & select.POLLIN:
@@ -257,7 +260,7 @@ class Supervisor:
 
     def _exceeded_on_disk(self, ward: Ward, pids: list[int]) -> str:
         return meter.exceeded_on_disk(
-            pids, ward.policy, None if self._confinement.has_namespaces else ward.scratch[0]
+            pids, ward.policy, ward.scratch_mount if self._confinement.has_namespaces else ward.scratch[0]
         )
 
     def _reap(self, wakeups: int) -> None:
@@ -291,6 +294,8 @@ class Supervisor:
         self._tell(
             Ended(ward.id, ward.status or 0, exceeded, ward.peak_memory_mb, _first_of(written), len(written))
         )
+        if ward.scratch_mount is not None:
+            os.close(ward.scratch_mount)
 
     def _exit(self) -> NoReturn:
         try:

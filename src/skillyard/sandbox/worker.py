@@ -104,9 +104,12 @@ def _usage(scratch: str) -> Usage:
     if sys.platform != "linux":
         return Usage()
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    scratch_mb = sum(meter.sizes_under(scratch)) / MEGABYTE if os.listdir(scratch) else 0
+    try:
+        scratch_mb = sum(meter.sizes_under(scratch)) / MEGABYTE if os.listdir(scratch) else 0
+    except OSError:
+        return Usage(peak_mb, must_end=True)
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return Usage(peak_mb, scratch_mb)
-    return Usage(peak_mb, scratch_mb, left_processes=True)
+    return Usage(peak_mb, scratch_mb, must_end=True)

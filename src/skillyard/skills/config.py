@@ -128,6 +128,14 @@ class SkillsConfig:
         # It holds the grants, so no skill may read or change it.
         return replace(config, secret_paths=[*config.secret_paths, file])
 
+    def limits_for(self, *names: str | None) -> dict[str, Any]:
+        """The fields of a definition that `limits` replaces, for a pack's name and then a skill's."""
+        stated = {
+            key: value for name in ("*", *names) for key, value in self.limits.get(name or "", {}).items()
+        }
+        timeout = {"timeout_seconds": stated.pop("timeout")} if "timeout" in stated else {}
+        return timeout | {key: int(value) for key, value in stated.items()}
+
     def state_folder(self) -> Path:
         if self.state_dir is not None:
             return Path(self.state_dir).expanduser().resolve()

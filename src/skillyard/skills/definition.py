@@ -75,10 +75,13 @@ class SkillDefinition:
 
     def where_to_set(self, setting: str) -> str:
         """The setting as its user would write it, for error messages."""
-        if self.source == "injected":
-            return f"{setting} in its @skill decorator"
         key = setting.removesuffix("_seconds")
-        return f"execution.{key} in pack.yaml, or with --limit {key}=N"
+        own = (
+            f"{setting} in its @skill decorator"
+            if self.source == "injected"
+            else f"execution.{key} in pack.yaml"
+        )
+        return f"{own}, or overrule it with --limit {key}=N or the config's `limits`"
 
     def exceeded(self, limit: str) -> SkillLimitError:
         return SkillLimitError(
