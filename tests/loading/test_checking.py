@@ -37,6 +37,7 @@ async def test_sound_packs_have_no_findings(write_skill, write_pack, check):
         (GOOD + "\ncompatibility: [a]", "error", "must be text"),
         (GOOD + "\nallowed-tools: [a]", "warning", "with spaces"),
         (GOOD + "\nmetadata: {a: [b]}", "warning", "map keys to text"),
+        (GOOD + "\nmetadata:\n\ta: b", "error", "spaces, not tabs"),
         (GOOD + "\n- x", "error", "Line 4 is not valid YAML"),
     ],
 )
@@ -67,6 +68,8 @@ async def test_a_missing_file_a_bad_script_and_a_shared_name_are_found(write_ski
     ("source", "manifest", "file", "words"),
     [
         ("def one(): ...", "timeout: 3", "pack.yaml", "belongs under `execution`"),
+        ("def one(): ...", "version:\xa01\ntags: [a]", "pack.yaml", "no-break space"),
+        ("def one(): ...", "```", "pack.yaml", "Remove the lines"),
         ("raise KeyError('boom')", "", "tools.py", "boom"),
         ("VALUE = 1", "", "tools.py", "no public function"),
         ("def one(): ...", "", "pack.yaml", "Give it a docstring"),

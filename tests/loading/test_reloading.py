@@ -3,12 +3,19 @@ import gc
 import shutil
 
 import pytest
+from wasmtime import wat2wasm
 
 from skillyard.loaders import watching
 from skillyard.loaders.dependencies import environments_in
 from skillyard.loaders.dependencies.environments import Environments
 
 STRICT = "execution: {sandbox_level: strict}"
+PRINTS_SEVEN = r"""(module
+  (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
+  (memory (export "memory") 1)
+  (data (i32.const 0) "\10\00\00\00\1b\00\00\00")
+  (data (i32.const 16) "{\"success\":true,\"result\":7}")
+  (func (export "_start") (drop (call $write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 8)))))"""
 
 
 async def until(condition):
@@ -115,6 +122,18 @@ async def test_a_broken_edit_leaves_the_last_good_instructions_and_scripts(write
     await until(lambda: runtime.registry.broken_packs)
     assert [await call(runtime, "kit.a"), await call(runtime, "kit.b")] == [1, 2]
     assert (await call(runtime, "kit"))["instructions"] == "Follow these steps."
+
+
+async def test_a_broken_edit_leaves_the_last_good_wasm_module_running(skills_folder, load, call):
+    (folder := skills_folder / "guest").mkdir()
+    (folder / "pack.yaml").write_text("name: guest\nwasm: skill.wasm")
+    (folder / "skill.wasm").write_bytes(wat2wasm(PRINTS_SEVEN))
+    runtime = await load()
+    await runtime.watch()
+    (folder / "skill.wasm").write_text("half a file")
+    await until(lambda: runtime.registry.broken_packs)
+    assert f"{folder}/skill.wasm" in runtime.registry.broken_packs["guest"]
+    assert await call(runtime, "guest") == 7
 
 
 async def test_a_call_in_flight_ends_on_the_code_that_it_began_with(write_skill, load, call, workspace):

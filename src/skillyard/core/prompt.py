@@ -1,7 +1,5 @@
 """The catalogue for a system prompt: enough for a model to know which instructions to ask for."""
 
-from html import escape
-
 from skillyard.skills.definition import SkillDefinition
 
 MANUAL_TAG = "manual-only"
@@ -13,6 +11,7 @@ _OPENING = (
 )
 _CLOSING = "</available_skills>"
 _MORE = "\n{:,} more are not listed. Search the skills to find them."
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _DESCRIPTION_LENGTHS = (1024, 400, 200, 100)
 
 
@@ -41,4 +40,4 @@ def _line(definition: SkillDefinition, length: int) -> str:
     text = "".join(filter(str.isprintable, " ".join(definition.description[: 4 * length].split())))
     if len(text) > length:
         text = f"{text[: length - 1].rstrip()}…"
-    return f'<skill name="{definition.name}">{escape(text, quote=False)}</skill>\n'
+    return f'<skill name="{definition.name}">{text.translate(_ESCAPES)}</skill>\n'

@@ -1,14 +1,16 @@
 """The only catalogue state: which skills exist, under which names, and whether they may run."""
 
-import hashlib
 import logging
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from skillyard.core.arguments import with_overwrite
+from skillyard.core.mounts import Mounts
 from skillyard.core.permissions import missing_permissions
+from skillyard.core.prompt import catalog_prompt
+from skillyard.core.toolnames import could_own, names_of
+from skillyard.core.toolnames import tool_name as tool_name
 from skillyard.skills.base import ProtocolSkill, Skill
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import UNSTATED_TIMEOUT, Pack, SkillDefinition
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 
 Registrable: TypeAlias = SkillProtocol | Callable[..., Any]
 
-_MAX_TOOL_NAME = 64
 _MAX_NAMES_TO_COMPARE = 2000
 
 logger = logging.getLogger("skillyard")
@@ -53,6 +54,7 @@ class SkillRegistry:
         """Why each pack failed to load. One that is also in `packs` still runs its last good version."""
         self.revision = 0
         """Rises with every change."""
+        self.mounts = Mounts(self)
         self._confine = confine
         self._entries: dict[str, Entry] = {}
         self._aliases: dict[str, str] = {}
@@ -94,6 +96,7 @@ class SkillRegistry:
         if replace_pack:
             entries = [entry for entry in entries if entry.definition.name not in self._removed]
         self._check_names(entries, replacing=self._members.get(pack.id, {}))
+        self.mounts.declare(pack)
         self.remove_pack(pack.id)
         self.packs[pack.id] = pack
         if deferred:
@@ -111,6 +114,10 @@ class SkillRegistry:
     def is_taken(self, name: str) -> bool:
         """Whether a pack, a skill or an alias has this name."""
         return name in self.packs or name in self._entries or name in self._aliases
+
+    def lone_skills(self) -> list[str]:
+        """The names of the skills that belong to no registered pack."""
+        return [name for pack in self._members.keys() - self.packs.keys() for name in self._members[pack]]
 
     def resolve(self, name: str) -> Entry:
         """The enabled skill with this name or alias, or an error that says what to do."""
@@ -220,8 +227,6 @@ class SkillRegistry:
 
     def catalog_prompt(self, max_characters: int = 16_000, permissions: Iterable[str] | None = None) -> str:
         """The SKILL.md folders, by name and description, for a system prompt. With none, it is empty."""
-        from skillyard.core.prompt import catalog_prompt
-
         accepts = _filter(permissions=permissions)
         entries = (entry for pack in self.packs if (entry := self._entries.get(pack)) and accepts(entry))
         folders = [entry.definition for entry in entries if entry.definition.source == "folder"]
@@ -229,11 +234,9 @@ class SkillRegistry:
 
     def _find(self, name: str) -> Entry | None:
         if self._deferred and name not in self._entries and name not in self._aliases:
-            # A name for a model API has `__` for the dot, and may be cut short.
-            start = name[: _MAX_TOOL_NAME - 9] if "." not in name else ""
-            for pack in [pack for pack in self._deferred if start and _could_own(pack, start)]:
-                self._complete(pack)
-            self._complete(name.partition(".")[0])
+            pack, dot, _ = name.partition(".")
+            for owner in [pack] if dot else [each for each in self._deferred if could_own(each, name)]:
+                self._complete(owner)
         return self._entries.get(self._aliases.get(name, name))
 
     def _complete(self, pack_id: str) -> None:
@@ -281,7 +284,7 @@ class SkillRegistry:
 
     def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:
         claimed: set[str] = set()
-        for name in (name for entry in entries for name in _names_of(entry.definition)):
+        for name in (name for entry in entries for name in names_of(entry.definition)):
             owner = name if name in self._entries else self._aliases.get(name)
             if name in claimed or (owner and owner not in replacing):
                 raise ValueError(f"A skill named {name!r} is already registered. Rename or remove one.")
@@ -291,7 +294,7 @@ class SkillRegistry:
         name = entry.definition.name
         self._entries[name] = entry
         self._members.setdefault(entry.definition.pack, {})[name] = None
-        self._aliases |= dict.fromkeys(_names_of(entry.definition) - {name}, name)
+        self._aliases |= dict.fromkeys(names_of(entry.definition) - {name}, name)
         self._changed(name)
 
     def _drop(self, definition: SkillDefinition) -> None:
@@ -300,7 +303,7 @@ class SkillRegistry:
         self._changed(definition.name)
 
     def _forget_aliases(self, definition: SkillDefinition) -> None:
-        for alias in _names_of(definition) - {definition.name}:
+        for alias in names_of(definition) - {definition.name}:
             del self._aliases[alias]
 
     def _changed(self, name: str) -> None:
@@ -330,24 +333,6 @@ def as_skill(candidate: Registrable) -> Skill:
     if callable(candidate):
         return FunctionSkill(candidate)
     raise TypeError(f"{candidate!r} is neither a function nor an object that follows SkillProtocol.")
-
-
-def tool_name(name: str) -> str:
-    """A stable name that model APIs accept: at most 64 ASCII letters, digits, `_` and `-`."""
-    legal = name.replace(".", "__")
-    if len(legal) <= _MAX_TOOL_NAME and legal.isascii():
-        return legal
-    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
-    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', legal)[: _MAX_TOOL_NAME - 9]}_{digest}"
-
-
-def _could_own(pack: str, tool_name_start: str) -> bool:
-    prefix = f"{pack if pack.isascii() else re.sub(r'[^A-Za-z0-9_-]', '_', pack)}__"
-    return tool_name_start.startswith(prefix[: _MAX_TOOL_NAME - 9])
-
-
-def _names_of(definition: SkillDefinition) -> set[str]:
-    return {definition.name, tool_name(definition.name), *definition.aliases}
 
 
 def _filter(

@@ -1,0 +1,27 @@
+"""The names under which a skill can be called."""
+
+import hashlib
+import re
+
+from skillyard.skills.definition import SkillDefinition
+
+_MAX_TOOL_NAME = 64
+
+
+def tool_name(name: str) -> str:
+    """A stable name that model APIs accept: at most 64 ASCII letters, digits, `_` and `-`."""
+    legal = name.replace(".", "__")
+    if len(legal) <= _MAX_TOOL_NAME and legal.isascii():
+        return legal
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', legal)[: _MAX_TOOL_NAME - 9]}_{digest}"
+
+
+def could_own(pack: str, name: str) -> bool:
+    """Whether this may be the tool name of one of the pack's skills."""
+    prefix = f"{pack if pack.isascii() else re.sub(r'[^A-Za-z0-9_-]', '_', pack)}__"
+    return name.startswith(prefix[: _MAX_TOOL_NAME - 9])
+
+
+def names_of(definition: SkillDefinition) -> set[str]:
+    return {definition.name, tool_name(definition.name), *definition.aliases}
