@@ -137,7 +137,7 @@ async def test_a_script_imports_its_neighbours_in_every_usual_way(script):
         ("import os\nos.write(2, b'dying')\nos.kill(os.getpid(), 9)", "failed", ["SIGKILL", "dying"]),
         ("print(1 / 0)", "failed", ["ZeroDivisionError", "main.py"]),
         ("import absent_library\nprint(1)", "unavailable", ["'absent_library'", "skillyard deps add kit"]),
-        ("try: import absent\nexcept ImportError: raise SystemExit(1)", "unavailable", ["deps install kit"]),
+        ("try: import absent\nexcept ImportError: exit(1)\nprint(1)", "unavailable", ["deps install kit"]),
     ],
 )
 async def test_a_failure_says_how_the_script_ended(script, source, code, said):

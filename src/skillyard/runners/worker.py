@@ -39,7 +39,7 @@ order_ids = itertools.count()
 
 def ran_out_of_memory(call: Call) -> bool:
     """For a failed call. The kernel refuses a huge allocation silently, so only the program can tell."""
-    return bool(_OUT_OF_MEMORY.search(call.logs[-300:]))
+    return bool(_OUT_OF_MEMORY.search(call.logs[-3000:]))
 
 
 class Worker(ABC):
