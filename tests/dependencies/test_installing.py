@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from skillyard.loaders.dependencies import libraries_for
-from skillyard.loaders.dependencies.pack import needs_install
 
 SCRIPT = "import alpha\n\nif __name__ == '__main__':\n    print('alpha', alpha.VERSION)\n"
 
@@ -18,13 +17,13 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-def test_a_script_runs_once_its_declared_package_is_installed(cli, publish, write_skill, state):
+def test_a_script_runs_once_its_declared_package_is_installed(cli, publish, write_skill):
     publish("alpha")
-    folder = write_skill({"scripts/go.py": SCRIPT, "requirements.txt": "alpha\n"})
-    assert "'alpha'" in cli.error("run", "demo.go")
-    assert needs_install(folder, state)
+    write_skill({"scripts/go.py": SCRIPT, "requirements.txt": "alpha\n"})
+    message = cli.error("run", "demo.go")
+    assert "'alpha'" in message
+    assert "skillyard deps install demo" in message
     assert cli("deps", "install", "demo")[:2] == (0, "demo has alpha 1.0.\n")
-    assert not needs_install(folder, state)
     assert cli("run", "demo.go")[1] == "alpha 1.0\n"
 
 

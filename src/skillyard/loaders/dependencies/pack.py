@@ -12,7 +12,6 @@ from skillyard.loaders.dependencies.declared import Declarations
 from skillyard.loaders.dependencies.environments import Environments, Wanted, write_whole
 from skillyard.loaders.dependencies.requirements import Need, parse_need
 from skillyard.skills.errors import (
-    SkillError,
     SkillNotFoundError,
     SkillUnavailableError,
     SkillValidationError,
@@ -133,11 +132,3 @@ class PackDependencies:
             raise SkillUnavailableError(
                 f"The packages cannot be installed under {self._state}: {error}. Mend that, or set state_dir."
             ) from error
-
-
-def needs_install(folder: Path, state_folder: Path) -> bool:
-    """Whether `skillyard deps install` has work to do, or a refusal to explain. It reads the pack's files."""
-    try:
-        return not PackDependencies(folder, state_folder).is_current()
-    except (SkillError, OSError):
-        return True
