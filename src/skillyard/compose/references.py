@@ -1,0 +1,134 @@
+"""A step's parameters, and the references in them to the outputs of earlier steps."""
+
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from skillyard.skills import jsonvalue
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.errors import SkillLimitError, SkillValidationError, did_you_mean
+
+MAX_NESTING = 100
+MAX_REFERRED_MB = 256
+_PLACEHOLDER = re.compile(r"\w+_placeholder")
+_FORM = 'Write {"$from": STEP, "path": "a.b"}, or wrap plain data in {"$literal": ...}.'
+
+
+class Reference(NamedTuple):
+    step: int
+    path: tuple[str, ...]
+
+
+class Template:
+    """Parameters are searched for references once, here. What is filled in later is never searched."""
+
+    def __init__(self, params: Any, find_step: Callable[[Any], int], previous: int | None = None) -> None:
+        """Given `previous`, a whole value such as `text_placeholder` refers to that step."""
+        self.references: list[Reference] = []
+        self._find_step, self._previous = find_step, previous
+        self._shape = self._parse(params, 0)
+
+    def fill(self, outputs: Mapping[int, Any]) -> Any:
+        if len(self.references) > 1:
+            self._check_size(outputs)
+        return _fill(self._shape, outputs)
+
+    def _parse(self, value: Any, depth: int) -> Any:
+        if depth > MAX_NESTING:
+            raise SkillValidationError(f"Its parameters are nested more than {MAX_NESTING} deep.")
+        if isinstance(value, dict):
+            if "$from" in value:
+                return self._refer(self._find_step(value["$from"]), _path_of(value))
+            if len(value) == 1 and "$literal" in value:
+                return _Literal(value["$literal"])
+            return {key: self._parse(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._parse(item, depth + 1) for item in value]
+        if self._previous is not None and isinstance(value, str) and _PLACEHOLDER.fullmatch(value):
+            if self._previous < 0:
+                raise SkillValidationError(
+                    f"{reprlib.repr(value)} stands for the previous output, and this is the first step. "
+                    'For the text itself, write {"$literal": ...}.'
+                )
+            return self._refer(self._previous, ())
+        return value
+
+    def _refer(self, step: int, path: tuple[str, ...]) -> Reference:
+        self.references.append(reference := Reference(step, path))
+        return reference
+
+    def _check_size(self, outputs: Mapping[int, Any]) -> None:
+        """A short request could otherwise multiply one large output until memory ran out."""
+        room = MAX_REFERRED_MB * MEGABYTE
+        for reference in self.references:
+            value = _follow(reference, outputs)
+            if isinstance(value, str | list | dict):
+                room -= len(value if isinstance(value, str) else jsonvalue.encode_output(value, "A step"))
+            if room < 0:
+                raise SkillLimitError(f"A step can refer to {MAX_REFERRED_MB} MB. Pass the data in a file.")
+
+
+class _Literal(NamedTuple):
+    value: Any
+
+
+def own_copy(value: Any) -> Any:
+    """A skill in the host process can change what it is given, and no other step may see that."""
+    if type(value) is not dict and type(value) is not list:
+        return value
+    try:
+        return jsonvalue.plain(value)
+    except (TypeError, ValueError, RecursionError):
+        return value  # The validator refuses it, and says why.
+
+
+def _path_of(written: dict[Any, Any]) -> tuple[str, ...]:
+    for key in written.keys() - {"$from", "path"}:
+        raise SkillValidationError(f"A reference has no key {reprlib.repr(key)}. {_FORM}")
+    path = written.get("path", "")
+    if isinstance(path, str):
+        return tuple(path.split(".")) if path else ()
+    parts = path if isinstance(path, list) else [path]
+    if not all(type(part) in (str, int) for part in parts):
+        raise SkillValidationError(f"{reprlib.repr(path)} is not a path. {_FORM}")
+    return tuple(map(str, parts))
+
+
+def _fill(shape: Any, outputs: Mapping[int, Any]) -> Any:
+    kind = type(shape)
+    if kind is dict:
+        return {key: _fill(item, outputs) for key, item in shape.items()}
+    if kind is Reference:
+        return own_copy(_follow(shape, outputs))
+    if kind is list:
+        return [_fill(item, outputs) for item in shape]
+    return own_copy(shape.value) if kind is _Literal else shape
+
+
+def _follow(reference: Reference, outputs: Mapping[int, Any]) -> Any:
+    value = outputs[reference.step]
+    for part in reference.path:
+        try:
+            value = value[int(part)] if type(value) is list else _member(value, part)
+        except (LookupError, ValueError):
+            source = f"The output of step {reference.step}" if reference.step >= 0 else "The input"
+            raise SkillValidationError(
+                f"{source} has nothing at {'.'.join(reference.path)[:200]!r}.{_offer(value, part)}"
+            ) from None
+    return value
+
+
+def _member(value: Any, key: str) -> Any:
+    if not isinstance(value, dict):
+        raise KeyError(key)
+    return value[key]
+
+
+def _offer(value: Any, part: str) -> str:
+    if isinstance(value, dict):
+        keys = [str(key) for key in value][:200]
+        return did_you_mean(part, keys) or f" The keys there are {reprlib.repr(keys)}."
+    if isinstance(value, list):
+        return f" That is a list of {len(value)}, numbered from 0."
+    return f" That is {reprlib.repr(value)}, which has no parts."
