@@ -1,0 +1,200 @@
+"""The ToolFS requests and their answers. Every rule is the registry's or the executor's."""
+
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+import msgspec
+
+from skillyard.compose.steps import CallOptions, Step, check_count, run_batch
+from skillyard.core.history import KEPT_CALLS
+from skillyard.core.mounts import RESERVED, Mount
+from skillyard.skills import jsonvalue
+from skillyard.skills.call import Route
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
+from skillyard.skills.result import Ok, Outcome
+from skillyard.toolfs.targets import Target, find_mount, find_target
+
+if TYPE_CHECKING:
+    from skillyard.runtime import Runtime
+
+_MAX_REMEMBERED_PATHS = 4096
+_CALLS = f"{RESERVED}/calls/"
+_OPERATION = '{"type": "execute_code_skill", "skill_path": "/toolfs/NAME", "skill_data": {}}'
+
+
+class Answer(dict[str, Any]):
+    """A JSON answer. What its shape has no place for is in attributes."""
+
+    call_id = 0
+    """For `ToolFS.call`. It is 0 where no call was made."""
+    error: SkillError | None = None
+
+    @property
+    def status(self) -> int:
+        """The fitting HTTP status."""
+        return self.error.http_status if self.error else 200
+
+
+class _Operation(msgspec.Struct, forbid_unknown_fields=True):
+    type: Literal["execute_code_skill"]
+    skill_path: str
+    query: Any = None
+    skill_data: dict[str, Any] | None = None
+    id: str | None = None
+
+
+class ToolFS:
+    def __init__(self, runtime: "Runtime") -> None:
+        self._registry, self._executor = runtime.registry, runtime.executor
+        self._targets: dict[str, Target] = {}
+        self._revision = self._registry.revision
+
+    def mount(self, pack: str, path: str) -> None:
+        """Give a pack, or one skill, a further path. A path that is taken or malformed raises ValueError."""
+        self._registry.mounts.mount(pack, path)
+
+    def unmount(self, path: str) -> None:
+        self._registry.mounts.unmount(path)
+
+    def skills(self) -> dict[str, Any]:
+        """One row for each mount, in the order of their paths."""
+        return {"skills": [mount._asdict() for mount in self._registry.mounts]}
+
+    def resolve(self, path: str) -> Target:
+        """What a path would run, without running it. Raises `SkillError`."""
+        if self._revision != self._registry.revision or len(self._targets) > _MAX_REMEMBERED_PATHS:
+            self._targets, self._revision = {}, self._registry.revision
+        path = path.partition("?")[0]
+        if not (target := self._targets.get(path)):
+            target = self._targets[path] = find_target(self._registry, path)
+        return target
+
+    def locate(self, path: str) -> tuple[Mount, list[str]]:
+        """The mount that holds a path, and the segments below it. Raises `SkillError`."""
+        return find_mount(self._registry, path.partition("?")[0])
+
+    def operations(self, path: str) -> dict[str, SkillDefinition]:
+        """The enabled operations of the mount that holds a path. Raises `SkillError`."""
+        entries = self._registry.mounts.operations(self.locate(path)[0].name)
+        return {operation: entry.definition for operation, entry in entries.items() if entry.enabled}
+
+    def call(self, call_id: int, user_id: str | None = None) -> dict[str, Any]:
+        """The logs, time and peak memory of one of this user's calls. Raises `SkillNotFoundError`."""
+        record = self._executor.history.get(call_id)
+        if record is None or record.user_id != user_id:
+            raise SkillNotFoundError(f"You have no call {call_id} among the last {KEPT_CALLS:,}.")
+        return record._asdict()
+
+    async def read(
+        self,
+        path: str,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        *,
+        data: dict[str, Any] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Answer:
+        """Run a path, given escaped as in a URL. `data` adds arguments. Only cancellation raises."""
+        place, _, query = path.partition("?")
+        target = self._targets.get(place) if self._revision == self._registry.revision else None
+        try:
+            if target is None:
+                if f"{place}/".startswith(f"{RESERVED}/"):
+                    return self._read_reserved(place.rstrip("/"), user_id)
+                target = self.resolve(place)
+            arguments = target.arguments(query)
+        except SkillError as error:
+            return _failed(Answer(success=False, result=None, metadata=_metadata(target, {})), error)
+        if data:
+            arguments |= data
+        # The tuple's own constructor is a Python function, and would be a tenth of this front's time.
+        name, route = target.definition.name, tuple.__new__(Route, (path, target.operation))
+        if options:
+            outcome = await self._executor.execute(
+                name, arguments, user_id, session_id, route=route, **options
+            )
+        else:
+            outcome = await self._executor.execute(name, arguments, user_id, session_id, route=route)
+        if not isinstance(outcome, Ok):
+            metadata = _metadata(target, outcome.error.metadata)
+            return _failed(Answer(success=False, result=None, metadata=metadata), outcome.error)
+        done = outcome.value
+        answer = Answer(success=True, result=done.output, metadata=_metadata(target, done.metadata))
+        answer.call_id = done.call_id
+        return answer
+
+    async def execute(
+        self,
+        body: Any,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        **options: Unpack[CallOptions],
+    ) -> dict[str, list[Answer]]:
+        """Run `operations` in order, with a result for each. A body without them raises `SkillError`."""
+        if not (isinstance(body, dict) and len(body) == 1 and isinstance(body.get("operations"), list)):
+            raise SkillValidationError(f'The body must be {{"operations": [{_OPERATION}]}}.')
+        check_count(operations := body["operations"])
+        planned = list(map(self._step_for, operations))
+        steps = [step for step, _ in planned]
+        outcomes = await run_batch(self._executor, steps, user_id, session_id, **options)
+        return {"results": list(map(_result, planned, outcomes))}
+
+    def _read_reserved(self, path: str, user_id: str | None) -> Answer:
+        if path == RESERVED:
+            return Answer(self.skills())
+        number = path.removeprefix(_CALLS)
+        if number.isdecimal() and len(number) < 19:
+            return Answer(self.call(int(number), user_id))
+        raise SkillNotFoundError(
+            f"{path[:200]!r} cannot be read. Read {RESERVED} or {_CALLS}ID, or POST to {RESERVED}/execute."
+        )
+
+    def _step_for(self, written: Any) -> tuple[Step, Target | None]:
+        target = None
+        try:
+            operation = msgspec.convert(written, _Operation)
+            target = self.resolve(path := operation.skill_path)
+            params = target.arguments(path.partition("?")[2])
+            if operation.query is not None:
+                declared = target.definition.parameters_schema.get("properties", ())
+                params["query" if "query" in declared else target.text_key] = operation.query
+            params |= operation.skill_data or {}
+            return Step(target.definition.name, params, operation.id, Route(path, target.operation)), target
+        except (msgspec.ValidationError, UnicodeError) as error:
+            refusal: SkillError = SkillValidationError(f"{error}. An operation is {_OPERATION}.")
+        except SkillError as error:
+            refusal = error
+        stated = written if isinstance(written, dict) else {}
+        path, name = (
+            value if isinstance(value := stated.get(key), str) else "" for key in ("skill_path", "id")
+        )
+        return Step(path, None, name or None, Route(path, ""), refusal), target
+
+
+def _metadata(target: Target | None, own: dict[str, Any]) -> dict[str, Any]:
+    if target is None:
+        return {}
+    mount = target.mount
+    about = {"skill_name": mount.name, "skill_version": mount.version}
+    return own | about if own else about
+
+
+def _failed(answer: Answer, error: SkillError) -> Answer:
+    answer["error"] = f"{error.code}: {error.message}"
+    answer.error, answer.call_id = error, error.call_id
+    return answer
+
+
+def _result(planned: tuple[Step, Target | None], outcome: Outcome) -> Answer:
+    step, target = planned
+    name, version = (target.mount.name, target.mount.version) if target else ("", "")
+    code = {"name": name, "version": version, "output": None}
+    answer = Answer(type="code", source=step.route.path if step.route else "", content="")
+    if not isinstance(outcome, Ok):
+        answer.update(metadata=_metadata(target, outcome.error.metadata), success=False, code=code)
+        return _failed(answer, outcome.error)
+    done = outcome.value
+    code["output"], answer.call_id = done.output, done.call_id
+    content = done.output if isinstance(done.output, str) else jsonvalue.encode(done.output).decode()
+    answer.update(content=content, metadata=_metadata(target, done.metadata), success=True, code=code)
+    return answer
