@@ -1,5 +1,6 @@
 """The only place where the parts are wired together."""
 
+import logging
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -13,13 +14,18 @@ from skillyard.runners.pool import Pool
 from skillyard.runners.spawner import INSPECTION, Spawner
 from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.call import Confirm
-from skillyard.skills.config import SkillsConfig
+from skillyard.skills.config import DEFAULT_BUILTINS, SkillsConfig
 from skillyard.skills.errors import did_you_mean
 
 if TYPE_CHECKING:
     from skillyard.loaders.watching import Watcher
 
 _CATALOG = Path(__file__).resolve().parent / "catalog"
+# Configs written for the Lexigram API list these, and should boot where one is missing.
+_CUSTOMARY_BUILTINS = {"web_search", "http_request", "text_summarize", "text_translate", "code_execute"}
+
+logger = logging.getLogger("skillyard")
+_OPT_IN = {"code_execute"}
 
 
 class Runtime:
@@ -50,10 +56,20 @@ class Runtime:
         for root in self.config.skill_paths:
             if not Path(root).expanduser().is_dir():
                 raise ValueError(f"The skills folder {root} does not exist. Make it, or name another.")
+        for name in _OPT_IN:
+            self.registry.hints[name] = (
+                f"It is a built-in that is off. Pass --builtin {name}, or set enable_builtin and "
+                f"builtin_skills: [{DEFAULT_BUILTINS}, {name}]."
+            )
         if self.config.enable_builtin:
             await self._load_builtins()
+        if self.config.auto_discover:
+            from skillyard.loaders.discover import discover_roots
+
+            self.loader.roots = [*dict.fromkeys([*self.loader.roots, *discover_roots(self.workspace.base)])]
         await self.loader.load()
         await self.pool.spawner.close(only_group=INSPECTION)
+        logger.info("%s has started, with %d packs.", self.config.name, len(self.registry.packs))
 
     async def reload(self) -> Changes:
         """Pick up added, changed and removed packs, and new libraries. Running calls are left to end."""
@@ -83,8 +99,10 @@ class Runtime:
     async def _load_builtins(self) -> None:
         # By name, as a user's would be: the catalogue depends on this package, not the other way round.
         self.registry.register(import_module("skillyard.catalog.clock").current_datetime)
-        await PackLoader(self.registry, self.pool, [str(_CATALOG)], builtin=True).load()
         wanted = self.config.builtin_skills
+        loader = PackLoader(self.registry, self.pool, [str(_CATALOG)], builtin=True)
+        loader.left_out = {str(_CATALOG / name) for name in _OPT_IN.difference(wanted or ())}
+        await loader.load()
         if wanted is None:
             return
         names = {
@@ -92,13 +110,17 @@ class Runtime:
                 entry.definition.name,
                 entry.definition.pack or "",
                 *entry.definition.aliases,
+                DEFAULT_BUILTINS,
             }
             for entry in self.registry.entries()
             if entry.definition.pack in self.registry.packs or entry.definition.name == "current_datetime"
         }
-        known = set().union(*names.values())
-        for name in set(wanted) - known:
-            raise ValueError(f"builtin_skills: there is no built-in {name!r}.{did_you_mean(name, known)}")
+        known = _OPT_IN.union(*names.values())
+        for name in set(wanted) - known - _CUSTOMARY_BUILTINS:
+            hint = did_you_mean(name, known | _CUSTOMARY_BUILTINS)
+            raise ValueError(f"builtin_skills: there is no built-in {name!r}.{hint}")
+        for name in sorted(set(wanted) - known):
+            logger.warning("%s: this version has no built-in %s, so it is skipped.", self.config.name, name)
         for name, called in names.items():
             if called.isdisjoint(wanted):
                 self.registry.remove(name)

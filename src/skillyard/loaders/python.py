@@ -1,6 +1,7 @@
 """Python packs. The host never imports one: a confined worker does, and says what it found."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ IMPORT_SECONDS = 30.0
 
 
 async def load_functions(
-    pack: Pack, manifest: Manifest, program: Program, stamp: str, pool: Pool, store: Store
+    pack: Pack, manifest: Manifest, program: Program, stamp: str, pool: Pool, store: Store | None
 ) -> list[Skill]:
     """`stamp` changes with any file of the pack."""
     assert pack.folder
@@ -30,13 +31,16 @@ async def load_functions(
         "version": pack.version,
     } | manifest.definition_fields()
     fixed: dict[str, Any] = {"pack": pack.id, "source": "python"}
-    found = store.read(str(pack.folder), version, dict[str, SkillOptions])
+    found = store.read(str(pack.folder), version, dict[str, SkillOptions]) if store else None
     if found is None:
         definition = SkillDefinition(pack.id, "", **common | fixed)
         found = await _inspect(pool, program, definition, pack.folder / code.module)
-        store.write(str(pack.folder), version, found)
+        if store:
+            store.write(str(pack.folder), version, found)
     if not found:
         raise PackError(f"{pack.folder / code.module} has no public function. Each one becomes a skill.")
+    if manifest.runs_callers_code:
+        program = replace(program, builtin=False)
     skills: list[Skill] = []
     for function, stated in found.items():
         name = stated["name"]
@@ -48,6 +52,14 @@ async def load_functions(
         fields["name"] = name if pack.builtin and name == pack.id else f"{pack.id}.{name}"
         skills.append(ConfinedFunction(pool, program, function, SkillDefinition(**fields)))
     return skills
+
+
+async def check_function(skill: ConfinedFunction, definition: SkillDefinition, pool: Pool) -> None:
+    """Raises PackError unless a new worker can import the module, and finds the function in it."""
+    program, function = skill._program, skill._function
+    file = Path(program.code.root, program.code.module)
+    if file.suffix == ".py" and function not in await _inspect(pool, program, definition, file):
+        raise PackError(f"{file} no longer has the function {function}. Restore it, or load the file again.")
 
 
 def module_file(folder: Path, module: str) -> str:

@@ -13,17 +13,24 @@ from skillyard.skills.errors import did_you_mean
 
 Location: TypeAlias = str | os.PathLike[str]
 
+DEFAULT_BUILTINS = "default"
+"""In `builtin_skills`, all that are not opt-in."""
+
 _PATH_KEYS = ("workspace", "state_dir")
 _PATH_LIST_KEYS = ("skill_paths", "read_paths", "write_paths", "secret_paths")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SkillsConfig:
+    name: str = "skillyard"
+    """Tells this runtime from others in the log."""
     skill_paths: Sequence[Location] = ()
     """Packs, or folders that hold packs."""
+    auto_discover: bool = False
+    """Also load the packs in the workspace's usual folders, and those that installed packages advertise."""
     enable_builtin: bool = False
     builtin_skills: Sequence[str] | None = None
-    """Built-in skills or packs to load. None loads all that are not opt-in."""
+    """Built-in skills or packs to load. None, like the name "default", loads all that are not opt-in."""
 
     workspace: Location | None = None
     """Where path arguments resolve. None is the current folder, unless that is `/` or the home folder."""
@@ -50,6 +57,7 @@ class SkillsConfig:
     cache_enabled: bool = True
     cache_ttl_seconds: float = 300.0
     cache_limit_mb: int = 64
+    cache_backend: str = "in_memory"
 
     search_model: str | None = None
     """An embedding model on the hub or in a folder. None uses the default one if it is downloaded."""
@@ -91,6 +99,8 @@ class SkillsConfig:
         for key in ("max_retries", "max_queued_requests", "drain_seconds"):
             if not getattr(self, key) >= 0:
                 raise ValueError(f"{key} cannot be negative.")
+        if self.cache_backend != "in_memory":
+            raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory'.")
         known = ("timeout", *LIMIT_UNITS)
         for key in {key for limits in self.limits.values() for key in limits}.difference(known):
             raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")
