@@ -21,6 +21,20 @@ def add_shared_options(parser: ArgumentParser) -> None:
     add("--workspace", metavar="DIR", help="the folder that skills work in (default: the current one)")
     add("--config", metavar="FILE", help="a YAML file of settings, to which these options add")
     add(
+        "--builtin",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also load a built-in that is off, such as code_execute",
+    )
+    add(
+        "--permit",
+        action="append",
+        default=[],
+        metavar="PERMISSION",
+        help="give every caller a permission that a skill needs",
+    )
+    add(
         "--allow-network",
         action="append",
         default=[],

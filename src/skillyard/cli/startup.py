@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from skillyard.runtime import Runtime
-from skillyard.skills.config import SkillsConfig
+from skillyard.skills.config import DEFAULT_BUILTINS, SkillsConfig
 from skillyard.skills.errors import SkillValidationError
 
 USUAL_FOLDERS = (os.path.join(".agents", "skills"), os.path.join(".claude", "skills"))
@@ -35,8 +35,13 @@ def config_from(args: Namespace) -> SkillsConfig:
         allow_env[pack] = [*allow_env.get(pack, ()), name]
     # In every scope, or a limit that the file sets for one pack would outrank the option.
     limits = {scope: {**stated, **dict(args.limit)} for scope, stated in {"*": {}, **config.limits}.items()}
+    if args.builtin:
+        already = [DEFAULT_BUILTINS] if config.builtin_skills is None else config.builtin_skills
+        names = [*(already if config.enable_builtin else ()), *args.builtin]
+        config = replace(config, enable_builtin=True, builtin_skills=names)
     return replace(
         config,
+        anonymous_permissions=[*config.anonymous_permissions, *args.permit],
         skill_paths=skill_paths,
         workspace=workspace,
         allow_network=[*config.allow_network, *args.allow_network],

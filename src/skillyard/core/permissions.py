@@ -35,7 +35,7 @@ class Permissions:
             setting = "user_permissions" if user_id else "anonymous_permissions"
             raise SkillPermissionError(
                 f"{definition.name} needs {', '.join(map(repr, missing))}, which {who} does not hold. "
-                f"Grant it in {setting}."
+                f"Grant it in {setting}, or to every caller with --permit {missing[0]}."
             )
 
     def check_requests(self, definition: SkillDefinition) -> None:

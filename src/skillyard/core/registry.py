@@ -52,6 +52,8 @@ class SkillRegistry:
         self.packs: dict[str, Pack] = {}
         self.broken_packs: dict[str, str] = {}
         """Why each pack failed to load. One that is also in `packs` still runs its last good version."""
+        self.hints: dict[str, str] = {}
+        """For a name that is known but not loaded, how to get it."""
         self.revision = 0
         """Rises with every change."""
         self.mounts = Mounts(self)
@@ -312,6 +314,8 @@ class SkillRegistry:
             self._discovery.changed(name)
 
     def _suggest(self, name: str) -> str:
+        if hint := self.hints.get(name):
+            return f" {hint}"
         if members := self._members.get(name):
             return f" That is a pack, whose skills are: {', '.join(list(members)[:20])}."
         names = list(self._entries)

@@ -92,6 +92,8 @@ class Manifest(_Settings, kw_only=True):
     default_skill: str | None = None
     extra: str = ""
     """For a built-in pack, the extra that installs its libraries."""
+    runs_callers_code: bool = False
+    """Such a built-in is trusted no more than a user's pack where the system cannot confine it."""
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:

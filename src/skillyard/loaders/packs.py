@@ -51,6 +51,8 @@ class _Candidate(NamedTuple):
 class PackLoader:
     def __init__(self, registry: SkillRegistry, pool: Pool, roots: list[str], builtin: bool = False) -> None:
         self.roots = roots
+        self.left_out: set[str] = set()
+        """The folders of packs that are not to be loaded."""
         self.builder = PackBuilder(registry, pool)
         self._registry = registry
         self._workspace = pool.spawner.workspace
@@ -79,7 +81,7 @@ class PackLoader:
         self, on_folder: Callable[[str], None] | None, everything: bool
     ) -> tuple[list[_Candidate], set[str]]:
         """The packs that are new or changed, and the folders of those that are gone."""
-        folders = find_packs(self.roots, on_folder)
+        folders = [each for each in find_packs(self.roots, on_folder) if each.path not in self.left_out]
         versions = {folder: (folder.stamp, self.builder.libraries(folder)) for folder in folders}
         gone = self._tracked.keys() - {folder.path for folder in folders}
         if not everything:

@@ -1,0 +1,1 @@
+"""Runs Python that the caller wrote."""
