@@ -14,4 +14,6 @@ COMMANDS = {
     "check": "Validate packs, and explain each finding",
     "doctor": "Show what confinement holds on this machine",
     "deps": "Install the packages that a pack needs",
+    "serve": "Serve the skills over HTTP",
+    "mount": "Mount the packs as a folder",
 }

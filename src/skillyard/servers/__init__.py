@@ -1,0 +1,1 @@
+"""The fronts that other programs reach: HTTP and a mounted folder."""

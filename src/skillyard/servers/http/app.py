@@ -1,0 +1,134 @@
+"""The ASGI app. Every route lies behind the same gate and the same limits."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from skillyard.runtime import Runtime
+from skillyard.servers.http.gate import TOKEN_VARIABLE, Gate
+from skillyard.servers.http.intake import Intake
+from skillyard.servers.http.messages import (
+    CALL_ID_HEADER,
+    ErrorBody,
+    Handler,
+    Refusal,
+    Reply,
+    Request,
+    error_envelope,
+)
+from skillyard.servers.http.openapi import OpenApi
+from skillyard.servers.http.paths import PathRoutes, path_error
+from skillyard.servers.http.skills import CALLS, SKILLS, SkillRoutes
+from skillyard.skills import jsonvalue
+from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
+from skillyard.toolfs import ToolFS
+
+_HEALTHY = Reply(b'{"status":"ok"}')
+# Nobody reads it, but the middleware of a host app expects an answer to every request.
+_CLIENT_LEFT = Response(status_code=499)
+
+
+@dataclass(slots=True)
+class _Route:
+    error_body: ErrorBody = error_envelope
+    methods: dict[str, tuple[Handler, bool]] = field(default_factory=dict)
+
+
+_NO_ROUTE = _Route()
+
+
+class HttpApp:
+    """Serves a runtime, which its owner starts and closes. It can be mounted under any prefix.
+
+    `token` defaults to SKILLYARD_TOKEN. With `auth=False`, programs on this machine alone are answered.
+    """
+
+    def __init__(self, runtime: Runtime, *, token: str | None = None, auth: bool = True) -> None:
+        self.runtime = runtime
+        self.gate = Gate(runtime.config, token or os.environ.get(TOKEN_VARIABLE, "").strip(), auth)
+        self.intake = Intake(runtime.config)
+        self._routes: dict[str, _Route] = {}
+        self._prefixes: list[str] = []
+        self._app: ASGIApp = self._answer
+        if origins := self.gate.origins:
+            exposed = [CALL_ID_HEADER.decode(), "retry-after"]
+            self._app = CORSMiddleware(self._app, origins, ["*"], ["*"], expose_headers=exposed)
+
+        toolfs = ToolFS(runtime)
+        skills, paths = SkillRoutes(runtime, toolfs), PathRoutes(toolfs, runtime.executor)
+        self.add_route(SKILLS, ["POST"], skills.call)
+        self.add_route("/toolfs/", ["GET"], paths.read, error_body=path_error)
+        self.add_route("/toolfs/skills/execute", ["POST"], paths.execute, error_body=path_error)
+        self.add_route(
+            "/toolfs/skills", ["GET", "HEAD"], paths.mounts, runs_skills=False, error_body=path_error
+        )
+        self.add_route("/v1/skills", ["GET", "HEAD"], skills.find, runs_skills=False)
+        self.add_route(SKILLS, ["GET", "HEAD"], skills.show, runs_skills=False)
+        self.add_route(CALLS, ["GET", "HEAD"], skills.record, runs_skills=False)
+        self.add_route("/openapi.json", ["GET", "HEAD"], OpenApi(runtime, auth).get, runs_skills=False)
+
+    def add_route(
+        self,
+        path: str,
+        methods: Sequence[str],
+        handler: Handler,
+        *,
+        runs_skills: bool = True,
+        error_body: ErrorBody = error_envelope,
+    ) -> None:
+        """A path that ends in `/` takes all below it. `error_body` shapes the JSON of the path's errors."""
+        route = self._routes.setdefault(path, _Route(error_body))
+        route.methods |= dict.fromkeys(methods, (handler, runs_skills))
+        self._prefixes = sorted((known for known in self._routes if known.endswith("/")), reverse=True)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await self._app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            for stage in ("startup", "shutdown"):
+                await receive()
+                await send({"type": f"lifespan.{stage}.complete"})
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path: str = scope["path"]
+        if (prefix := scope.get("root_path")) and path.startswith(f"{prefix}/"):
+            path = path[len(prefix) :]
+        route, headers = self._route_for(path), dict(scope["headers"])
+        reply: ASGIApp = _HEALTHY
+        try:
+            self.gate.check_source(scope, headers)
+            if path != "/health" or scope["method"] not in ("GET", "HEAD"):
+                handler, runs_skills = route.methods.get(scope["method"], (None, False))
+                user_id = self.gate.identify(headers, runs_skills)
+                if handler is None:
+                    raise _no_handler(route, path)
+                reply = await self.intake.handle(handler, Request(scope, headers, path, user_id), receive)
+        except Refusal as refusal:
+            reply = Reply(jsonvalue.encode(route.error_body(refusal.error)), refusal.status, refusal.headers)
+        except SkillError as error:
+            reply = Reply(jsonvalue.encode(route.error_body(error)), error.http_status)
+        except ClientDisconnect:
+            reply = _CLIENT_LEFT
+        await reply(scope, receive, send)
+
+    def _route_for(self, path: str) -> _Route:
+        if route := self._routes.get(path):
+            return route
+        for prefix in self._prefixes:
+            if path.startswith(prefix):
+                return self._routes[prefix]
+        return _NO_ROUTE
+
+
+def _no_handler(route: _Route, path: str) -> Exception:
+    if allowed := "GET, HEAD" if path == "/health" else ", ".join(route.methods):
+        error = SkillValidationError(f"{path[:200]!r} takes only {allowed}.")
+        return Refusal(405, error, [(b"allow", allowed.encode())])
+    return SkillNotFoundError(f"There is no route {path[:200]!r}. GET /openapi.json lists the routes.")

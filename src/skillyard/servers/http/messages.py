@@ -1,0 +1,85 @@
+"""Requests and replies, as the routes see them."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from skillyard.skills import jsonvalue
+from skillyard.skills.errors import SkillError, SkillValidationError
+from skillyard.skills.result import Err, envelope
+
+MAX_NESTING = 100
+CALL_ID_HEADER = b"skillyard-call-id"
+
+Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
+
+_JSON = (b"content-type", b"application/json")
+# A GET can run a skill, so no cache may answer one, and no browser may take the answer for a page.
+_PRIVATE = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
+
+
+class Refusal(Exception):
+    """An error with a status of its own, for a request that gets no further."""
+
+    def __init__(self, status: int, error: SkillError, headers: Headers = ()) -> None:
+        self.status, self.error, self.headers = status, error, headers
+
+
+@dataclass(slots=True, repr=False)  # The headers hold the token.
+class Request:
+    scope: Scope
+    headers: dict[bytes, bytes]
+    path: str
+    """Without the prefix at which the app is mounted."""
+    user_id: str | None
+    body: bytes = b""
+
+    def json(self) -> Any:
+        try:
+            body = self.body
+            if (encoding := json.detect_encoding(body)) != "utf-8":
+                body = body.decode(encoding).encode()
+            if len(body) > MAX_NESTING and _nests_too_deeply(body):
+                raise SkillValidationError(f"The body nests deeper than {MAX_NESTING} levels. Flatten it.")
+            return jsonvalue.decode(body)
+        except ValueError as error:
+            raise SkillValidationError(
+                f'The body is not valid JSON: {error}. Send an object, such as {{"key": "value"}}.'
+            ) from error
+
+
+@dataclass(slots=True)
+class Reply:
+    """Encoded JSON. Like a Starlette response, which a route may also give, it is an ASGI app."""
+
+    body: bytes
+    status: int = 200
+    headers: Headers = ()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [_JSON, (b"content-length", b"%d" % len(self.body)), *_PRIVATE, *self.headers]
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body})
+
+
+Handler: TypeAlias = Callable[[Request], Awaitable[ASGIApp]]
+ErrorBody: TypeAlias = Callable[[SkillError], Any]
+
+
+def error_envelope(error: SkillError) -> dict[str, Any]:
+    return envelope(Err(error))
+
+
+def _nests_too_deeply(text: bytes) -> bool:
+    """Measured on the bytes, before any object is built."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    outside_strings = b"".join(marks.split(b'"')[::2])
+    return MAX_NESTING + 1 in accumulate(memoryview(outside_strings).cast("b"))

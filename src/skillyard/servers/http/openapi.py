@@ -1,0 +1,173 @@
+"""The OpenAPI document, with a route for each skill that its reader may call."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from skillyard.core.permissions import missing_permissions
+from skillyard.core.registry import Entry, tool_name
+from skillyard.runtime import Runtime
+from skillyard.servers.http.confirmation import CONFIRM_HEADER
+from skillyard.servers.http.embedding import COMPONENTS, embed
+from skillyard.servers.http.messages import Reply, Request
+from skillyard.servers.http.skills import CALLS, LISTING_PARAMETERS, SKILLS
+from skillyard.skills import jsonvalue
+from skillyard.skills.errors import ERROR_BY_CODE
+from skillyard.skills.hints import Schema
+
+MAX_KEPT_DOCUMENTS = 16
+
+_TEXT, _FLAG, _OBJECT = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
+_NUMBER, _INTEGER = {"type": "number"}, {"type": "integer"}
+
+
+def _object(optional: tuple[str, ...] = (), /, **properties: Schema) -> Schema:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _array(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def _or_null(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def _named(name: str) -> Schema:
+    return {"$ref": COMPONENTS + name}
+
+
+def _envelope(output: Schema, error: Schema) -> Schema:
+    return _object(
+        success=_FLAG, output=output, error=error, metadata=_OBJECT, duration_ms=_NUMBER, cached=_FLAG
+    )
+
+
+_SHARED = {
+    "Failure": _envelope({"type": "null"}, _object(code={"enum": sorted(ERROR_BY_CODE)}, message=_TEXT)),
+    "PathAnswer": _object(("result", "error"), success=_FLAG, result={}, metadata=_OBJECT, error=_TEXT),
+    "Skill": _object(
+        name=_TEXT, description=_TEXT, pack=_or_null(_TEXT), source=_TEXT, parameters_schema=_OBJECT
+    ),
+    "Call": _object(
+        call_id=_INTEGER,
+        skill=_TEXT,
+        error_code=_or_null(_TEXT),
+        duration_ms=_NUMBER,
+        peak_memory_mb=_or_null(_NUMBER),
+        logs=_TEXT,
+    ),
+}
+
+
+class OpenApi:
+    def __init__(self, runtime: Runtime, auth: bool) -> None:
+        self._runtime, self._auth = runtime, auth
+        self._revision = -1
+        self._documents: dict[tuple[str, frozenset[str]], bytes] = {}
+        self._building = asyncio.Lock()
+
+    async def get(self, request: Request) -> Reply:
+        registry = self._runtime.registry
+        held = frozenset(self._runtime.executor.permissions.held_by(request.user_id))
+        key = (prefix := request.scope.get("root_path", ""), held)
+        async with self._building:
+            if self._revision != registry.revision or len(self._documents) > MAX_KEPT_DOCUMENTS:
+                self._revision, self._documents = registry.revision, {}
+            if key not in self._documents:
+                entries = (entry for entry in registry.entries() if entry.enabled)
+                open_to_caller = [
+                    entry for entry in entries if not missing_permissions(entry.definition, held)
+                ]
+                self._documents[key] = await asyncio.to_thread(self._document, open_to_caller, prefix)
+            return Reply(self._documents[key])
+
+    def _document(self, entries: list[Entry], prefix: str) -> bytes:
+        schemas = dict(_SHARED)
+        calls = {SKILLS + quote(entry.definition.name): {"post": _call(entry, schemas)} for entry in entries}
+        schemes = {"token": {"type": "http", "scheme": "bearer"}} if self._auth else {}
+        return jsonvalue.encode(
+            {
+                "openapi": "3.1.0",
+                "info": {"title": "Skillyard", "version": version("skillyard")},
+                "servers": [{"url": quote(prefix) or "/"}],
+                "security": [{name: []} for name in schemes],
+                "paths": _fixed_routes() | calls,
+                "components": {"schemas": schemas, "securitySchemes": schemes},
+            }
+        )
+
+
+def _call(entry: Entry, schemas: dict[str, Any]) -> dict[str, Any]:
+    definition, name = entry.definition, tool_name(entry.definition.name)
+    arguments = embed({"type": "object"} | entry.validator.schema, f"{name}.input", schemas)
+    output = embed(definition.output_schema, f"{name}.output", schemas) if definition.output_schema else {}
+    confirm = _parameter(CONFIRM_HEADER, "header", {"type": "string", "examples": [quote(definition.name)]})
+    return _operation(
+        name,
+        definition.description,
+        _envelope(output, {"type": "null"}),
+        tags=[definition.pack or definition.category],
+        requestBody={"required": bool(entry.validator.schema.get("required")), **_json(arguments)},
+        parameters=[confirm] if definition.requires_confirmation else [],
+    )
+
+
+def _fixed_routes() -> dict[str, Any]:
+    # Their ids hold a dot, which that of no skill does.
+    page = _object(skills=_array(_named("Skill")), next_offset=_or_null(_INTEGER))
+    filters = [_parameter(name, "query", schema) for name, schema in LISTING_PARAMETERS.items()]
+    name, call_id = _parameter("name", "path", _TEXT), _parameter("call_id", "path", _INTEGER)
+    reads = {
+        "/health": _operation(
+            "server.health", "Say that the server is up.", _object(status=_TEXT), security=[]
+        ),
+        SKILLS[:-1]: _operation("skills.find", "List or search the skills.", page, parameters=filters),
+        SKILLS + "{name}": _operation("skills.show", "Define a skill.", _named("Skill"), parameters=[name]),
+        CALLS + "{call_id}": _operation(
+            "calls.show", "Give a recent call's log and resource use.", _named("Call"), parameters=[call_id]
+        ),
+    }
+    return {path: {"get": operation} for path, operation in reads.items()} | _path_routes()
+
+
+def _path_routes() -> dict[str, Any]:
+    answer = _named("PathAnswer")
+    mounts = _object(skills=_array(_object(name=_TEXT, version=_TEXT, mount_path=_TEXT, source=_TEXT)))
+    listing = _operation("toolfs.list", "List the mounts.", mounts, answer)
+    step = _object(
+        ("query", "skill_data"),
+        type={"const": "execute_code_skill"},
+        skill_path=_TEXT,
+        query=_TEXT,
+        skill_data=_OBJECT,
+    )
+    results = _object(results=_array(_object(type=_TEXT, source=_TEXT, content=_TEXT, success=_FLAG)))
+    body = {"required": True, **_json(_object(operations=_array(step)))}
+    execute = _operation("toolfs.execute", "Run operations.", results, answer, requestBody=body)
+    place = [_parameter("mount", "path", _TEXT), _parameter("operation", "path", _TEXT)]
+    arguments = _parameter("arguments", "query", {"type": "object", "additionalProperties": _TEXT})
+    read = _operation("toolfs.read", "Run a mounted skill.", answer, answer, parameters=[*place, arguments])
+    return {
+        "/toolfs/skills": {"get": listing},
+        "/toolfs/skills/execute": {"post": execute},
+        "/toolfs/{mount}/{operation}": {"get": read},
+    }
+
+
+def _operation(
+    name: str, description: str, success: Schema, failure: Schema | None = None, **details: Any
+) -> dict[str, Any]:
+    failed = {"description": "The error names the cause and the fix.", **_json(failure or _named("Failure"))}
+    responses = {"200": {"description": "Success.", **_json(success)}, "default": failed}
+    return {"operationId": name, "description": description, **details, "responses": responses}
+
+
+def _parameter(name: str, place: str, schema: Schema) -> dict[str, Any]:
+    return {"name": name, "in": place, "required": place == "path", "schema": schema}
+
+
+def _json(schema: Schema) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}
