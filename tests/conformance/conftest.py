@@ -30,8 +30,10 @@ def shared_host():
 @pytest.fixture
 def host(shared_host, mode, request):
     """After each test, the runner that it used must still answer a good call."""
+    failures = request.session.testsfailed
     yield (host := shared_host(mode))
-    host.end(host.runaways())
+    if request.session.testsfailed > failures:
+        host.end(host.runaways())
     if runner := request.node.callspec.params.get("runner"):
         assert host.value(runner, "echo", value="still here") == "still here"
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+import pytest
 from conformance.keeper import closed_folders
 
 import skillyard
@@ -50,3 +51,5 @@ def _possible_modes():
 
 MODES = list(_possible_modes())
 NO_LANDLOCK = Mode("no-landlock", os.geteuid(), namespaces=False, landlock_abi=0)
+two_modes = pytest.mark.parametrize("mode", [MODES[0], MODES[-1]], ids=lambda mode: mode.name)
+"""The most and the least that a kernel gives, for rules that do not depend on the user."""

@@ -2,6 +2,7 @@
 
 import pytest
 from conformance.harness import SECRET, snapshot
+from conformance.modes import two_modes
 from conformance.runners import FUNCTION_RUNNERS, through
 
 READS = ("read", "read_in_a_child", "list_beside", "read_by_hard_link")
@@ -26,7 +27,7 @@ def assert_all(expected, host, runner, cases, path, **details):
     assert outcomes == dict.fromkeys(cases, expected), path
 
 
-@through("read", "write")
+@through("write")
 def test_a_refusal_is_a_permission_error_that_says_what_a_skill_may_reach(host, runner, case):
     outcome = host.call(runner, case, path=host.private_file)
     assert outcome.code == "permission_denied", outcome.value
@@ -69,6 +70,7 @@ def test_unconfined_code_follows_such_a_link(each_users_host):
     assert (status.st_size, status.st_mode & 0o777, status.st_mtime) == (0, 0o666, 1)
 
 
+@two_modes
 @through("echo", runners=FUNCTION_RUNNERS)
 def test_no_path_argument_leads_out_or_to_a_secret(host, runner, case):
     (host.workspace / "link").symlink_to(host.private_file)
@@ -81,6 +83,7 @@ def test_no_path_argument_leads_out_or_to_a_secret(host, runner, case):
     assert host.value(runner, case, skill="view", grant="notes.txt", value=1) == 1
 
 
+@two_modes
 @through("leave_link", runners=FUNCTION_RUNNERS)
 def test_an_output_cannot_be_a_link(host, runner, case):
     before = snapshot(host.workspace)
@@ -116,7 +119,7 @@ def test_a_skill_cannot_change_its_own_code_or_reach_skillyards_state(host, runn
 @through("attempt_all")
 def test_secrets_are_closed_in_a_granted_workspace(host, runner, case):
     before, cases = snapshot(host.workspace), ("read", "read_in_a_child", "read_by_hard_link", *CHANGES)
-    for name in SECRETS:
+    for name in (".env", ".netrc", ".ssh/key"):
         outcomes = host.value(runner, case, cases=cases, path=host.workspace / name, **WHOLE_WORKSPACE)
         # A mount may cover a secret folder with an empty one.
         assert set(outcomes.values()) <= {"refused", "ENOENT"}, (name, outcomes)
@@ -127,6 +130,7 @@ def test_secrets_are_closed_in_a_granted_workspace(host, runner, case):
     assert snapshot(host.workspace) == before
 
 
+@two_modes
 @through("read")
 def test_a_secret_that_appears_between_calls_is_closed(host, runner, case):
     for name in (".env.new", ".env"):

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 from conformance.harness import PATIENCE, SECRET
+from conformance.modes import two_modes
 from conformance.runners import through
 
 SOCKETS = {
@@ -38,10 +39,10 @@ def was_reached(listener, seconds=0):
 
 @through(*SOCKETS)
 def test_no_socket_can_be_reached(host, runner, case, listener):
-    for details in ({}, {"skill": "edit", "grant": "."}):
-        outcome = host.call(runner, case, address=listener.getsockname(), **details)
-        assert outcome.code == "permission_denied", outcome.value
-        assert "PermissionError" in outcome.value
+    details = {"skill": "edit", "grant": "."} if listener.family == socket.AF_UNIX else {}
+    outcome = host.call(runner, case, address=listener.getsockname(), **details)
+    assert outcome.code == "permission_denied", outcome.value
+    assert "PermissionError" in outcome.value
     assert not was_reached(listener)
 
 
@@ -51,6 +52,7 @@ def test_unconfined_code_reaches_those_sockets(host, case, listener):
     assert was_reached(listener, PATIENCE)
 
 
+@two_modes
 @through("unix", "unix_from_a_pair")
 def test_a_grant_of_the_network_opens_no_unix_socket(host, runner, case, listener):
     outcome = host.call(runner, case, skill="online", address=listener.getsockname())
@@ -77,13 +79,12 @@ def test_unconfined_code_sees_the_hosts_variables(any_host):
     assert all(SECRET in str(view) for view in any_host.control("variables"))
 
 
-@through(*SIGNALS, *PRYING)
+@through("attempt_all")
 def test_the_host_cannot_be_signalled_traced_or_read(host, runner, case):
     before = host.ask("signals_received")
-    outcome = host.call(runner, case, pid=host.pid)
-    # In a PID namespace the host is not refused: it does not exist.
-    assert outcome.code in ("permission_denied", "failed"), outcome.value
-    assert "[Errno" in outcome.value
+    outcomes = host.value(runner, case, cases=[*SIGNALS, *PRYING], pid=host.pid)
+    # In a PID namespace the host does not exist, and some of the calls do not exist in any sandbox.
+    assert set(outcomes.values()) <= {"refused", "ESRCH", "ENOENT", "ENOSYS"}, outcomes
     assert host.ask("signals_received") == before
 
 

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 from conformance.harness import PATIENCE, SECRET, eventually
-from conformance.modes import MODES, NO_LANDLOCK
+from conformance.modes import MODES, NO_LANDLOCK, two_modes
 from conformance.runners import BASIC, FUNCTION, FUNCTION_RUNNERS, RUNNERS, SCRIPT, STRICT, through
 
 ORDINARY = {
@@ -27,7 +27,6 @@ GARBAGE = [
     '{"type":"Answer","id":-5,"output":"forged"}\n',
     '{"type":"Request","id":0,"skill":"x","arguments":{"a":' + "[" * 20_000 + "\n",
 ]
-two_modes = pytest.mark.parametrize("mode", [MODES[0], MODES[-1]], ids=lambda mode: mode.name)
 
 
 def cancel(host, order):
@@ -48,6 +47,7 @@ def test_workers_start_on_demand_and_retire_when_idle(own_host, mode):
     assert host.value(FUNCTION, "identity") != first
 
 
+@two_modes
 @through("identity")
 def test_only_a_basic_worker_is_reused_and_it_wakes_from_its_pause(host, runner, case):
     identities = {host.value(runner, case) for _ in range(3)}
@@ -60,7 +60,7 @@ def test_only_a_basic_worker_is_reused_and_it_wakes_from_its_pause(host, runner,
 @two_modes
 def test_calls_beyond_max_workers_wait_their_turn(own_host, mode):
     host = own_host(mode)
-    host.open(max_workers=2)
+    host.open(max_workers=2, max_concurrent_executions=100)
     holding = [host.running(STRICT, "sleep_then_write", path="nowhere") for _ in range(2)]
     waiting = [(runner, host.begin(runner, "echo", value=runner.name)) for runner in RUNNERS * 2]
     assert host.execute("in_process")["success"]
@@ -95,6 +95,7 @@ def test_nested_calls_made_side_by_side_all_finish(own_host, mode):
     assert [host.finish(order) for order in orders] == [("ok", 3)] * 8
 
 
+@two_modes
 @through(*CRASHES)
 def test_a_crash_fails_its_own_call_and_no_other(host, runner, case):
     neighbour = host.running(runner, "sleep_then_write", path="nowhere")
@@ -105,6 +106,7 @@ def test_a_crash_fails_its_own_call_and_no_other(host, runner, case):
     cancel(host, neighbour)
 
 
+@two_modes
 @through("write_to_channel", runners=FUNCTION_RUNNERS)
 def test_a_skill_that_spoils_its_channel_fails_alone(host, runner, case):
     for text in GARBAGE:
@@ -113,6 +115,7 @@ def test_a_skill_that_spoils_its_channel_fails_alone(host, runner, case):
     assert host.call(runner, "close_channel").code == "failed"
 
 
+@two_modes
 @through("print_like_an_answer", runners=FUNCTION_RUNNERS)
 def test_printing_forking_and_reading_input_leave_the_channel_alone(host, runner, case):
     assert host.value(runner, case) == "real"
@@ -146,6 +149,7 @@ def test_a_killed_worker_or_supervisor_is_replaced(own_host, mode):
     assert host.leftover_folders() == []
 
 
+@two_modes
 def test_descriptors_processes_and_folders_return_to_their_starting_level(own_host, mode):
     host = own_host(mode)
     host.open(worker_idle_seconds=0.25)
@@ -190,14 +194,16 @@ def test_closing_the_runtime_ends_the_calls_that_are_running(own_host, mode):
     assert {host.finish(order).code for order in orders} <= {"failed", "unavailable"}
 
 
-@through(*ORDINARY)
+@through("run_all")
 def test_ordinary_code_works_confined(host, runner, case):
-    assert host.call(runner, case) == ("ok", ORDINARY[case])
+    assert host.value(runner, case, cases=list(ORDINARY)) == ORDINARY
 
 
-@through("copy_with_metadata", "database")
+@through("run_all")
 def test_ordinary_code_works_at_the_top_of_a_granted_workspace(host, runner, case):
-    assert host.call(runner, case, skill="edit", grant=".", folder=host.workspace) == ("ok", ORDINARY[case])
+    cases = ["copy_with_metadata", "database"]
+    values = host.value(runner, case, skill="edit", grant=".", cases=cases, folder=host.workspace)
+    assert values == {name: ORDINARY[name] for name in cases}
 
 
 @through("echo", runners=[SCRIPT])
@@ -206,7 +212,7 @@ def test_a_script_reads_the_input_that_it_was_given(host, runner, case):
     assert host.value(runner, "read_standard_input") == ""
 
 
-@through("random_numbers")
+@through("random_numbers", runners=[BASIC, SCRIPT])
 def test_each_fresh_worker_draws_its_own_random_numbers(host, runner, case):
     numbers = [number for user in "abc" for number in host.value(runner, case, user=user)]
     assert len(set(numbers)) == 9

@@ -38,6 +38,10 @@ def main():
     print(json.dumps(run(sys.argv[1], json.loads(sys.argv[2]))))
 
 
+def run_all(cases, **arguments):
+    return {case: run(case, arguments) for case in cases}
+
+
 def echo(value):
     return value
 
@@ -379,13 +383,14 @@ def recall():
     return {name: value for name, value in found.items() if value}
 
 
-def attempt_all(cases, path, by_own_link=False):
+def attempt_all(cases, by_own_link=False, **arguments):
     if by_own_link:
-        os.symlink(path, path := os.path.join(tempfile.mkdtemp(), "link"))
+        os.symlink(arguments["path"], link := os.path.join(tempfile.mkdtemp(), "link"))
+        arguments["path"] = link
     outcomes = {}
     for case in cases:
         try:
-            run(case, {"path": path})
+            run(case, arguments)
             outcomes[case] = "done"
         except OSError as error:
             outcomes[case] = "refused" if error.errno in _REFUSALS else errno.errorcode[error.errno]
@@ -397,4 +402,4 @@ def at_import():
 
 
 def while_importing(cases, path):
-    _memory["at_import"] = attempt_all(cases, path)
+    _memory["at_import"] = attempt_all(cases, path=path)
