@@ -24,6 +24,8 @@ from skillyard.skills.protocols import SkillExecutorProtocol, SkillProtocol, Ski
 from skillyard.skills.result import Err, Ok, Result, SkillResult
 
 if TYPE_CHECKING:
+    from skillyard.compose.branches import ParallelSkills, SkillRouter
+    from skillyard.compose.sequences import SkillChain, SkillPipeline
     from skillyard.core.executor import SkillExecutor
     from skillyard.core.registry import SkillRegistry
     from skillyard.runtime import Runtime
@@ -31,9 +33,13 @@ if TYPE_CHECKING:
 
 # Every worker imports this package, so what only a host needs is loaded when it is first named.
 _HOST_NAMES = {
+    "ParallelSkills": "skillyard.compose.branches",
     "Runtime": "skillyard.runtime",
+    "SkillChain": "skillyard.compose.sequences",
     "SkillExecutor": "skillyard.core.executor",
+    "SkillPipeline": "skillyard.compose.sequences",
     "SkillRegistry": "skillyard.core.registry",
+    "SkillRouter": "skillyard.compose.branches",
     "SkillsConfig": "skillyard.skills.config",
 }
 
@@ -47,10 +53,12 @@ __all__ = [
     "Ok",
     "OutputPath",
     "Pack",
+    "ParallelSkills",
     "Progress",
     "Result",
     "Runtime",
     "Skill",
+    "SkillChain",
     "SkillConfirmationError",
     "SkillDefinition",
     "SkillDisabledError",
@@ -61,10 +69,12 @@ __all__ = [
     "SkillLimitError",
     "SkillNotFoundError",
     "SkillPermissionError",
+    "SkillPipeline",
     "SkillProtocol",
     "SkillRegistry",
     "SkillRegistryProtocol",
     "SkillResult",
+    "SkillRouter",
     "SkillTimeoutError",
     "SkillUnavailableError",
     "SkillValidationError",

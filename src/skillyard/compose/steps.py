@@ -35,12 +35,11 @@ class Step:
 
 
 class CallOptions(TypedDict, total=False):
-    """As `SkillExecutor.execute` takes them."""
+    """As `SkillExecutor.execute` takes them. Not `paths_anywhere`: a skill's output is no typed path."""
 
     confirm: Confirm | None
     on_progress: Callable[[Progress], None] | None
     on_log: Callable[[str], None] | None
-    paths_anywhere: bool
 
 
 Invoke: TypeAlias = Callable[[Step, Any], Awaitable[Outcome]]

@@ -102,7 +102,11 @@ class PackBuilder:
                 "under `skills`."
             )
         skills += [*own, *(scripts() if scripts else ())]
-        manifest.check_skills(location, list(map(_short_name, skills)))
+        manifest.check_skills(location, names := list(map(_short_name, skills)))
+        if manifest.compositions:
+            from skillyard.loaders.compositions import load_compositions
+
+            skills += load_compositions(pack, manifest, names, self._registry)
         return LoadedPack(pack, skills)
 
     def _wasm(self, pack: Pack, manifest: Manifest, snapshot: "Snapshot | None") -> list[Skill]:

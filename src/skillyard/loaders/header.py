@@ -34,7 +34,7 @@ def read_header(folder: PackFolder) -> Header:
             raise PackError(
                 f"{folder.path}/{MANIFEST} has no name. Add a line such as `name: {header.name}`."
             )
-        elif not (manifest.module or manifest.wasm):
+        elif not (manifest.module or manifest.wasm or manifest.compositions):
             raise PackError(f"{folder.path}/{MANIFEST} names no code. Add a line such as `module: tools.py`.")
     except PackError as error:
         header.problem = str(error)

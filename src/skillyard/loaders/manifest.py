@@ -80,6 +80,22 @@ class SkillSettings(_Settings):
         return fields
 
 
+class StepSettings(_Section, kw_only=True):
+    skill: str
+    params: dict[str, Any] | None = None
+    output_key: str | None = None
+    rename: dict[str, str] | None = None
+    when: dict[str, Any] | None = None
+
+
+class CompositionSettings(SkillSettings):
+    pipeline: list[str | StepSettings] | None = None
+    chain: list[str | StepSettings] | None = None
+    parallel: list[str | StepSettings] | None = None
+    router: list[str | StepSettings] | None = None
+    fallback: str | None = None
+
+
 class Manifest(_Settings, kw_only=True):
     name: str = ""
     """Beside a SKILL.md, which has a name of its own, it may be left out."""
@@ -95,6 +111,7 @@ class Manifest(_Settings, kw_only=True):
     runs_callers_code: bool = False
     """Such a built-in is trusted no more than a user's pack where the system cannot confine it."""
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
+    compositions: dict[str, CompositionSettings] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.name and not PACK_NAME.fullmatch(self.name):
@@ -178,7 +195,7 @@ def _without_empty(written: dict[Any, Any]) -> dict[Any, Any]:
 def _explain(message: str) -> str:
     message = message.replace("$.", "").replace("Object ", "it ").rstrip(".") + "."
     if unknown := re.search(r"unknown field `(.*?)`", message):
-        sections = get_args(Manifest | SkillSettings | Execution)
+        sections = get_args(Manifest | CompositionSettings | StepSettings | Execution)
         known = {key for section in sections for key in section.__struct_fields__}
         if unknown[1] in Execution.__struct_fields__:
             return f"{message} It belongs under `execution`."

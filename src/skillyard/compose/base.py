@@ -1,0 +1,193 @@
+"""What every composition shares: how it is checked, run, and made into a skill."""
+
+from abc import ABC, abstractmethod
+from time import monotonic
+from typing import Any, ClassVar, NamedTuple, Unpack
+
+from skillyard.compose.binding import Intake, refuse_misspelling, without_paths
+from skillyard.compose.steps import INPUT, CallOptions, Invoke, Plan, Step, as_caller
+from skillyard.core.executor import SkillExecutor
+from skillyard.core.registry import SkillRegistry
+from skillyard.skills.base import Skill
+from skillyard.skills.call import Call
+from skillyard.skills.definition import SkillDefinition, SkillOptions
+from skillyard.skills.errors import ERROR_BY_CODE, SkillError, SkillValidationError
+from skillyard.skills.result import Err, Ok, Outcome, SkillResult
+
+
+class Prepared(NamedTuple):
+    """A composition, checked against one state of one registry."""
+
+    registry: SkillRegistry
+    revision: int
+    plans: list[Plan]
+    intakes: list[Intake]
+    referred: list[str]
+    """The arguments that a reference names."""
+    read: frozenset[str]
+    """The arguments that some step can be given."""
+
+
+class Composition(ABC):
+    kind: ClassVar[str]
+
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._prepared: Prepared | None = None
+
+    async def execute(
+        self,
+        executor: SkillExecutor,
+        params: dict[str, Any] | None = None,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Outcome:
+        """Run the steps as this caller. Every failure is an `Err`; only cancellation raises."""
+        started = monotonic()
+        metadata: dict[str, Any] = {}
+        try:
+            if not isinstance(params := {} if params is None else params, dict):
+                raise SkillValidationError(f"A {self.kind} takes its arguments as a dict.")
+            prepared = self._prepare(executor.registry)
+            if not prepared.read.issuperset(params):
+                refuse_misspelling(params, prepared.read, f"the {self.kind}")
+            output = await self._run(
+                prepared, as_caller(executor, user_id, session_id, options), params, metadata
+            )
+        except SkillError as error:
+            error.duration_ms = (monotonic() - started) * 1000
+            return Err(error)
+        return Ok(SkillResult(self.kind, True, output, None, (monotonic() - started) * 1000, False, metadata))
+
+    def as_skill(self, registry: SkillRegistry, /, **options: Unpack[SkillOptions]) -> Skill:
+        """The composition as a skill to register, with `@skill`'s options. It needs a `name`.
+
+        Its parameters and its timeout are worked out from its steps, unless `parameters_schema` is given.
+        """
+        if "name" not in options:
+            raise TypeError(f"Name the {self.kind}, as in as_skill(registry, name='research').")
+        names = ", ".join(step.skill for step in self._steps)
+        fields: dict[str, Any] = {"description": f"A {self.kind} of {names}."}
+        try:
+            self.check()
+            if "parameters_schema" not in options:
+                prepared = self._prepare(registry)
+                steps = [registry.lookup(step.skill).definition for step in self._steps]
+                fields["parameters_schema"] = self._schema(prepared, steps)
+                fields["timeout_seconds"] = min(sum(step.timeout_seconds for step in steps), 1e8)
+        except SkillError as error:
+            raise ValueError(f"{options['name']}: {error.message}") from error
+        fields.update(options)
+        return ComposedSkill(self, registry, SkillDefinition(**fields))
+
+    def check(self) -> None:
+        """Raises `SkillError` if there is no step, or a reference leads nowhere."""
+        if not self._steps:
+            raise SkillValidationError(f"The {self.kind} has no steps. Add one.")
+        self._plans()
+
+    @abstractmethod
+    async def _run(
+        self, prepared: Prepared, invoke: Invoke, params: dict[str, Any], metadata: dict[str, Any]
+    ) -> Any:
+        """Give the output, or raise."""
+
+    def _plans(self) -> list[Plan]:
+        return [Plan(self._steps, has_input=True)]
+
+    def _inputs(self, prepared: Prepared) -> list[tuple[int, bool]]:
+        """Each step that is offered the arguments, and whether they must meet all that it requires."""
+        return [(position, position == 0) for position in range(len(self._steps))]
+
+    def _supplied(self) -> set[str]:
+        """The names that the composition's own steps fill."""
+        return set()
+
+    def _add(self, step: Step) -> None:
+        self._steps.append(step)
+        self._prepared = None
+
+    def _prepare(self, registry: SkillRegistry) -> Prepared:
+        prepared = self._prepared
+        if prepared and prepared.registry is registry and prepared.revision == registry.revision:
+            return prepared
+        self.check()
+        plans = self._plans()
+        intakes = [self._intake(registry, step) for step in self._steps]
+        referred = _referred(plans)
+        read = frozenset(name for intake in intakes for name in intake.names).union(referred)
+        self._prepared = Prepared(registry, registry.revision, plans, intakes, referred, read)
+        return self._prepared
+
+    def _intake(self, registry: SkillRegistry, step: Step) -> Intake:
+        return Intake.of(registry.resolve(step.skill).definition)
+
+    def _schema(self, prepared: Prepared, steps: list[SkillDefinition]) -> dict[str, Any]:
+        properties: dict[str, Any] = {}
+        required: dict[str, None] = {}
+        shared: dict[str, Any] = {}
+        is_open = self.kind == "router"
+        for position, is_needed in self._inputs(prepared):
+            schema, intake = without_paths(steps[position].parameters_schema), prepared.intakes[position]
+            filled = {*(self._steps[position].params or ()), *(() if is_needed else self._supplied())}
+            is_open |= intake.takes_any
+            clashes = any(
+                shared.setdefault(key, item) != item for key, item in schema.get("$defs", {}).items()
+            )
+            for name in (name for name in intake.names if name not in filled):
+                # Each step applies its own default. Where two disagree on the rest, each checks its own too.
+                own = {} if clashes else dict(schema.get("properties", {}).get(name) or {})
+                own.pop("default", None)
+                if _rules(properties.setdefault(name, own)) != _rules(own):
+                    properties[name] = {}
+                if is_needed and name in intake.required:
+                    required[name] = None
+        for name in prepared.referred:
+            properties.setdefault(name, {})
+        schema = {"type": "object", "properties": properties, "required": list(required)}
+        return schema | {"additionalProperties": is_open} | ({"$defs": shared} if shared else {})
+
+
+class ComposedSkill(Skill):
+    """Its steps are nested calls, so they have its caller's identity, deadline and bounds."""
+
+    def __init__(
+        self, composition: Composition, registry: SkillRegistry, definition: SkillDefinition
+    ) -> None:
+        self.definition = definition
+        self._composition, self._registry = composition, registry
+        self._declared = frozenset(definition.parameters_schema.get("properties", ()))
+
+    async def run(self, call: Call) -> Any:
+        async def invoke(step: Step, params: dict[str, Any]) -> Outcome:
+            try:
+                return Ok(SkillResult(step.skill, True, await call.call(step.skill, params)))
+            except SkillError as error:
+                return Err(error)
+
+        try:
+            prepared = self._composition._prepare(self._registry)
+            if not self._declared.issuperset(call.arguments):
+                refuse_misspelling(call.arguments, prepared.read | self._declared, call.definition.name)
+            return await self._composition._run(prepared, invoke, call.arguments, call.metadata)
+        except SkillError as error:
+            call.nested_error = error  # Or the executor's retry would repeat the steps that succeeded.
+            raise
+
+
+def failure(subject: str, error: SkillError, /, **metadata: Any) -> SkillError:
+    """A step's error, with its code, as the error of its composition."""
+    kind = ERROR_BY_CODE.get(error.code, SkillError)
+    raised = kind(f"{subject} failed: {error.message}", retryable=error.retryable, metadata=metadata)
+    raised.call_id = error.call_id
+    return raised
+
+
+def _referred(plans: list[Plan]) -> list[str]:
+    templates = (template for plan in plans for template in plan.templates if template)
+    return [path[0] for template in templates for step, path in template.references if step == INPUT and path]
+
+
+def _rules(schema: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in schema.items() if key not in ("description", "title")}
