@@ -3,6 +3,7 @@
 skillyard run math_calculate expression=2**64
 skillyard run pdf_text_extractor file_path=report.pdf page_range=1,2
 skillyard run PACK.SCRIPT -- --its-own-option input.csv
+skillyard run '/toolfs/rag/search?text=AI&top_k=3'
 """
 
 import json
@@ -26,7 +27,9 @@ _EXAMPLE = """Write it as --params '{"key": "value"}', or read a file with --par
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s NAME [KEY=VALUE ...] [OPTION ...] [-- SCRIPT ARGUMENTS]"
-    parser.add_argument("name", metavar="NAME", help="the skill, as `skillyard list` names it")
+    parser.add_argument(
+        "name", metavar="NAME", help="the skill, as `skillyard list` names it, or a /toolfs path"
+    )
     parser.add_argument(
         "pairs", nargs="*", default=[], metavar="KEY=VALUE", help="a parameter; repeat a key to make a list"
     )
@@ -37,25 +40,33 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(script_arguments=[])
 
 
-async def execute(args: Namespace) -> None:
-    params = _parameters(args)
+async def execute(args: Namespace) -> int:
+    params, is_path = _parameters(args), args.name.startswith("/")
     with Activity(args.name) as activity:
         ask = activity.confirm if os.isatty(0) and sys.stderr.isatty() else None
+        options: dict[str, Any] = {
+            "confirm": (lambda _: True) if args.yes else ask,
+            "on_progress": activity.progress,
+            "on_log": activity.log,
+            "paths_anywhere": True,
+        }
         async with open_runtime(config_from(args)) as runtime:
-            outcome = await runtime.executor.execute(
-                args.name,
-                params,
-                args.user,
-                confirm=(lambda _: True) if args.yes else ask,
-                on_progress=activity.progress,
-                on_log=activity.log,
-                paths_anywhere=True,
-            )
+            if is_path:
+                from skillyard.toolfs import ToolFS
+
+                answer = await ToolFS(runtime).read(args.name, args.user, data=params, **options)
+            else:
+                outcome = await runtime.executor.execute(args.name, params, args.user, **options)
+    if is_path:
+        from skillyard.cli.run_path import present
+
+        return present(args.name, answer, args.json)
     result = outcome.unwrap()
     if args.json:
         output.print_json(envelope(outcome))
     else:
         _print_plainly(result)
+    return 0
 
 
 def _print_plainly(result: SkillResult) -> None:

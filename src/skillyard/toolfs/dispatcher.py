@@ -92,6 +92,7 @@ class ToolFS:
         session_id: str | None = None,
         *,
         data: dict[str, Any] | None = None,
+        paths_anywhere: bool = False,
         **options: Unpack[CallOptions],
     ) -> Answer:
         """Run a path, given escaped as in a URL. `data` adds arguments. Only cancellation raises."""
@@ -102,16 +103,14 @@ class ToolFS:
                 if f"{place}/".startswith(f"{RESERVED}/"):
                     return self._read_reserved(place.rstrip("/"), user_id)
                 target = self.resolve(place)
-            arguments = target.arguments(query)
+            arguments = target.arguments(query, data)
         except SkillError as error:
             return _failed(Answer(success=False, result=None, metadata=_metadata(target, {})), error)
-        if data:
-            arguments |= data
         # The tuple's own constructor is a Python function, and would be a tenth of this front's time.
         name, route = target.definition.name, tuple.__new__(Route, (path, target.operation))
-        if options:
+        if options or paths_anywhere:
             outcome = await self._executor.execute(
-                name, arguments, user_id, session_id, route=route, **options
+                name, arguments, user_id, session_id, route=route, paths_anywhere=paths_anywhere, **options
             )
         else:
             outcome = await self._executor.execute(name, arguments, user_id, session_id, route=route)

@@ -24,7 +24,7 @@ class Target:
     """The parameter that `?text=` fills."""
     integers: frozenset[str]
 
-    def arguments(self, query: str) -> dict[str, Any]:
+    def arguments(self, query: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
         """A query string as arguments. The executor coerces them to the schema."""
         if len(query) > MAX_QUERY_LENGTH:
             raise SkillLimitError("A query string can have 1 MB. Send more as `skill_data`.")
@@ -46,6 +46,8 @@ class Target:
                 arguments[key].append(value)
             else:
                 arguments[key] = [arguments[key], value]
+        if data:
+            arguments |= data
         if "text" in arguments and self.text_key != "text":
             if self.text_key in arguments:
                 raise SkillValidationError("`text` is another name for `query` here. Give one of the two.")
