@@ -9,7 +9,6 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +20,8 @@ MAX_CACHE_BYTES = 1 << 30
 
 
 def compiled(kind: type[Compiled], engine: Engine, wasm: bytes, folder: Path) -> Compiled:
-    key = f"{hashlib.sha256(wasm).hexdigest()}-{version('wasmtime')}"
+    """wasmtime itself refuses code from another version or processor, which is then replaced."""
+    key = hashlib.sha256(wasm).hexdigest()
     for path in folder.glob(f"{key}-*"):
         with suppress(OSError, ValueError, WasmtimeError):
             return _load(lambda name: kind.deserialize_file(engine, name), key, path)

@@ -4,6 +4,7 @@ WASI opens whole folders only. So a granted file, or a granted folder with secre
 private folder that the guest sees as its root, where it has the same path as outside.
 """
 
+import filecmp
 import os
 import shutil
 import stat
@@ -17,6 +18,8 @@ from skillyard.skills.places import is_within, pinned, within_any
 
 if TYPE_CHECKING:
     from skillyard.sandbox.workspace import Workspace
+
+_ENTRY_BYTES = 1024
 
 
 def plan_access(access: Access, grants: PathGrants, workspace: "Workspace", skill_name: str) -> None:
@@ -53,22 +56,29 @@ def fill_view(access: Access, room: int) -> None:
     while waiting:
         if (path := waiting.pop()) in hidden:
             continue
-        copy = _copy_of(path, access)
-        os.makedirs(os.path.dirname(copy), exist_ok=True)
-        with pinned(os.path.dirname(path)) as folder:
-            source = os.path.join(folder, os.path.basename(path))
-            status = os.lstat(source)
-            if (room := room - max(status.st_size, 1024)) < 0:
-                raise Stop(Kind.EXCEEDED, "scratch_limit_mb")
-            if stat.S_ISDIR(status.st_mode):
-                os.mkdir(copy)
-                waiting += [os.path.join(path, name) for name in os.listdir(source)]
-            elif stat.S_ISLNK(status.st_mode):
-                os.symlink(os.readlink(source), copy)  # WASI follows it no further than the view.
-            elif stat.S_ISREG(status.st_mode):
-                with _open_unlinked(source, "rb") as original, open(copy, "xb") as made:
-                    shutil.copyfileobj(original, made)
-                os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+        try:
+            with pinned(os.path.dirname(path)) as folder:
+                source = os.path.join(folder, os.path.basename(path))
+                status = os.lstat(source)
+                if (room := room - max(status.st_size, _ENTRY_BYTES)) < 0:
+                    raise Stop(Kind.EXCEEDED, "scratch_limit_mb")
+                _copy(source, status, _copy_of(path, access))
+                if stat.S_ISDIR(status.st_mode):
+                    waiting += [os.path.join(path, name) for name in os.listdir(source)]
+        except OSError as error:
+            raise Stop(Kind.FAILED, f"could not be given {path!r}: {error.strerror}") from error
+
+
+def _copy(source: str, status: os.stat_result, copy: str) -> None:
+    os.makedirs(os.path.dirname(copy), exist_ok=True)
+    if stat.S_ISDIR(status.st_mode):
+        os.mkdir(copy)
+    elif stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(source), copy)  # WASI follows it no further than the view.
+    elif stat.S_ISREG(status.st_mode):
+        with _open_unlinked(source, "rb") as original, open(copy, "xb") as made:
+            shutil.copyfileobj(original, made)
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def keep_edits(access: Access, skill_name: str) -> None:
@@ -78,6 +88,8 @@ def keep_edits(access: Access, skill_name: str) -> None:
         if os.path.realpath(copy) != copy or not os.path.isfile(copy):
             raise SkillExecutionError(f"{skill_name} left no file as {path}, so the original stays.")
     for path in access.edited:
+        if filecmp.cmp(_copy_of(path, access), path, shallow=False):
+            continue
         with (
             _open_unlinked(_copy_of(path, access), "rb") as edited,
             pinned(os.path.dirname(path)) as folder,

@@ -1,4 +1,4 @@
-"""Two things that wasmtime's C API offers and its Python classes do not. No other file reaches below those.
+"""What wasmtime's C API offers and its Python classes do not. No other file reaches below those.
 
 Without the pool, most of a large call goes to page faults. Without direct calls, most of a small one goes to
 looking up types that were already checked when the module loaded.
@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Callable
 from ctypes import POINTER, byref
 
-from wasmtime import Config, Instance, Store, Trap, WasmtimeError
+from wasmtime import Config, Instance, Store, Trap, WasiConfig, WasmtimeError
 from wasmtime import _ffi as ffi
 
 RESIDENT_BYTES = 8 << 20
@@ -35,6 +35,15 @@ def use_pool(config: Config, memories: int, tables: int, table_elements: int) ->
         getattr(ffi, f"wasmtime_pooling_allocation_config_{name}_set")(pool, value)
     ffi.wasmtime_pooling_allocation_strategy_set(config.ptr(), pool)
     ffi.wasmtime_pooling_allocation_config_delete(pool)
+
+
+def set_stdin(wasi: WasiConfig, data: bytes) -> None:
+    """From memory, so that no request is written to disk."""
+    vector = ffi.wasm_byte_vec_t()
+    ffi.wasm_byte_vec_new(
+        byref(vector), len(data), ctypes.cast(ctypes.c_char_p(data), POINTER(ffi.wasm_byte_t))
+    )
+    ffi.wasi_config_set_stdin_bytes(wasi.ptr(), byref(vector))
 
 
 class Exports:

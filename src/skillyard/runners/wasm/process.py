@@ -59,6 +59,11 @@ class WasmProcess(Process):
             status = await self._run(setup, protocol)
         except OSError as error:
             self.on_stderr(f"Its worker could not start: {error}".encode())
+        except asyncio.CancelledError:
+            self.kill()
+            if self._child:
+                await self._child.communicate(b"\n")  # The loop is closing, and its pipes must close first.
+            raise
         finally:
             self.kill()
             if self._transport:
@@ -78,7 +83,7 @@ class WasmProcess(Process):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                env=worker_environment({}),
+                env=worker_environment({"TOKIO_WORKER_THREADS": "1"}),
                 start_new_session=True,
                 pass_fds=() if sys.platform == "win32" else (theirs.fileno(),),
             )

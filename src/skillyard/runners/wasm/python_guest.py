@@ -123,7 +123,7 @@ def _convert(value: Any, hint: Any) -> Any:
                     if (converted := _convert(value, member)) is not value:
                         return converted
         return value
-    if not isinstance(kind, type):
+    if not inspect.isclass(get_origin(hint) or hint):
         return value
     if isinstance(value, list):
         if kind is tuple and members and members[-1] is not Ellipsis:

@@ -36,6 +36,7 @@ class WasmFile:
         self._compiling = asyncio.Lock()
 
     async def ask(self, call: Call, access: bytes, request: bytes) -> Any:
+        """The guest's result. With no request, it is only made ready."""
         definition, pool = call.definition, self.pool
         key = (
             self,
@@ -50,11 +51,10 @@ class WasmFile:
         try:
             reply = await worker.ask(call, access, request) if request else None
         except BaseException:
-            pool.drop(worker)
-            await worker.process.stop()
+            await self._end(worker)
             raise
         if reply and reply[0] == Kind.EXCEEDED:
-            pool.drop(worker)
+            await self._end(worker)
         else:
             pool.keep(key, worker)
         return reply and self._output_of(reply, call)
@@ -81,8 +81,7 @@ class WasmFile:
             pool.keep(key, worker)
             raise
         except BaseException:
-            pool.drop(worker)
-            await worker.process.stop()
+            await self._end(worker)
             raise
         self._compiled = True
         return worker
@@ -95,6 +94,10 @@ class WasmFile:
         if pool._closed:
             raise SkillUnavailableError(f"{definition.name} cannot run: its Runtime is closed.")
         return pool._adopt(WasmWorker(setup))
+
+    async def _end(self, worker: WasmWorker) -> None:
+        self.pool.drop(worker)
+        await worker.process.wait()
 
     def _output_of(self, reply: Reply, call: Call) -> Any:
         kind, body = reply
@@ -125,7 +128,7 @@ class WasmFile:
         if kind == Kind.EXCEEDED:
             return call.definition.exceeded(text)
         if kind == Kind.UNFIT:
-            return SkillUnavailableError(f"{self.path} cannot run: {text}.")
+            return SkillUnavailableError(f"{call.definition.name} cannot run {self.path.name}: {text}.")
         what, _, backtrace = text.partition("\n")
         error = _failure(call, what)
         if backtrace:

@@ -4,7 +4,6 @@ import os
 import re
 import socket
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,7 @@ from typing import NoReturn
 import msgspec
 from wasmtime import ExitTrap, Store, Trap, WasiConfig, WasmtimeError
 
-from skillyard.runners.wasm import limits
+from skillyard.runners.wasm import limits, native
 from skillyard.runners.wasm.files import fill_view
 from skillyard.runners.wasm.guests import Exited, Guest, load_guest, unfit
 from skillyard.runners.wasm.messages import (
@@ -197,9 +196,11 @@ class Runner:
     def _wasi_for(self, access: Access, streams: Streams) -> Callable[[], WasiConfig]:
         setup, is_command = self._setup, self._guest.is_command
         request = self._channel.read() if is_command else b""
-        limits.limit_files(sys.maxsize)
         if access.view:
+            limits.limit_files(sys.maxsize)
             fill_view(access, setup.scratch_bytes)
+        if access.view or access.folders:
+            limits.limit_files(setup.file_bytes)
         folders = [(folder, folder, mutable) for folder, mutable in access.folders.items()]
         folders += [(access.view, "/", bool(access.edited))] if access.view else []
         folders += [(setup.data, name, False) for name in _DATA_FOLDERS] if setup.data else []
@@ -212,21 +213,13 @@ class Runner:
             wasi.stdout_custom = streams.collect if is_command else streams.log
             wasi.stderr_custom = streams.log
             if is_command:
-                _set_stdin(wasi, request)
+                native.set_stdin(wasi, request)
             for folder, name, mutable in folders:
                 with pinned(folder) as opened:
                     wasi.preopen_dir(opened, name, mutable)
-            limits.limit_files(setup.file_bytes)
             return wasi
 
         return make
-
-
-def _set_stdin(wasi: WasiConfig, request: bytes) -> None:
-    with tempfile.TemporaryFile() as file:
-        file.write(request)
-        file.seek(0)
-        wasi.stdin_file = file.name if sys.platform == "win32" else f"/dev/fd/{file.fileno()}"
 
 
 def _is_refusal(output: bytearray) -> bool:
