@@ -151,9 +151,7 @@ class SkillExecutor:
 
     def _nest(self, call: Call, parent: Call) -> None:
         name, caller = call.definition.name, parent.definition
-        root = parent
-        while root.parent:
-            root = root.parent
+        root = parent.root
         root.nested_total += 1
         if parent.depth >= MAX_DEPTH or root.nested_total > MAX_NESTED_CALLS:
             raise SkillLimitError(

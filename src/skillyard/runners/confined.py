@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
@@ -147,7 +148,7 @@ class ConfinedProcess(Process):
         self._order = order
         self._loop = asyncio.get_running_loop()
         self._stdin: int | None = stdin
-        self._unsent = memoryview(b"")
+        self._unsent: deque[memoryview] = deque()
         self._closing_input = self._killed = False
         self._stderr = stderr
         self._readers: dict[int, Callable[[bytes], None]] = {
@@ -161,10 +162,11 @@ class ConfinedProcess(Process):
 
     def write(self, data: bytes) -> None:
         was_waiting = bool(self._unsent)
-        self._unsent = memoryview(bytes(self._unsent) + data if was_waiting else data)
+        self._unsent.append(memoryview(data))
         if not was_waiting:
             self._send_some()
             if self._unsent and self._stdin is not None:
+                self.drained.clear()
                 self._loop.add_writer(self._stdin, self._resume_writing)
 
     def close_input(self) -> None:
@@ -202,7 +204,7 @@ class ConfinedProcess(Process):
                 if not self._read(descriptor):
                     break
             self._close_reader(descriptor)
-        self._unsent = memoryview(b"")
+        self._unsent.clear()
         self._closing_input = True
         self._resume_writing()
         self.ended.set_result(ended)
@@ -213,12 +215,17 @@ class ConfinedProcess(Process):
 
     def _send_some(self) -> None:
         try:
-            sent = len(self._unsent) if self._stdin is None else os.write(self._stdin, self._unsent)
+            while self._unsent and self._stdin is not None:
+                if rest := self._unsent[0][os.write(self._stdin, self._unsent[0]) :]:
+                    self._unsent[0] = rest
+                    return
+                self._unsent.popleft()
         except BlockingIOError:
             return
         except BrokenPipeError:
-            sent = len(self._unsent)
-        self._unsent = self._unsent[sent:]
+            pass
+        self._unsent.clear()
+        self.drained.set()
 
     def _resume_writing(self) -> None:
         self._send_some()

@@ -14,6 +14,8 @@ import skillyard
 from skillyard.sandbox.messages import LENGTH_DIGITS, Ended, Warm
 from skillyard.skills import jsonvalue
 
+_LARGEST_TO_COPY = 1 << 16
+
 
 class Process(ABC):
     confined: bool
@@ -21,12 +23,19 @@ class Process(ABC):
     def __init__(self) -> None:
         self.ended: asyncio.Future[Ended] = asyncio.get_running_loop().create_future()
         """Done once every process that it started is gone, and all that they wrote is delivered."""
+        self.drained = asyncio.Event()
+        """Clear while the host holds input that the process has yet to take."""
+        self.drained.set()
         self.on_stdout: Callable[[bytes], None] = lambda _: None
         self.on_stderr: Callable[[bytes], None] = lambda _: None
 
     def send(self, message: object, then: bytes = b"") -> None:
-        body = jsonvalue.encode(message)
-        self.write(b"%0*d%b%b" % (LENGTH_DIGITS, len(body), body, then))
+        self.send_encoded(jsonvalue.encode(message), then)
+
+    def send_encoded(self, body: bytes, then: bytes = b"") -> None:
+        parts = [b"%0*d" % (LENGTH_DIGITS, len(body)), body, then]
+        for part in parts if len(body) > _LARGEST_TO_COPY else [b"".join(parts)]:
+            self.write(part)
 
     @abstractmethod
     def write(self, data: bytes) -> None: ...

@@ -51,6 +51,12 @@ class UnconfinedProcess(Process, asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         (self.on_stdout if fd == 1 else self.on_stderr)(cast(bytes, data))
 
+    def pause_writing(self) -> None:
+        self.drained.clear()
+
+    def resume_writing(self) -> None:
+        self.drained.set()
+
     def process_exited(self) -> None:
         if sys.platform != "win32":
             kill_group(self._transport.get_pid())

@@ -5,12 +5,12 @@ import codecs
 import itertools
 import re
 from abc import ABC, abstractmethod
-from typing import Any
 
 import msgspec
 
 from skillyard.runners.process import Process, describe_exit
 from skillyard.sandbox.messages import (
+    MAX_OPEN_REQUESTS,
     SETUP_FAILED,
     Advance,
     Answer,
@@ -23,11 +23,13 @@ from skillyard.sandbox.messages import (
     Reply,
     Request,
 )
+from skillyard.skills import jsonvalue
 from skillyard.skills.call import MAX_LOG_LENGTH, Call
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import SkillError, SkillExecutionError, SkillUnavailableError
+from skillyard.skills.errors import SkillError, SkillExecutionError, SkillLimitError, SkillUnavailableError
 
-MAX_OPEN_REQUESTS = 1000
+MAX_RUNNING_REQUESTS = 16
+MAX_UNREAD_MB = 512
 _decode = msgspec.json.Decoder(FromWorker).decode
 _IDLE_ALLOWANCE = MEGABYTE
 _STDERR_IN_MESSAGE = 2000
@@ -115,6 +117,7 @@ class FunctionWorker(Worker):
         self._order_id = -1
         self._answer: asyncio.Future[Answer | None] | None = None
         self._requests: set[asyncio.Task[None]] = set()
+        self._turns = asyncio.Semaphore(MAX_RUNNING_REQUESTS)
         process.ended.add_done_callback(lambda _: self._settle(None))
 
     async def ask(self, call: Call, order: Inspect | Invoke) -> Answer:
@@ -168,18 +171,38 @@ class FunctionWorker(Worker):
             case Request() if self.call and len(self._requests) < MAX_OPEN_REQUESTS:
                 task = asyncio.create_task(self._forward(self.call, message, size))
                 self._requests.add(task)
+            case Request() if self.call:
+                name = self.call.definition.name
+                self.discard(SkillLimitError(f"{name} made over {MAX_OPEN_REQUESTS:,} calls at once."))
             case _:
                 return False
         return True
 
     async def _forward(self, call: Call, request: Request, size: int) -> None:
-        output: Any = None
-        failure = None
+        """A worker that is slow to read its replies gets no new ones, so they cannot pile up here."""
         try:
-            output = await call.call(request.skill, request.arguments)
-        except SkillError as error:
-            failure = Failure(error.code, error.message, error.retryable)
+            async with self._turns:
+                await self.process.drained.wait()
+                reply = await _reply_to(call, request)
+                call.root.unread_bytes += len(reply)
+                try:
+                    self.process.send_encoded(reply)
+                    await self.process.drained.wait()
+                finally:
+                    call.root.unread_bytes -= len(reply)
         finally:
             self._requests.discard(asyncio.current_task())
         self._allowance += size  # Arguments count as output only while the host holds them.
-        self.process.send(Reply(request.id, output, failure))
+
+
+async def _reply_to(call: Call, request: Request) -> bytes:
+    try:
+        reply = jsonvalue.encode(Reply(request.id, await call.call(request.skill, request.arguments)))
+        if call.root.unread_bytes > MAX_UNREAD_MB * MEGABYTE:
+            raise SkillLimitError(
+                f"{request.skill} ran, but its output was dropped, since over {MAX_UNREAD_MB} MB of others "
+                "were still unread. Ask for fewer large results at once."
+            )
+    except SkillError as error:
+        return jsonvalue.encode(Reply(request.id, None, Failure(error.code, error.message, error.retryable)))
+    return reply

@@ -1,9 +1,11 @@
 """A worker's line to the host, and the `Context` that skills get over it."""
 
+import io
 import itertools
 import os
 import sys
 import threading
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ import msgspec
 
 from skillyard.sandbox.messages import (
     LENGTH_DIGITS,
+    MAX_OPEN_REQUESTS,
     Advance,
     FromWorker,
     Invoke,
@@ -26,20 +29,38 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 _decode = msgspec.json.Decoder(ToWorker).decode
+_WIDE_PIPE_BYTES = 1 << 20
+_OPEN_REQUEST_BYTES = 16 << 20
 
 
-def read_exactly(descriptor: int, size: int) -> bytes:
-    parts = []
-    while size:
-        parts.append(part := os.read(descriptor, min(size, 1 << 20)))
-        if not part:
-            os._exit(0)  # The host is gone.
-        size -= len(part)
-    return b"".join(parts)
+def read_exactly(descriptor: int, size: int) -> bytes | bytearray:
+    first = os.read(descriptor, min(size, 1 << 16))
+    if len(first) == size:
+        return first
+    data = bytearray(size)
+    data[: len(first)] = first
+    with io.FileIO(descriptor, closefd=False) as stream:
+        rest = memoryview(data)[len(first) :]
+        while rest:
+            if not (count := stream.readinto(rest)):
+                os._exit(0)  # The host is gone.
+            rest = rest[count:]
+    return data
 
 
-def read_frame(descriptor: int) -> bytes:
-    return read_exactly(descriptor, int(read_exactly(descriptor, LENGTH_DIGITS)))
+def read_frame(descriptor: int) -> bytes | bytearray:
+    size = int(read_exactly(descriptor, LENGTH_DIGITS))
+    _widen(descriptor, size)
+    return read_exactly(descriptor, size)
+
+
+def _widen(pipe: int, size: int) -> None:
+    """A large message then passes in a sixteenth of the turns."""
+    if sys.platform == "linux" and size > _WIDE_PIPE_BYTES:
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
 
 
 class Channel:
@@ -55,13 +76,12 @@ class Channel:
         self._sending = threading.Lock()
         self._request_ids = itertools.count()
         self._replies: dict[int, Future[Reply]] = {}
+        self._open_sizes: dict[int, int] = {}
+        self._answered = threading.Condition()
         self._orders: SimpleQueue[ToWorker] | None = None
 
     def send(self, message: FromWorker) -> None:
-        line = memoryview(jsonvalue.encode(message) + b"\n")
-        with self._sending:
-            while line:
-                line = line[os.write(self._outgoing, line) :]
+        self._write(jsonvalue.encode(message))
 
     def receive(self) -> ToWorker:
         return self._orders.get() if self._orders else self._read()
@@ -74,10 +94,28 @@ class Channel:
                 self._orders = SimpleQueue()
                 threading.Thread(target=self._route, args=[self._orders], daemon=True).start()
         request = Request(next(self._request_ids), skill, arguments)
+        encoded = jsonvalue.encode(request)
+        with self._answered:
+            self._answered.wait_for(lambda: self._has_room_for(len(encoded)))
+            self._open_sizes[request.id] = len(encoded)
         reply = self._replies[request.id] = Future()
         reply.set_running_or_notify_cancel()
-        self.send(request)
+        self._write(encoded)
         return reply
+
+    def _has_room_for(self, size: int) -> bool:
+        """Well inside the host's limits on open requests, whose arguments it counts as output."""
+        sizes = self._open_sizes.values()
+        return not sizes or (len(sizes) < MAX_OPEN_REQUESTS // 2 and sum(sizes) + size <= _OPEN_REQUEST_BYTES)
+
+    def _write(self, encoded: bytes) -> None:
+        _widen(self._outgoing, len(encoded))
+        # One write is quicker for a small message, and a copy is too dear for a large one.
+        parts = [encoded, b"\n"] if len(encoded) > _WIDE_PIPE_BYTES else [encoded + b"\n"]
+        with self._sending:
+            for rest in map(memoryview, parts):
+                while rest:
+                    rest = rest[os.write(self._outgoing, rest) :]
 
     def _read(self) -> ToWorker:
         message: ToWorker = _decode(read_frame(self._incoming))
@@ -88,9 +126,13 @@ class Channel:
             while True:
                 message = self._read()
                 if isinstance(message, Reply):
+                    with self._answered:
+                        del self._open_sizes[message.id]
+                        self._answered.notify_all()
                     self._replies.pop(message.id).set_result(message)
                 else:
                     orders.put(message)
+                del message  # Or it would stay in memory until the next one has been read.
         finally:
             os._exit(1)
 

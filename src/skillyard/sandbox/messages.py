@@ -8,6 +8,8 @@ MAX_CONTROL_BYTES = 200_000
 """One message to a supervisor must fit a socket's default buffer."""
 SETUP_FAILED = "The sandbox could not be built"
 """How the log starts of a worker that could not be confined, and so ran nothing."""
+MAX_OPEN_REQUESTS = 1000
+"""A worker's calls to other skills that still wait for their reply."""
 LENGTH_DIGITS = 12
 """Each message to a worker starts with its length, so that a script's input can follow it unread."""
 

@@ -79,6 +79,8 @@ class Call(Context):
     holds_slot = False
     nested_running = 0
     nested_total = 0
+    unread_bytes = 0
+    """On an outermost call, the replies that the host holds for all the workers under it."""
     nested_error: SkillError | None = None
 
     def __init__(
@@ -95,6 +97,10 @@ class Call(Context):
         self.session_id = session_id
         self.metadata = {}
         self._dispatcher = dispatcher
+
+    @property
+    def root(self) -> "Call":
+        return self.parent.root if self.parent else self
 
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
         if self._dispatcher is None:
