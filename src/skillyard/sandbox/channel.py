@@ -113,7 +113,7 @@ class Channel:
         # One write is quicker for a small message, and a copy is too dear for a large one.
         parts = [encoded, b"\n"] if len(encoded) > _WIDE_PIPE_BYTES else [encoded + b"\n"]
         with self._sending:
-            for rest in map(memoryview, parts):
+            for rest in [memoryview(part) for part in parts]:
                 while rest:
                     rest = rest[os.write(self._outgoing, rest) :]
 
