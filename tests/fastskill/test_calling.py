@@ -55,6 +55,7 @@ async def test_a_bare_service_extracts_pdf_pages_under_the_skill_id_and_its_alia
         "pdf_text_extractor", "extract_text_from_pdf", pages | {"preserve_layout": True}
     )
     assert (result["text"].split(), result["pages_processed"]) == (["one", "two", "three"], 3)
+    assert (await bare.tool_service.execute_tool("text-extractor", "pdf_text_extractor", pages))["success"]
     found = await bare.execution_service.find_services_by_capability("text_extraction")
     assert "text-extractor.extract_text_from_pdf" in [each["id"] for each in found]
 

@@ -194,6 +194,7 @@ async def test_no_skill_can_read_the_file(boot):
         ("enable_builtin: true, builtin_skills: [web_serch]", "Did you mean 'web_search'"),
         ("ai-skills:\n  max_retries: 1", "Did you mean 'ai_skills'"),
         ("ai_skills:\nmax_retries: 1", "indented under"),
+        ("ai_skills:\n\tmax_retries: 1", "spaces, not tabs"),
         ("- ai_skills\n", "must hold sections"),
         ("ai_skills: [\n", r"application\.yaml: line 2"),
     ],

@@ -6,12 +6,11 @@ from typing import Any
 
 from skillyard.compose.steps import Step, run_batch
 from skillyard.fastskill.listing import as_service, service_name_of
-from skillyard.fastskill.requests import Criteria, Operation, Update, read
+from skillyard.fastskill.requests import Criteria, Update, read, read_operations
 from skillyard.fastskill.validation import problems_of
 from skillyard.runtime import Runtime
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import SkillDefinition
-from skillyard.skills.errors import SkillError
 from skillyard.skills.result import Ok, Outcome
 
 
@@ -40,12 +39,10 @@ class ExecutionService:
         session_id: str | None = None,
     ) -> list[dict[str, Any]]:
         """One result for each operation, run in order. A malformed one raises before any has run."""
-        if not isinstance(operations, list | tuple):
-            raise ValueError("execute_batch takes a list of operations.")
-        steps = []
-        for position, given in enumerate(operations):
-            each = read(given, Operation, f"Operation {position}")
-            steps.append(Step(self._name_of(each.skill_id, each.service_name), each.parameters, each.id))
+        steps = [
+            Step(self._name_of(each.skill_id, each.service_name), each.parameters, each.id)
+            for each in read_operations(operations)
+        ]
         outcomes = await run_batch(self.runtime.executor, steps, user_id, session_id, placeholders=True)
         return list(map(_as_result, outcomes))
 
@@ -101,14 +98,21 @@ class ExecutionService:
         if self._registry.is_taken(qualified):
             return qualified
         # An alias such as `pdf_text_extractor`, or a skill with no pack, is a whole name already.
-        for name in (skill_id, service_name):
-            try:
-                found = self._registry.lookup(str(name)).definition
-            except SkillError:
-                continue
-            if service_name == service_name_of(found) if name is skill_id else skill_id == found.pack:
-                return found.name
+        if (found := self._find(skill_id)) and service_name_of(found) == service_name:
+            return found.name
+        if (found := self._find(service_name)) and found.pack == skill_id:
+            return found.name
         return qualified
+
+    def _find(self, name: object) -> SkillDefinition | None:
+        registry = self._registry
+        if (
+            type(name) is str
+            and registry.is_taken(name)
+            and (name not in registry.packs or registry.get(name))
+        ):
+            return registry.lookup(name).definition
+        return None
 
 
 class ToolService:

@@ -12,11 +12,14 @@ from skillyard.skills.errors import did_you_mean
 T = TypeVar("T", bound=Struct)
 
 
-class Operation(Struct):
+class Operation(Struct, forbid_unknown_fields=True):
     skill_id: str
     service_name: str
     parameters: Any = None
     id: str | None = None
+
+
+_OPERATIONS = list[Operation]
 
 
 class Criteria(Struct):
@@ -56,6 +59,16 @@ class Registration(Struct):
     enabled: bool = True
     execution: Execution = msgspec.field(default_factory=Execution)
     services: list[ServiceSpec] = msgspec.field(default_factory=list)
+
+
+def read_operations(given: object) -> list[Operation]:
+    try:
+        return msgspec.convert(given, _OPERATIONS)
+    except msgspec.ValidationError:
+        if not isinstance(given, list | tuple):
+            raise ValueError("execute_batch takes a list of operations.") from None
+    # One at a time is slower, but says what is wrong.
+    return [read(each, Operation, f"Operation {position}") for position, each in enumerate(given)]
 
 
 def read(given: object, kind: type[T], subject: str) -> T:
