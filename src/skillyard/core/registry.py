@@ -272,7 +272,7 @@ class SkillRegistry:
         changes |= self._updates.get(name, {})
         try:
             # A script accepts more than it advertises: raw `args` in place of its required parameters.
-            validator = validator_for(getattr(skill, "accepted_schema", definition.parameters_schema))
+            validator = validator_for(skill.accepted_schema or definition.parameters_schema)
             if extended := validator.names_paths and with_overwrite(definition.parameters_schema):
                 changes["parameters_schema"], validator = extended, validator_for(extended)
         except ValueError as error:

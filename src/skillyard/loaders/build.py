@@ -151,7 +151,7 @@ class PackBuilder:
         return [
             {"name": entry.definition.name, "file": file, "description": entry.definition.description}
             for entry in self._registry.entries(pack_id)
-            if entry.enabled and (file := getattr(entry.skill, "bundled_file", ""))
+            if entry.enabled and (file := entry.skill.bundled_file)
         ]
 
     def _scripts(

@@ -5,7 +5,6 @@ import re
 from typing import Any, NamedTuple
 
 from skillyard.loaders.bundled import as_text, read_file
-from skillyard.loaders.manifest import slip_behind
 from skillyard.loaders.scan import PackFolder
 from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.skills.places import within_any
@@ -89,10 +88,7 @@ def _parse(source: str) -> Any:
     from skillyard.skills.yamlfile import parse_yaml
 
     # Every scalar stays text, so that `version: 1.10` and `name: 2024` are what was written.
-    try:
-        return parse_yaml(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    except ValueError as error:
-        raise ValueError(f"{error}{slip_behind(str(error), source)}") from error
+    return parse_yaml(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
 
 
 def _parses(source: str) -> bool:

@@ -11,11 +11,6 @@ from skillyard.skills.errors import did_you_mean
 
 MANIFEST = "pack.yaml"
 PACK_NAME = re.compile(r"\w[\w-]{0,99}")
-_SLIPS = {
-    r"^ *\t": "Indent with spaces, not tabs.",
-    r"(^ *|:)\xa0": "Replace the no-break space on that line, or the one before, with a plain space.",
-    r"^```": "Remove the lines of ``` around the YAML.",
-}
 
 
 class PackError(Exception):
@@ -141,18 +136,7 @@ def read_manifest(folder: Path) -> Manifest:
             written["version"] = str(written["version"])
         return msgspec.convert(written, Manifest, strict=False)
     except ValueError as error:
-        message = _explain(str(error))
-        if message.startswith("line "):
-            message += slip_behind(message, (folder / MANIFEST).read_text("utf-8-sig", "replace"))
-        raise PackError(f"{folder / MANIFEST}: {message}") from error
-
-
-def slip_behind(message: str, source: str) -> str:
-    """A sentence that names a hard-to-see cause of a YAML error, with a leading space, or nothing."""
-    number = re.match(r"line (\d+) is not valid YAML", message)
-    # The parser may notice a line late.
-    lines = "\n".join(source.split("\n")[max(0, int(number[1]) - 2) : int(number[1])]) if number else ""
-    return next((f" {fix}" for pattern, fix in _SLIPS.items() if re.search(pattern, lines, re.MULTILINE)), "")
+        raise PackError(f"{folder / MANIFEST}: {_explain(str(error))}") from error
 
 
 def overlay_parameters(schema: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:

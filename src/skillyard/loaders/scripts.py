@@ -38,7 +38,6 @@ class FolderScript(ScriptSkill):
         to_argv = partial(_argv, script.command_line)
         super().__init__(pool, program, definition, script.path, script.language, to_argv)
         self.bundled_file = script.path
-        self.accepted_schema = definition.parameters_schema
         if script.command_line:
             self.accepted_schema = _accepting_raw(definition.parameters_schema)
 

@@ -22,6 +22,10 @@ class Skill(ABC):
     """Longer text about the skill, which search also reads."""
     bounds_own_output = False
     """True where the output was decoded from JSON under the skill's output limit."""
+    bundled_file = ""
+    """The file in its pack that it runs, for a script."""
+    accepted_schema: dict[str, Any] | None = None
+    """What calls are checked against, where that is looser than the schema that it advertises."""
     edits_workspace = False
     """True where each call is granted the whole workspace, as a script is."""
 
@@ -45,7 +49,7 @@ class Skill(ABC):
     def _validator(self) -> "Validator":
         from skillyard.skills.validation import validator_for
 
-        return validator_for(self.definition.parameters_schema)
+        return validator_for(self.accepted_schema or self.definition.parameters_schema)
 
 
 class ProtocolSkill(Skill):

@@ -1,5 +1,6 @@
 """YAML from files that strangers wrote."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,11 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 100
 MAX_VALUES = 200_000
 
+_SLIPS = {
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r"(^ *|:)\xa0": "Replace the no-break space on that line, or the one before, with a plain space.",
+    r"^```": "Remove the lines of ``` around the YAML.",
+}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -29,9 +35,18 @@ def parse_yaml(source: bytes | str, loader: Any = _Loader) -> Any:
         return yaml.load(source, loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ValueError(f"line {line} is not valid YAML: {error.problem}.") from error
+        raise ValueError(
+            f"line {line} is not valid YAML: {error.problem}.{_slip_near(line, source)}"
+        ) from error
     except yaml.YAMLError as error:
         raise ValueError(f"it is not valid YAML: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
+
+
+def _slip_near(line: int, source: bytes | str) -> str:
+    """A sentence that names a hard-to-see cause of the error, with a leading space, or nothing."""
+    text = source if isinstance(source, str) else source.decode("utf-8-sig", "replace")
+    lines = "\n".join(text.split("\n")[max(0, line - 2) : line])  # The parser may notice a line late.
+    return next((f" {fix}" for pattern, fix in _SLIPS.items() if re.search(pattern, lines, re.MULTILINE)), "")
 
 
 def _check_expansion(source: bytes | str) -> None:
