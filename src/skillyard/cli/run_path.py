@@ -34,15 +34,19 @@ def _heading(path: str, answer: Answer) -> Iterator[str]:
     yield f"Path: {path.partition('?')[0]}"
 
 
-def _outline(value: Any, depth: int) -> Iterator[str]:
+def _outline(value: Any, depth: int, bullet: str = "- ") -> Iterator[str]:
     indent = "  " * depth
     if _is_flat(value) or depth > _MAX_INDENTS:
         yield _flat(value, indent)
         return
     for label, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
-        start = f"{indent}- {label}:" if isinstance(value, dict) else f"{indent}{label}."
+        start = f"{indent}{bullet}{label}:" if isinstance(value, dict) else f"{indent}{label}."
         if _is_flat(item):
             yield f"{start} {_flat(item, indent + '  ').removeprefix(indent + '  ')}"
+        elif isinstance(value, list) and isinstance(item, dict):
+            first, *rest = _outline(item, depth + 1, bullet="")
+            yield f"{start} {first.lstrip()}"
+            yield from (f" {line}" for line in rest)
         else:
             yield start
             yield from _outline(item, depth + 1)

@@ -2,15 +2,15 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import SkillLimitError, SkillValidationError, did_you_mean
+from skillyard.skills.errors import SkillExecutionError, SkillLimitError, SkillValidationError, did_you_mean
 
 MAX_NESTING = 100
-MAX_REFERRED_MB = 256
+MAX_REFERRED_MB = 512
 _PLACEHOLDER = re.compile(r"\w+_placeholder")
 _FORM = 'Write {"$from": STEP, "path": "a.b"}, or wrap plain data in {"$literal": ...}.'
 
@@ -18,6 +18,38 @@ _FORM = 'Write {"$from": STEP, "path": "a.b"}, or wrap plain data in {"$literal"
 class Reference(NamedTuple):
     step: int
     path: tuple[str, ...]
+
+
+class Outputs(dict[int, Any]):
+    """The outputs of one run's successful steps, by position."""
+
+    # A short request could otherwise multiply one large output until memory ran out.
+    _room = MAX_REFERRED_MB * MEGABYTE
+
+    def take(self, reference: Reference) -> Any:
+        step, path = reference
+        if step not in self:
+            raise SkillExecutionError(
+                f"Skipped, since it needs the output of step {step}, which failed.",
+                metadata={"skipped": True},
+            )
+        value = self[step]
+        for part in path:
+            try:
+                value = value[int(part)] if type(value) is list else _member(value, part)
+            except (LookupError, ValueError):
+                source = f"The output of step {step}" if step >= 0 else "The input"
+                raise SkillValidationError(
+                    f"{source} has nothing at {'.'.join(path)[:200]!r}.{_offer(value, part)}"
+                ) from None
+        if not isinstance(value, (str, list, dict)):
+            return value
+        self._room -= len(value if isinstance(value, str) else jsonvalue.encode_output(value, "A step"))
+        if self._room < 0:
+            raise SkillLimitError(
+                f"References can carry {MAX_REFERRED_MB} MB in all. Pass the data in a file."
+            )
+        return own_copy(value)
 
 
 class Template:
@@ -29,10 +61,12 @@ class Template:
         self._find_step, self._previous = find_step, previous
         self._shape = self._parse(params, 0)
 
-    def fill(self, outputs: Mapping[int, Any]) -> Any:
-        if len(self.references) > 1:
-            self._check_size(outputs)
-        return _fill(self._shape, outputs)
+    def fill(self, outputs: Outputs) -> dict[str, Any]:
+        if not isinstance(params := _fill(self._shape, outputs), dict):
+            raise SkillValidationError(
+                f"A step takes its parameters as an object, not {reprlib.repr(params)}."
+            )
+        return params
 
     def _parse(self, value: Any, depth: int) -> Any:
         if depth > MAX_NESTING:
@@ -57,16 +91,6 @@ class Template:
     def _refer(self, step: int, path: tuple[str, ...]) -> Reference:
         self.references.append(reference := Reference(step, path))
         return reference
-
-    def _check_size(self, outputs: Mapping[int, Any]) -> None:
-        """A short request could otherwise multiply one large output until memory ran out."""
-        room = MAX_REFERRED_MB * MEGABYTE
-        for reference in self.references:
-            value = _follow(reference, outputs)
-            if isinstance(value, str | list | dict):
-                room -= len(value if isinstance(value, str) else jsonvalue.encode_output(value, "A step"))
-            if room < 0:
-                raise SkillLimitError(f"A step can refer to {MAX_REFERRED_MB} MB. Pass the data in a file.")
 
 
 class _Literal(NamedTuple):
@@ -95,28 +119,18 @@ def _path_of(written: dict[Any, Any]) -> tuple[str, ...]:
     return tuple(map(str, parts))
 
 
-def _fill(shape: Any, outputs: Mapping[int, Any]) -> Any:
+def _fill(shape: Any, outputs: Outputs) -> Any:
     kind = type(shape)
-    if kind is dict:
-        return {key: _fill(item, outputs) for key, item in shape.items()}
     if kind is Reference:
-        return own_copy(_follow(shape, outputs))
+        return outputs.take(shape)
+    if kind is dict:
+        filled = {}
+        for key, item in shape.items():
+            filled[key] = _fill(item, outputs)
+        return filled
     if kind is list:
         return [_fill(item, outputs) for item in shape]
     return own_copy(shape.value) if kind is _Literal else shape
-
-
-def _follow(reference: Reference, outputs: Mapping[int, Any]) -> Any:
-    value = outputs[reference.step]
-    for part in reference.path:
-        try:
-            value = value[int(part)] if type(value) is list else _member(value, part)
-        except (LookupError, ValueError):
-            source = f"The output of step {reference.step}" if reference.step >= 0 else "The input"
-            raise SkillValidationError(
-                f"{source} has nothing at {'.'.join(reference.path)[:200]!r}.{_offer(value, part)}"
-            ) from None
-    return value
 
 
 def _member(value: Any, key: str) -> Any:

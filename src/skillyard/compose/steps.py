@@ -6,12 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
-from skillyard.compose.references import Template
+from skillyard.compose.references import Outputs, Template
 from skillyard.core.executor import SkillExecutor
 from skillyard.skills.call import Confirm, Progress, Route
 from skillyard.skills.errors import (
     SkillError,
-    SkillExecutionError,
     SkillLimitError,
     SkillValidationError,
     did_you_mean,
@@ -89,7 +88,7 @@ class Plan:
 
     async def run(self, invoke: Invoke, given: Any = None, feed: Feed | None = None) -> list[Outcome]:
         """An outcome for each step. Fed steps in order all depend on the last, so a failure ends those."""
-        outputs = {INPUT: given}
+        outputs = Outputs({INPUT: given})
         if self._together:
             async with asyncio.TaskGroup() as group:
                 tasks = [
@@ -100,7 +99,7 @@ class Plan:
         return await self._in_order(range(len(self.steps)), invoke, outputs, feed)
 
     async def _in_order(
-        self, positions: Sequence[int], invoke: Invoke, outputs: dict[int, Any], feed: Feed | None
+        self, positions: Sequence[int], invoke: Invoke, outputs: Outputs, feed: Feed | None
     ) -> list[Outcome]:
         outcomes: list[Outcome] = []
         for position in positions:
@@ -109,7 +108,7 @@ class Plan:
             try:
                 if step.refusal:
                     raise step.refusal
-                params = _filled(template, outputs) if template else {}
+                params = template.fill(outputs) if template else {}
                 outcome = await invoke(step, feed.arguments(position, params) if feed else params)
             except SkillError as error:
                 outcome = Err(error)
@@ -134,19 +133,6 @@ class Plan:
             f"It refers to {reprlib.repr(name)}, which is no earlier step."
             + (hint or " Give an earlier step's id, or its position from 0.")
         )
-
-
-def _filled(template: Template, outputs: dict[int, Any]) -> dict[str, Any]:
-    for reference in template.references:
-        if reference.step not in outputs:
-            raise SkillExecutionError(
-                f"Skipped, since it needs the output of step {reference.step}, which failed.",
-                metadata={"skipped": True},
-            )
-    params = template.fill(outputs)
-    if not isinstance(params, dict):
-        raise SkillValidationError(f"A step takes its parameters as an object, not {reprlib.repr(params)}.")
-    return params
 
 
 def check_count(steps: Sequence[object]) -> None:

@@ -25,9 +25,10 @@ _OPERATION = '{"type": "execute_code_skill", "skill_path": "/toolfs/NAME", "skil
 class Answer(dict[str, Any]):
     """A JSON answer. What its shape has no place for is in attributes."""
 
-    call_id = 0
+    __slots__ = ("call_id", "error")
+    call_id: int
     """For `ToolFS.call`. It is 0 where no call was made."""
-    error: SkillError | None = None
+    error: SkillError | None
 
     @property
     def status(self) -> int:
@@ -101,7 +102,9 @@ class ToolFS:
         try:
             if target is None:
                 if f"{place}/".startswith(f"{RESERVED}/"):
-                    return self._read_reserved(place.rstrip("/"), user_id)
+                    answer = Answer(self._read_reserved(place.rstrip("/"), user_id))
+                    answer.call_id, answer.error = 0, None
+                    return answer
                 target = self.resolve(place)
             arguments = target.arguments(query, data)
         except SkillError as error:
@@ -118,8 +121,8 @@ class ToolFS:
             metadata = _metadata(target, outcome.error.metadata)
             return _failed(Answer(success=False, result=None, metadata=metadata), outcome.error)
         done = outcome.value
-        answer = Answer(success=True, result=done.output, metadata=_metadata(target, done.metadata))
-        answer.call_id = done.call_id
+        answer = Answer({"success": True, "result": done.output, "metadata": done.metadata | target.metadata})
+        answer.call_id, answer.error = done.call_id, None
         return answer
 
     async def execute(
@@ -138,12 +141,12 @@ class ToolFS:
         outcomes = await run_batch(self._executor, steps, user_id, session_id, **options)
         return {"results": list(map(_result, planned, outcomes))}
 
-    def _read_reserved(self, path: str, user_id: str | None) -> Answer:
+    def _read_reserved(self, path: str, user_id: str | None) -> dict[str, Any]:
         if path == RESERVED:
-            return Answer(self.skills())
+            return self.skills()
         number = path.removeprefix(_CALLS)
         if number.isdecimal() and len(number) < 19:
-            return Answer(self.call(int(number), user_id))
+            return self.call(int(number), user_id)
         raise SkillNotFoundError(
             f"{path[:200]!r} cannot be read. Read {RESERVED} or {_CALLS}ID, or POST to {RESERVED}/execute."
         )
@@ -171,11 +174,7 @@ class ToolFS:
 
 
 def _metadata(target: Target | None, own: dict[str, Any]) -> dict[str, Any]:
-    if target is None:
-        return {}
-    mount = target.mount
-    about = {"skill_name": mount.name, "skill_version": mount.version}
-    return own | about if own else about
+    return own | target.metadata if target else {}
 
 
 def _failed(answer: Answer, error: SkillError) -> Answer:
@@ -193,7 +192,7 @@ def _result(planned: tuple[Step, Target | None], outcome: Outcome) -> Answer:
         answer.update(metadata=_metadata(target, outcome.error.metadata), success=False, code=code)
         return _failed(answer, outcome.error)
     done = outcome.value
-    code["output"], answer.call_id = done.output, done.call_id
+    code["output"], answer.call_id, answer.error = done.output, done.call_id, None
     content = done.output if isinstance(done.output, str) else jsonvalue.encode(done.output).decode()
     answer.update(content=content, metadata=_metadata(target, done.metadata), success=True, code=code)
     return answer

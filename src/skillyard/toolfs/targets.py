@@ -1,5 +1,6 @@
 """From a virtual path to a skill, and from its query string to arguments."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -11,6 +12,7 @@ from skillyard.skills.errors import SkillLimitError, SkillNotFoundError, SkillVa
 
 MAX_PATH_LENGTH = 4096
 MAX_QUERY_LENGTH = MEGABYTE
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,42 +25,43 @@ class Target:
     text_key: str
     """The parameter that `?text=` fills."""
     integers: frozenset[str]
+    metadata: dict[str, str]
 
     def arguments(self, query: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
         """A query string as arguments. The executor coerces them to the schema."""
         if len(query) > MAX_QUERY_LENGTH:
             raise SkillLimitError("A query string can have 1 MB. Send more as `skill_data`.")
+        if not query.isascii() and _SURROGATE.search(query):
+            raise SkillValidationError("The query string is not Unicode text. Escape it as UTF-8.")
+        query = query.replace("+", " ").replace("%20", " ")
+        is_escaped, integers = "%" in query, self.integers
         arguments: dict[str, Any] = {}
-        is_escaped = "%" in query or "+" in query
         value: Any
         for pair in query.split("&"):
-            if not pair:
-                continue
             key, _, value = pair.partition("=")
             if is_escaped:
                 key, value = _unescape(key), _unescape(value)
             # Any other text is coerced too, by a slower road: the validator's, after it has refused it once.
-            if key in self.integers and value.isdigit() and value.isascii() and len(value) < 19:
+            if key in integers and value.isdigit() and value.isascii() and len(value) < 19:
                 value = int(value)
-            if key not in arguments:
-                arguments[key] = value
-            elif type(arguments[key]) is list:
+            if key in arguments and pair:
+                if type(arguments[key]) is not list:
+                    arguments[key] = [arguments[key]]
                 arguments[key].append(value)
-            else:
-                arguments[key] = [arguments[key], value]
+            elif pair:
+                arguments[key] = value
         if data:
             arguments |= data
         if "text" in arguments and self.text_key != "text":
-            if self.text_key in arguments:
+            if "query" in arguments:
                 raise SkillValidationError("`text` is another name for `query` here. Give one of the two.")
-            arguments[self.text_key] = arguments.pop("text")
+            arguments["query"] = arguments.pop("text")
         return arguments
 
 
 def _unescape(text: str) -> str:
-    text = text.replace("+", " ").replace("%20", " ")
     try:
-        return unquote(text, errors="strict") if "%" in text else text
+        return unquote(text, errors="strict")
     except UnicodeDecodeError:
         raise SkillValidationError(f"{text[:200]!r} is not escaped UTF-8. Write a plain % as %25.") from None
 
@@ -84,7 +87,9 @@ def find_target(registry: SkillRegistry, path: str) -> Target:
         for key, schema in declared.items()
         if isinstance(schema, dict) and schema.get("type") == "integer"
     )
-    return Target(mount, operation, entry.definition, "text" if "text" in declared else "query", integers)
+    metadata = {"skill_name": mount.name, "skill_version": mount.version}
+    text_key = "text" if "text" in declared else "query"
+    return Target(mount, operation, entry.definition, text_key, integers, metadata)
 
 
 def _operation(registry: SkillRegistry, mount: Mount, wanted: str | None) -> tuple[str, Entry]:
