@@ -166,6 +166,8 @@ class ComposedSkill(Skill):
             except SkillError as error:
                 return Err(error)
 
+        # Counted as a nested call itself, so that it does not queue for a slot again between its steps.
+        call.nested_running += 1
         try:
             prepared = self._composition._prepare(self._registry)
             if not self._declared.issuperset(call.arguments):
@@ -174,6 +176,8 @@ class ComposedSkill(Skill):
         except SkillError as error:
             call.nested_error = error  # Or the executor's retry would repeat the steps that succeeded.
             raise
+        finally:
+            call.nested_running -= 1
 
 
 def failure(subject: str, error: SkillError, /, **metadata: Any) -> SkillError:

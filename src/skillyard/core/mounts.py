@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 ROOT = "/toolfs"
 RESERVED = f"{ROOT}/skills"
 MAX_SEGMENTS = 32
-_MAX_PATHS_TO_COMPARE = 2000
+_MAX_PATHS_TO_COMPARE = 500
 
 logger = logging.getLogger("skillyard")
 
@@ -62,6 +62,7 @@ class Mounts:
         # Both outlive the packs that they name, so that a reload changes no path.
         self._chosen: dict[str, str | None] = {}
         self._claims: dict[str, dict[str, None]] = {}
+        self._hints: tuple[int, set[str]] = (-1, set())
 
     def declare(self, pack: Pack) -> None:
         """Note the path that a pack asks for. One that cannot be a mount path raises ValueError."""
@@ -163,8 +164,12 @@ class Mounts:
         return bool(pack and pack.source != "folder" and not any(self._registry.entries(name)))
 
     def _nothing_at(self, path: str) -> SkillNotFoundError:
-        few = len(self._registry.packs) + len(self._registry.lone_skills()) <= _MAX_PATHS_TO_COMPARE
-        tops = {mount.mount_path.split("/")[2]: None for mount in self} if few else {}
+        registry = self._registry
+        if self._hints[0] != registry.revision:
+            count = len(registry.packs) + len(self._chosen) + len(registry.lone_skills())
+            mounts = self if count <= _MAX_PATHS_TO_COMPARE else ()
+            self._hints = registry.revision, {mount.mount_path.split("/")[2] for mount in mounts}
+        tops = self._hints[1]
         top = [*path.split("/"), ""][2]
         hint = "" if top in tops else did_you_mean(top, tops)
         return SkillNotFoundError(f"Nothing is mounted at {path[:200]!r}.{hint} {RESERVED} lists the mounts.")

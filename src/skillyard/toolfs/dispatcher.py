@@ -1,5 +1,6 @@
 """The ToolFS requests and their answers. Every rule is the registry's or the executor's."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import msgspec
@@ -8,7 +9,7 @@ from skillyard.compose.steps import CallOptions, Step, check_count, run_batch
 from skillyard.core.history import KEPT_CALLS
 from skillyard.core.mounts import RESERVED, Mount
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Route
+from skillyard.skills.call import Confirm, Progress, Route
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
 from skillyard.skills.result import Ok, Outcome
@@ -93,8 +94,10 @@ class ToolFS:
         session_id: str | None = None,
         *,
         data: dict[str, Any] | None = None,
+        confirm: Confirm | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+        on_log: Callable[[str], None] | None = None,
         paths_anywhere: bool = False,
-        **options: Unpack[CallOptions],
     ) -> Answer:
         """Run a path, given escaped as in a URL. `data` adds arguments. Only cancellation raises."""
         place, _, query = path.partition("?")
@@ -109,19 +112,24 @@ class ToolFS:
             arguments = target.arguments(query, data)
         except SkillError as error:
             return _failed(Answer(success=False, result=None, metadata=_metadata(target, {})), error)
-        # The tuple's own constructor is a Python function, and would be a tenth of this front's time.
-        name, route = target.definition.name, tuple.__new__(Route, (path, target.operation))
-        if options or paths_anywhere:
-            outcome = await self._executor.execute(
-                name, arguments, user_id, session_id, route=route, paths_anywhere=paths_anywhere, **options
-            )
-        else:
-            outcome = await self._executor.execute(name, arguments, user_id, session_id, route=route)
+        outcome = await self._executor.execute(
+            target.definition.name,
+            arguments,
+            user_id,
+            session_id,
+            confirm=confirm,
+            on_progress=on_progress,
+            on_log=on_log,
+            paths_anywhere=paths_anywhere,
+            # A named tuple's own constructor is a Python function, and a tenth of this front's time.
+            route=tuple.__new__(Route, (path, target.operation)),
+        )
         if not isinstance(outcome, Ok):
             metadata = _metadata(target, outcome.error.metadata)
             return _failed(Answer(success=False, result=None, metadata=metadata), outcome.error)
-        done = outcome.value
-        answer = Answer({"success": True, "result": done.output, "metadata": done.metadata | target.metadata})
+        done, answer = outcome.value, Answer()
+        answer["success"], answer["result"] = True, done.output
+        answer["metadata"] = done.metadata | target.metadata if done.metadata else target.metadata.copy()
         answer.call_id, answer.error = done.call_id, None
         return answer
 
