@@ -144,7 +144,7 @@ class FunctionWorker(Worker):
     def _on_stdout(self, data: bytes) -> None:
         if self.spent or not self._spend(len(data)):
             return
-        *line_ends, rest = data.split(b"\n")
+        *line_ends, rest = data.split(b"\n") if b"\n" in data else [data]  # The search is far the quicker.
         for end in line_ends:
             line = b"".join([*self._partial, end]) if self._partial else end
             self._partial.clear()

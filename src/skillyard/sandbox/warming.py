@@ -21,6 +21,8 @@ from skillyard.skills.places import is_within, within_any
 MAX_SOURCE_BYTES = 300_000
 
 _LIBRARIES = library_folders()
+_CATALOG = "skillyard.catalog."
+"""Our own modules count as a library, however Skillyard was installed."""
 _compiled: dict[str, tuple[bytes, CodeType]] = {}
 
 
@@ -50,7 +52,8 @@ class Newcomers:
         self._latest = names[-1] if names else self._latest
         specs = [getattr(sys.modules.get(name), "__spec__", None) for name in names]
         files = {spec.name: spec.origin for spec in specs if spec and spec.origin}
-        own = {file for file in (script, *files.values()) if is_within(file, self._code.root)}
+        others = [file for name, file in files.items() if not name.startswith(_CATALOG)]
+        own = {file for file in (script, *others) if is_within(file, self._code.root)}
         sources = [file for file in own if file not in _compiled]
         modules = [name for name, file in files.items() if file not in own and self._can_share(name, file)]
         return Warm(modules, sources) if modules or sources else None
@@ -62,7 +65,7 @@ class Newcomers:
             self._variables == os.environ
             and (not self._code.libraries or name.partition(".")[0] in sys.stdlib_module_names)
             and os.path.isabs(file)
-            and within_any(os.path.realpath(file), _LIBRARIES)
+            and (name.startswith(_CATALOG) or within_any(os.path.realpath(file), _LIBRARIES))
         )
 
 
@@ -101,7 +104,7 @@ def _is_library(name: str) -> bool:
     is_installed = bool(places) and all(
         within_any(os.path.realpath(place), _LIBRARIES) for place in places or ()
     )
-    return is_installed and "__main__" not in inner
+    return (is_installed or name.startswith(_CATALOG)) and "__main__" not in inner
 
 
 def forget_inherited_state() -> None:

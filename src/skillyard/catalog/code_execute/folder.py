@@ -2,9 +2,7 @@
 
 import os
 from binascii import b2a_base64
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,41 +10,40 @@ from skillyard import SkillLimitError
 
 MAX_RETURNED_BYTES = 4 << 20
 MAX_FILES = 10_000
+_OMITTED = {"omitted": f"Only {MAX_RETURNED_BYTES >> 20} MB come back. Pass output_folder to keep this file."}
 
 
-@contextmanager
-def working_in(folder: Path, inputs: list[Path]) -> Iterator[None]:
-    folder.mkdir()
+def enter(folder: str, inputs: list[Path]) -> list[Path]:
+    """Make it the current folder, with a link to each input. Gives the links."""
+    os.mkdir(folder)
     os.chdir(folder)
-    # Where two inputs share a name it leads to neither, so that the wrong one is never read.
-    uses = Counter(path.name for path in set(inputs))
-    links = {folder / path.name: path for path in inputs if uses[path.name] == 1}
-    for link, path in links.items():
-        link.symlink_to(path)
-    yield
+    links = []
+    for path in set(inputs):
+        # Where two inputs share a name it leads to neither, so that the wrong one is never read.
+        if all(other == path or other.name != path.name for other in inputs):
+            links.append(link := Path(folder, path.name))
+            link.symlink_to(path)
+    return links
+
+
+def files_made(folder: str, links: list[Path], with_contents: bool) -> list[dict[str, Any]]:
     for link in filter(Path.is_symlink, links):
         link.unlink()
-
-
-def files_made(folder: Path, with_contents: bool) -> list[dict[str, Any]]:
-    files: list[dict[str, Any]] = []
+    sizes: dict[Path, int] = {}
     for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            if path.is_file() and not path.is_symlink():
-                files.append({"name": path.relative_to(folder).as_posix(), "size": path.stat().st_size})
-        if len(files) > MAX_FILES:
+        paths = (Path(parent, name) for name in names)
+        sizes |= {path: path.stat().st_size for path in paths if path.is_file() and not path.is_symlink()}
+        if len(sizes) > MAX_FILES:
             raise SkillLimitError(f"The code made over {MAX_FILES:,} files. Put them in an archive.")
+    files: list[dict[str, Any]] = []
     room = MAX_RETURNED_BYTES
     # The smallest first, so that one large file costs the caller no other.
-    for file in sorted(files, key=lambda file: file["size"]):
-        if with_contents:
-            room -= file["size"]
-            file |= _contents(folder / file["name"]) if room >= 0 else _OMITTED
-        file["name"] = os.fsencode(file["name"]).decode(errors="backslashreplace")
+    for path in sorted(sizes, key=sizes.__getitem__):
+        name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+        room -= sizes[path]
+        contents = {} if not with_contents else _contents(path) if room >= 0 else _OMITTED
+        files.append({"name": name, "size": sizes[path], **contents})
     return sorted(files, key=lambda file: file["name"])
-
-
-_OMITTED = {"omitted": f"Only {MAX_RETURNED_BYTES >> 20} MB come back. Pass output_folder to keep this file."}
 
 
 def _contents(path: Path) -> dict[str, str]:
