@@ -13,14 +13,7 @@ from wasmtime import wat2wasm
 
 from skillyard.runners.wasm.binary import description_section, read_description
 from skillyard.sandbox import landlock
-from skillyard.skills.call import Route
-
-
-def route_calls(runtime, route):
-    @runtime.executor.use
-    async def by_path(call, next):
-        call.route = route
-        return await next(call)
+from skillyard.toolfs import ToolFS
 
 
 async def test_a_pack_with_no_skills_is_one_skill_that_takes_any_object(load, guest):
@@ -31,9 +24,8 @@ async def test_a_pack_with_no_skills_is_one_skill_that_takes_any_object(load, gu
     data = {"text": 'naïve "🙂"\n\0', "nested": [1, {"none": None}]}
     request = await output(runtime.executor.execute("pack", data))
     assert request == {"operation": "pack", "path": "/toolfs/pack", "data": data}
-    route_calls(runtime, Route("/toolfs/pack/find?text=AI", "find"))
-    request = await output(runtime.executor.execute("pack"))
-    assert request == {"operation": "find", "path": "/toolfs/pack/find?text=AI", "data": {}}
+    request = (await ToolFS(runtime).read("/toolfs/pack/find?text=AI"))["result"]
+    assert request == {"operation": "find", "path": "/toolfs/pack/find?text=AI", "data": {"query": "AI"}}
 
 
 async def test_listed_skills_have_their_own_operations_and_checked_arguments(load, guest):
@@ -42,8 +34,8 @@ async def test_listed_skills_have_their_own_operations_and_checked_arguments(loa
     request = await output(runtime.executor.execute("pack.find"))
     assert request == {"operation": "find", "path": "/toolfs/docs", "data": {"top_k": 5}}
     assert "top_k" in await failure(runtime.executor.execute("pack.find", {"topk": 1}), "invalid_params")
-    route_calls(runtime, Route("/toolfs/docs/find", "find"))
-    assert (await output(runtime.executor.execute("pack.other", {"any": 1})))["operation"] == "other"
+    request = (await ToolFS(runtime).read("/toolfs/docs/other?any=word"))["result"]
+    assert request == {"operation": "other", "path": "/toolfs/docs/other?any=word", "data": {"any": "word"}}
 
 
 async def test_requests_and_answers_of_every_size_arrive_whole(load, guest):

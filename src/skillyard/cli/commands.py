@@ -11,6 +11,7 @@ COMMANDS = {
     "show": "Show a skill's parameters and limits, or a pack's skills",
     "search": "Find skills by plain words",
     "new": "Write a small pack to start from",
+    "build": "Build a pack's Python functions into a WASM component",
     "check": "Validate packs, and explain each finding",
     "doctor": "Show what confinement holds on this machine",
     "deps": "Install the packages that a pack needs",

@@ -14,7 +14,7 @@ from skillyard.skills.errors import SkillValidationError
 _MANIFEST = """name: "{name}"
 version: 0.1.0
 description: Greets people and counts words.
-module: tools.py
+{code}
 execution:
   timeout: 30
   memory_limit_mb: 256
@@ -56,6 +56,7 @@ def count_words(file_path: InputPath, top: int = 5) -> dict[str, int]:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s NAME [OPTION ...]"
     parser.add_argument("name", metavar="NAME", help="the pack's name: letters, digits, '_' and '-'")
+    parser.add_argument("--wasm", action="store_true", help="make it a WASM pack, built from the same Python")
 
 
 async def execute(args: Namespace) -> None:
@@ -69,10 +70,11 @@ async def execute(args: Namespace) -> None:
     if os.path.lexists(folder):
         raise SkillValidationError(f"{folder} already exists. Choose another name, or remove it first.")
     await _require_unused(name, args)
+    code = "wasm: skill.wasm" if args.wasm else "module: tools.py"
     try:
         folder.mkdir(parents=True)
         (folder / "tools.py").write_text(_TOOLS, encoding="utf-8")
-        (folder / MANIFEST).write_text(_MANIFEST.format(name=name), encoding="utf-8")
+        (folder / MANIFEST).write_text(_MANIFEST.format(name=name, code=code), encoding="utf-8")
     except OSError as error:
         raise SkillValidationError(
             f"{folder} cannot be written: {error.strerror}. Name another place with --skills DIR."
@@ -83,7 +85,11 @@ async def execute(args: Namespace) -> None:
         words += ["--skills", str(folder.absolute())]
     if args.unconfined:
         words.append("--unconfined")
-    output.print_text(f"Wrote {folder}. Its skills are the functions in tools.py. Run one:\n\n")
+    steps = "Build them, and run one" if args.wasm else "Run one"
+    output.print_text(f"Wrote {folder}. Its skills are the functions in tools.py. {steps}:\n\n")
+    if args.wasm:
+        build = ["skillyard", "build", str(folder)] + ["--unconfined"] * args.unconfined
+        output.print_text(f"  {shlex.join(build)}")
     output.print_text(f"  {shlex.join(words)}")
 
 
