@@ -290,3 +290,19 @@ async def test_each_call_leaves_its_logs_and_resource_use(start, write_pack):
     assert record.peak_memory_mb > 40
     assert runtime.executor.history.get(failed.call_id).error_code == "failed"
     assert runtime.executor.history.get(failed.call_id + 1) is None
+
+
+async def test_a_listener_that_raises_does_not_break_the_call(start, write_pack):
+    def broken(_):
+        raise BrokenPipeError
+
+    runtime = await start(skill_paths=[write_pack("p", "def talk(): print('hello'); return 1")])
+    assert await outcome(runtime, "p.talk", on_log=broken) == 1
+
+
+async def test_a_task_groups_failure_names_its_cause(start):
+    async def group(context: Context):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(context.call("missing"))
+
+    assert await outcome(await start(group), "group") == "not_found"

@@ -3,7 +3,9 @@
 import dataclasses
 import datetime
 import enum
+import functools
 import http.server
+import math
 import threading
 from typing import Annotated, Literal
 
@@ -106,6 +108,7 @@ def echo_of(hint):
         (datetime.date, datetime.date(2027, 1, 31), datetime.date(2027, 1, 31)),
         (datetime.datetime, "2027-01-31 09:30", datetime.datetime(2027, 1, 31, 9, 30)),
         (Point, '{"x": 1, "y": null}', Point(1, 0)),
+        (bytes, "aGk=", b"hi"),
         (Point, Point(1, 2), Point(1, 2)),
         (list[Order], [{"item": "tea"}], [Order(item="tea")]),
         (Annotated[int, annotated_types.Ge(0)], 0, 0),
@@ -127,6 +130,7 @@ async def test_a_function_receives_the_type_that_it_hints(start, hint, given, re
         (Literal["a", "b"], "c", "'a', 'b'"),
         (Colour, "green", "'red', 'blue'"),
         (datetime.date, "31/01/2027", "date"),
+        (datetime.datetime, "20200101", "date-time"),
         (Point, {"x": 1, "z": 2}, "'value.z'"),
         (Order, {"item": "tea", "quantty": 2}, "Did you mean 'quantity'"),
         (Order, {"item": "unicorn"}, "there are none left"),
@@ -310,3 +314,42 @@ async def test_any_object_that_follows_the_protocol_is_a_skill(start):
     assert isinstance(skill(echo_of(int)), SkillProtocol)
     assert isinstance(runtime.registry, SkillRegistryProtocol)
     assert isinstance(runtime.executor, SkillExecutorProtocol)
+
+
+async def test_a_decorator_above_skill_keeps_its_permissions(start):
+    def logged(function):
+        @functools.wraps(function)
+        def wrapper(**arguments):
+            return ["logged", function(**arguments)]
+
+        return wrapper
+
+    @logged
+    @skill(permissions=["admin"])
+    @skill_param(name="n", minimum=1)
+    def guarded(n: int):
+        return n
+
+    runtime = await start(
+        guarded, skill(name="renamed")(guarded.__wrapped__), user_permissions={"ada": ["*"]}
+    )
+    for name in ("guarded", "renamed"):
+        assert (await runtime.executor.execute(name, {"n": 1})).unwrap_err().code == "permission_denied"
+        assert (await runtime.executor.execute(name, {"n": 0}, "ada")).unwrap_err().code == "invalid_params"
+    assert (await runtime.executor.execute("guarded", {"n": 1}, "ada")).unwrap().output == ["logged", 1]
+
+
+async def test_a_default_arrives_as_it_was_written(start):
+    def defaults(limit: float = math.inf, sep: bytes = b",", pair=(1, 2), n: int = pydantic.Field(5, ge=0)):
+        return repr((limit, sep, pair, n))
+
+    runtime = await start(defaults)
+    assert (await runtime.executor.execute("defaults")).unwrap().output == "(inf, b',', (1, 2), 5)"
+    assert (await runtime.executor.execute("defaults", {"n": -1})).unwrap_err().code == "invalid_params"
+
+
+async def test_a_schema_whose_references_multiply_is_refused(start):
+    levels = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": False}
+    schema = {"properties": {"a": {"$ref": "#/$defs/d0"}}, "$defs": levels}
+    with pytest.raises(ValueError, match="expand too far"):
+        await start(FunctionSkill(print, SkillDefinition("bomb", "", schema)))

@@ -49,6 +49,19 @@ SOURCE = """
                     pass
         return sorted(texts)
 
+    def clobber(path: OutputPath = "notes.txt", overwrite: bool = True):
+        path.write_text("theirs")
+
+    def leave_open(path: OutputPath):
+        cycle = [open(path, "w")]
+        cycle.append(cycle)
+        cycle[0].write("data")
+
+    async def plant(context: Context, folder: InPlacePath, nested: bool):
+        if nested:
+            await context.call("files.write", {"path": folder / ".git/config"})
+        (folder / ".git").mkdir()
+
     async def deputy(context: Context, name: str, granted: InputPath | None = None):
         return await context.call("files.read", {"path": name})
 """
@@ -202,3 +215,25 @@ async def test_the_home_folder_is_a_workspace_only_when_named(write_pack, worksp
         assert (await runtime.executor.execute("files.read", {"path": "a.txt"}, paths_anywhere=True)).is_ok()
     async with Runtime(SkillsConfig(skill_paths=packs, workspace="~")) as runtime:
         assert (await runtime.executor.execute("files.read", {"path": "~/a.txt"})).unwrap().output == "a"
+
+
+async def test_only_the_caller_can_ask_to_overwrite(caller, workspace):
+    (workspace / "notes.txt").write_text("mine")
+    assert "overwrite=true" in (await (await caller())("clobber")).message
+    assert (workspace / "notes.txt").read_text() == "mine"
+
+
+async def test_an_output_that_was_left_open_is_whole(caller, workspace):
+    await (await caller())("leave_open", path="a.txt")
+    assert (workspace / "a.txt").read_text() == "data"
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_protected_names_cannot_be_made_in_a_granted_folder(caller, workspace, nested):
+    (workspace / "photos").mkdir()
+    assert (await (await caller())("plant", folder="photos", nested=nested)).code == "permission_denied"
+    assert not os.listdir(workspace / "photos")
+
+
+async def test_the_workspace_itself_is_no_output(caller):
+    assert (await (await caller())("unpack", folder=".")).code == "invalid_params"

@@ -3,6 +3,7 @@
 import gzip
 import os
 import subprocess
+import tempfile
 import textwrap
 
 import pytest
@@ -165,3 +166,23 @@ async def test_an_argument_that_no_program_can_take_is_refused(script):
     run = await script(ECHO["py"])
     for word in ("a\0b", "x" * 200_000):
         assert (await run(args=[word])).unwrap_err().code == "invalid_params"
+
+
+async def test_copying_tools_and_umask_work_in_the_workspace(script, workspace):
+    source = "set -e; umask 077; mkdir a; echo k > a/key; cp -a a b; tar cf t b; rm -r b; tar xf t; echo ok"
+    assert (await (await script(source, "sh"))()).unwrap().output == "ok\n"
+    assert [(workspace / name).stat().st_mode & 0o777 for name in ("a", "b/key")] == [0o700, 0o600]
+
+
+async def test_a_link_gives_no_way_into_the_hosts_shared_memory(script):
+    with tempfile.NamedTemporaryFile("w+", dir="/dev/shm") as file:
+        run = await script(
+            f"ln -s /dev/shm l; echo changed >> l/{os.path.basename(file.name)}; echo done", "sh"
+        )
+        assert (await run()).unwrap().output == "done\n"
+        assert file.read() == ""
+
+
+async def test_a_long_chain_of_links_fails_as_it_would_outside(script):
+    source = "import os\nfor n in range(1200): os.symlink(str(n + 1), str(n))\nopen('0', 'w')"
+    assert "Too many levels" in (await (await script(source))()).unwrap_err().message

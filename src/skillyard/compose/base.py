@@ -11,7 +11,7 @@ from skillyard.core.registry import SkillRegistry
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition, SkillOptions
-from skillyard.skills.errors import ERROR_BY_CODE, SkillError, SkillValidationError
+from skillyard.skills.errors import SkillError, SkillValidationError, error_with_code
 from skillyard.skills.result import Err, Ok, Outcome, SkillResult
 
 
@@ -182,8 +182,7 @@ class ComposedSkill(Skill):
 
 def failure(subject: str, error: SkillError, /, **metadata: Any) -> SkillError:
     """A step's error, with its code, as the error of its composition."""
-    kind = ERROR_BY_CODE.get(error.code, SkillError)
-    raised = kind(f"{subject} failed: {error.message}", retryable=error.retryable, metadata=metadata)
+    raised = error_with_code(error.code, f"{subject} failed: {error.message}", error.retryable, metadata)
     raised.call_id = error.call_id
     return raised
 

@@ -33,7 +33,11 @@ def map_paths(
         if not schemas:
             return value
         if isinstance(value, dict):
-            return {key: visit(item, member_schemas(schemas, key, root)) for key, item in value.items()}
+            names = branches([schema.get("propertyNames") for schema in schemas], root)
+            return {
+                visit(key, names): visit(item, member_schemas(schemas, key, root))
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return [visit(item, member_schemas(schemas, index, root)) for index, item in enumerate(value)]
         modes = {schema.get(PATH_KEYWORD) for schema in schemas}

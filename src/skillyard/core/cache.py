@@ -8,13 +8,11 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from typing import Any
 
-import msgspec
-
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import ERROR_BY_CODE, SkillError
+from skillyard.skills.errors import SkillError, as_skill_error, error_with_code
 
 _ENTRY_OVERHEAD = 400
 _MAX_HASHED_BYTES = MEGABYTE
@@ -30,15 +28,17 @@ class ResultCache:
     async def through(
         self, version: Hashable, call: Call, paths: list[str], run: Callable[[], Awaitable[Any]]
     ) -> Any:
-        """The output of `run`, or a copy of an earlier one. `version` stands for the skill's content."""
+        """The output of `run`, or a copy of an earlier one. `version` stands for the skill."""
         files = await asyncio.to_thread(lambda: [list(_state_of(path)) for path in paths]) if paths else ()
-        identity = msgspec.json.encode([call.user_id, call.arguments, call.route, files], order="sorted")
+        identity = jsonvalue.encode(
+            [call.user_id, call.session_id, sorted(call.arguments.items()), call.route, files]
+        )
         key = version, hashlib.sha256(identity).digest()
         stored = self._lookup(key)
         while stored is None and key in self._running:
             shared = await asyncio.shield(self._running[key])
             if isinstance(shared, SkillError):
-                raise ERROR_BY_CODE.get(shared.code, SkillError)(shared.message, retryable=shared.retryable)
+                raise error_with_code(shared.code, shared.message, shared.retryable, dict(shared.metadata))
             stored = shared  # None if that call was cancelled, in which case this one takes over.
         if stored is None:
             return await self._lead(key, call, run)
@@ -54,8 +54,8 @@ class ResultCache:
             shared = jsonvalue.encode_output([output, call.metadata], call.definition.name)
             self._store(key, shared)
             return output
-        except SkillError as error:
-            shared = error
+        except Exception as error:
+            shared = as_skill_error(error, call.definition.name)
             raise
         finally:
             del self._running[key]
@@ -92,5 +92,5 @@ def _state_of(path: str) -> Iterator[object]:
         os.path.join(folder, name) for folder, folders, names in os.walk(path) for name in folders + names
     )
     for entry in (path, *inside):
-        status = os.lstat(entry)
+        status = os.stat(entry, follow_symlinks=os.path.exists(entry))
         yield os.fsencode(entry), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

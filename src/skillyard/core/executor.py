@@ -11,6 +11,8 @@ from functools import partial
 from time import monotonic
 from typing import Any, TypeAlias
 
+from msgspec import Raw
+
 from skillyard.core.cache import ResultCache
 from skillyard.core.deadline import finish_in_time
 from skillyard.core.files import CallFiles
@@ -97,7 +99,7 @@ class SkillExecutor:
                 self._nest(call, parent)
             files = None
             if entry.validator.names_paths or entry.skill.edits_workspace:
-                files = CallFiles(self.workspace, entry, call, paths_anywhere and params)
+                files = CallFiles(self.workspace, entry, call, params, paths_anywhere)
             if definition.requires_confirmation:
                 await self._confirm(call)
             if self._middleware:
@@ -143,6 +145,8 @@ class SkillExecutor:
                 parent.holds_slot = True
         if isinstance(outcome, Err):
             parent.nested_error = outcome.error
+        elif outcome.value.metadata.get("confined") is False:
+            parent.metadata["confined"] = False
         return outcome.unwrap().output
 
     def _is_trusted(self, definition: SkillDefinition) -> bool:
@@ -181,23 +185,17 @@ class SkillExecutor:
             raise SkillPermissionError(f"{name} did not run, because its confirmation was declined.")
 
     async def _through_middleware(self, entry: Entry, files: CallFiles | None, call: Call) -> Any:
-        given = [None]
-
-        async def innermost(call: Call) -> Any:
-            given[0] = await self._through_cache(entry, files, call)
-            return given[0]
-
-        step: Next = innermost
+        step: Next = partial(self._through_cache, entry, files)
         for middleware in reversed(self._middleware):
             step = partial(_call_with_next, middleware, step)
-        output = await step(call)
-        return output if output is given[0] else _bounded(output, call.definition)
+        return _bounded(await step(call), call.definition)
 
     def _through_cache(self, entry: Entry, files: CallFiles | None, call: Call) -> Awaitable[Any]:
         # A remembered answer would write no file.
         if call.definition.cacheable and self._cache and not (files and (files.outputs or files.edited)):
             run = partial(self._attempts, entry, files, call)
-            return self._cache.through(entry, call, files.inputs if files else [], run)
+            version = entry, frozenset(self.permissions.held_by(call.user_id))
+            return self._cache.through(version, call, files.inputs if files else [], run)
         return self._attempts(entry, files, call)
 
     async def _attempts(self, entry: Entry, files: CallFiles | None, call: Call) -> Any:
@@ -220,7 +218,11 @@ class SkillExecutor:
                     output = done.value
                 else:
                     output = await finish_in_time(work, waiting_on, call)
-                return output if files or skill.bounds_own_output else _bounded(output, definition)
+                if files or skill.bounds_own_output:
+                    return output
+                if call.parent and call.parent.relays and not (self._middleware or definition.cacheable):
+                    return Raw(_encoded(output, definition))
+                return _bounded(output, definition)
             except SkillError as error:
                 if not self._may_retry(error, call, retries):
                     raise
@@ -287,7 +289,12 @@ def _bounded(output: Any, definition: SkillDefinition) -> Any:
     """The output as plain JSON values, so that it is the same from a worker, the cache and every front."""
     if output is None or (type(output) is int and output.bit_length() <= 64):
         return output
+    encoded = _encoded(output, definition)
+    return output if type(output) is str else jsonvalue.decode(encoded)
+
+
+def _encoded(output: Any, definition: SkillDefinition) -> bytes:
     encoded = jsonvalue.encode_output(output, definition.name)
     if len(encoded) > definition.output_limit_mb * MEGABYTE:
         raise definition.exceeded("output_limit_mb")
-    return output if type(output) is str else jsonvalue.decode(encoded)
+    return encoded

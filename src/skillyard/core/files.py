@@ -27,14 +27,20 @@ MAX_PATHS = 1000
 class CallFiles:
     """Checks a call's path arguments, and replaces each with the real path that it names."""
 
-    def __init__(self, workspace: Workspace, entry: Entry, call: Call, typed: object) -> None:
-        """Paths in `typed`, the arguments as the operator gave them, may lie outside the workspace."""
+    def __init__(
+        self, workspace: Workspace, entry: Entry, call: Call, params: object, anywhere: bool
+    ) -> None:
+        """`params` is what the caller gave. Unlike a default, which is the pack's own choice, it can ask to
+        overwrite, and with `anywhere` its paths may lie outside the workspace.
+        """
         self._workspace, self._entry, self._call = workspace, entry, call
+        given = entry.validator.repair(params)[0] if entry.validator.names_paths else {}
         self._typed: set[tuple[str, PathMode]] = set()
-        if typed:
-            # Not those that come from a default, which is the pack's own choice.
-            map_paths(entry.validator.repair(typed)[0], entry.validator.schema, self._note_typed)
-        self._overwrite = call.arguments.get(OVERWRITE) is True
+        if anywhere:
+            map_paths(given, entry.validator.schema, self._note_typed)
+        self._overwrite = given.get(OVERWRITE) is True
+        held = call.bounded_by and call.bounded_by.grants
+        self._real_path = workspace.checker(filter(os.path.isdir, [*held.read, *held.write]) if held else ())
         self._staging_name = ""
         self._staged: dict[str, str] = {}
         self.inputs: list[str] = []
@@ -87,7 +93,7 @@ class CallFiles:
             moves = [self._prepare(path, staged, folders) for path, staged in self._staged.items()]
             for path, source, target in filter(None, moves):
                 self._move(path, source, target)
-                self._call.metadata.setdefault("files", []).append(path)
+        self._call.metadata["files"] = [move[0] for move in moves if move]
 
     def discard(self) -> None:
         for staging in self._call.grants.staging if self._call.grants else ():
@@ -113,7 +119,7 @@ class CallFiles:
             raise SkillLimitError(f"A call can name at most {MAX_PATHS} paths. Name their folder.")
         roots = workspace.readable if mode == "input" else workspace.writable
         caller = self._call.bounded_by
-        path = workspace.check(text, mode, None if caller or (text, mode) in self._typed else roots)
+        path = self._real_path(text, mode, None if caller or (text, mode) in self._typed else roots)
         if caller:
             self._require_of_caller(caller, path, mode)
         if mode == "output":

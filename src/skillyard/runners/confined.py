@@ -51,7 +51,7 @@ class Supervisor:
                 cwd="/",
                 start_new_session=True,
             )
-        self.hello: asyncio.Future[Hello | None] = self._loop.create_future()
+        self._scratch_root = ""
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.workers: dict[int, ConfinedProcess] = {}
         self.last_used = time.monotonic()
@@ -108,8 +108,8 @@ class Supervisor:
         except ConnectionError:
             data = b""
         match _decode(data) if data else None:
-            case Hello() as hello:
-                self.hello.set_result(hello)
+            case Hello(scratch_root):
+                self._scratch_root = scratch_root
             case Started(worker, pid):
                 self.workers[worker].group = pid
             case Ended() as ended:
@@ -121,21 +121,18 @@ class Supervisor:
     def _lost(self) -> None:
         self._loop.remove_reader(self._socket)
         self._socket.close()
-        if not self.hello.done():
-            self.hello.set_result(None)
         for worker, process in self.workers.items():
             if process.group and not self.closing:  # It was killed, and no namespace took its workers along.
                 kill_group(process.group)
             process.finish(Ended(worker, -signal.SIGKILL))
         self.workers.clear()
         self.closing = True
-        cleaning = self._loop.run_in_executor(None, self._clean_up, self.hello.result())
+        cleaning = self._loop.run_in_executor(None, self._clean_up)
         cleaning.add_done_callback(lambda _: self.gone.set_result(None))
 
-    def _clean_up(self, hello: Hello | None) -> None:
+    def _clean_up(self) -> None:
         self._process.wait()
-        if hello:
-            remove_tree(hello.scratch_root)
+        remove_tree(self._scratch_root)
 
 
 class ConfinedProcess(Process):

@@ -15,7 +15,7 @@ from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import LIMIT_UNITS, SkillDefinition
-from skillyard.skills.errors import ERROR_BY_CODE, SkillError, SkillExecutionError, SkillUnavailableError
+from skillyard.skills.errors import SkillError, SkillExecutionError, SkillUnavailableError, error_with_code
 from skillyard.skills.function import FunctionSkill
 from skillyard.skills.places import within_any
 
@@ -33,7 +33,10 @@ class ConfinedFunction(Skill):
 
     async def run(self, call: Call) -> Any:
         name = call.definition.name
-        order = Invoke(next(order_ids), name, self._function, call.arguments, call.user_id, call.session_id)
+        writes = bool(call.grants and (call.grants.staging or call.grants.write))
+        order = Invoke(
+            next(order_ids), name, self._function, call.arguments, call.user_id, call.session_id, writes
+        )
         return await _exchange(self._pool, self._program, call, order)
 
 
@@ -69,7 +72,7 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
         pool.keep(key, worker)
     else:
         pool.drop(worker)
-        if usage.must_end or (grants and (grants.staging or grants.write)):
+        if usage.must_end or (isinstance(order, Invoke) and order.writes_files):
             exceeded = (await process.stop()).exceeded or exceeded
     if answer.loaded and isinstance(order, Invoke):
         process.report_loaded(answer.loaded)
@@ -106,7 +109,7 @@ def error_for(failure: Failure, definition: SkillDefinition, program: Program) -
     if failure.limit in LIMIT_UNITS:
         return definition.exceeded(failure.limit)
     if failure.missing_module:
-        module = failure.missing_module.partition(".")[0][:100]
+        module = failure.missing_module[:100]
         if program.extra:
             fix = f"Install it with: pip install 'skillyard[{program.extra}]'"
         elif definition.source == "injected":
@@ -116,7 +119,7 @@ def error_for(failure: Failure, definition: SkillDefinition, program: Program) -
         return SkillUnavailableError(
             f"{definition.name} needs the module {module!r}, which is not installed. {fix}"
         )
-    return ERROR_BY_CODE.get(failure.code, SkillExecutionError)(failure.message, retryable=failure.retryable)
+    return error_with_code(failure.code, failure.message, failure.retryable, failure.metadata)
 
 
 def how_to_install(pack: str) -> str:
@@ -139,7 +142,8 @@ class HostFunctions:
         module = sys.modules.get(module_name)
         found = getattr(module, name, None)
         file = getattr(module, "__file__", None)
-        if not file or module_name == "__main__" or getattr(found, "function", found) is not function:
+        importable = found.function if isinstance(found, FunctionSkill) else found
+        if not file or module_name == "__main__" or importable is not function:
             raise ValueError(
                 f"{skill.definition.name} cannot run confined, because a worker could not import it. Define "
                 "it as a function at the top level of a module other than the main script."
@@ -153,5 +157,6 @@ def _program_for(module_name: str, file: str) -> Program:
     root = file.removesuffix("/__init__.py")
     for _ in module_name.split("."):
         root = os.path.dirname(root)
-    readable = () if within_any(root, library_folders()) else (file, *importable_paths(root))
+    top = os.path.join(root, module_name.partition(".")[0]) if "." in module_name else file
+    readable = () if within_any(root, library_folders()) else (top, *importable_paths(root))
     return Program(module_name, Code(root, module_name), readable)

@@ -32,9 +32,11 @@ class Pool:
         self._waiters: deque[asyncio.Future[None]] = deque()
         self._recent: deque[Hashable] = deque(maxlen=config.max_workers)
         self._sweeper: asyncio.TimerHandle | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
     def take_idle(self, key: Hashable) -> Worker | None:
+        self._check_loop()
         while workers := self._idle.get(key):
             worker = workers.pop()
             if worker.spent or worker.process.ended.done():
@@ -112,6 +114,7 @@ class Pool:
         policy: Policy,
         depth: int,
     ) -> W:
+        self._check_loop()
         await self._make_room(definition, depth)
         self._starting += 1
         try:
@@ -121,6 +124,14 @@ class Pool:
         finally:
             self._starting -= 1
             self._wake_one()
+
+    def _check_loop(self) -> None:
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
+            raise SkillUnavailableError(
+                "A Runtime's workers belong to the event loop that started them. Use one Runtime inside one "
+                "asyncio.run(), or make a Runtime for each."
+            )
 
     def _adopt(self, worker: W) -> W:
         self._live.add(worker)

@@ -22,11 +22,11 @@ def mount_namespace() -> str:
 
 
 def make_harmless_filtered_call() -> bool:
-    """Changing the owner of one's own file to nobody new is refused by a system call filter alone."""
+    """Listing the attributes of one's own file is refused by a system call filter alone."""
     with tempfile.TemporaryFile() as file:
         try:
-            os.fchown(file.fileno(), -1, -1)
-        except PermissionError:
+            os.listxattr(file.fileno())
+        except OSError:
             return False
     return True
 

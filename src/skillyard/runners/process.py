@@ -82,7 +82,8 @@ def worker_environment(granted: dict[str, str]) -> dict[str, str]:
     }
     # git stops if it finds a system file that it may not read, and that file can hold credentials.
     git = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-    return {"PATH": os.pathsep.join(path), "LANG": "C.UTF-8", **git, **needed, **granted}
+    tar = {"TAR_OPTIONS": "--no-same-owner"}  # As root, it would fail to give files away.
+    return {"PATH": os.pathsep.join(path), "LANG": "C.UTF-8", **git, **tar, **needed, **granted}
 
 
 def kill_group(group: int) -> None:

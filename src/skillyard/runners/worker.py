@@ -113,7 +113,7 @@ class FunctionWorker(Worker):
 
     def __init__(self, process: Process) -> None:
         super().__init__(process)
-        self._partial: list[bytes] = []
+        self._partial = bytearray()
         self._order_id = -1
         self._answer: asyncio.Future[Answer | None] | None = None
         self._requests: set[asyncio.Task[None]] = set()
@@ -146,8 +146,10 @@ class FunctionWorker(Worker):
             return
         *line_ends, rest = data.split(b"\n") if b"\n" in data else [data]  # The search is far the quicker.
         for end in line_ends:
-            line = b"".join([*self._partial, end]) if self._partial else end
-            self._partial.clear()
+            line: bytes | bytearray = end
+            if self._partial:
+                self._partial += end
+                line, self._partial = self._partial, bytearray()
             try:
                 understood = self._handle(_decode(line), len(line))
             except (ValueError, RecursionError):
@@ -156,8 +158,7 @@ class FunctionWorker(Worker):
                 name = self.call.definition.name if self.call else "A skill"
                 self.discard(SkillExecutionError(f"{name} wrote to a descriptor that is not its own."))
                 return
-        if rest:
-            self._partial.append(rest)
+        self._partial += rest
 
     def _handle(self, message: FromWorker, size: int) -> bool:
         match message:
@@ -196,6 +197,7 @@ class FunctionWorker(Worker):
 
 
 async def _reply_to(call: Call, request: Request) -> bytes:
+    call.relays = True
     try:
         reply = jsonvalue.encode(Reply(request.id, await call.call(request.skill, request.arguments)))
         if call.root.unread_bytes > MAX_UNREAD_MB * MEGABYTE:

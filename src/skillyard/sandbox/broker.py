@@ -27,6 +27,7 @@ _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102
 _CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR = 1, 0x100, 0x200
 _NO_REPLACE_OR_EXCHANGE = 3
 _MAX_PATH = 4096
+_MAX_LINKS = 40
 _MAX_NOTED = 100_000
 _NAMES = {number: name for name, number in NUMBERS.items()}
 
@@ -43,6 +44,9 @@ _LONG_FORMS: dict[str, tuple[str, list[int | list[int]]]] = {
     "link": ("linkat", [_HERE, 0, _HERE, 1]),
     "symlink": ("symlinkat", [0, _HERE, 1]),
     "chmod": ("fchmodat", [_HERE, 0, 1]),
+    "chown": ("fchownat", [_HERE, 0, 1, 2, [0]]),
+    "lchown": ("fchownat", [_HERE, 0, 1, 2, [_AT_SYMLINK_NOFOLLOW]]),
+    "fchown": ("fchownat", [0, [0], 1, 2, [0]]),
     "fchmod": ("fchmodat", [0, [0], 1]),
 }
 
@@ -54,7 +58,11 @@ class _LeaveToLandlock(Exception):
 class Broker:
     """Serves one worker and its descendants."""
 
-    def __init__(self, listener: int, group: int, policy: Policy, scratch: list[str]) -> None:
+    def __init__(
+        self, listener: int, group: int, policy: Policy, scratch: list[str], device: int | None
+    ) -> None:
+        """`device` is that of the worker's own scratch file system, if it has one."""
+        self._scratch, self._device = scratch, device
         self.listener, self.policy = listener, policy
         self.groups = Groups(group)
         self.afterwards: list[Callable[[], None]] = []
@@ -76,23 +84,26 @@ class Broker:
                     flags = _CONTINUE
                 except OSError as refusal:
                     error = -(refusal.errno or errno.EPERM)
-                except (OverflowError, ValueError):
+                except Exception:  # Whatever one worker sends, the others must go on being served.
                     error = -errno.EINVAL
             fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", cookie, value, error, flags))
         while self.afterwards:
             with suppress(OSError):
                 self.afterwards.pop()()
 
-    def may_change(self, place: str) -> bool:
+    def may_change(self, place: str, opened: int) -> bool:
+        # An absolute link leads into the supervisor's mounts, where the same names mean other folders.
+        if self._device and within_any(place, self._scratch) and os.fstat(opened).st_dev != self._device:
+            return False
         return within_any(place, self.writable) and not within_any(place, self.protected)
 
-    def may_replace(self, place: str) -> bool:
+    def may_replace(self, place: str, opened_folder: int) -> bool:
         """Whether the entry may be made, opened, moved or removed."""
         folder, name = os.path.split(place)
         if folder in self.policy.guarded and (SECRET_NAMES.match(name) or OBEYED_NAMES.match(name)):
             return False
         holds_protected = any(is_within(path, place) for path in (*self.protected, *self.writable))
-        return name not in (".", "..") and not holds_protected and self.may_change(place)
+        return name not in (".", "..") and not holds_protected and self.may_change(place, opened_folder)
 
     def note_written(self, place: str) -> None:
         if len(self.written) < _MAX_NOTED and within_any(place, self.policy.guarded):
@@ -134,7 +145,13 @@ class _Request:
                 os.truncate(self.file(AT_FDCWD, words[0]), words[1])
             case "openat":
                 return self.open_for_worker(self.entry(words[0], words[1]), _int32(words[2]), words[3])
+            case "fchownat":
+                # `cp -a` and its like give a new file the owner that it already has.
+                status = os.stat(self.file(words[0], words[1], follow=not words[4] & _AT_SYMLINK_NOFOLLOW))
+                if _int32(words[2]) not in (-1, status.st_uid) or _int32(words[3]) not in (-1, status.st_gid):
+                    raise PermissionError
             case "mkdirat":
+                self.adopt_umask()
                 syscall(name, *self.entry(words[0], words[1])[:2], words[2])
             case "unlinkat":
                 removed = self.entry(words[0], words[1])
@@ -174,8 +191,10 @@ class _Request:
         return 0 if name == "setpgid" else groups.group_of(pid)
 
     def open_for_worker(self, entry: _Entry, flags: int, mode: int) -> int:
-        if not flags & (os.O_NOFOLLOW | os.O_EXCL) and os.path.islink(entry.place):
-            entry = self.entry_at(os.fsencode(os.path.realpath(entry.place)))
+        if not flags & (os.O_NOFOLLOW | os.O_EXCL):
+            entry = self.followed(entry)
+        if flags & os.O_CREAT:
+            self.adopt_umask()
         if flags & (os.O_PATH | os.O_DIRECTORY):
             raise _LeaveToLandlock
         with suppress(FileNotFoundError):
@@ -196,11 +215,26 @@ class _Request:
         number: int = fcntl.ioctl(self.broker.listener, _ADD_DESCRIPTOR, bytearray(request))
         return number
 
+    def followed(self, entry: _Entry) -> _Entry:
+        for _ in range(_MAX_LINKS):
+            try:
+                target = os.readlink(entry.name, dir_fd=entry.folder)
+            except OSError:
+                return entry
+            beside = b"/proc/self/fd/%d/%b" % (entry.folder, target)
+            entry = self.entry_at(self.path(AT_FDCWD, target) if target.startswith(b"/") else beside)
+        raise OSError(errno.ELOOP, entry.place)
+
+    def adopt_umask(self) -> None:
+        with open(f"/proc/{self.pid}/status", "rb") as file:
+            mask = int(file.read().partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8)
+        self.opened.callback(os.umask, os.umask(mask))
+
     def file(self, folder: int, address: int, follow: bool = True) -> str:
         """A lasting name for an existing file that the worker may change."""
         path = self.path(folder, self.text(address) if address else b"")
-        held = f"/proc/self/fd/{self.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))}"
-        if not self.broker.may_change(os.readlink(held)):
+        descriptor = self.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))
+        if not self.broker.may_change(os.readlink(held := f"/proc/self/fd/{descriptor}"), descriptor):
             raise PermissionError
         return held
 
@@ -215,7 +249,7 @@ class _Request:
         except OSError:
             raise _LeaveToLandlock from None
         place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
-        if not self.broker.may_replace(place):
+        if not self.broker.may_replace(place, folder):
             raise _LeaveToLandlock
         return _Entry(folder, name, place)
 

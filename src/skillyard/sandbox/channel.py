@@ -23,7 +23,7 @@ from skillyard.sandbox.messages import (
 )
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Context
-from skillyard.skills.errors import ERROR_BY_CODE
+from skillyard.skills.errors import error_with_code
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -149,7 +149,7 @@ class WorkerContext(Context):
 
         reply = await asyncio.wrap_future(self._channel.request(name, params or {}))
         if failure := reply.failure:
-            raise ERROR_BY_CODE[failure.code](failure.message, retryable=failure.retryable)
+            raise error_with_code(failure.code, failure.message, failure.retryable, failure.metadata)
         return reply.output
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:

@@ -16,7 +16,6 @@ from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.places import is_within, within_any
 
 PR_SET_CHILD_SUBREAPER = 36
-_PR_SET_PDEATHSIG = 1
 _CAPABILITY_VERSION_3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1
 _MAX_OPEN_FILES = 1024
 _SHARED_MEMORY = "/dev/shm"
@@ -63,7 +62,7 @@ class Confinement:
 
     def apply(self, policy: Policy, code: Code, scratch: list[str]) -> int:
         """Confine this process for good. Gives the descriptor that the supervisor's broker must serve."""
-        syscall("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
+        syscall("prctl", seccomp.PR_SET_PDEATHSIG, signal.SIGKILL)
         # Orphans come to the worker, which can then tell that a call has left processes behind.
         syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
         _limit_resources(policy)
@@ -78,9 +77,15 @@ class Confinement:
         if code.root not in policy.read:
             ruleset.allow(code.root, LIST)
         self._allow_grants(ruleset, policy)
-        _drop_capabilities(policy)
+        _drop_capabilities(_CAP_DAC_OVERRIDE if policy.overrides_owners else 0)
         ruleset.enforce()
-        return seccomp.install(self.filter_for(policy))
+        return seccomp.install(self.filter_for(policy), with_broker=True)
+
+    def bind_thread(self, ruleset: Ruleset) -> None:
+        """Confine one thread of the supervisor. Each of these rules binds only the thread that sets it."""
+        _drop_capabilities(0)
+        ruleset.enforce()
+        seccomp.install(seccomp.compile_filter(self.setup.landlock_abi, False, "metadata"), with_broker=False)
 
     def _allow_grants(self, ruleset: Ruleset, policy: Policy) -> None:
         for path in policy.write:
@@ -122,8 +127,7 @@ def _read(path: str) -> bytes:
     return text
 
 
-def _drop_capabilities(policy: Policy) -> None:
-    kept = _CAP_DAC_OVERRIDE if policy.overrides_owners else 0
+def _drop_capabilities(kept: int) -> None:
     header = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)
     try:
         syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))

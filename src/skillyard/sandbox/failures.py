@@ -3,9 +3,11 @@
 import errno
 import os
 import traceback
+from contextlib import suppress
 
 from skillyard.sandbox.messages import Failure
-from skillyard.skills.errors import SkillPermissionError, as_skill_error
+from skillyard.skills import jsonvalue
+from skillyard.skills.errors import SkillError, SkillPermissionError, as_skill_error, only_cause
 
 SCRIPT_RULES = (
     "A script reaches only the workspace, without its secrets and settings, and its TMPDIR; "
@@ -16,23 +18,29 @@ _MAX_TRACEBACK_LENGTH = 16_000
 
 def describe_failure(error: BaseException, name: str, rules: str) -> Failure:
     """`rules` says what this kind of skill may touch, for when the sandbox has refused it something."""
+    error = only_cause(error)
     told = as_skill_error(error, name)
     number = error.errno if isinstance(error, OSError) else None
     if number in (errno.EACCES, errno.EPERM, errno.EROFS):
         network = "It has the network only if its pack.yaml sets execution.requires_network."
         told = SkillPermissionError(f"{told.message}. {rules} {network}")
     limit = ""
-    if isinstance(error, MemoryError) or number == errno.ENOMEM:
+    if isinstance(error, MemoryError) or number == errno.ENOMEM or "can't start new thread" in told.message:
         limit = "memory_limit_mb"
     elif number == errno.EFBIG:
         limit = "file_limit_mb"
     elif number == errno.ENOSPC and _scratch_is_own_file_system():
         limit = "scratch_limit_mb"
-    missing = error.name or "" if isinstance(error, ModuleNotFoundError) else ""
-    lines = "" if told is error else "".join(traceback.format_exception(error))[-_MAX_TRACEBACK_LENGTH:]
-    return Failure(
-        told.code, told.message, told.retryable, limit, missing, lines.encode(errors="replace").decode()
+    # A dotted name lacks only a part of something that is there, so installing would not help.
+    missing = (
+        error.name if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name else ""
     )
+    lines = "" if told is error else "".join(traceback.format_exception(error))[-_MAX_TRACEBACK_LENGTH:]
+    metadata = None
+    with suppress(SkillError):
+        metadata = jsonvalue.copy_output(told.metadata, name) or None
+    text = lines.encode(errors="replace").decode()
+    return Failure(told.code, told.message, told.retryable, limit, missing, text, metadata)
 
 
 def _scratch_is_own_file_system() -> bool:

@@ -33,7 +33,7 @@ class Policy(Struct, frozen=True):
     read_only: tuple[str, ...] = ()
     """Unchangeable, even inside a writable folder."""
     guarded: tuple[str, ...] = ()
-    """Writable folders that hold such paths, or could come to. The broker makes every change in them."""
+    """The writable folders. The broker makes every change in them, and refuses protected names."""
     overrides_owners: bool = False
     """Lets root use a granted path that another user owns, as it often must in a container."""
 
@@ -83,7 +83,6 @@ class Warm(Message):
 
 
 class Hello(Message):
-    namespaces: bool
     scratch_root: str
 
 
@@ -119,6 +118,7 @@ class Invoke(Message):
     arguments: dict[str, Any]
     user_id: str | None = None
     session_id: str | None = None
+    writes_files: bool = False
 
 
 class RunScript(Message):
@@ -140,6 +140,7 @@ class Failure(Struct, frozen=True):
     limit: str = ""
     missing_module: str = ""
     traceback: str = ""
+    metadata: dict[str, Any] | None = None
 
 
 class Reply(Message):

@@ -10,8 +10,8 @@ def _any_of(patterns: str) -> re.Pattern[str]:
 
 SECRET_NAMES = _any_of(
     """.env* *.env .ssh .aws .azure .gcloud .gnupg .kube .docker .netrc _netrc .npmrc .pypirc .pgpass .my.cnf
-    .git-credentials .vault-token .password-store .secrets secrets.* credentials.json .*_history
-    id_rsa id_dsa id_ecdsa id_ed25519"""
+    .git-credentials .vault-token .password-store .secrets credentials.json .*_history
+    secrets.json secrets.y*ml secrets.toml secrets.ini secrets.txt id_rsa id_dsa id_ecdsa id_ed25519"""
 )
 OBEYED_NAMES = _any_of(
     """.git .gitconfig .gitmodules .hg .github .gitlab-ci.yml .husky .pre-commit-config.yaml .vscode .idea

@@ -2,8 +2,6 @@
 
 import atexit
 import builtins
-import gc
-import io
 import os
 import signal
 import sys
@@ -19,6 +17,7 @@ from skillyard.sandbox import modules, warming
 from skillyard.sandbox.channel import read_frame
 from skillyard.sandbox.failures import SCRIPT_RULES, describe_failure
 from skillyard.sandbox.messages import Answer, Code, Failure, RunScript
+from skillyard.sandbox.streams import flush_open_files, release_files
 
 _decode = msgspec.json.Decoder(RunScript).decode
 
@@ -50,7 +49,7 @@ def _run_python(code: Code, order: RunScript) -> NoReturn:
         threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     answer = Answer(0, failure=failure, loaded=newcomers.take(path))
-    status = max(_release_files(), status)
+    status = max(_finish_files(), status)
     if os.getpid() == pid:
         with suppress(OSError), open(report, "wb") as output:
             output.write(b"%b%b\n" % (order.marker.encode(), msgspec.json.encode(answer)))
@@ -91,25 +90,11 @@ def _execute(path: str, root: str, skill: str) -> tuple[int, Failure | None]:
     return 0, None
 
 
-def _release_files() -> int:
+def _finish_files() -> int:
     """Close what the script left open. Gives a failing status if something could not be written."""
-    lost = _flush_open_files()
+    flush_open_files()
     for name in ("__main__", *warming.PackLoader.loaded):
         sys.modules.pop(name, None)
-    gc.collect()
-    return int(_flush_open_files() or lost)
-
-
-def _flush_open_files() -> bool:
-    lost = False
-    # The supervisor's objects are frozen, so this finds only the script's.
-    for stream in gc.get_objects():
-        if type(stream) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            try:
-                stream.flush()
-            except ValueError:
-                pass
-            except OSError as error:
-                os.write(2, f"Unwritten data: {error}\n".encode(errors="replace"))
-                lost = True
-    return lost
+    if lost := release_files():
+        os.write(2, f"Unwritten data: {lost}\n".encode(errors="replace"))
+    return int(bool(lost))

@@ -5,6 +5,7 @@ import errno
 import os
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Literal, TypeAlias
 
@@ -19,7 +20,7 @@ _LOAD, _AND, _JUMP_EQUAL, _JUMP_AT_LEAST, _JUMP_ANY_BIT, _RETURN = 0x20, 0x54, 0
 _ALLOW: Program = ((_RETURN, 0, 0, 0x7FFF0000),)
 _ASK_BROKER: Program = ((_RETURN, 0, 0, 0x7FC00000),)
 _KILL: Program = ((_RETURN, 0, 0, 0x80000000),)
-_SET_MODE_FILTER, _NEW_LISTENER = 1, 8
+_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 _NEW_NAMESPACES = 0x7E020000
 _SET_USER_ID = 0o4000
@@ -28,22 +29,29 @@ _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 5
 _FIONREAD, _FIONBIO, _FIONCLEX, _FIOCLEX = 0x541B, 0x5421, 0x5450, 0x5451
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE = 8, 15, 1024
-_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
+PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 
 SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 GROUP_CALLS = ("setsid", "setpgid", "getpgid")
-_METADATA_CALLS = ("chmod", "fchmod", "fchmodat", "utimensat")
+_METADATA_CALLS = ("chmod", "fchmod", "fchmodat", "utimensat", "chown", "lchown", "fchown", "fchownat")
 _ENTRY_CALLS = (
     *("mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "rename", "renameat", "renameat2"),
     *("link", "linkat", "symlink", "symlinkat"),
 )
 
 
-def install(program: bytes) -> int:
-    """Filter this thread and all that it starts. Gives the descriptor on which the broker listens."""
+def install(program: bytes, *, with_broker: bool) -> int:
+    """Filter this thread and all that it starts. Gives the descriptor on which the broker listens.
+
+    With no broker, the calls that it would decide fail.
+    """
     instructions = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
-    return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER, header)
+    if with_broker:
+        # Since Linux 5.19. Without it, a signal can make a call that the broker is serving run twice.
+        with suppress(OSError):
+            return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header)
+    return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER if with_broker else 0, header)
 
 
 @cache
@@ -87,7 +95,6 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
         **dict.fromkeys(_ENTRY_CALLS, files),
         # Landlock governs none of these on every kernel, and a file's owner needs no privilege for them.
         **dict.fromkeys((*_METADATA_CALLS, "truncate"), _ASK_BROKER),
-        **dict.fromkeys(("chown", "fchown", "lchown", "fchownat"), denied),
         **dict.fromkeys(attributes, _fail(errno.EOPNOTSUPP)),
         # It could fill a disk between two measurements. The C library then writes the zeros itself.
         "fallocate": _fail(errno.EOPNOTSUPP),
@@ -106,7 +113,7 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
         **dict.fromkeys(SIGNAL_CALLS, signals),
         "kill": _if_among(0, [0], _ASK_BROKER, _if_any_bit(0, _SIGN_BIT, _ASK_BROKER, signals)),
         "fcntl": _if_among(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], denied, _ALLOW),
-        "prctl": _if_among(0, [_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE], denied, _ALLOW),
+        "prctl": _if_among(0, [PR_SET_PDEATHSIG, _PR_SET_DUMPABLE], denied, _ALLOW),
         **dict.fromkeys(("prlimit64", "sched_setscheduler", "sched_setparam"), only_itself),
         "sched_setaffinity": _if_among(0, [0], _ALLOW, _ASK_BROKER),
         "setpriority": _if_among(1, [0], only_itself, denied),

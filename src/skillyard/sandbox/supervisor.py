@@ -101,7 +101,7 @@ class Supervisor:
 
     def run(self) -> Code:
         """Returns only in a new worker, once it is confined."""
-        self._tell(Hello(self._confinement.has_namespaces, self._scratch_root))
+        self._tell(Hello(self._scratch_root))
         gc.freeze()  # A collection in a worker would otherwise copy every inherited page.
         try:
             while True:
@@ -180,7 +180,7 @@ class Supervisor:
         for path in wanted.sources:
             with suppress(OSError):
                 ruleset.allow(path, landlock.READ)
-        ruleset.enforce()
+        self._confinement.bind_thread(ruleset)
         warming.load(wanted)
 
     def _fork(self, spawn: Spawn, streams: list[int]) -> bool:
@@ -234,7 +234,8 @@ class Supervisor:
         worker_id, (listener, *mounts), _, _ = socket.recv_fds(self._listeners, 32, 2)
         if ward := self._wards.get(int(worker_id)):
             ward.scratch_mount = mounts[0] if mounts else None
-            ward.broker = Broker(listener, ward.group, ward.policy, ward.scratch)
+            device = os.fstat(mounts[0]).st_dev if mounts else None
+            ward.broker = Broker(listener, ward.group, ward.policy, ward.scratch, device)
             self._watch(listener, partial(self._serve_broker, ward.broker))
         else:
             _close([listener, *mounts])

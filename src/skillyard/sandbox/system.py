@@ -6,6 +6,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 
 import skillyard
 
@@ -25,10 +26,20 @@ _INSIDE_A_PREFIX = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg")
 
 
 def system_paths(network: bool) -> list[str]:
-    patterns = _SYSTEM.split() + (_NAME_LOOKUP.split() if network else [])
+    patterns = _SYSTEM.split() + _cgroup_limits() + (_NAME_LOOKUP.split() if network else [])
     return [
         os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern) if os.path.exists(path)
     ]
+
+
+def _cgroup_limits() -> list[str]:
+    """Libraries size their thread pools and buffers by these, and DuckDB stops if it may not read them."""
+    own = ["/"]
+    with suppress(OSError), open("/proc/self/cgroup") as file:
+        own += [line.strip().split(":", 2)[2] for line in file]
+    names = ("cpu.max", "cpu.cfs_*_us", "cpuset.cpus*", "memory.max", "memory.high", "memory.limit_in_bytes")
+    groups = [f"/sys/fs/cgroup{kind}{glob.escape(group)}" for group in set(own) for kind in ("", "/*")]
+    return [f"{group}/{name}" for group in groups for name in names]
 
 
 def library_folders() -> list[str]:

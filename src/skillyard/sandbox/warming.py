@@ -4,9 +4,12 @@ A supervisor is never confined, so it runs nothing of a pack's. It imports only 
 installed, and only compiles the pack's own files.
 """
 
+import gc
 import importlib
+import io
 import os
 import sys
+import threading
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
@@ -78,7 +81,7 @@ def code_of(path: str) -> CodeType:
 
 def load(wanted: Warm) -> None:
     """Import, but never call: a library that has started threads hangs in the forked child."""
-    whole_path = sys.path
+    whole_path, threads = sys.path, threading.active_count()
     sys.path = [entry for entry in whole_path if within_any(os.path.realpath(entry), _LIBRARIES)]
     for name in wanted.modules:
         before = len(sys.modules)
@@ -90,11 +93,26 @@ def load(wanted: Warm) -> None:
             for added in list(sys.modules)[before:]:
                 if added.partition(".")[0] not in sys.modules:
                     del sys.modules[added]
+        if len(sys.modules) > before and _holds_what_a_fork_loses(threads):
+            package = name.partition(".")[0]
+            for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == package]:
+                del sys.modules[loaded]
+            break  # Each worker imports it anew, and so all that might depend on it.
     sys.path = whole_path
     for path in wanted.sources:
         with suppress(Exception), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             if len(source := file.read(MAX_SOURCE_BYTES)) < MAX_SOURCE_BYTES:
                 _compiled[path] = source, compile(source, path, "exec", dont_inherit=True)
+
+
+def _holds_what_a_fork_loses(threads_before: int) -> bool:
+    """A worker inherits neither threads nor open files."""
+    files = [each for each in gc.get_objects() if type(each) is io.FileIO and not each.closed]
+    gc.freeze()  # The next look then covers only what is new.
+    meanwhile = "/proc/"  # The main thread's measurements
+    return threading.active_count() > threads_before or any(
+        not str(f.name).startswith(meanwhile) for f in files
+    )
 
 
 def _is_library(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Awaitable
 from contextlib import suppress
 from functools import cache
@@ -15,10 +16,12 @@ from skillyard.sandbox import modules, script
 from skillyard.sandbox.channel import Channel, WorkerContext
 from skillyard.sandbox.failures import describe_failure
 from skillyard.sandbox.messages import Answer, Code, Inspect, Invoke, Ready, Reply, Usage
+from skillyard.sandbox.streams import release_files
 from skillyard.sandbox.warming import Newcomers
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.function import FunctionSkill
+from skillyard.skills.places import is_within
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -41,6 +44,7 @@ def serve(code: Code) -> None:
 class _Worker:
     def __init__(self, code: Code) -> None:
         self._pid = os.getpid()
+        self._root = code.root
         self._scratch = os.getcwd()
         self._channel = Channel()
         self._newcomers = Newcomers(code)
@@ -59,7 +63,7 @@ class _Worker:
                 self._channel.send(self._answer(order))
 
     def _answer(self, order: Inspect | Invoke) -> Answer:
-        name = order.skill if isinstance(order, Invoke) else "its module"
+        name = order.skill if isinstance(order, Invoke) else _importing(self._module, self._root)
         output, failure, metadata = b"null", None, {}
         try:
             if isinstance(self._module, BaseException):
@@ -69,8 +73,10 @@ class _Worker:
             else:
                 context = WorkerContext(self._channel, order)
                 value = self._invoke(self._module, order, context)
+                if order.writes_files and (lost := release_files()):
+                    raise lost
                 if context.metadata:
-                    metadata = jsonvalue.decode(jsonvalue.encode_output(context.metadata, name))
+                    metadata = jsonvalue.copy_output(context.metadata, name)
             output = jsonvalue.encode_output(value, name)
         except BaseException as error:
             failure = describe_failure(error, name, _RULES)
@@ -86,6 +92,13 @@ class _Worker:
         skill = self._skills[order.function]
         value = skill.function(**skill.signature.bind(order.arguments, context))
         return _complete(value) if isawaitable(value) else value
+
+
+def _importing(module: ModuleType | BaseException, root: str) -> str:
+    """What to blame, with the last line of the pack's own that a failed import reached."""
+    frames = traceback.extract_tb(module.__traceback__) if isinstance(module, BaseException) else []
+    own = [frame for frame in frames if is_within(frame.filename, root)]
+    return f"line {own[-1].lineno} of {os.path.relpath(own[-1].filename, root)}" if own else "its module"
 
 
 def _complete(work: Awaitable[Any]) -> Any:

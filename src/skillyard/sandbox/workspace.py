@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache, partial
+from pathlib import PurePath
 from typing import NamedTuple
 
 from skillyard.sandbox import landlock
@@ -45,10 +47,8 @@ class Workspace:
 
     def protect(self, folder: str) -> None:
         """Keep skills from changing a folder of code, unless it is where they are meant to work."""
-        above = folder
-        while above not in self._unchangeable and above != (above := os.path.dirname(above)):
-            pass
-        if above not in self._unchangeable and not is_within(self.base, folder):
+        covering = {folder, *map(str, PurePath(folder).parents)}
+        if covering.isdisjoint(self._unchangeable) and not is_within(self.base, folder):
             self._unchangeable.add(folder)
 
     def private_folders(self) -> list[str]:
@@ -57,26 +57,39 @@ class Workspace:
             path for path in (*self.readable, self.base, self._home, *self._secrets) if path.count("/") > 1
         ]
 
-    def check(self, text: str, mode: PathMode, roots: list[str] | None) -> str:
-        """The real path that an argument names. With `roots` None, it may lie anywhere."""
+    def checker(self, more_tops: Iterable[str] = ()) -> Callable[[str, PathMode, list[str] | None], str]:
+        """Gives, for one call, the real path that an argument names. With no roots, it may lie anywhere."""
+        return partial(self._check, [*self.readable, *more_tops], cache(self._protected))
+
+    def _check(
+        self,
+        all_tops: list[str],
+        protected: Callable[[tuple[str, ...]], tuple[list[str], list[str]]],
+        text: str,
+        mode: PathMode,
+        roots: list[str] | None,
+    ) -> str:
         try:
             path = real_path(text, self.base)
         except ValueError as error:
             raise SkillValidationError(f"{text!r} is not a path: {error}.") from error
         if roots is not None and not within_any(path, roots):
             raise SkillPermissionError(self._outside(text, mode))
-        tops = [top for top in self.readable if is_within(path, top)]
-        below_top = path.removeprefix(max(tops, key=len, default=""))
-        hidden, read_only = self._protected([*tops, self._home])
-        if within_any(path, hidden) or any(map(SECRET_NAMES.match, below_top.split(os.sep))):
+        named = max((top for top in self.readable if is_within(path, top)), key=len, default="")
+        parts = path.removeprefix(named).split(os.sep)
+        hidden, read_only = protected((*(top for top in all_tops if is_within(path, top)), self._home))
+        # A folder that the operator named is open, even under a name such as ~/.local.
+        read_only = [place for place in read_only if not is_within(named, place)]
+        if within_any(path, hidden) or any(map(SECRET_NAMES.match, parts)):
             raise SkillPermissionError(
                 f"{text} holds secrets, so no skill may use it. Pass a copy of what it needs."
             )
-        first = below_top.lstrip(os.sep).partition(os.sep)[0]
-        if mode != "input" and (within_any(path, read_only) or OBEYED_NAMES.match(first)):
+        if mode != "input" and (within_any(path, read_only) or any(map(OBEYED_NAMES.match, parts))):
             raise SkillPermissionError(
                 f"{text} is code or configuration, which no skill may change. Write elsewhere."
             )
+        if mode == "output" and path in all_tops:
+            raise SkillValidationError(f"{text} cannot be an output as a whole. Name a file or folder in it.")
         if mode != "output" and not (os.path.isfile(path) or os.path.isdir(path)):
             raise SkillValidationError(
                 f"There is no file or folder {text}. Relative paths start at {self.base}."
@@ -96,9 +109,7 @@ class Workspace:
                 read_only.append(path)
         hidden = _outermost(path for path in hidden if within_any(path, folders))
         read_only = _outermost(path for path in read_only if within_any(path, write))
-        sensitive = [*hidden, *read_only, *tops]
-        guarded = {path for path in write if any(is_within(inner, path) for inner in sensitive)}
-        guarded |= {top for top in tops if within_any(top, write)}
+        guarded = {path for path in (*folders, *tops) if within_any(path, write)}
         return Closed(tuple(hidden), tuple(read_only), tuple(sorted(guarded)))
 
     def _protected(self, folders: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -79,6 +79,8 @@ class Call(Context):
     holds_slot = False
     nested_running = 0
     nested_total = 0
+    relays = False
+    """The outputs of its nested calls only go on to a worker, so they may stay encoded."""
     unread_bytes = 0
     """On an outermost call, the replies that the host holds for all the workers under it."""
     nested_error: SkillError | None = None
@@ -126,6 +128,15 @@ class Call(Context):
         if listener is None:
             return
         if self.loop is None:
-            listener(event)
+            _tell(listener, event)
         elif not self.loop.is_closed():
-            self.loop.call_soon_threadsafe(listener, event)
+            self.loop.call_soon_threadsafe(_tell, listener, event)
+
+
+def _tell(listener: Callable[[Any], None], event: object) -> None:
+    try:
+        listener(event)
+    except Exception:  # A caller that can no longer listen must not break the call, or the reading of a pipe.
+        import logging
+
+        logging.getLogger("skillyard").exception("An on_log or on_progress callback raised.")

@@ -62,6 +62,13 @@ class SkillsConfig:
     search_model: str | None = None
     """An embedding model on the hub or in a folder. None uses the default one if it is downloaded."""
 
+    max_listed_skills: int = 40
+    """Past this many, a model gets tools that search for skills and call them, in place of the list."""
+    max_result_bytes: int = 40_000
+    """Past this size, a model gets a preview of an output and a handle."""
+    handle_ttl_seconds: float = 3600.0
+    handle_limit_mb: float = 256
+
     max_workers: int = 16
     worker_idle_seconds: float = 60.0
     namespaces: bool = True
@@ -99,6 +106,10 @@ class SkillsConfig:
         for key in ("max_retries", "max_queued_requests", "drain_seconds"):
             if not getattr(self, key) >= 0:
                 raise ValueError(f"{key} cannot be negative.")
+        least = {"max_listed_skills": 0, "max_result_bytes": 1000}
+        for key, floor in (least | {"handle_ttl_seconds": 1, "handle_limit_mb": 1}).items():
+            if not getattr(self, key) >= floor:
+                raise ValueError(f"{key} must be at least {floor}.")
         if self.cache_backend != "in_memory":
             raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory'.")
         known = ("timeout", *LIMIT_UNITS)

@@ -16,6 +16,7 @@ class SkillError(Exception):
     call_id = 0
 
     def __init__(self, message: str, *, retryable: bool = False, metadata: dict[str, Any] | None = None):
+        message = str(message)
         if len(message) > MAX_MESSAGE_LENGTH:
             message = f"{message[:MAX_MESSAGE_LENGTH]} [cut]"
         # A file name that is not Unicode would otherwise make the error itself impossible to send.
@@ -64,9 +65,22 @@ class SkillUnavailableError(SkillError):
 ERROR_BY_CODE: dict[str, type[SkillError]] = {kind.code: kind for kind in SkillError.__subclasses__()}
 
 
+def error_with_code(
+    code: str, message: str, retryable: bool = False, metadata: dict[str, Any] | None = None
+) -> SkillError:
+    return ERROR_BY_CODE.get(code, SkillExecutionError)(message, retryable=retryable, metadata=metadata)
+
+
+def only_cause(error: BaseException) -> BaseException:
+    """A task group wraps what went wrong in an exception that says nothing of it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def as_skill_error(error: BaseException, skill_name: str) -> SkillError:
     """What a caller is told of an exception: its message, and never its traceback."""
-    if isinstance(error, SkillError):
+    if isinstance(error := only_cause(error), SkillError):
         return error
     detail = f"{type(error).__name__}: {error}".removesuffix(": ")
     return SkillExecutionError(f"{skill_name} raised {detail}")

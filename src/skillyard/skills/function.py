@@ -3,6 +3,7 @@
 import contextvars
 import inspect
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from functools import cache, cached_property, partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
@@ -26,12 +27,13 @@ class FunctionSkill(Skill, Generic[P, R]):
     """A sync or async function with a definition. It can still be called as the function it wraps."""
 
     def __init__(self, function: Callable[P, R], definition: SkillDefinition | None = None) -> None:
-        update_wrapper(self, function, updated=())
-        self.function = function
-        self.options: SkillOptions = {}
-        self.is_async = inspect.iscoroutinefunction(function)
-        if definition is not None:
-            self.definition = definition
+        # A decorator above `@skill` must not shed its permissions or its sandbox.
+        inner = inspect.unwrap(function, stop=lambda each: isinstance(each, FunctionSkill))
+        self.options: SkillOptions = inner.options.copy() if isinstance(inner, FunctionSkill) else {}
+        self._given: SkillDefinition | None = definition or getattr(inner, "_given", None)
+        self.function: Callable[P, R] = function.function if isinstance(function, FunctionSkill) else function
+        update_wrapper(self, self.function, updated=())
+        self.is_async = inspect.iscoroutinefunction(self.function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -40,7 +42,7 @@ class FunctionSkill(Skill, Generic[P, R]):
         """Bind like a method, so that a class can hold skills that use its state."""
         if instance is None:
             return self
-        bound: FunctionSkill[..., R] = FunctionSkill(self.function.__get__(instance, owner))
+        bound: FunctionSkill[..., R] = FunctionSkill(self.function.__get__(instance, owner), self._given)
         bound.options = self.options
         return bound
 
@@ -51,11 +53,16 @@ class FunctionSkill(Skill, Generic[P, R]):
     # Made on first use, because a fresh worker runs the decorator for every call and needs no schema.
     @cached_property
     def definition(self) -> SkillDefinition:  # type: ignore[override]
+        if self._given:
+            return replace(self._given, **self.options) if self.options else self._given
         return SkillDefinition(**self.stated_fields())
 
     def stated_fields(self) -> SkillOptions:
         """The fields that the function and its decorators give, without the defaults."""
-        description, parameters, output = self.signature.describe(getattr(self.function, _DECLARED, {}))
+        declared = getattr(inspect.unwrap(self.function), _DECLARED, {}) | getattr(
+            self.function, _DECLARED, {}
+        )
+        description, parameters, output = self.signature.describe(declared)
         return {
             "name": self.signature.name,
             "description": description,
@@ -109,7 +116,7 @@ def skill(function: Callable[..., Any] | None = None, /, **options: Unpack[Skill
     if not callable(function):
         raise TypeError(f"@skill takes its options by name, as in @skill(name={function!r}).")
     made = FunctionSkill(function)
-    made.options = options
+    made.options |= options
     return made
 
 

@@ -4,6 +4,7 @@ Hints that JSON can say directly are read here. The rest go to pydantic, which t
 whole command takes to run, and so is loaded only for a skill that needs it.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from types import NoneType, UnionType
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_orig
 
 import msgspec
 
+from skillyard.skills import jsonvalue
 from skillyard.skills.paths import PathMarker
 
 Schema: TypeAlias = dict[str, Any]
@@ -47,8 +49,9 @@ def converter_for(hint: Any) -> Callable[[Any], Any]:
     try:
         _direct_schema(hint)
     except _NeedsPydantic:
-        convert: Callable[[Any], Any] = _adapter(hint).validate_python
-        return convert
+        # From JSON, as even a strict model then takes a date as text.
+        adapter = _adapter(hint)
+        return lambda value: adapter.validate_json(jsonvalue.encode(value))
     return lambda value: msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, text: kind(text))
 
 
@@ -99,7 +102,11 @@ def _adapter(hint: Any) -> Any:
 
     if "msgspec.Meta" in repr(hint):
         raise TypeError("msgspec.Meta constrains only plain JSON types; use pydantic.Field for this one")
+    # Bytes go in as they come out. A model or a dataclass has settings of its own, and takes none.
+    base64 = pydantic.ConfigDict(val_json_bytes="base64", ser_json_bytes="base64")
     try:
-        return pydantic.TypeAdapter(hint)
+        return pydantic.TypeAdapter(hint, config=base64 if re.search(r"\bbytes\b", repr(hint)) else None)
     except pydantic.PydanticUserError as error:
+        if error.code == "typed-dict-version":
+            raise TypeError("on Python 3.11, import TypedDict from typing_extensions") from error
         raise TypeError(f"{hint!r} has no JSON form; use a dataclass, a model or a plain type") from error

@@ -1,6 +1,7 @@
 """Python values as JSON, in the same way on both sides of the sandbox."""
 
 import os
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -13,11 +14,18 @@ def _simplify(value: Any) -> Any:
         return os.fspath(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "to_dict"):  # A pandas object, whose labels a list would lose.
+        raise TypeError(f"a {type(value).__name__} has several JSON forms: call its to_dict() or tolist()")
     if hasattr(value, "tolist"):
-        return value.tolist()
+        is_time = getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m")
+        return (value.astype(str) if is_time else value).tolist()
     for plain in (str, int, float):
         if isinstance(value, plain):
             return plain(value)
+    if isinstance(value, Collection):
+        return dict(value) if isinstance(value, Mapping) else list(value)
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
@@ -28,6 +36,10 @@ decode = msgspec.json.Decoder().decode
 def plain(value: Any) -> Any:
     """The value as dicts, lists and scalars."""
     return msgspec.to_builtins(value, enc_hook=_simplify, str_keys=True)
+
+
+def copy_output(value: Any, skill_name: str) -> Any:
+    return decode(encode_output(value, skill_name))
 
 
 def encode_output(value: Any, skill_name: str) -> bytes:

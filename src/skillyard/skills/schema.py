@@ -1,9 +1,17 @@
 """Walking a JSON Schema beside a value."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from skillyard.skills.hints import Schema
+
+MAX_EXPANDED_SCHEMAS = 20_000
+MAX_REFERENCE_DEPTH = 64
+_MAX_OPAQUE_REFERENCES = 20
+"""Those by anchor or address, which only the validator can follow."""
+_PLAIN_POINTER = re.compile(r"#(/(?![0-9]+(/|$))[^%/]+)*")
 
 
 def branches(schemas: list[Any], root: Schema) -> list[Schema]:
@@ -32,6 +40,31 @@ def _combined(schema: Schema, root: Schema) -> Iterator[Any]:
                 target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
             )
         yield target
+
+
+def check_expansion(root: Schema) -> None:
+    """A few references that each name the next twice would keep a validator busy for years."""
+    room, opaque = MAX_EXPANDED_SCHEMAS, 0
+
+    def expand(schema: Any, path: tuple[int, ...]) -> None:
+        nonlocal room
+        if isinstance(schema, dict) and id(schema) not in path:
+            if (room := room - 1) < 0 or len(path) > MAX_REFERENCE_DEPTH:
+                raise ValueError("the schema is not valid: its references expand too far")
+            conditions = [schema.get("if"), schema.get("not"), *schema.get("dependentSchemas", {}).values()]
+            for inner in (*_combined(schema, root), *conditions):
+                expand(inner, (*path, id(schema)))
+
+    waiting: list[Any] = [root]
+    while waiting:
+        if isinstance(node := waiting.pop(), dict | list):
+            waiting += node.values() if isinstance(node, dict) else node
+        if isinstance(node, dict) and isinstance(reference := node.get("$ref", node.get("$dynamicRef")), str):
+            opaque += "$id" in node or not _PLAIN_POINTER.fullmatch(reference)
+            with suppress(TypeError, AttributeError):  # Not a schema, which the validator will report.
+                expand(node, ())
+    if opaque > _MAX_OPAQUE_REFERENCES:
+        raise ValueError("the schema is not valid: write its references as pointers, such as #/$defs/name")
 
 
 def member_schemas(schemas: list[Schema], key: str | int, root: Schema) -> list[Schema]:

@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, get_args, get_type_hints
+from copy import deepcopy
+from typing import Annotated, Any, NamedTuple, get_args, get_type_hints
 
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Context
@@ -22,8 +23,8 @@ class DeclaredParameter(NamedTuple):
 
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.name = getattr(function, "__name__", type(function).__name__)
+        self.function = getattr(function, "func", function)  # Of a partial
+        self.name = getattr(self.function, "__name__", type(function).__name__)
         signature = inspect.signature(function)
         self.context_name: str | None = None
         self.takes_any = False
@@ -37,15 +38,20 @@ class Signature:
                 continue
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
                 raise TypeError(
-                    f"{self.name}: a skill's arguments come by name, so {name!r} cannot be positional."
+                    f"{self.name}: a skill's arguments come by name, so {name!r} cannot be positional. "
+                    "If it is no skill, start its name with _."
                 )
             hint = self._resolve(parameter.annotation, name)
             if Context in (hint, *get_args(hint)):
                 self.context_name = name
                 continue
+            default = parameter.default
+            if type(default).__name__ == "FieldInfo":  # pydantic's `n: int = Field(5, ge=0)`
+                hint = Annotated[hint, default]
+                default = _EMPTY if default.is_required() else default.get_default(call_default_factory=True)
             self.hints[name] = hint
-            if parameter.default is not _EMPTY:
-                self.defaults[name] = parameter.default
+            if default is not _EMPTY:
+                self.defaults[name] = default
 
     def bind(self, arguments: dict[str, Any], context: Context) -> dict[str, Any]:
         """Keyword arguments of the hinted types, from valid JSON arguments."""
@@ -94,11 +100,17 @@ class Signature:
             schema = schema_of(self.hints.get(name, Any), definitions)
         except TypeError as error:
             raise TypeError(f"{self.name}, parameter {name!r}: {error}.") from error
-        if name in self.defaults:
-            # A sentinel has no JSON form. It stays out of the schema, and the function supplies it.
-            with suppress(TypeError):
-                schema["default"] = jsonvalue.decode(jsonvalue.encode(self.defaults[name]))
+        if (default := self._json_default(name)) is not _EMPTY:
+            schema["default"] = default
         return schema | stated
+
+    def _json_default(self, name: str) -> Any:
+        """A sentinel or infinity has none. It stays out of the schema, and the function supplies it."""
+        with suppress(KeyError, TypeError):
+            form = jsonvalue.decode(jsonvalue.encode(self.defaults[name]))
+            if form is not None or self.defaults[name] is None:
+                return form
+        return _EMPTY
 
     def _output_schema(self) -> Schema | None:
         definitions: Schema = {}
@@ -115,7 +127,7 @@ class Signature:
         if type(annotation) is type:
             return annotation
         holder = type("Hints", (), {"__annotations__": {name: annotation}})
-        target = inspect.unwrap(getattr(self.function, "func", self.function))
+        target = inspect.unwrap(self.function)
         namespace = getattr(target, "__globals__", None) or vars(inspect.getmodule(target))
         try:
             return get_type_hints(holder, namespace, {}, include_extras=True)[name]
@@ -134,6 +146,11 @@ class Signature:
             )
         if value is None:
             return None
+        form = self._json_default(name) if value or self.hints[name] is Any else _EMPTY
+        if type(form) is type(value) and form == value:
+            # The default itself, which may be more than its JSON form can say.
+            default = self.defaults[name]
+            return deepcopy(default) if isinstance(value, list | dict) else default
         if name not in self._converters:
             self._converters[name] = converter_for(self.hints[name])
         try:

@@ -15,7 +15,7 @@ from skillyard.skills.coercion import coerce
 from skillyard.skills.errors import SkillValidationError, did_you_mean
 from skillyard.skills.hints import Schema
 from skillyard.skills.paths import PATH_KEYWORD
-from skillyard.skills.schema import branches, member_schemas
+from skillyard.skills.schema import branches, check_expansion, member_schemas
 
 MAX_REPORTED_PROBLEMS = 20
 _Kind = jsonschema_rs.ValidationErrorKind
@@ -38,6 +38,7 @@ class Validator:
         if "properties" in schema and not _OPENING_KEYWORDS & schema.keys():
             combined = _COMBINING_KEYWORDS & schema.keys()
             schema["unevaluatedProperties" if combined else "additionalProperties"] = False
+        check_expansion(schema)
         self.schema = schema
         self.names_paths = names_paths
         try:
@@ -123,7 +124,7 @@ def _parses_with(parse: Callable[[str], object]) -> Callable[[str], bool]:
             parse(text)
         except ValueError:
             return False
-        return True
+        return not text.isdigit()  # pydantic would read that as a count of seconds.
 
     return check
 
