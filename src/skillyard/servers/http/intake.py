@@ -32,11 +32,13 @@ class Intake:
         self._free_places -= 1
         exchange = _Exchange(receive)
         # A timer and a listener cost more than a quick skill, so only a request that has to wait gets them.
-        on_first_wait = asyncio.get_running_loop().call_soon(self._watch, exchange)
+        on_first_wait = exchange.task.get_loop().call_soon(self._watch, exchange)
         try:
-            request.body = await self._read_body(exchange)
+            if request.scope["method"] != "GET":
+                request.body = await self._read_body(exchange)
             exchange.has_body = True
-            exchange.listen()
+            if exchange.watcher:
+                exchange.listen()
             return await handler(request)
         except asyncio.CancelledError:
             if exchange.ended_by is None or exchange.task.uncancel():
@@ -73,9 +75,11 @@ class Intake:
 
     def _watch(self, exchange: "_Exchange") -> None:
         self._waiting.add(exchange)
-        seconds = self._config.upload_timeout_seconds
-        exchange.watcher = asyncio.get_running_loop().call_later(seconds, _time_out, exchange, seconds)
-        exchange.listen()
+        if exchange.has_body:
+            exchange.listen()
+        else:
+            seconds = self._config.upload_timeout_seconds
+            exchange.watcher = exchange.task.get_loop().call_later(seconds, _time_out, exchange, seconds)
 
     def _too_large(self) -> Refusal:
         error = SkillLimitError(
@@ -96,10 +100,10 @@ class _Exchange:
         self.task: asyncio.Task[None] = asyncio.current_task()  # type: ignore[assignment]
 
     def listen(self) -> None:
-        """Once the request has both its body and a watcher, that changes from the clock to the client."""
-        if self.watcher and self.has_body:
+        """Turns from the upload's clock to the client."""
+        if self.watcher:
             self.watcher.cancel()
-            self.watcher = asyncio.create_task(self._until_client_leaves())
+        self.watcher = asyncio.create_task(self._until_client_leaves())
 
     def end(self, reason: Exception) -> None:
         if self.ended_by is None:

@@ -18,8 +18,7 @@ CALL_ID_HEADER = b"skillyard-call-id"
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 
 _JSON = (b"content-type", b"application/json")
-# A GET can run a skill, so no cache may answer one, and no browser may take the answer for a page.
-_PRIVATE = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
+_NO_STORE = (b"cache-control", b"no-store")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 
@@ -43,8 +42,8 @@ class Request:
     def json(self) -> Any:
         try:
             body = self.body
-            if (encoding := json.detect_encoding(body)) != "utf-8":
-                body = body.decode(encoding).encode()
+            if body[:2] != b'{"':
+                body = body.decode(json.detect_encoding(body)).encode()
             if len(body) > MAX_NESTING and _nests_too_deeply(body):
                 raise SkillValidationError(f"The body nests deeper than {MAX_NESTING} levels. Flatten it.")
             return jsonvalue.decode(body)
@@ -63,7 +62,9 @@ class Reply:
     headers: Headers = ()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [_JSON, (b"content-length", b"%d" % len(self.body)), *_PRIVATE, *self.headers]
+        headers = [_JSON, (b"content-length", b"%d" % len(self.body)), *self.headers]
+        if scope["method"] != "POST":
+            headers.append(_NO_STORE)  # A GET can run a skill, so no cache may answer one.
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
         await send({"type": "http.response.body", "body": self.body})
 

@@ -26,13 +26,16 @@ class PathRoutes:
         if query := request.scope["query_string"]:
             path += "?" + (query.decode() if query.isascii() else quote(query, safe="%&=+"))
         answer = await self._toolfs.read(path, request.user_id, confirm=confirmer(self._executor, request))
-        return Reply(jsonvalue.encode(answer), answer.status, _ids([answer.call_id]))
+        headers = [(CALL_ID_HEADER, b"%d" % answer.call_id)] if answer.call_id else []
+        return Reply(jsonvalue.encode_output(answer, request.path), answer.status, headers)
 
     async def execute(self, request: Request) -> Reply:
         confirm = confirmer(self._executor, request)
         answer = await self._toolfs.execute(request.json(), request.user_id, confirm=confirm)
-        call_ids = [result.call_id for result in answer["results"][:MAX_LISTED_IDS]]
-        return Reply(jsonvalue.encode(answer), 200, _ids(call_ids))
+        call_ids = [b"%d" % result.call_id for result in answer["results"][:MAX_LISTED_IDS]]
+        return Reply(
+            jsonvalue.encode_output(answer, "An operation"), 200, [(CALL_ID_HEADER, b", ".join(call_ids))]
+        )
 
     async def mounts(self, request: Request) -> Reply:
         return Reply(jsonvalue.encode(self._toolfs.skills()))
@@ -40,7 +43,3 @@ class PathRoutes:
 
 def path_error(error: SkillError) -> dict[str, Any]:
     return {"success": False, "result": None, "metadata": {}, "error": f"{error.code}: {error.message}"}
-
-
-def _ids(call_ids: list[int]) -> list[tuple[bytes, bytes]]:
-    return [(CALL_ID_HEADER, ", ".join(map(str, call_ids)).encode())] if any(call_ids) else []

@@ -41,7 +41,7 @@ class SkillRoutes:
             # Or `?dry_run=true` would be dropped, and the skill would run with its default.
             raise SkillValidationError("This route takes no query. Send the arguments as a JSON body.")
         outcome = await self._executor.execute(
-            request.path[len(SKILLS) :],
+            name := request.path[len(SKILLS) :],
             request.json() if request.body else {},
             request.user_id,
             confirm=confirmer(self._executor, request),
@@ -50,9 +50,14 @@ class SkillRoutes:
             status, call_id = 200, outcome.value.call_id
         else:
             status, call_id = outcome.error.http_status, outcome.error.call_id
-        return Reply(jsonvalue.encode(envelope(outcome)), status, [(CALL_ID_HEADER, b"%d" % call_id)])
+        # The metadata of a skill in this process can hold anything.
+        return Reply(
+            jsonvalue.encode_output(envelope(outcome), name), status, [(CALL_ID_HEADER, b"%d" % call_id)]
+        )
 
     async def show(self, request: Request) -> Reply:
+        if request.path == SKILLS:
+            return await self.find(request)
         definition = self._registry.resolve(request.path[len(SKILLS) :]).definition
         self._executor.permissions.check_caller(definition, request.user_id)
         return Reply(jsonvalue.encode(definition))

@@ -1,0 +1,141 @@
+"""One entry for each front: it makes a call in that front's way, and gives `Output` or `Failure`.
+
+An entry takes the `World`, the skill's name and its arguments. What a front must start once, it gets
+from `world.once`.
+"""
+
+import asyncio
+import io
+import json
+from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlencode
+
+import httpx2
+from parity.house import FurnishedRuntime
+
+from skillyard import Runtime
+from skillyard.cli import main
+from skillyard.servers.http import HttpApp
+from skillyard.servers.http.server import Server, listen
+from skillyard.skills.errors import ERROR_BY_CODE, SkillExecutionError
+from skillyard.toolfs import ToolFS
+
+FRONTS = {}
+
+
+@dataclass
+class Output:
+    value: Any
+
+
+@dataclass
+class Failure:
+    code: str
+    message: str
+
+
+@dataclass
+class World:
+    config_file: Path
+    runtime: Runtime
+    stack: AsyncExitStack
+    started: dict = field(default_factory=dict)
+
+    async def once(self, start):
+        if start not in self.started:
+            self.started[start] = await self.stack.enter_async_context(start(self))
+        return self.started[start]
+
+
+def front(call):
+    FRONTS[call.__name__] = call
+    return call
+
+
+@front
+async def python(world, name, arguments):
+    outcome = await world.runtime.executor.execute(name, arguments)
+    return (
+        Output(outcome.value.output)
+        if outcome.is_ok()
+        else Failure(outcome.error.code, outcome.error.message)
+    )
+
+
+@front
+async def cli(world, name, arguments):
+    pairs = [f"{key}={value}" for key, value in as_text(arguments).items()]
+    words = ["run", name, *pairs, "--json", "--config", str(world.config_file)]
+    with patch("skillyard.cli.startup.Runtime", FurnishedRuntime), redirect_stdout(io.StringIO()) as printed:
+        exit_code = await asyncio.to_thread(main, words)
+    outcome = from_envelope(json.loads(printed.getvalue()))
+    assert exit_code == (error_class(outcome).exit_code if isinstance(outcome, Failure) else 0)
+    return outcome
+
+
+@front
+async def path(world, name, arguments):
+    return from_path_answer(await ToolFS(world.runtime).read(as_path(name, arguments)))
+
+
+@front
+async def http(world, name, arguments):
+    response = await (await world.once(http_client)).post(f"/v1/skills/{name}", json=arguments)
+    return with_fitting_status(response, from_envelope(response.json()))
+
+
+@front
+async def http_path(world, name, arguments):
+    response = await (await world.once(http_client)).get(as_path(name, arguments))
+    return with_fitting_status(response, from_path_answer(response.json()))
+
+
+@front
+async def http_operations(world, name, arguments):
+    operation = {"type": "execute_code_skill", "skill_path": as_path(name, {}), "skill_data": arguments}
+    client = await world.once(http_client)
+    [result] = (await client.post("/toolfs/skills/execute", json={"operations": [operation]})).json()[
+        "results"
+    ]
+    return from_path_answer(result | {"result": result["code"]["output"]})
+
+
+@asynccontextmanager
+async def http_client(world):
+    with listen("127.0.0.1", 0) as listener:
+        url, headers = f"http://127.0.0.1:{listener.getsockname()[1]}", {"Authorization": "Bearer secret"}
+        server = Server(HttpApp(world.runtime, token="secret"))
+        serving = asyncio.create_task(server.serve([listener]))
+        async with httpx2.AsyncClient(base_url=url, headers=headers, trust_env=False, timeout=60) as client:
+            yield client
+        server.stop()
+        await serving
+
+
+def as_text(arguments):
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in arguments.items()}
+
+
+def as_path(name, arguments):
+    return f"/toolfs/{name.replace('.', '/')}?{urlencode(as_text(arguments))}"
+
+
+def from_envelope(answer):
+    return Output(answer["output"]) if answer["success"] else Failure(**answer["error"])
+
+
+def from_path_answer(answer):
+    return Output(answer["result"]) if answer["success"] else Failure(*answer["error"].split(": ", 1))
+
+
+def error_class(failure):
+    return ERROR_BY_CODE.get(failure.code, SkillExecutionError)
+
+
+def with_fitting_status(response, outcome):
+    assert response.status_code == (error_class(outcome).http_status if isinstance(outcome, Failure) else 200)
+    return outcome
