@@ -1,0 +1,8 @@
+"""Skills as a model's tools: what to list, how to call, and results that fit a context window."""
+
+from skillyard.providers.images import Image
+from skillyard.providers.listing import Tool
+from skillyard.providers.results import ToolResult
+from skillyard.providers.toolbox import Toolbox
+
+__all__ = ["Image", "Tool", "ToolResult", "Toolbox"]

@@ -1,0 +1,78 @@
+"""Tells which parts of an outcome are images: `{"mime_type", "data"}` objects, and written files."""
+
+import base64
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from skillyard.skills.places import pinned
+
+MAX_IMAGES = 4
+MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the least that a model API takes.
+IMAGE_MARK = b'"mime_type":"image/'
+SVG = "image/svg+xml"
+SUFFIXES = {".png": "image/png", ".jpeg": "image/jpeg", ".jpg": "image/jpeg", ".gif": "image/gif"}
+SUFFIXES |= {".webp": "image/webp", ".svg": SVG}
+# An API refuses the whole conversation over an image that is not what its type says.
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    SVG: rb"(?s).{0,2000}<svg",
+}
+
+
+class Image(NamedTuple):
+    mime_type: str
+    data: bytes
+
+    @property
+    def is_raster(self) -> bool:
+        """Model APIs take no SVG."""
+        return self.mime_type != SVG
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.mime_type};base64,{self.base64}"
+
+
+def as_image(value: Any) -> Image | None:
+    match value:
+        case {"mime_type": str(mime_type), "data": str(data)} if mime_type in _SIGNATURES:
+            with suppress(ValueError):
+                return _checked(mime_type, base64.b64decode(data, validate=True))
+    return None
+
+
+def returned_images(value: Any, steps: tuple[str, ...] = ()) -> Iterator[tuple[Any, tuple[str, ...], Image]]:
+    """Each image with the object that holds it, and the keys that lead there."""
+    if image := as_image(value):
+        yield value, steps, image
+    elif isinstance(value, dict | list) and len(steps) < 8:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from returned_images(item, (*steps, str(key)))
+
+
+def written_image(path: str) -> Image | None:
+    parent, name = os.path.split(path)
+    if mime_type := SUFFIXES.get(os.path.splitext(name)[1].lower()):
+        # A script that runs meanwhile could put a link or a pipe in the file's place.
+        flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+        with (
+            suppress(OSError),
+            pinned(parent) as folder,
+            open(os.path.join(folder, name), "rb", opener=lambda at, mode: os.open(at, mode | flags)) as file,
+        ):
+            return _checked(mime_type, file.read(MAX_IMAGE_BYTES + 1) or b"")
+    return None
+
+
+def _checked(mime_type: str, data: bytes) -> Image | None:
+    return Image(mime_type, data) if re.match(_SIGNATURES[mime_type], data) else None

@@ -1,0 +1,221 @@
+"""What every model-facing front shares: the tools to list, and the one way to call them."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from skillyard.core.arguments import map_paths
+from skillyard.providers import handles
+from skillyard.providers.images import IMAGE_MARK, MAX_IMAGES, Image, written_image
+from skillyard.providers.listing import CALL, DESCRIBE, DISPLACED_SKILLS, OWN_TOOLS, READ, Tool, tools_for
+from skillyard.providers.previews import preview
+from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult, shown
+from skillyard.providers.store import ResultStore
+from skillyard.sandbox.workspace import real_path
+from skillyard.skills import jsonvalue
+from skillyard.skills.call import Confirm, Progress
+from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError, did_you_mean
+from skillyard.skills.result import Err, Ok, Outcome, SkillResult
+from skillyard.skills.validation import validator_for
+
+if TYPE_CHECKING:
+    from skillyard.runtime import Runtime
+
+_MAX_LISTINGS = 256
+_SCHEME = handles.SCHEME.encode()
+
+
+class Toolbox:
+    """A runtime's skills as a model's tools. One serves every user."""
+
+    def __init__(self, runtime: "Runtime") -> None:
+        self._registry, self._executor, self._config = runtime.registry, runtime.executor, runtime.config
+        self._size = runtime.config.max_result_bytes
+        self._store = ResultStore(runtime.config)
+        self._bounds = Bounds(self._store, self._size)
+        self._listings: dict[tuple[frozenset[str], int], tuple[Tool, ...]] = {}
+        self._revision = -1
+
+    def tools(self, user_id: str | None = None, *, max_tools: int | None = None) -> tuple[Tool, ...]:
+        """What this user may call. It is the same tuple until the skills or the user's permissions change."""
+        most = self._config.max_listed_skills
+        most = most if max_tools is None else min(most, max_tools - 1)
+        held = frozenset(self._executor.permissions.held_by(user_id))
+        if self._revision != self._registry.revision or len(self._listings) > _MAX_LISTINGS:
+            self._listings, self._revision = {}, self._registry.revision
+        if (listing := self._listings.get((held, most))) is None:
+            definitions = self._registry.list_skills(permissions=list(held))
+            listing = self._listings[held, most] = tools_for(definitions, most)
+        return listing
+
+    async def call(
+        self,
+        name: str,
+        arguments: dict[str, Any] | str | None = None,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        *,
+        confirm: Confirm | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+        on_log: Callable[[str], None] | None = None,
+    ) -> ToolResult:
+        """Run a tool, listed or not. A failure is a result with an `error`; only cancellation raises."""
+        substitution = None
+        try:
+            if isinstance(arguments, str):
+                arguments = _decoded(name, arguments)
+            if name == CALL.name:
+                asked = _prepared(CALL, arguments)
+                name, arguments = asked["name"], asked.get("arguments")
+                is_own = name in OWN_TOOLS and name != CALL.name and not self._registry.is_taken(name)
+            elif not (is_own := name in OWN_TOOLS):
+                name = DISPLACED_SKILLS.get(name, name)
+            if is_own:
+                outcome: Outcome = Ok(SkillResult(name, True, await self._run_own(name, arguments, user_id)))
+            else:
+                if _mentions_handle(arguments):
+                    entry = self._registry.resolve(name)
+                    self._executor.permissions.check_caller(entry.definition, user_id)
+                    root = self._executor.workspace.root
+                    substitution = handles.Substitution(self._store, entry, user_id, root)
+                    arguments = await _to_the_end(substitution.apply, arguments)
+                outcome = await self._executor.execute(
+                    name,
+                    arguments,
+                    user_id,
+                    session_id,
+                    confirm=confirm,
+                    on_progress=on_progress,
+                    on_log=on_log,
+                )
+        except SkillError as error:
+            outcome = Err(error)
+        finally:
+            if substitution:
+                substitution.close()
+        if isinstance(outcome, Err):
+            return await self._failure(outcome.error, name, user_id)
+        done = outcome.value
+        content = handles.as_bytes(done.output)
+        if len(content) <= self._size and IMAGE_MARK not in content:
+            result = ToolResult(content.decode(), done.output, {})
+        else:
+            schema = None
+            with suppress(SkillError):
+                schema = self._registry.lookup(done.skill_name).definition.output_schema
+            result = await asyncio.to_thread(self._bounds.output, done.output, content, schema, user_id)
+        if done.metadata:
+            result.metadata = await self._metadata(done.metadata, user_id)
+            if isinstance(done.metadata.get("files"), list):
+                written = await asyncio.to_thread(_read_images, self._written(done, arguments))
+                result.images = shown([*result.images, *written])
+        return result
+
+    async def _run_own(self, name: str, arguments: Any, user_id: str | None) -> Any:
+        asked = _prepared(OWN_TOOLS[name], arguments)
+        if name == READ.name:
+            return await asyncio.to_thread(handles.page, self._store, user_id, self._size, **asked)
+        if name == DESCRIBE.name:
+            try:
+                definition = self._registry.resolve(asked["name"]).definition
+            except SkillNotFoundError as error:
+                raise self._not_found(error, asked["name"], user_id) from None
+            self._executor.permissions.check_caller(definition, user_id)
+            described = {"name": definition.name, "description": definition.description}
+            schemas = {"parameters": definition.parameters_schema, "output": definition.output_schema}
+            return jsonvalue.plain(described | {key: schema for key, schema in schemas.items() if schema})
+        held = self._executor.permissions.held_by(user_id)
+        found = self._registry.search(asked["query"], int(asked["limit"]), permissions=held)
+        # A small schema comes along, which saves the model a turn.
+        return [
+            {
+                "name": definition.name,
+                "description": preview(definition.description, 500),
+                "parameters": jsonvalue.decode(schema) if len(schema) <= 1000 else "See describe_skill.",
+            }
+            for definition in found
+            for schema in [jsonvalue.encode(definition.parameters_schema)]
+        ]
+
+    async def _failure(self, error: SkillError, name: str, user_id: str | None) -> ToolResult:
+        if isinstance(error, SkillNotFoundError) and self._registry.get(name) is None:
+            error = self._not_found(error, name, user_id)
+        text = f"{error.code}: {error.message}"
+        if len(text.encode()) > self._size:  # The end of a script's stderr says most.
+            head, tail = text.encode()[: self._size // 3], text.encode()[-self._size // 2 :]
+            text = (head + b" [cut] " + tail).decode(errors="ignore")
+        return ToolResult(text, None, await self._metadata(error.metadata, user_id), error)
+
+    def _not_found(self, error: SkillError, name: str, user_id: str | None) -> SkillError:
+        """The registry's advice is for a terminal, and may name a skill that this user cannot see."""
+        if name in self._registry.hints:
+            return error
+        tools = self.tools(user_id)
+        if CALL in tools:
+            held = self._executor.permissions.held_by(user_id)
+            names = [definition.name for definition in self._registry.search(name[:200], 5, permissions=held)]
+            advice = did_you_mean(name, names) or " Find one with search_skills."
+        else:
+            advice = did_you_mean(name, [tool.name for tool in tools]) or " Use one of the listed tools."
+        reworded = SkillNotFoundError(f"There is no skill {name[:200]!r}.{advice}")
+        reworded.call_id = error.call_id
+        return reworded
+
+    async def _metadata(self, metadata: dict[str, Any], user_id: str | None) -> dict[str, Any]:
+        try:
+            encoded = jsonvalue.encode_output(metadata, "The skill's metadata")
+        except SkillError as error:
+            return {"error": error.message}
+        plain: dict[str, Any] = jsonvalue.decode(encoded)
+        if len(encoded) <= MAX_METADATA_BYTES:
+            return plain
+        return await asyncio.to_thread(self._bounds.metadata, plain, user_id)
+
+    def _written(self, done: SkillResult, arguments: Any) -> list[str]:
+        """The files that this call made. A skill can put any path in its metadata, so that is not enough."""
+        outputs = []
+
+        def note(text: str, mode: str) -> str:
+            if mode == "output":
+                outputs.append(real_path(text, self._executor.workspace.base))
+            return text
+
+        with suppress(SkillError):
+            validator = self._registry.lookup(done.skill_name).validator
+            map_paths(validator.prepare(arguments, done.skill_name), validator.schema, note)
+        return [path for path in dict.fromkeys(outputs) if path in done.metadata["files"]]
+
+
+def _read_images(paths: list[str]) -> list[Image]:
+    return list(islice(filter(None, map(written_image, paths)), MAX_IMAGES))
+
+
+def _decoded(name: str, text: str) -> Any:
+    try:
+        return jsonvalue.decode(text) if text.strip() else None
+    except (ValueError, RecursionError) as error:
+        raise SkillValidationError(f"{name[:200]} takes its arguments as a JSON object: {error}.") from error
+
+
+def _prepared(tool: Tool, arguments: Any) -> dict[str, Any]:
+    return validator_for(tool.input_schema).prepare(arguments, tool.name)
+
+
+def _mentions_handle(arguments: Any) -> bool:
+    try:
+        return _SCHEME in jsonvalue.encode(arguments)
+    except (TypeError, ValueError, RecursionError):
+        return False  # The executor says what is wrong with them.
+
+
+async def _to_the_end(work: Callable[[Any], Any], argument: Any) -> Any:
+    """In a thread. A cancellation waits for it, so that what it has made can be cleared away."""
+    future = asyncio.get_running_loop().run_in_executor(None, work, argument)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        with suppress(SkillError):
+            await future
+        raise
