@@ -232,6 +232,25 @@ async def test_50_mb_pass_between_two_skills_under_the_default_limits_also_twice
     assert output["value"] == [50 * MB] * 2
 
 
+async def test_middleware_and_the_cache_see_nested_outputs_as_plain_values(start):
+    @skill(cacheable=True)
+    async def pair() -> dict:
+        """Give a pair."""
+        return {"pair": (1, 2)}
+
+    async def shout(call, next):
+        output = await next(call)
+        return output.upper() if call.definition.name == "export" else output
+
+    runtime = await start(pair, export, **ON)
+    params = {"code": "call_skill('pair'), call_skill('export', megabytes=2**-20)"}
+    for letter in "xX":
+        result = (await runtime.executor.execute("code_execute", params)).unwrap()
+        assert result.output["value"] == [{"pair": [1, 2]}, letter]
+        runtime.executor.use(shout)
+    assert (await runtime.executor.execute("pair")).unwrap().output == {"pair": [1, 2]}
+
+
 async def test_calls_run_at_once_from_tasks_and_from_threads(sandbox):
     barrier = asyncio.Barrier(4)
 

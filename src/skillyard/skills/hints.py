@@ -51,7 +51,9 @@ def converter_for(hint: Any) -> Callable[[Any], Any]:
     except _NeedsPydantic:
         # From JSON, as even a strict model then takes a date as text.
         adapter = _adapter(hint)
-        return lambda value: adapter.validate_json(jsonvalue.encode(value))
+        members = get_args(hint) if get_origin(hint) in (Union, UnionType) else ()
+        as_is = members if all(isinstance(each, type) and each in _JSON_TYPES for each in members) else ()
+        return lambda value: value if type(value) in as_is else adapter.validate_json(jsonvalue.encode(value))
     return lambda value: msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, text: kind(text))
 
 
