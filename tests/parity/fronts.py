@@ -19,6 +19,8 @@ from parity.house import FurnishedRuntime
 
 from skillyard import Runtime
 from skillyard.cli import main
+from skillyard.fastskill import FastSkillService
+from skillyard.lexigram import Application, SkillExecutorProtocol, SkillsModule
 from skillyard.servers.http import HttpApp
 from skillyard.servers.http.server import Server, listen
 from skillyard.skills.errors import ERROR_BY_CODE, SkillExecutionError
@@ -58,12 +60,28 @@ def front(call):
 
 @front
 async def python(world, name, arguments):
-    outcome = await world.runtime.executor.execute(name, arguments)
-    return (
-        Output(outcome.value.output)
-        if outcome.is_ok()
-        else Failure(outcome.error.code, outcome.error.message)
-    )
+    return from_outcome(await world.runtime.executor.execute(name, arguments))
+
+
+@front
+async def lexigram(world, name, arguments):
+    async with Application.boot(modules=[SkillsModule.configure(world.runtime)]) as app:
+        executor = await app.container.resolve(SkillExecutorProtocol)
+        return from_outcome(await executor.execute(name, arguments))
+
+
+@front
+async def fastskill(world, name, arguments):
+    tools = FastSkillService(world.runtime).tool_service
+    return from_service_result(await tools.execute_tool(*as_service(name), arguments))
+
+
+@front
+async def fastskill_batch(world, name, arguments):
+    skill_id, service_name = as_service(name)
+    operation = {"skill_id": skill_id, "service_name": service_name, "parameters": arguments}
+    [result] = await FastSkillService(world.runtime).execution_service.execute_batch([operation])
+    return from_service_result(result)
 
 
 @front
@@ -122,6 +140,20 @@ def as_text(arguments):
 
 def as_path(name, arguments):
     return f"/toolfs/{name.replace('.', '/')}?{urlencode(as_text(arguments))}"
+
+
+def as_service(name):
+    return name.partition(".")[0], name.rpartition(".")[2]
+
+
+def from_outcome(outcome):
+    if outcome.is_ok():
+        return Output(outcome.value.output)
+    return Failure(outcome.error.code, outcome.error.message)
+
+
+def from_service_result(result):
+    return from_path_answer(result | {"result": result["data"]})
 
 
 def from_envelope(answer):
