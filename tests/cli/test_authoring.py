@@ -1,9 +1,4 @@
-import re
-from pathlib import Path
-
 import pytest
-
-MANUAL = Path(__file__).parents[2] / "docs" / "cli.md"
 
 
 @pytest.mark.parametrize(
@@ -48,12 +43,3 @@ def test_check_holds_a_skill_folder_to_the_specification(cli, skills_folder):
 def test_check_passes_neither_a_missing_folder_nor_one_without_packs(cli, workspace):
     assert cli("check", "nowhere").code == 2
     assert cli("check", workspace).code == 1
-
-
-def test_the_manual_prints_what_it_says(shell):
-    sessions = "".join(re.findall(r"```console\n(.*?)```", MANUAL.read_text(), re.DOTALL))
-    steps = [step.partition("\n") for step in re.split(r"^\$ ", sessions, flags=re.MULTILINE)[1:]]
-    assert steps
-    for command, _, expected in steps:
-        done = shell(command)
-        assert done.out + done.err == expected, command

@@ -17,7 +17,7 @@ from skillyard.loaders.entry_scripts import syntax_error
 from skillyard.loaders.header import Header, legal_name, read_header
 from skillyard.loaders.manifest import MANIFEST, PackError
 from skillyard.loaders.scan import DOCUMENTS, PackFolder, find_packs
-from skillyard.skills.errors import did_you_mean
+from skillyard.skills.errors import SkillError, did_you_mean
 
 if TYPE_CHECKING:
     from skillyard.runtime import Runtime
@@ -74,7 +74,9 @@ async def _check_loading(folder: PackFolder, header: Header, runtime: "Runtime")
     try:
         loaded = await PackBuilder(registry, runtime.pool).build(folder, header, header.name)
         registry.add_pack(loaded.pack, loaded.skills)
-    except (PackError, ValueError) as error:
+        for skill in loaded.skills:
+            await skill.check()
+    except (PackError, SkillError, ValueError) as error:
         name, message = MANIFEST, str(error)
         if named := re.match(rf"{re.escape(folder.path)}/(\S+?)(:?) (.*)", message, re.DOTALL):
             name, message = named[1], named[3] if named[2] else f"it {named[3]}"

@@ -34,7 +34,7 @@ async def load_functions(
     found = store.read(str(pack.folder), version, dict[str, SkillOptions]) if store else None
     if found is None:
         definition = SkillDefinition(pack.id, "", **common | fixed)
-        found = await _inspect(pool, program, definition, pack.folder / code.module)
+        found = await inspect_module(pool, program, definition, pack.folder / code.module)
         if store:
             store.write(str(pack.folder), version, found)
     if not found:
@@ -58,7 +58,7 @@ async def check_function(skill: ConfinedFunction, definition: SkillDefinition, p
     """Raises PackError unless a new worker can import the module, and finds the function in it."""
     program, function = skill._program, skill._function
     file = Path(program.code.root, program.code.module)
-    if file.suffix == ".py" and function not in await _inspect(pool, program, definition, file):
+    if file.suffix == ".py" and function not in await inspect_module(pool, program, definition, file):
         raise PackError(f"{file} no longer has the function {function}. Restore it, or load the file again.")
 
 
@@ -72,7 +72,7 @@ def module_file(folder: Path, module: str) -> str:
     return file.relative_to(folder).as_posix()
 
 
-async def _inspect(
+async def inspect_module(
     pool: Pool, program: Program, definition: SkillDefinition, place: Path
 ) -> dict[str, SkillOptions]:
     seconds = max(IMPORT_SECONDS, definition.timeout_seconds)

@@ -8,7 +8,7 @@ import msgspec
 from skillyard.loaders.dependencies import libraries_for
 from skillyard.loaders.header import legal_name
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
-from skillyard.loaders.python import _inspect, module_file
+from skillyard.loaders.python import inspect_module, module_file
 from skillyard.runners.pool import Pool
 from skillyard.runners.spawner import Program
 from skillyard.runners.wasm.binary import read_description
@@ -68,16 +68,15 @@ async def build_wasm(
     code = Code(str(folder), module_file(folder, source), libraries_for(folder, state))
     definition = SkillDefinition(name, "", source="python", **manifest.definition_fields())
     # The schemas come from the worker that reads a Python pack, so they are the same in both kinds.
-    found = await _inspect(pool, Program(name, code, (code.root,)), definition, folder / code.module)
+    found = await inspect_module(pool, Program(name, code, (code.root,)), definition, folder / code.module)
     if not found:
         raise PackError(f"{folder / code.module} has no public function. Each one becomes a skill.")
     target.parent.mkdir(parents=True, exist_ok=True)
     await componentize(code, found, target)
     # Compiling it now spares its first call the wait.
     pack = Pack(name, source="wasm", folder=folder)
-    await load_wasm(pack, msgspec.structs.replace(manifest, module=None, wasm=str(target)), pool, state)[
-        0
-    ].check()
+    built = msgspec.structs.replace(manifest, module=None, wasm=str(target))
+    await load_wasm(pack, built, pool, state)[0].check()
     return target, [stated["name"] for stated in found.values()]
 
 

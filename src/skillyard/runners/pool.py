@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import TypeVar, cast
 
@@ -64,6 +64,19 @@ class Pool:
             ended.add_done_callback(self._ending.discard)
         self._wake_one()
 
+    async def start(self, call: Call, make: Callable[[], Awaitable[W]]) -> W:
+        """Make a worker of any kind, once there is room for it."""
+        self._check_loop()
+        await self._make_room(call.definition, call.depth)
+        self._starting += 1
+        try:
+            if self._closed:
+                raise SkillUnavailableError(f"{call.definition.name} cannot run: its Runtime is closed.")
+            return self._adopt(await make())
+        finally:
+            self._starting -= 1
+            self._wake_one()
+
     async def fresh(self, kind: Callable[[Process], W], program: Program, call: Call, *, spare: bool) -> W:
         """A worker that has run no call.
 
@@ -71,11 +84,15 @@ class Pool:
         """
         definition = call.definition
         policy = self.spawner.policy_for(program, definition, call.grants)
+
+        async def make() -> W:
+            return kind(await self.spawner.spawn(program, definition, policy))
+
         if not spare:
-            return await self._start(kind, program, definition, policy, call.depth)
+            return await self.start(call, make)
         key = (program, policy, definition.requires_network, *definition.environment, *_files_of(policy))
         worker = cast("W | None", self.take_idle(key))
-        worker = worker or await self._start(kind, program, definition, policy, call.depth)
+        worker = worker or await self.start(call, make)
         if key not in self._recent:
             self._recent.append(key)
         elif self._has_room() and self.spawner.landlock_abi:
@@ -105,25 +122,6 @@ class Pool:
         if self._has_room() and not self._closed:
             process = self.spawner.supervisor_for(program, definition).spawn(policy, program.code)
             self.keep(key, self._adopt(kind(process)))
-
-    async def _start(
-        self,
-        kind: Callable[[Process], W],
-        program: Program,
-        definition: SkillDefinition,
-        policy: Policy,
-        depth: int,
-    ) -> W:
-        self._check_loop()
-        await self._make_room(definition, depth)
-        self._starting += 1
-        try:
-            if self._closed:
-                raise SkillUnavailableError(f"{definition.name} cannot run: its Runtime is closed.")
-            return self._adopt(kind(await self.spawner.spawn(program, definition, policy)))
-        finally:
-            self._starting -= 1
-            self._wake_one()
 
     def _check_loop(self) -> None:
         self._loop = self._loop or asyncio.get_running_loop()

@@ -33,6 +33,9 @@ class Skill(ABC):
     def run(self, call: Call) -> Coroutine[Any, Any, Any]:
         """Give the output for `call.arguments`, which are already valid, or raise."""
 
+    async def check(self) -> None:  # noqa: B027 (most skills have been checked by loading them)
+        """Raise `SkillError` if it could not run, without running it."""
+
     def validate(self, params: dict[str, Any]) -> list[str]:
         """Every reason why these arguments would be refused."""
         return self._validator().repair(params)[1]

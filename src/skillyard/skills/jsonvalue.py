@@ -15,7 +15,7 @@ def _simplify(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
     if hasattr(value, "isoformat"):
-        return value.isoformat()
+        return value.isoformat() if value == value else None  # pandas' missing time equals nothing.
     if hasattr(value, "to_dict"):  # A pandas object, whose labels a list would lose.
         raise TypeError(f"a {type(value).__name__} has several JSON forms: call its to_dict() or tolist()")
     if hasattr(value, "tolist"):

@@ -90,10 +90,11 @@ class WasmFile:
         definition, pool = call.definition, self.pool
         limits = ("memory_limit_mb", "output_limit_mb", "file_limit_mb", "scratch_limit_mb")
         setup = Setup(*self._places, *(int(getattr(definition, name) * MEGABYTE) for name in limits))
-        await pool._make_room(definition, call.depth)
-        if pool._closed:
-            raise SkillUnavailableError(f"{definition.name} cannot run: its Runtime is closed.")
-        return pool._adopt(WasmWorker(setup))
+
+        async def make() -> WasmWorker:
+            return WasmWorker(setup)
+
+        return await pool.start(call, make)
 
     async def _end(self, worker: WasmWorker) -> None:
         self.pool.drop(worker)
