@@ -146,6 +146,7 @@ def test_a_skill_cannot_call_another_through_the_mount(
     assert "refused:" in cat(f"guide/peek?path={inner}")["result"]
     # Another runtime knows nothing of the mount, so here the mount itself has to refuse.
     run = f"{sys.executable} -m skillyard run --skills {skills_folder} --config {config}"
+    assert "Find documents." in shell(f"{run} guide.peek path=mnt/rag/README.md")
     assert "refused: Permission denied" in shell(f"{run} guide.peek 'path=mnt/rag/search?text=AI'")
     assert cat("rag/search?")["result"]["runs"] == 1
 
@@ -188,11 +189,12 @@ def test_it_unmounts_however_it_ends_even_while_in_use(mount, write_pack, worksp
     assert os.listdir(workspace / "mnt") == []
 
 
-def test_it_ends_when_it_is_unmounted(mount, shell, cat):
+def test_it_ends_quietly_when_it_is_unmounted(mount, shell, cat):
     command = mount()
     cat("rag/search?")
     shell("fusermount3 -u -z mnt")
     assert command.finish() == 0
+    assert len(command.said.splitlines()) == 1
 
 
 @pytest.mark.parametrize(("folder", "words"), [(".", "is the workspace"), ("..", "has files in it")])

@@ -36,7 +36,7 @@ async def mounted(
     # The kernel must remember nothing: a call has no size until it has run, and each reader is checked.
     options = {"direct_io": True, "attr_timeout": 0, "entry_timeout": 0, "ro": True, "auto_unmount": True}
     if mfusepy.fuse_version_minor >= 12:  # Before, there was no limit.
-        options["max_threads"] = files.max_waiting + SPARE_THREADS
+        options |= {"max_threads": files.max_waiting + SPARE_THREADS, "max_idle_threads": SPARE_THREADS}
     finished: Future[None] = Future()
 
     def serve() -> None:

@@ -3,13 +3,12 @@
 import re
 from typing import Any
 
+from skillyard.core.subschemas import map_subschemas
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
 
 COMPONENTS = "#/components/schemas/"
 
-_HOLD_VALUES = {"const", "default", "enum", "example", "examples"}
-_HOLD_NAMES = {"$defs", "definitions", "dependentSchemas", "patternProperties", "properties"}
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]+")
 _OWN_IDENTITY = re.compile(rb'"\$(id|anchor|dynamicAnchor|dynamicRef|recursiveRef)":"')
 
@@ -29,20 +28,10 @@ def embed(schema: Schema, key: str, components: dict[str, Any]) -> Schema:
             return "/".join([f"{COMPONENTS}{key}.{steps[1]}", *steps[2:]])
         return "/".join([COMPONENTS + key, *steps])
 
-    def visit(node: Any) -> Any:
-        if isinstance(node, list):
-            return [visit(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        copy = dict(node)
-        for keyword in node.keys() - _HOLD_VALUES:
-            value = node[keyword]
-            if keyword == "$ref" and isinstance(value, str) and value.startswith("#"):
-                copy[keyword] = moved(value)
-            elif keyword in _HOLD_NAMES and isinstance(value, dict):
-                copy[keyword] = {name: visit(member) for name, member in value.items()}
-            else:
-                copy[keyword] = visit(value)
+    def visit(node: Schema) -> Schema:
+        copy = map_subschemas(node, lambda inner, _: visit(inner))
+        if copy.get("$ref", "").startswith("#"):
+            copy["$ref"] = moved(copy["$ref"])
         return copy
 
     own = components[key] = visit(schema)

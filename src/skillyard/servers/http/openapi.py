@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from skillyard.core.permissions import missing_permissions
-from skillyard.core.registry import Entry, tool_name
+from skillyard.core.registry import Entry
+from skillyard.core.toolnames import tool_name
 from skillyard.runtime import Runtime
 from skillyard.servers.http.confirmation import CONFIRM_HEADER
 from skillyard.servers.http.embedding import COMPONENTS, embed
