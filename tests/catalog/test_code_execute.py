@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import gzip
 import io
 import json
 import textwrap
@@ -107,6 +108,7 @@ async def test_the_value_is_json_where_it_can_be_and_a_repr_elsewhere(run):
         "import asyncio\nawait asyncio.sleep(0, 'awaited')": "awaited",
         "import asyncio\nasyncio.run(asyncio.sleep(0, 'ran'))": "ran",
         "import os\nif os.fork(): os.wait()\n'once'": "once",
+        "async def main(): return 'not awaited'\nmain()": "not awaited",
         "raise SystemExit(0)": None,
     }.items():
         assert (await run(code))["value"] == value, code
@@ -196,7 +198,9 @@ async def test_it_has_no_network_no_ungranted_file_and_no_memory_of_earlier_call
 
 async def test_files_come_back_whole_even_if_left_open_and_a_large_one_says_how_to_get_it(run):
     output = await run("""
-        import os, zipfile
+        import gzip, os, zipfile
+        class Holder: file = gzip.open("held.gz", "wt")
+        Holder.file.write("held")
         os.mkdir("sub")
         note = open("sub/note.txt", "w")
         note.write("é")
@@ -206,7 +210,8 @@ async def test_files_come_back_whole_even_if_left_open_and_a_large_one_says_how_
         open("big", "wb").write(bytes(5 << 20))
         os.symlink("sub/note.txt", "link")
     """)
-    archive, big, note = output["files"]
+    archive, big, held, note = output["files"]
+    assert gzip.decompress(base64.b64decode(held["base64"])) == b"held"
     assert note == {"name": "sub/note.txt", "size": 2, "text": "é"}
     assert zipfile.ZipFile(io.BytesIO(base64.b64decode(archive["base64"]))).read("inner") == b"packed"
     assert (big["size"], "output_folder" in big["omitted"]) == (5 * MB, True)

@@ -29,7 +29,8 @@ from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillError, SkillExecutionError, SkillLimitError, SkillUnavailableError
 
 MAX_RUNNING_REQUESTS = 16
-MAX_UNREAD_MB = 512
+MAX_UNREAD_MB = 1024
+"""For a call and all below it. One worker's replies fit, if they keep to the default output limit."""
 _decode = msgspec.json.Decoder(FromWorker).decode
 _IDLE_ALLOWANCE = MEGABYTE
 _STDERR_IN_MESSAGE = 2000

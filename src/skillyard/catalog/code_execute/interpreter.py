@@ -84,7 +84,7 @@ def code_execute(
             streams.flush()
             os._exit(bool(failure))
         if failure is None:
-            program.finish(made_files=bool(os.listdir(folder)))
+            program.finish(made_files=os.path.isdir(folder) and bool(os.listdir(folder)))
     stdout, stderr = streams.stdout.text(), streams.stderr.text()
     if failure is not None:
         raise explain(failure, stdout, stderr)

@@ -4,12 +4,14 @@ import ast
 import atexit
 import builtins
 import gc
+import io
 import linecache
 import os
+import stat
 import sys
 import threading
-from inspect import CO_COROUTINE
-from types import CodeType, ModuleType
+from contextlib import suppress
+from types import CodeType, CoroutineType, ModuleType
 from typing import Any
 
 FILENAME = "<code>"
@@ -33,11 +35,8 @@ class Program:
         sys.argv, sys.dont_write_bytecode = [FILENAME], True
         started = eval(compiled, names)
         # Only code that awaits gets a loop, so that other code can call asyncio.run itself.
-        if compiled.co_flags & CO_COROUTINE:
-            import asyncio
-
-            asyncio.run(started)
-        return names.pop(_VALUE, None)
+        _complete(started)
+        return _complete(names.pop(_VALUE, None))
 
     def finish(self, made_files: bool) -> None:
         """The steps of Python's own exit that code depends on: threads end, and open files are closed."""
@@ -48,7 +47,7 @@ class Program:
             names = vars(self._main)
             for name in reversed([name for name in names if name != "__builtins__"]):
                 names[name] = None
-            gc.collect()
+            _close_files()
 
     def _compile(self) -> CodeType:
         tree = ast.parse(self._source, FILENAME)
@@ -57,3 +56,22 @@ class Program:
             tree.body[-1] = ast.copy_location(ast.Assign([target], last.value), last)
         compiled: CodeType = compile(tree, FILENAME, "exec", _FLAGS, dont_inherit=True)
         return compiled
+
+
+def _complete(value: Any) -> Any:
+    if not isinstance(value, CoroutineType):
+        return value
+    import asyncio
+
+    return asyncio.run(value)
+
+
+def _close_files() -> None:
+    """From the outermost layer in. The collector would close them in any order, and lose their buffers."""
+    # The warm interpreter's objects are frozen, so this finds only the code's.
+    files = [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
+    layers = {io.TextIOWrapper: 0, io.BufferedWriter: 2, io.BufferedRandom: 2, io.FileIO: 3}
+    for file in sorted(files, key=lambda file: layers.get(type(file), 1)):
+        with suppress(ValueError, AttributeError):  # It is closed, or never finished opening.
+            if file.writable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                file.close()
