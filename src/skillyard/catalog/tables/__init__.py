@@ -22,6 +22,8 @@ This module is light, so a pack's `skills.py` can import it. The modules below i
     `types`     by column: integer, number, boolean, date, datetime, time, text or nested.
     `column(name, numeric=False)` gives the exact name, or raises an error with the nearest one, or with the
                 value that keeps the column from being numeric.
+    `doubts`    by column: why it stayed text, as with a stray word among numbers or an unclear date order.
+                Raise it before you compute on or sort by such a column.
     `metadata`  what the reader did: `format`, and where they apply `delimiter`, `encoding`, `sheet`,
                 `sheets`, `rows_left_out` and `notes`.
 `reader.read_table(path, options, typed=False)` leaves the cells of CSV and XML as the text that they are.
@@ -31,6 +33,7 @@ This module is light, so a pack's `skills.py` can import it. The modules below i
     values: "" where empty, and "#DIV/0!" and the like for error cells. It does not load polars.
 `writer.write_table(frame, path, format=None)` writes csv, tsv, json, jsonl, xml, xlsx, parquet or sqlite, by
     default as the suffix says. It gives metadata: `rows`, `format`, and `notes` on what it had to change.
+`table.col(name)` is `pl.col` for names that a user chose, which may look like patterns.
 `writer.to_records(frame)` gives the rows of a DataFrame as objects that JSON can hold.
 
 Bad or ambiguous input raises `SkillValidationError`, whose message names the key of `read_options` that

@@ -1,29 +1,57 @@
 """Tell a table's format from its content."""
 
+import codecs
 import re
 import zipfile
 from pathlib import Path
 
+from skillyard import SkillValidationError
+
 SPREADSHEETS = ("xlsx", "xlsb", "xls", "ods")
+
+_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF8: "utf-8-sig"}
+_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_OTHER_FILES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"{\\rtf")
+# A header such as `[id],[name]` or `<5,5-10` starts as JSON and XML do.
+_JSON = re.compile(
+    r"""\{\s*(["'}/]|\w+\s*:)|\[\s*([\[{"\]/]|(-?\d[\d.eE+-]*|true|false|null)\s*(,|\]\s*$)|$)"""
+)
+_XML = re.compile(r"<[?!]|<[^\W\d][\w.:-]*(\s[^<>]*)?>(?![,;\t])")
+
+
+def marked_encoding(head: bytes) -> str | None:
+    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
 
 
 def detect_format(path: Path) -> str | None:
+    if path.is_dir():
+        raise SkillValidationError(f"{path.name} is a folder. Name a file in it.")
     with path.open("rb") as file:
         head = file.read(1 << 16)
-    if head.startswith(b"PAR1"):
+    if head.startswith(b"PAR1\x15"):
         return "parquet"
     if head.startswith(b"SQLite format 3\0"):
         return "sqlite"
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         return "xls"
     if head.startswith(b"PK\3\4"):
+        return _zipped_format(path, head)
+    text = head.decode(marked_encoding(head) or "utf-8", "replace").lstrip()
+    if head.startswith(_OTHER_FILES) or len(re.findall("[\1-\10\16-\32]", text)) > 1 + len(text) / 100:
+        return None
+    if _XML.match(text):
+        return "xml"
+    if _JSON.match(text):
+        return "jsonl" if re.match(r"[{\[].*[}\]]\s*\n\s*[{\[]", text) else "json"
+    return "csv"
+
+
+def _zipped_format(path: Path, head: bytes) -> str | None:
+    try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
-        marks = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb", "content.xml": "ods"}
-        return next((kind for mark, kind in marks.items() if mark in names), None)
-    text = head.decode("utf-8-sig", "replace").lstrip()
-    if text.startswith("<"):
-        return "xml"
-    if text.startswith(("{", "[")):
-        return "jsonl" if re.match(r"\{.*\}\s*\n\{", text) else "json"
-    return None if "\0" in text else "csv"
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        raise SkillValidationError(f"{path.name} is a damaged or cut-off archive. Save it again.") from None
+    if "content.xml" in names:
+        return None if re.search(rb"opendocument\.(text|presentation|graphics)", head[:200]) else "ods"
+    return "xlsx" if "xl/workbook.xml" in names else "xlsb" if "xl/workbook.bin" in names else None

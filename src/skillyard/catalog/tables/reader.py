@@ -6,36 +6,63 @@ from typing import Any
 
 import polars as pl
 
+from skillyard import SkillValidationError
+
+from .databases import read_sqlite, sqlite_names
+from .delimited import read_delimited
 from .formats import SPREADSHEETS, detect_format
-from .sheets import read_sheets
-from .table import Table
+from .grids import read_grid
+from .records import by_column, read_columns
+from .sheets import read_sheets, sheet_names
+from .table import Options, Report, Table, pick
+from .trees import read_json, read_xml
 
 
 def read_table(path: Path, options: Mapping[str, Any] | None = None, *, typed: bool = True) -> Table:
+    settings = Options(**{key: value for key, value in (options or {}).items() if value is not None})
     kind = detect_format(path)
-    metadata = {"format": kind}
+    report = Report({"format": kind})
+    if kind is None:
+        raise SkillValidationError(
+            f"{path.name} is not a table. Give CSV, JSON, XML, a spreadsheet, Parquet or SQLite, not compressed."
+        )
+    if kind == "csv":
+        return read_delimited(path, settings, report, typed)
     if kind == "parquet":
-        frame = pl.read_parquet(path)
-    elif kind == "json":
-        frame = pl.read_json(path)
-    elif kind == "jsonl":
-        frame = pl.read_ndjson(path)
-    elif kind == "xml":
-        from skillyard.catalog.archives import parse_xml
-
-        frame = pl.DataFrame([{cell.tag: cell.text for cell in row} for row in parse_xml(path)])
-    elif kind in SPREADSHEETS:
-        rows = next(read_sheets(path)).rows
-        frame = pl.DataFrame(rows[1:], schema=rows[0], orient="row")
-    else:
-        frame = pl.read_csv(path, try_parse_dates=typed, infer_schema=typed)
-        metadata["delimiter"] = ","
-    return Table(frame.lazy(), frame.height, metadata)
+        return _read_parquet(path, report)
+    if kind == "xml":
+        return read_xml(path, settings, report, typed)
+    if kind in ("json", "jsonl"):
+        return read_json(path, settings, report, typed)
+    names = table_names(path)
+    if len(names) > 1:
+        report.metadata["sheets"] = names
+    if settings.sheet:
+        names = [pick(settings.sheet, names, "table" if kind == "sqlite" else "sheet")]
+    for name in names:
+        report.metadata["sheet"] = name
+        if kind == "sqlite":
+            return read_sqlite(path, name, settings, report, typed)
+        (sheet,) = read_sheets(path, only=name)
+        if sheet.rows:
+            return read_grid(sheet.rows, settings, report, sheet.first_row)
+    raise SkillValidationError(f"{settings.sheet or path.name} is empty: it has no header and no rows.")
 
 
 def table_names(path: Path) -> list[str]:
-    return [sheet.name for sheet in read_sheets(path)] if detect_format(path) in SPREADSHEETS else []
+    kind = detect_format(path)
+    return sheet_names(path) if kind in SPREADSHEETS else sqlite_names(path) if kind == "sqlite" else []
 
 
 def table_from_records(rows: Sequence[Mapping[str, Any]]) -> Table:
-    return Table(pl.DataFrame(rows, infer_schema_length=None).lazy(), len(rows), {})
+    return read_columns(by_column(rows), Options(), Report(), typed=True)
+
+
+def _read_parquet(path: Path, report: Report) -> Table:
+    try:
+        frame = pl.scan_parquet(path, glob=False, hive_partitioning=False, credential_provider=None)
+        rows = frame.select(pl.len()).collect().item()
+    except pl.exceptions.PolarsError as error:
+        raise SkillValidationError(f"{path.name} is a damaged Parquet file: {error}.") from None
+    floats, labels = pl.selectors.float(), pl.selectors.categorical() | pl.selectors.enum()
+    return report.table(frame.with_columns(floats.fill_nan(None), labels.cast(pl.String)), rows)

@@ -2,12 +2,17 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from skillyard import SkillValidationError
+from skillyard import SkillLimitError, SkillValidationError
+
+MAX_COLUMNS = 16_384
+# The column that holds each row's number in the file while it is read.
+ROW = "\0row"
+_MAX_LISTED_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Table:
     frame: pl.LazyFrame
     rows: int
     metadata: dict[str, Any]
+    doubts: dict[str, str] = field(default_factory=dict)
 
     @property
     def types(self) -> dict[str, str]:
@@ -39,9 +45,35 @@ class Table:
         types = self.types
         name = pick(name, types, "column")
         if numeric and types[name] not in ("integer", "number"):
-            notes = [note for note in self.metadata.get("notes", []) if note.startswith(f"Column {name!r}")]
-            raise SkillValidationError(notes[0] if notes else f"Column {name!r} is {types[name]}, not numeric.")
+            raise SkillValidationError(
+                self.doubts.get(name, f"Column {name!r} is {types[name]}, not numeric.")
+            )
         return name
+
+
+@dataclass
+class Report:
+    """Collects what the reader did."""
+
+    metadata: dict[str, Any] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
+
+    def note(self, text: str) -> None:
+        self.metadata.setdefault("notes", []).append(text)
+
+    def doubt(self, column: str, text: str) -> None:
+        self.doubts[column] = f"Column {column!r} stays text: {text}"
+        self.note(self.doubts[column])
+
+    def leave_out(self, reason: str, rows: Sequence[int] | pl.Series, cells: Iterable[Any] = ()) -> None:
+        if len(rows):
+            entry = {"reason": reason, "count": len(rows), "rows": list(rows[:_MAX_LISTED_ROWS])}
+            if text := " | ".join(str(cell).strip() for cell in cells if cell):
+                entry["text"] = text[:300]
+            self.metadata.setdefault("rows_left_out", []).append(entry)
+
+    def table(self, frame: pl.LazyFrame, rows: int) -> Table:
+        return Table(frame, rows, self.metadata, self.doubts)
 
 
 def type_name(dtype: pl.DataType) -> str:
@@ -51,6 +83,13 @@ def type_name(dtype: pl.DataType) -> str:
         return "nested"
     names: dict[Any, str] = {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "datetime", pl.Time: "time"}
     return names.get(dtype.base_type(), "text")
+
+
+def col(name: str) -> pl.Expr:
+    """Select a column by its exact name, where `pl.col` takes `*` and `^...$` as patterns."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return pl.col(f"^{pl.escape_regex(name)}$")
+    return pl.col(name)
 
 
 def pick(name: str, names: Iterable[str], kind: str) -> str:
@@ -64,3 +103,22 @@ def pick(name: str, names: Iterable[str], kind: str) -> str:
     near = difflib.get_close_matches(name, names, n=1)
     hint = f"Did you mean {near[0]!r}?" if near else f"Choose among {', '.join(map(repr, names[:40]))}."
     raise SkillValidationError(f"There is no {kind} {name!r}. {hint}")
+
+
+def unique_names(labels: Sequence[str]) -> list[str]:
+    """Name the unnamed columns, and number those that repeat a name."""
+    check_width(len(labels))
+    given, uses = set(labels), dict[str, int]()
+    names: dict[str, None] = {}
+    for place, label in enumerate(labels, 1):
+        name = base = label or f"column_{place}"
+        while name in names or (name != label and name in given):
+            uses[base] = uses.get(base, 1) + 1
+            name = f"{base}_{uses[base]}"
+        names[name] = None
+    return list(names)
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise SkillLimitError(f"The table has more than {MAX_COLUMNS:,} columns. Split or transpose it.")

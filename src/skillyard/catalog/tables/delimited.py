@@ -1,0 +1,226 @@
+"""Read delimited text as cells.
+
+Polars splits large, regular UTF-8 files. Python's csv module splits the rest, and names the row of a fault.
+"""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from skillyard import SkillValidationError
+
+from . import layout, numbers
+from .columns import Typist, gather
+from .decoding import decoded
+from .table import ROW, Options, Report, Table
+
+_HEAD_CHARACTERS = 1 << 15
+_SMALL_BYTES = 1 << 15
+_IN_MEMORY_BYTES = 192 << 20
+_BATCH_CELLS = 200_000
+# In order of preference: a comma is often a decimal mark or punctuation, and a tab hardly ever.
+_DELIMITERS = "\t;,|"
+# Splits nothing, for a file of one column.
+_UNUSED = "\x1f"
+
+csv.field_size_limit(1 << 30)
+
+
+def read_delimited(path: Path, options: Options, report: Report, typed: bool) -> Table:
+    def read(encoding: str) -> Table:
+        return _File(path, encoding, options, Report(dict(report.metadata))).read(typed)
+
+    return decoded(path, options, report, read)
+
+
+def _split(lines: Iterable[str], delimiter: str, trim: bool = True) -> Iterator[list[str]]:
+    """Split lines into rows. A stray quote is forgiven within its line, and never swallows other lines."""
+    pending: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            pending.append(line)
+            yield line
+
+    rows = csv.reader(remembered(), delimiter=delimiter, skipinitialspace=trim, strict=True)
+    number = 0
+    while True:
+        try:
+            for row in rows:
+                number += 1
+                pending.clear()
+                yield row
+            return
+        except csv.Error:
+            number += 1
+            escape = "\\" if '\\"' in pending[0] else None
+            line = pending[0].rstrip("\r\n") + "\n"
+            row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=trim, escapechar=escape))
+            if len(pending) > 1 or row[-1].endswith("\n"):
+                raise SkillValidationError(
+                    f"Row {number} opens a quote that is not closed at the end of a field: {line[:60].strip()!r}. "
+                    'Close it, and write a quote within a field as "".'
+                ) from None
+            pending.clear()
+            yield row
+
+
+def _sniff(head: str) -> str:
+    if stated := re.match(r'"?sep=(.)', head):
+        return stated[1]
+    lines = io.StringIO(head, newline="").readlines()[: layout.HEAD_ROWS]
+    best, most = _UNUSED, 0.0
+    for delimiter in filter(head.__contains__, _DELIMITERS):
+        rows = [row for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True) if row]
+        widths = [len(row) for row in rows]
+        if not (split := Counter(width for width in widths if width > 1)):
+            continue
+        width, count = split.most_common(1)[0]
+        if widths[0] == 1:
+            start = widths.index(width)
+            amounts = delimiter == "," and all(numbers.looks_like_number(",".join(row)) for row in rows[1:])
+            if count < 2 or count * 2 <= len(rows) - start or amounts:
+                continue
+        # Quotes left in a field show that it was cut in the wrong place.
+        torn = sum(any(cell.count('"') % 2 or cell.endswith('"') for cell in row) for row in rows)
+        punctuation = head.count(delimiter) == head.count(f"{delimiter} ")
+        if (score := (count + split.total() - torn * 0.9 - punctuation * 0.1) / len(rows)) > most:
+            best, most = delimiter, score
+    return best
+
+
+@dataclass
+class _File:
+    path: Path
+    encoding: str
+    options: Options
+    report: Report
+    # The numbers of the rows with too few fields, and of the first rows with too many.
+    short: list[int] = field(default_factory=list)
+    long: dict[int, int] = field(default_factory=dict)
+
+    def read(self, typed: bool) -> Table:
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            head = file.read(_HEAD_CHARACTERS)
+            self.delimiter = self.options.delimiter or _sniff(head)
+            self.report.metadata["delimiter"] = self.delimiter.replace(_UNUSED, ",")
+            file.seek(0)
+            padded = f'{self.delimiter} "' in head
+            lines: list[str] = []
+            rows = _split((lines.append(line) or line for line in file), self.delimiter, typed or padded)  # type: ignore[func-returns-value]
+            first, line_ends = [], [0]
+            for row in islice(rows, layout.HEAD_ROWS + (self.options.header_row or 0)):
+                first.append([] if not first and row[:1] and row[0].startswith("sep=") else row)
+                line_ends.append(len(lines))
+            # R quotes a name before each row, and leaves that column out of the header.
+            if len(first) > 1 and {len(row) - 1 for row in first[1:]} == {len(first[0])}:
+                if all(lines[start].startswith('"') for start in line_ends[:-1]):
+                    first[0].insert(0, "")
+            header = self.header = layout.find_header(first, self.options, self.report)
+
+            size = self.path.stat().st_size
+            cells_in_all = size * len(first) * len(header.names) / sum(map(len, lines))
+            self.in_memory = size + 16 * cells_in_all < _IN_MEMORY_BYTES
+            regular = self.delimiter.isascii() and not padded and not re.search(r"\r(?!\n|\Z)", head)
+            cells = None
+            if size > _SMALL_BYTES and regular and codecs.lookup(self.encoding).name.startswith("utf-8"):
+                cells = self._scan(line_ends[header.rows_above_data])
+            if cells is None:
+                file.seek(0)
+                cells = self._parse(_split(file, self.delimiter, typed or padded))
+        cells, count = layout.trim(cells, header, self.options, self.report)
+        self._check_ragged(cells)
+        if not typed:
+            return self.report.table(cells.drop(ROW), count)
+        usual = "." if self.delimiter in (",", _UNUSED) else None
+        typist = Typist(cells, self.options, self.report, self.in_memory, usual)
+        return self.report.table(typist.convert(cells.drop(ROW).collect_schema().names()), count)
+
+    def _scan(self, skipped_lines: int) -> pl.LazyFrame | None:
+        """Give the cells if polars can split every row."""
+        names, start = self.header.names, self.header.rows_above_data + 1
+        cells = pl.scan_csv(
+            self.path,
+            has_header=False,
+            separator=self.delimiter,
+            skip_lines=skipped_lines,
+            schema=dict.fromkeys(names, pl.String),
+            null_values=[""],
+            missing_columns="insert",
+            truncate_ragged_lines=False,
+            glob=False,
+            credential_provider=None,
+        )
+        try:
+            if self.in_memory:
+                cells = cells.collect().lazy()
+            # Counting every column makes polars look at every field.
+            counts = cells.select(pl.len().alias(ROW), pl.all().count()).collect(engine="streaming").row(0)
+            if counts[-1] < counts[0]:
+                # Polars pads a short row without a word, so count the delimiters of each line.
+                lines = pl.scan_lines(self.path, glob=False, credential_provider=None).slice(skipped_lines)
+                if gather(lines, count=pl.len())["count"] != counts[0]:
+                    return None
+                few = pl.col("line").str.count_matches(self.delimiter, literal=True) < len(names) - 1
+                short = lines.with_row_index(ROW, start).filter(few).select(ROW)
+                self.short = short.collect(engine="streaming")[ROW].to_list()
+        except pl.exceptions.PolarsError:
+            return None
+        return cells.with_row_index(ROW, start)
+
+    def _parse(self, rows: Iterator[list[str]]) -> pl.LazyFrame:
+        names, skipped = self.header.names, self.header.rows_above_data
+        width, schema = len(names), dict.fromkeys(names, pl.String)
+        numbered = enumerate(islice(rows, skipped, None), skipped + 1)
+        frames, packed = [pl.DataFrame(schema=schema)], []
+        while batch := [
+            row if len(row) == width else self._fit(row, number)
+            for number, row in islice(numbered, _BATCH_CELLS // width)
+        ]:
+            frame = pl.DataFrame(dict(zip(names, zip(*batch, strict=True), strict=True)), schema)
+            frame = frame.select(pl.all().replace("", None))
+            if self.in_memory:
+                frames.append(frame)
+            else:
+                frame.write_parquet(buffer := io.BytesIO())
+                packed.append(buffer.getvalue())
+        cells = pl.scan_parquet(packed) if packed else pl.concat(frames).lazy()
+        return cells.with_row_index(ROW, skipped + 1)
+
+    def _fit(self, row: list[str], number: int) -> list[str]:
+        width = len(self.header.names)
+        if len(row) < width:
+            self.short.append(number)
+            return row + [""] * (width - len(row))
+        if not "".join(row[width:]).strip():
+            return row[:width]
+        if len(self.long) < 100:
+            self.long[number] = len(row)
+        # It may yet prove to be a note below the table.
+        return [self.delimiter.join(row)] + [""] * (width - 1)
+
+    def _check_ragged(self, cells: pl.LazyFrame) -> None:
+        if not (self.long or self.short):
+            return
+        ragged = pl.Series([*self.long, *self.short], dtype=pl.get_index_type()).implode()
+        kept = cells.select(ROW).filter(pl.col(ROW).is_in(ragged)).collect(engine="streaming")[ROW]
+        width = len(self.header.names)
+        if long := next((number for number in kept if number in self.long), None):
+            raise SkillValidationError(
+                f"Row {long} of {self.path.name} has {self.long[long]} fields, but the header has {width}. Put "
+                f"quotes around a field that holds {self.delimiter!r}, or set delimiter, header_row or footer_rows "
+                "in read_options."
+            )
+        if len(kept):
+            self.report.note(
+                f"Rows with fewer than {width} fields are filled up with missing values: {len(kept):,}, from "
+                f"row {kept[0]} on."
+            )

@@ -1,0 +1,253 @@
+"""Find the table among a file's rows: below its titles, and above its totals and notes."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from skillyard import SkillValidationError
+
+from . import numbers
+from .columns import MISSING, gather, kind_of
+from .table import ROW, Options, Report, col, unique_names
+
+HEAD_ROWS = 120
+_TAIL_ROWS = 30
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|итого|合計|合计|总计)\b")
+_SUBTOTAL = r"(?i)^\s*(sub-? ?)?total\b|\b(sub-?)?total:?\s*$"
+_NOTE = re.compile(
+    r"(?i)[*#©`]|(sources?|notes?|generated|exported|printed|end of)\b|\(?\d+ (rows?|records?)\b"
+)
+_UNIT = re.compile(rf"[(\[].*[)\]]|{numbers.UNIT}")
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    labels: list[str]
+    rows_above_data: int
+
+
+def find_header(head: Sequence[Sequence[str | None]], options: Options, report: Report) -> Header:
+    """Find the header among the first rows, and report the rows around it that are no data."""
+    rows = [[(cell or "").strip() for cell in row] for row in head]
+    if not any(map(any, rows)):
+        raise SkillValidationError("The table is empty: it has no header and no rows.")
+    if options.header_row is None:
+        top, named = _guess_header(rows)
+    elif options.header_row > len(rows):
+        raise SkillValidationError(f"read_options.header_row is past the last row, {len(rows)}.")
+    else:
+        top, named = max(options.header_row - 1, 0), options.header_row > 0
+    labels = rows[top] if named else [""] * max(map(len, rows[top:]))
+    if named and top and options.header_row is None and len(set(labels)) < len(labels):
+        labels = _under_groups(rows[top - 1], labels)
+    above = [number for number, row in enumerate(rows[:top], 1) if any(row)]
+    report.leave_out("above the header", above, (cell for row in rows[:top] for cell in row))
+    start = top + named
+    if not named and options.header_row is None:
+        report.note("The first row is read as data. If it is the header, set read_options.header_row.")
+    elif options.header_row is None and _completes(rows[start:], labels):
+        labels = _under_groups(labels, rows[start])
+        start += 1
+    elif options.header_row is None and _are_units(rows[start : start + 20]):
+        report.leave_out("units", [start + 1], rows[start])
+        start += 1
+    labels = [unicodedata.normalize("NFC", " ".join(label.replace("\0", "").split())) for label in labels]
+    names = unique_names(labels)
+    if renamed := [name for name, label in zip(names, labels, strict=True) if label and name != label]:
+        report.note(f"Columns that repeat a name are numbered: {', '.join(renamed[:10])}.")
+    return Header(names, labels, start)
+
+
+def _filled(row: Sequence[str | None]) -> int:
+    return sum(map(bool, row))
+
+
+def _guess_header(rows: list[list[str]]) -> tuple[int, bool]:
+    """Give the index of the table's first row, and whether it holds names."""
+    counts = [_filled(row) for row in rows]
+    usual = sorted(filter(None, counts))
+    width = usual[len(usual) * 3 // 4]
+    full = [index for index, count in enumerate(counts) if count * 2 > width]
+    # Export details such as `Account, 123` can be as wide as a narrow table, but a gap follows them.
+    gap = next((index for index in range(full[0], len(rows) - 2) if not counts[index]), 0)
+    below = next((index for index in full if index > gap), 0)
+    if gap and below and max(counts[:gap]) <= 2 and not _is_table(rows[full[0] : gap]):
+        if _is_table(rows[below:]) or (counts[below] > 2 and _names(rows, below)):
+            return below, True
+    top = full[0]
+    # A title or a row of groups can be nearly as full as the header, but has another shape.
+    if _is_table(rows[top + 1 :]) and MISSING.isdisjoint(second := rows[top + 1]):
+        reshaped = counts[top] < len(second) or len(rows[top]) > len(second) == len(rows[top + 2])
+        if reshaped and not any(map(_is_value, rows[top])) and not _are_units(rows[top + 1 :]):
+            return top + 1, True
+    if _names(rows, top):
+        return top, True
+    # The first full row is data, so only what is plainly a title can be left out.
+    for index, row in enumerate(rows[:top]):
+        is_title = counts[index] == 1 and row[0] and (not counts[index + 1] or _NOTE.match(row[0]))
+        if counts[index] and not is_title and (counts[index] > 1 or index == top - 1 or _is_value(row[0])):
+            return index, _names(rows, index)
+    return top, False
+
+
+def _is_value(cell: str) -> bool:
+    return bool(cell) and kind_of(cell) != "text"
+
+
+def _is_table(rows: list[list[str]]) -> bool:
+    """Tell whether the rows are names above a column of values."""
+    if len(rows) < 3 or any(map(_is_value, rows[0])):
+        return False
+    return any(
+        all(_is_value("".join(row[place : place + 1])) for row in rows[1:3])
+        for place in _typed_columns(rows[1:])
+    )
+
+
+def _typed_columns(rows: list[list[str]]) -> dict[int, str]:
+    """Give the columns that mostly hold numbers, dates and the like, with their kind."""
+    kinds: dict[int, Counter[str]] = {}
+    for row in rows[:8]:
+        for place, cell in enumerate(row):
+            if cell not in MISSING:
+                kinds.setdefault(place, Counter())[kind_of(cell)] += 1
+    return {place: kind for place, seen in kinds.items() if (kind := seen.most_common(1)[0][0]) != "text"}
+
+
+def _names(rows: list[list[str]], index: int) -> bool:
+    """Tell whether a row holds names, and is not the first row of data."""
+    row = rows[index]
+    values = [cell for cell in row if _is_value(cell)]
+    if not values:
+        return True
+    typed = _typed_columns(rows[index + 1 :])
+    cells = [(place, cell) for place, cell in enumerate(row) if cell not in MISSING and place in typed]
+    if any(kind_of(cell) != typed[place] for place, cell in cells):
+        return True
+    # Years, or 1, 2, 3, can name columns, unless the next row counts in the same way.
+    return _counts_up(row) and not any(map(_counts_up, rows[index + 1 : index + 2]))
+
+
+def _counts_up(row: list[str]) -> bool:
+    values = [cell for cell in row if _is_value(cell)]
+    if not values or not all(cell.isdecimal() for cell in values):
+        return False
+    steps = list(map(int, values))
+    years = all(1800 <= step <= 2100 for step in steps) and len(set(steps)) == len(steps)
+    return years or (
+        len(steps) > 2 and steps == list(range(steps[0], steps[0] + len(steps))) and not _is_value(row[0])
+    )
+
+
+def _completes(rows: list[list[str]], labels: list[str]) -> bool:
+    """Tell whether the first of the rows names exactly the columns that the header groups."""
+    if not _is_table(rows) or len(rows[0]) != len(labels) or rows[0][0] or not labels[0]:
+        return False
+    return any(cell not in MISSING and not label for label, cell in zip(labels, rows[0], strict=True))
+
+
+def _under_groups(groups: list[str], labels: list[str]) -> list[str]:
+    """Tell repeated or absent names apart by the group that stands above them."""
+    if not any(groups[1:]):
+        return labels
+    uses, group, joined = Counter(labels), "", []
+    for place, label in enumerate(labels):
+        own = groups[place] if place < len(groups) else ""
+        group = own or group
+        joined.append(own if not label else f"{group} {label}".strip() if uses[label] > 1 else label)
+    return joined
+
+
+def _are_units(rows: list[list[str]]) -> bool:
+    if len(rows) < 2 or not any(_UNIT.fullmatch(cell) for cell in rows[0]) or any(map(_is_value, rows[0])):
+        return False
+    typed = _typed_columns(rows[1:])
+    labels = [cell for place, cell in enumerate(rows[0]) if place not in typed and cell not in MISSING]
+    return bool(typed) and all(_UNIT.fullmatch(cell) or cell.lower() in ("unit", "units") for cell in labels)
+
+
+def trim(cells: pl.LazyFrame, header: Header, options: Options, report: Report) -> tuple[pl.LazyFrame, int]:
+    """Leave out empty rows, repeated headers, the footer and unnamed empty columns. Count what remains."""
+    texts = [col(name).str.strip_chars().fill_null("") for name in header.names]
+    first = col(header.names[0])
+    # The first cell rules out nearly every row, and costs far less than all of them.
+    suspects = cells.filter(first.is_null() | (first < "!") | (first == header.labels[0])).select(
+        ROW,
+        empty=pl.all_horizontal(text == "" for text in texts),
+        header=pl.all_horizontal(text == label for text, label in zip(texts, header.labels, strict=True)),
+    )
+    odd = suspects.filter(pl.col("empty") | (pl.col("header") & (len(texts) > 1))).collect(engine="streaming")
+    if odd.height:
+        cells = cells.filter(~pl.col(ROW).is_in(odd[ROW].implode()))
+        report.leave_out("empty", odd.filter("empty")[ROW])
+        report.leave_out("repeated header", odd.filter(~pl.col("empty"))[ROW])
+    unnamed = [place for place, label in enumerate(header.labels) if not label]
+    facts = gather(cells, rows=pl.len(), **{str(place): (texts[place] != "").any() for place in unnamed})
+    cells = cells.drop(header.names[place] for place in unnamed if not facts[str(place)])
+    tail = cells.tail(max(_TAIL_ROWS, options.footer_rows or 0)).collect(engine="streaming")
+    footer = tail.tail(_count_notes(tail) if options.footer_rows is None else options.footer_rows)
+    if footer.height:
+        report.leave_out("footer", footer[ROW], (cell for row in footer.drop(ROW).rows() for cell in row))
+        cells = cells.filter(pl.col(ROW) < footer[ROW][0])
+    count = facts["rows"] - footer.height
+    if options.footer_rows is None and count > 1:
+        cells, totals = _without_totals(cells, tail[-footer.height - 1], report)
+        count -= totals
+    return cells, count
+
+
+def _count_notes(tail: pl.DataFrame) -> int:
+    places = tail[ROW].to_list()
+    rows = [[(cell or "").strip() for cell in row] for row in tail.drop(ROW).rows()]
+    end = len(rows)
+    while end and _filled(rows[end - 1]) == 1 and rows[end - 1][0] and not _is_value(rows[end - 1][0]):
+        end -= 1
+    if end == 0:
+        end = len(rows)
+    # A lone first cell may be a record whose other values are missing.
+    among_values = end < len(rows) and 0 in _typed_columns(rows[:end])
+    while end < len(rows):
+        text, apart = rows[end][0], places[end] > places[end - 1] + 1
+        words = len(text.split())
+        if _NOTE.match(text) or _TOTAL.match(text) or (among_values and words > 1) or (apart and words > 2):
+            break
+        end += 1
+    return len(rows) - end
+
+
+def _without_totals(cells: pl.LazyFrame, last: pl.DataFrame, report: Report) -> tuple[pl.LazyFrame, int]:
+    """Leave out a last row that is the sum of the others, and the subtotals that it passes over."""
+    number, totals = last[ROW][0], [(cell or "").strip() for cell in last.drop(ROW).row(0)]
+    if not _TOTAL.match(label := next(filter(None, totals), "")):
+        return cells, 0
+    above = cells.filter(pl.col(ROW) < number)
+    subtotal = pl.any_horizontal(pl.exclude(ROW).str.contains(_SUBTOTAL).fill_null(False))
+    if _adds_up(above.drop(ROW), totals):
+        report.leave_out("total", [number], totals)
+        return above, 1
+    if _adds_up(above.filter(~subtotal).drop(ROW), totals):
+        numbered = [*above.filter(subtotal).select(ROW).collect(engine="streaming")[ROW], number]
+        report.leave_out("total", numbered, totals)
+        return above.filter(~subtotal), len(numbered)
+    report.note(
+        f"Row {number}, {label[:60]!r}, is kept, since it is not the sum of the rows above. To leave it out, "
+        "set read_options.footer_rows."
+    )
+    return cells, 0
+
+
+def _adds_up(above: pl.LazyFrame, totals: list[str]) -> bool:
+    checks = []
+    for name, total in zip(above.collect_schema(), totals, strict=True):
+        for mark in ".," if numbers.looks_like_number(total) else "":
+            stated, each = (
+                numbers.parse(numbers.bare(text, numbers.unit_of(total)), mark)
+                for text in (pl.lit(total), col(name).str.strip_chars())
+            )
+            checks.append((stated != 0) & ((each.sum() - stated).abs() <= stated.abs() * 1e-3))
+    return bool(checks) and bool(gather(above, fits=pl.any_horizontal(checks[:100]))["fits"])
