@@ -70,7 +70,7 @@ def _close_files() -> None:
     """From the outermost layer in. The collector would close them in any order, and lose their buffers."""
     # The warm interpreter's objects are frozen, so this finds only the code's.
     files = [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
-    layers = {io.TextIOWrapper: 0, io.BufferedWriter: 2, io.BufferedRandom: 2, io.FileIO: 3}
+    layers: dict[type, int] = {io.TextIOWrapper: 0, io.BufferedWriter: 2, io.BufferedRandom: 2, io.FileIO: 3}
     for file in sorted(files, key=lambda file: layers.get(type(file), 1)):
         with suppress(ValueError, AttributeError):  # It is closed, or never finished opening.
             if file.writable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
