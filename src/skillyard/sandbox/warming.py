@@ -109,10 +109,9 @@ def _holds_what_a_fork_loses(threads_before: int) -> bool:
     """A worker inherits neither threads nor open files."""
     files = [each for each in gc.get_objects() if type(each) is io.FileIO and not each.closed]
     gc.freeze()  # The next look then covers only what is new.
-    meanwhile = "/proc/"  # The main thread's measurements
-    return threading.active_count() > threads_before or any(
-        not str(f.name).startswith(meanwhile) for f in files
-    )
+    # The main thread goes on measuring workers, so it may have a file in /proc open, or half opened.
+    names = [str(getattr(file, "name", "/proc/")) for file in files]
+    return threading.active_count() > threads_before or not all(name.startswith("/proc/") for name in names)
 
 
 def _is_library(name: str) -> bool:
