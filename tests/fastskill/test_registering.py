@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from skillyard.fastskill import FastSkillService
+
 PROCESSOR = '''
 import asyncio
 from typing import Any, Dict
@@ -129,6 +131,15 @@ async def test_a_worker_gets_the_code_beside_the_file_and_no_data_or_secrets(ser
     assert (await services.execute_service("mine", "read", {"path": "customers.csv"}))[
         "data"
     ] == "PRIVATE = 1"
+
+
+async def test_a_neighbour_in_secret_paths_stays_closed(start, workspace):
+    (keys := workspace / "keys.py").write_text("TOKEN = 'hush'")
+    (workspace / "tools.py").write_text("def token():\n    import keys\n    return keys.TOKEN")
+    for secret_paths, data in (([], "hush"), ([keys], None)):
+        service = FastSkillService(await start(secret_paths=secret_paths))
+        await service.register_skill({"id": "mine", "skill_file": "tools.py"})
+        assert (await service.execution_service.execute_service("mine", "token"))["data"] == data
 
 
 async def test_the_file_gets_only_the_network_and_variables_that_its_registration_grants(

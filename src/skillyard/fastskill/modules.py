@@ -13,9 +13,8 @@ from skillyard.loaders.python import load_functions
 from skillyard.runners.spawner import Program
 from skillyard.runtime import Runtime
 from skillyard.sandbox.messages import Code
-from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.sandbox.system import importable_paths
-from skillyard.sandbox.workspace import real_path
+from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import Pack, SkillDefinition
@@ -86,7 +85,7 @@ async def _load(runtime: Runtime, wanted: Registration) -> tuple[Pack, list[Modu
         capabilities=wanted.capabilities,
         permissions=wanted.permissions,
     )
-    program = _program(wanted.id, wanted.skill_file, runtime.workspace.base)
+    program = _program(wanted.id, wanted.skill_file, runtime.workspace)
     description = ": ".join(filter(None, (wanted.name, wanted.description)))
     pack = Pack(wanted.id, wanted.version, "injected", description)
     located = replace(pack, folder=Path(program.code.root))
@@ -97,17 +96,18 @@ async def _load(runtime: Runtime, wanted: Registration) -> tuple[Pack, list[Modu
     ]
 
 
-def _program(pack_id: str, skill_file: object, base: str) -> Program:
+def _program(pack_id: str, skill_file: object, workspace: Workspace) -> Program:
     """The file may lie among a project's data and secrets, so its worker gets only the code there."""
     if not isinstance(skill_file, str | os.PathLike):
         raise ValueError("`skill_file` must be the path of a Python file.")
-    file = real_path(skill_file, base)
+    file = real_path(skill_file, workspace.base)
     if not os.path.isfile(file):
-        raise ValueError(f"there is no file {skill_file}. Relative paths start at {base}.")
+        raise ValueError(f"there is no file {skill_file}. Relative paths start at {workspace.base}.")
     if not file.endswith(".py"):
         raise ValueError(f"{skill_file} is not a .py file. For a skill folder or WASM, use skill_paths.")
     root, name = os.path.split(file)
-    beside = [path for path in importable_paths(root) if not SECRET_NAMES.match(os.path.basename(path))]
+    closed = {*workspace.closed_within([root], []).hidden, os.path.join(root, "secrets.py")}
+    beside = [path for path in importable_paths(root) if path not in closed]
     return Program(pack_id, Code(root, name), _StillThere(dict.fromkeys([file, *beside])))
 
 
