@@ -4,8 +4,6 @@ from typing import Any
 
 from skillyard import Context, InputPath, skill, skill_param
 
-from . import pdf
-
 _PAGES = {"type": "array", "items": {"anyOf": [{"type": "integer"}, {"type": "string"}]}}
 
 
@@ -41,4 +39,10 @@ def extract_text_from_pdf(
         preserve_layout: Keep text where it stands on the page, so that each table row is one aligned line.
         password: The password that opens the PDF, if it has one.
     """
-    return pdf.read_text(file_path, password, page_range or [], preserve_layout, context)
+    from skillyard.catalog.documents.pdf import read_pdf
+
+    document = read_pdf(
+        file_path, password, page_range, "layout" if preserve_layout else "text", context.progress
+    )
+    context.metadata.update(document.metadata)
+    return document.text

@@ -1,13 +1,14 @@
 """Opens a PDF and reads the text of its pages."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from skillyard import Context, SkillError, SkillExecutionError, SkillValidationError
+from skillyard import SkillError, SkillExecutionError, SkillValidationError
 
+from .blocks import Document, Page
 from .pdf_fields import filled_in_text
 from .pdf_layout import lay_out
 from .pdf_rtl import LETTERS, read_in_logical_order
@@ -99,34 +100,51 @@ def select_pages(page_range: PageRange, count: int) -> list[int]:
     return list(numbers)
 
 
-def read_text(
-    path: Path, password: str | None, page_range: PageRange, preserve_layout: bool, context: Context
-) -> str:
-    """The text of the pages. What a reader should know about it goes into the context's metadata."""
+def read_pdf(
+    path: Path,
+    password: str | None = None,
+    page_range: PageRange | None = None,
+    form: Literal["text", "layout", "markdown"] = "text",
+    progress: Callable[[int, int, str], None] | None = None,
+) -> Document:
     with open_pdf(path, password) as document:
         count = len(document)
-    numbers = select_pages(page_range, count)
-    pages: list[str] = []
-    without_text: list[int] = []
-    without_layout: list[int] = []
-    for done, (number, page) in enumerate(_read_pages(path, password, numbers, preserve_layout), 1):
-        pages += filter(None, (page.printed, page.filled_in))
-        if not page.printed:
-            without_text.append(number)
-        elif preserve_layout and page.right_to_left:
-            without_layout.append(number)
-        if done % 10 == 0 or done == len(numbers):
-            context.progress(done, len(numbers), "pages")
-    if not pages:
+    numbers = select_pages(page_range or [], count)
+    pages: dict[int, _Page] = {}
+    for number, page in _read_pages(path, password, numbers, form == "layout"):
+        pages[number] = page
+        if progress and (len(pages) % 10 == 0 or len(pages) == len(numbers)):
+            progress(len(pages), len(numbers), "pages")
+    if not any(page.printed or page.filled_in for page in pages.values()):
         raise SkillExecutionError(
             f"There is no text in {'the PDF' if len(numbers) == count else 'the chosen pages'}: "
             "it is a scan, is blank, or has fonts that do not name their letters. "
             "Add a text layer with an OCR tool such as ocrmypdf, and try again."
         )
-    context.metadata.update(pages_processed=len(numbers), page_count=count)
-    gaps = {"pages_without_text": without_text, "pages_without_layout": without_layout}
-    context.metadata.update({key: found for key, found in gaps.items() if found})
-    return rejoin_broken_words("\n\n".join(pages))
+    # No page holds a form feed, and words are mended by how the whole document spells them.
+    printed = rejoin_broken_words("\f".join(pages[number].printed for number in numbers)).split("\f")
+    parts = {number: (text, pages[number].filled_in) for number, text in zip(numbers, printed, strict=True)}
+    if form == "markdown":
+        from .pdf_markdown import checked_against, marked_up_pages
+        from .render import escape
+
+        marked_up = marked_up_pages(path, password, count)
+        for number, (text, filled_in) in parts.items():
+            usable = marked_up.get(number, "") if text and not pages[number].right_to_left else ""
+            parts[number] = checked_against(usable, text), escape(filled_in)
+    gaps = {
+        "pages_without_text": [number for number in numbers if not pages[number].printed],
+        "pages_without_layout": [
+            number
+            for number in numbers
+            if form != "text" and pages[number].printed and pages[number].right_to_left
+        ],
+    }
+    return Document(
+        [Page("\n\n".join(filter(None, texts)), number) for number, texts in parts.items()],
+        {"pages_processed": len(numbers), "page_count": count}
+        | {key: found for key, found in gaps.items() if found},
+    )
 
 
 def _read_pages(

@@ -1,0 +1,44 @@
+"""Finds the headings, lists and tables that a PDF's pages show."""
+
+import re
+from pathlib import Path
+
+from liteparse import LiteParse, ParseError
+
+from skillyard import SkillExecutionError
+
+from .render import escape
+
+_NUMBER = re.compile(r"\d[\d.,]*\d|\d")
+
+
+def marked_up_pages(path: Path, password: str | None, count: int) -> dict[int, str]:
+    parser = LiteParse(
+        ocr_enabled=False,
+        max_pages=count,
+        output_format="markdown",
+        image_mode="off",
+        keep_headers_footers=True,
+        preserve_very_small_text=True,
+        password=password,
+        quiet=True,
+    )
+    try:
+        return {page.page_num: page.markdown or "" for page in parser.parse(path).pages}
+    except ParseError as error:
+        raise SkillExecutionError(
+            f"The layout of {path.name!r} cannot be read: {error}. Ask for plain text."
+        ) from None
+
+
+def checked_against(markdown: str, text: str) -> str:
+    """The page's Markdown, with numbers that ran into a footnote's mark parted as they are in its text."""
+    numbers = set(_NUMBER.findall(text))
+    pairs = {
+        first + second: f"{first} {second}"
+        for first, second in re.findall(r"(?<![\d.,])(\d[\d.,]*)\s(?=(\d+))", text)
+    }
+    mended = _NUMBER.sub(
+        lambda found: found[0] if found[0] in numbers else pairs.get(found[0], found[0]), markdown
+    )
+    return mended.strip() or escape(text)

@@ -1,0 +1,127 @@
+"""Reads a PowerPoint presentation."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, flatten, has_text
+from .docx_styles import spell_number
+from .ooxml import (
+    ALTERNATIVES,
+    A,
+    Part,
+    R,
+    drawn_lines,
+    formula,
+    graphic_blocks,
+    local_name,
+    open_package,
+    whole_number,
+)
+from .render import render
+
+P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
+
+_TITLES = ("title", "ctrTitle")
+_FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
+_MARKS: dict[str, Mark] = {"b": "b", "i": "i", "u": "u", "strike": "s"}
+_NUMBER_FORMS = {
+    "alphaL": "lowerLetter",
+    "alphaU": "upperLetter",
+    "romanL": "lowerRoman",
+    "romanU": "upperRoman",
+}
+
+
+def read_pptx(path: Path, markdown: bool = False) -> Document:
+    pages, hidden = [], []
+    with open_package(path) as package:
+        presentation = package.main()
+        listed = dict.fromkeys(
+            each.get(f"{R}id") for each in presentation.root.findall(f"{P}sldIdLst/{P}sldId")
+        )
+        for number, slide in enumerate(map(presentation.follow, listed), 1):
+            pages.append(Page(render(_slide(slide), markdown), number))
+            if slide.root.get("show") in ("0", "false"):
+                hidden.append(number)
+    remarks = {"hidden_pages": hidden, "pages_without_text": [page.number for page in pages if not page.text]}
+    return Document(
+        pages, {"format": "pptx", "page_count": len(pages)} | {k: v for k, v in remarks.items() if v}
+    )
+
+
+def _slide(slide: Part) -> Iterator[Block]:
+    """The title, the other shapes in their reading order, the speaker's notes and the comments."""
+    for shape in sorted(_shapes(slide.root), key=lambda shape: _role(shape) not in _TITLES):
+        yield from _shape(slide, shape)
+    for notes in slide.related("notesSlide"):
+        spans = flatten(
+            block for shape in _shapes(notes.root) for block in _shape(notes, shape, bulleted=False)
+        )
+        if has_text(spans):
+            yield Paragraph([Span("Notes: "), *spans])
+    for comments in slide.related("comments"):
+        for line in (*drawn_lines(comments.root), *(each.text for each in comments.root.iter(f"{P}text"))):
+            yield Paragraph([Span(f"Comment: {line}" if line else "")])
+
+
+def _shapes(container: Element) -> Iterator[Element]:
+    for child in container[:1] if container.tag == ALTERNATIVES else container:
+        if child.tag in (f"{P}sp", f"{P}graphicFrame"):
+            yield child
+        else:
+            yield from _shapes(child)
+
+
+def _role(shape: Element) -> str:
+    placeholder = shape.find(f"*/{P}nvPr/{P}ph")
+    return "" if placeholder is None else placeholder.get("type", "content")
+
+
+def _shape(part: Part, shape: Element, bulleted: bool = True) -> Iterator[Block]:
+    if (role := _role(shape)) in _TITLES:
+        yield Paragraph(flatten(_paragraphs(part, shape, False)), heading=1)
+    elif shape.tag == f"{P}sp" and role not in _FURNITURE:
+        yield from _paragraphs(part, shape, bulleted and role == "content")
+    for graphic in shape.iter(f"{A}graphicData"):
+        rows = graphic.findall(f"{A}tbl/{A}tr")
+        yield Table(
+            [[flatten(_paragraphs(part, cell, False)) for cell in row.findall(f"{A}tc")] for row in rows]
+        )
+        yield from graphic_blocks(part, graphic)
+
+
+def _paragraphs(part: Part, shape: Element, bulleted: bool) -> Iterator[Paragraph]:
+    counts: dict[int, int] = {}
+    for line in shape.iter(f"{A}p"):
+        if not has_text(spans := [_span(part, child) for child in line]):
+            continue
+        settings = next(line.iter(f"{A}pPr"), Element(""))
+        depth = whole_number(settings.get("lvl")) + 1
+        previous = counts.get(depth)
+        counts = {level: count for level, count in counts.items() if level < depth}
+        if (numbered := settings.find(f"{A}buAutoNum")) is not None:
+            counts[depth] = previous + 1 if previous else whole_number(numbered.get("startAt"), 1)
+            form = numbered.get("type", "")
+            marker = spell_number(counts[depth], _NUMBER_FORMS.get(form[:6], "")) + (
+                ")" if "Paren" in form else "."
+            )
+        else:
+            has_bullet = settings.find(f"{A}buChar") is not None
+            marker = BULLET if has_bullet or (bulleted and settings.find(f"{A}buNone") is None) else ""
+        yield Paragraph(spans, marker=marker, depth=depth if marker else 0)
+
+
+def _span(part: Part, run: Element) -> Span:
+    if (name := local_name(run)) == "br":
+        return Span("\n")
+    if name == "m":
+        return Span("".join(map(formula, run)))
+    look = next(run.iter(f"{A}rPr"), Element(""))
+    marks = {
+        mark for key, mark in _MARKS.items() if look.get(key, "0") not in ("0", "false", "none", "noStrike")
+    }
+    if (baseline := look.get("baseline", "0")).strip("0%"):
+        marks.add("sub" if baseline.startswith("-") else "sup")
+    links = (each.get(f"{R}id") for each in look.iter(f"{A}hlinkClick") if not each.get("action"))
+    return Span(run.findtext(f"{A}t", ""), frozenset(marks), part.address(next(links, None)))
