@@ -213,19 +213,11 @@ class SkillRegistry:
         accepts = _filter(tag, capability, category, requires_network, max_timeout, permissions)
         return [entry.definition for entry in self._discovery.search(query, limit, accepts)]
 
-    def get_schemas(self) -> list[dict[str, Any]]:
-        """The enabled skills as OpenAI function tools. The executor accepts the names used here."""
-        return [
-            {
-                "type": "function",
-                "function": {
-                    "name": tool_name(definition.name),
-                    "description": definition.description,
-                    "parameters": {"type": "object", "properties": {}} | definition.parameters_schema,
-                },
-            }
-            for definition in self.list_skills()
-        ]
+    def get_schemas(self, format: str | None = None, *, strict: bool = False) -> list[dict[str, Any]]:
+        """The enabled skills as the `tools` of a model API. With no format, OpenAI's, however many."""
+        from skillyard.core.export.formats import export_skills
+
+        return export_skills(self.list_skills(), format, strict)
 
     def catalog_prompt(self, max_characters: int = 16_000, permissions: Iterable[str] | None = None) -> str:
         """The SKILL.md folders, by name and description, for a system prompt. With none, it is empty."""

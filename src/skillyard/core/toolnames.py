@@ -6,10 +6,13 @@ import re
 from skillyard.skills.definition import SkillDefinition
 
 _MAX_TOOL_NAME = 64
+_TOOLBOX_NAMES = {"search_skills", "describe_skill", "call_skill", "read_result"}
 
 
 def tool_name(name: str) -> str:
     """A stable name that model APIs accept: at most 64 ASCII letters, digits, `_` and `-`."""
+    if name in _TOOLBOX_NAMES:
+        return f"_skill_{name}"
     legal = _led_by_no_digit(name).replace(".", "__")
     if len(legal) <= _MAX_TOOL_NAME and legal.isascii():
         return legal

@@ -3,19 +3,21 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from skillyard.core.arguments import map_paths
+from skillyard.core.export.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
 from skillyard.providers import handles
 from skillyard.providers.images import IMAGE_MARK, MAX_IMAGES, Image, written_image
-from skillyard.providers.listing import CALL, DESCRIBE, DISPLACED_SKILLS, OWN_TOOLS, READ, Tool, tools_for
-from skillyard.providers.previews import preview
+from skillyard.providers.previews import allowing_cuts, preview
 from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult, shown
 from skillyard.providers.store import ResultStore
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm, Progress
+from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError, did_you_mean
 from skillyard.skills.result import Err, Ok, Outcome, SkillResult
 from skillyard.skills.validation import validator_for
@@ -47,7 +49,7 @@ class Toolbox:
             self._listings, self._revision = {}, self._registry.revision
         if (listing := self._listings.get((held, most))) is None:
             definitions = self._registry.list_skills(permissions=list(held))
-            listing = self._listings[held, most] = tools_for(definitions, most)
+            listing = self._listings[held, most] = _listing(definitions, most)
         return listing
 
     async def call(
@@ -70,8 +72,8 @@ class Toolbox:
                 asked = _prepared(CALL, arguments)
                 name, arguments = asked["name"], asked.get("arguments")
                 is_own = name in OWN_TOOLS and name != CALL.name and not self._registry.is_taken(name)
-            elif not (is_own := name in OWN_TOOLS):
-                name = DISPLACED_SKILLS.get(name, name)
+            else:
+                is_own = name in OWN_TOOLS
             if is_own:
                 outcome: Outcome = Ok(SkillResult(name, True, await self._run_own(name, arguments, user_id)))
             else:
@@ -186,6 +188,16 @@ class Toolbox:
             validator = self._registry.lookup(done.skill_name).validator
             map_paths(validator.prepare(arguments, done.skill_name), validator.schema, note)
         return [path for path in dict.fromkeys(outputs) if path in done.metadata["files"]]
+
+
+def _listing(definitions: list[SkillDefinition], most_skills: int) -> tuple[Tool, ...]:
+    if len(definitions) > most_skills:
+        return finders_for(definitions)
+    tools = [
+        replace(tool, output_schema=allowing_cuts(tool.output_schema)) if tool.output_schema else tool
+        for tool in map(tool_for, definitions)
+    ]
+    return (*tools, READ) if tools else ()
 
 
 def _read_images(paths: list[str]) -> list[Image]:

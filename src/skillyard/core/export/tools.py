@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from skillyard.core.toolnames import tool_name
-from skillyard.providers.previews import allowing_cuts
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.hints import Schema
 
@@ -19,7 +18,7 @@ class Tool:
     description: str
     input_schema: Schema
     output_schema: Schema | None = None
-    """The skill's own, without the rules that a cut result could break."""
+    """From a toolbox, without the rules that a cut result could break."""
     read_only: bool = False
     idempotent: bool = False
     definition: SkillDefinition | None = None
@@ -57,27 +56,21 @@ READ = _own(
     find={"type": "string", "description": "Start just before this exact text next occurs."},
 )
 OWN_TOOLS = {tool.name: tool for tool in (SEARCH, DESCRIBE, CALL, READ)}
-_DISPLACED = "_skill_"
-DISPLACED_SKILLS = {_DISPLACED + name: name for name in OWN_TOOLS}
-"""A skill that is named like one of the toolbox's own tools is listed under another name."""
 
 
 def tool_for(definition: SkillDefinition) -> Tool:
-    name, output = tool_name(definition.name), definition.output_schema
     return Tool(
-        _DISPLACED + name if name in OWN_TOOLS else name,
+        tool_name(definition.name),
         definition.description,
         {"properties": {}} | definition.parameters_schema | {"type": "object"},
-        allowing_cuts(output) if output else None,
+        definition.output_schema,
         definition.read_only,
         definition.idempotent,
         definition,
     )
 
 
-def tools_for(definitions: list[SkillDefinition], most_skills: int) -> tuple[Tool, ...]:
-    if len(definitions) <= most_skills:
-        return (*map(tool_for, definitions), READ) if definitions else ()
+def finders_for(definitions: list[SkillDefinition]) -> tuple[Tool, ...]:
     # A model searches only for what it expects to find.
     packs = Counter(definition.pack or definition.name for definition in definitions)
     topics = ", ".join(pack for pack, _ in packs.most_common(_MAX_TOPIC_BYTES // 3)).encode()

@@ -1,0 +1,121 @@
+"""Each model API's tool calls, read from SDK objects or dicts, and its messages for their results."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from skillyard.providers.images import Image
+from skillyard.providers.results import ToolResult
+
+Message: TypeAlias = dict[str, Any]
+_IMAGES_FOLLOW = "The images that the tools above gave."
+
+
+class ToolCall(NamedTuple):
+    id: str | None
+    name: str
+    arguments: Any
+
+
+class Answer(NamedTuple):
+    call: ToolCall
+    result: ToolResult
+    images: list[Image]
+
+    @property
+    def text(self) -> str:
+        return self.result.full_text or "[no output]"  # Anthropic refuses an empty block.
+
+
+def calls_in(reply: Any) -> Iterator[tuple[str, ToolCall]]:
+    """Each call, with the format that it is in. Of several choices or candidates, the first counts."""
+    if isinstance(reply, list | tuple):
+        for item in reply:
+            yield from calls_in(item)
+        return
+    if reply is None or isinstance(reply, str):
+        return
+
+    def get(name: str, of: Any = reply) -> Any:
+        return of.get(name) if isinstance(of, Mapping) else getattr(of, name, None)
+
+    kind = get("type")
+    if (function := get("function")) and kind in ("function", None):
+        yield "openai", ToolCall(get("id"), get("name", function), get("arguments", function))
+    elif kind == "function_call":
+        yield "openai-responses", ToolCall(get("call_id"), get("name"), get("arguments"))
+    elif kind == "tool_use":
+        yield "anthropic", ToolCall(get("id"), get("name"), get("input"))
+    elif kind is None and get("name") and not get("role"):
+        yield "gemini", ToolCall(get("id"), get("name"), get("args"))
+    elif first := (get("choices") or get("candidates") or ())[:1]:
+        yield from calls_in(first)
+    else:
+        for holder in (
+            "message",
+            "tool_calls",
+            "output",
+            "content",
+            "parts",
+            "function_call",
+            "functionCall",
+        ):
+            yield from calls_in(get(holder))
+
+
+def _for_chat(answers: list[Answer]) -> list[Message]:
+    messages: list[Message] = [
+        {"role": "tool", "tool_call_id": answer.call.id, "content": answer.text} for answer in answers
+    ]
+    # A tool message holds only text.
+    if parts := [{"type": "image_url", "image_url": {"url": i.url}} for a in answers for i in a.images]:
+        messages.append({"role": "user", "content": [{"type": "text", "text": _IMAGES_FOLLOW}, *parts]})
+    return messages
+
+
+def _for_responses(answers: list[Answer]) -> list[Message]:
+    def output(answer: Answer) -> Any:
+        parts = [{"type": "input_image", "image_url": image.url} for image in answer.images]
+        return [{"type": "input_text", "text": answer.text}, *parts] if parts else answer.text
+
+    return [
+        {"type": "function_call_output", "call_id": each.call.id, "output": output(each)} for each in answers
+    ]
+
+
+def _for_anthropic(answers: list[Answer]) -> list[Message]:
+    def block(answer: Answer) -> Message:
+        parts = [
+            {"type": "image", "source": {"type": "base64", "media_type": i.mime_type, "data": i.base64}}
+            for i in answer.images
+        ]
+        return {
+            "type": "tool_result",
+            "tool_use_id": answer.call.id,
+            "content": [{"type": "text", "text": answer.text}, *parts] if parts else answer.text,
+            "is_error": answer.result.error is not None,
+        }
+
+    return [{"role": "user", "content": list(map(block, answers))}]
+
+
+def _for_gemini(answers: list[Answer]) -> list[Message]:
+    def part(answer: Answer) -> Message:
+        # As text, since Gemini reads a `$ref` inside a structured response as a reference of its own.
+        response = {"error" if answer.result.error else "output": answer.text}
+        named = {"name": answer.call.name, "response": response}
+        return {"function_response": named | ({"id": answer.call.id} if answer.call.id else {})}
+
+    messages: list[Message] = [{"role": "user", "parts": list(map(part, answers))}]
+    if parts := [
+        {"inline_data": {"mime_type": i.mime_type, "data": i.base64}} for a in answers for i in a.images
+    ]:
+        messages.append({"role": "user", "parts": [{"text": _IMAGES_FOLLOW}, *parts]})
+    return messages
+
+
+WRITERS: dict[str, Callable[[list[Answer]], list[Message]]] = {
+    "openai": _for_chat,
+    "openai-responses": _for_responses,
+    "anthropic": _for_anthropic,
+    "gemini": _for_gemini,
+}
