@@ -140,8 +140,9 @@ class Typist:
             return complete(value) & small & ~padded.any()
 
         if kind == "text":
-            trimmed_ascii = text.str.strip_chars().str.len_chars() == text.str.len_bytes()
-            return text, lambda _: (trimmed_ascii & (text != "")).all()
+            each = text.unique() if self.in_memory and len(set(sample)) * 2 < len(sample) else text
+            trimmed_ascii = each.str.strip_chars().str.len_chars() == each.str.len_bytes()
+            return text, lambda _: (trimmed_ascii & (each != "")).all()
         if all(map(_INTEGER.fullmatch, sample)):
             if _DATE_NAME.search(name) and all(20_000 < float(value) < 60_000 for value in sample):
                 self.report.note(
@@ -219,7 +220,8 @@ class Typist:
                 self.report.note(f"Column {name!r} stays text, since its values look like identifiers.")
             return None
         if not marks:
-            return self._misfit(name, values.filter(~fits[best]), facts[best] / facts["count"], "number")
+            self._misfit(name, values.filter(~fits[best]), facts[best] / facts["count"], "number")
+            return None
         if unit:
             self.report.note(f"Column {name!r} is in {unit}.")
         ways = {
@@ -240,7 +242,7 @@ class Typist:
 
     def _survey_dates(self, name: str, text: pl.Expr, values: pl.LazyFrame) -> _Reading | None:
         values = values.with_columns(dates.parts(pl.col("text")))
-        orders = [self.options.date_order] if self.options.date_order else dates.ORDERS
+        orders = [self.options.date_order] if self.options.date_order else list(dates.ORDERS)
         facts = gather(
             values.with_columns(**{order: dates.day(order) for order in orders}),
             count=pl.len(),
@@ -265,7 +267,8 @@ class Typist:
         fitting = gather(values, count=value(best).count())["count"] if facts["timed"] else facts[best]
         if fitting < facts["count"]:
             unfit = values.filter(value(best).is_null())
-            return self._misfit(name, unfit, fitting / facts["count"], "date")
+            self._misfit(name, unfit, fitting / facts["count"], "date")
+            return None
         ambiguous = facts["differs"] or facts["open_year"]
         orders = [order for order in orders if facts[order] == fitting] if ambiguous else [best]
         if facts["short"]:

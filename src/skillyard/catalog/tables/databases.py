@@ -32,8 +32,8 @@ def read_sqlite(path: Path, name: str, options: Options, report: Report, typed: 
                 values.extend(more)
     if _log_is_out_of_reach(path):
         report.note(
-            f"{path.name} keeps a write-ahead log. If a program has it open, its latest changes may be missing: "
-            "close the program, or run PRAGMA wal_checkpoint."
+            f"{path.name} keeps a write-ahead log. If a program has it open, its latest changes may be "
+            "missing: close the program, or run PRAGMA wal_checkpoint."
         )
     return read_columns(columns, options, report, typed)
 
@@ -55,8 +55,8 @@ def _connect(path: Path) -> Iterator[sqlite3.Connection]:
     if _log_is_out_of_reach(path):
         if os.path.exists(log := f"{path}-wal") and os.path.getsize(log):
             raise SkillValidationError(
-                f"The latest changes to {path.name} are in {path.name}-wal. Close the program that has it open, "
-                "or run PRAGMA wal_checkpoint(TRUNCATE)."
+                f"The latest changes to {path.name} are in {path.name}-wal. Close the program that has it "
+                "open, or run PRAGMA wal_checkpoint(TRUNCATE)."
             )
         mode = "immutable=1"
     try:

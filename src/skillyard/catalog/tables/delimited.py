@@ -41,16 +41,16 @@ def read_delimited(path: Path, options: Options, report: Report, typed: bool) ->
     return decoded(path, options, report, read)
 
 
+def _remembered(lines: Iterable[str], seen: list[str]) -> Iterator[str]:
+    for line in lines:
+        seen.append(line)
+        yield line
+
+
 def _split(lines: Iterable[str], delimiter: str, trim: bool = True) -> Iterator[list[str]]:
     """Split lines into rows. A stray quote is forgiven within its line, and never swallows other lines."""
     pending: list[str] = []
-
-    def remembered() -> Iterator[str]:
-        for line in lines:
-            pending.append(line)
-            yield line
-
-    rows = csv.reader(remembered(), delimiter=delimiter, skipinitialspace=trim, strict=True)
+    rows = csv.reader(_remembered(lines, pending), delimiter=delimiter, skipinitialspace=trim, strict=True)
     number = 0
     while True:
         try:
@@ -66,7 +66,8 @@ def _split(lines: Iterable[str], delimiter: str, trim: bool = True) -> Iterator[
             row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=trim, escapechar=escape))
             if len(pending) > 1 or row[-1].endswith("\n"):
                 raise SkillValidationError(
-                    f"Row {number} opens a quote that is not closed at the end of a field: {line[:60].strip()!r}. "
+                    f"Row {number} opens a quote that is not closed at the end of a field: "
+                    f"{line[:60].strip()!r}. "
                     'Close it, and write a quote within a field as "".'
                 ) from None
             pending.clear()
@@ -114,16 +115,7 @@ class _File:
             self.report.metadata["delimiter"] = self.delimiter.replace(_UNUSED, ",")
             file.seek(0)
             padded = f'{self.delimiter} "' in head
-            lines: list[str] = []
-            rows = _split((lines.append(line) or line for line in file), self.delimiter, typed or padded)  # type: ignore[func-returns-value]
-            first, line_ends = [], [0]
-            for row in islice(rows, layout.HEAD_ROWS + (self.options.header_row or 0)):
-                first.append([] if not first and row[:1] and row[0].startswith("sep=") else row)
-                line_ends.append(len(lines))
-            # R quotes a name before each row, and leaves that column out of the header.
-            if len(first) > 1 and {len(row) - 1 for row in first[1:]} == {len(first[0])}:
-                if all(lines[start].startswith('"') for start in line_ends[:-1]):
-                    first[0].insert(0, "")
+            first, lines, starts = self._first_rows(file, typed or padded)
             header = self.header = layout.find_header(first, self.options, self.report)
 
             size = self.path.stat().st_size
@@ -132,7 +124,7 @@ class _File:
             regular = self.delimiter.isascii() and not padded and not re.search(r"\r(?!\n|\Z)", head)
             cells = None
             if size > _SMALL_BYTES and regular and codecs.lookup(self.encoding).name.startswith("utf-8"):
-                cells = self._scan(line_ends[header.rows_above_data])
+                cells = self._scan(starts[header.rows_above_data], '""' in head)
             if cells is None:
                 file.seek(0)
                 cells = self._parse(_split(file, self.delimiter, typed or padded))
@@ -144,7 +136,22 @@ class _File:
         typist = Typist(cells, self.options, self.report, self.in_memory, usual)
         return self.report.table(typist.convert(cells.drop(ROW).collect_schema().names()), count)
 
-    def _scan(self, skipped_lines: int) -> pl.LazyFrame | None:
+    def _first_rows(self, file: Iterable[str], trim: bool) -> tuple[list[list[str]], list[str], list[int]]:
+        """Give the first rows, their lines, and how many lines come before each row."""
+        rows: list[list[str]] = []
+        lines: list[str] = []
+        starts = [0]
+        wanted = layout.HEAD_ROWS + (self.options.header_row or 0)
+        for row in islice(_split(_remembered(file, lines), self.delimiter, trim), wanted):
+            rows.append([] if not rows and row and row[0].startswith("sep=") else row)
+            starts.append(len(lines))
+        # R quotes a name before each row, and leaves that column out of the header.
+        quoted = all(lines[start].startswith('"') for start in starts[:-1])
+        if rows and quoted and {len(row) - 1 for row in rows[1:]} == {len(rows[0])}:
+            rows[0].insert(0, "")
+        return rows, lines, starts
+
+    def _scan(self, skipped_lines: int, quotes_empty_cells: bool) -> pl.LazyFrame | None:
         """Give the cells if polars can split every row."""
         names, start = self.header.names, self.header.rows_above_data + 1
         cells = pl.scan_csv(
@@ -153,7 +160,7 @@ class _File:
             separator=self.delimiter,
             skip_lines=skipped_lines,
             schema=dict.fromkeys(names, pl.String),
-            null_values=[""],
+            null_values=[""] if quotes_empty_cells else None,
             missing_columns="insert",
             truncate_ragged_lines=False,
             glob=False,
@@ -215,9 +222,9 @@ class _File:
         width = len(self.header.names)
         if long := next((number for number in kept if number in self.long), None):
             raise SkillValidationError(
-                f"Row {long} of {self.path.name} has {self.long[long]} fields, but the header has {width}. Put "
-                f"quotes around a field that holds {self.delimiter!r}, or set delimiter, header_row or footer_rows "
-                "in read_options."
+                f"Row {long} of {self.path.name} has {self.long[long]} fields, but the header has {width}. "
+                f"Put quotes around a field that holds {self.delimiter!r}, or set delimiter, header_row or "
+                "footer_rows in read_options."
             )
         if len(kept):
             self.report.note(

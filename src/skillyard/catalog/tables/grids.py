@@ -19,7 +19,8 @@ def as_text(value: Any) -> str | None:
         return "true" if value else "false"
     if isinstance(value, timedelta):
         minutes, seconds = divmod(abs(value.total_seconds()), 60)
-        return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{'0' * (seconds < 10)}{seconds:g}"
+        sign, zero = "-" * (value.days < 0), "0" * (seconds < 10)
+        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{zero}{seconds:g}"
     return None if value is None or value == "" else str(value)
 
 

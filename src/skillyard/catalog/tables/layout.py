@@ -76,14 +76,15 @@ def _guess_header(rows: list[list[str]]) -> tuple[int, bool]:
     # Export details such as `Account, 123` can be as wide as a narrow table, but a gap follows them.
     gap = next((index for index in range(full[0], len(rows) - 2) if not counts[index]), 0)
     below = next((index for index in full if index > gap), 0)
-    if gap and below and max(counts[:gap]) <= 2 and not _is_table(rows[full[0] : gap]):
-        if _is_table(rows[below:]) or (counts[below] > 2 and _names(rows, below)):
-            return below, True
+    details = gap and below and max(counts[:gap]) <= 2 and not _is_table(rows[full[0] : gap])
+    if details and (_is_table(rows[below:]) or (counts[below] > 2 and _names(rows, below))):
+        return below, True
     top = full[0]
     # A title or a row of groups can be nearly as full as the header, but has another shape.
     if _is_table(rows[top + 1 :]) and MISSING.isdisjoint(second := rows[top + 1]):
-        reshaped = counts[top] < len(second) or len(rows[top]) > len(second) == len(rows[top + 2])
-        if reshaped and not any(map(_is_value, rows[top])) and not _are_units(rows[top + 1 :]):
+        sparser = counts[top] < len(second) and not any(map(_is_value, rows[top]))
+        longer = len(rows[top]) > len(second) == len(rows[top + 2])
+        if (sparser or longer) and not _are_units(rows[top + 1 :]):
             return top + 1, True
     if _names(rows, top):
         return top, True
@@ -127,7 +128,7 @@ def _names(rows: list[list[str]], index: int) -> bool:
         return True
     typed = _typed_columns(rows[index + 1 :])
     cells = [(place, cell) for place, cell in enumerate(row) if cell not in MISSING and place in typed]
-    if any(kind_of(cell) != typed[place] for place, cell in cells):
+    if sum(kind_of(cell) != typed[place] for place, cell in cells) * 4 > len(cells):
         return True
     # Years, or 1, 2, 3, can name columns, unless the next row counts in the same way.
     return _counts_up(row) and not any(map(_counts_up, rows[index + 1 : index + 2]))

@@ -6,7 +6,9 @@ import polars as pl
 
 
 def _pattern(decimal: str, group: str) -> str:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+|[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
+    western = rf"[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+"
+    indian = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
+    whole = f"[0-9]+|{western}|{indian}"
     number = rf"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
     return rf"^[+-]?(?:{number}|(?i:inf|infinity))$"
 
@@ -17,8 +19,9 @@ IDENTIFIER = r"^0[0-9]|^[+-]?[0-9]{16,}$|^\+[0-9 ]{7,}$"
 
 _SIGNS = "$€£¥₹₩₽₺"
 _UNITS = (
-    "% ‰ ° °C °F mg g kg t lb lbs oz mm cm m km in ft mi ml l L ms s sec min h hrs days years km/h mph m/s m2 m² m3 "
-    "m³ W kW kWh MWh V Hz Pa kPa hPa bar KB kB MB GB TB pcs units kr zł USD EUR GBP CHF JPY CNY INR CAD AUD"
+    "% ‰ ° °C °F mg g kg t lb lbs oz mm cm m km in ft mi ml l L ms s sec min h hrs days years km/h "
+    "mph m/s m2 m² m3 m³ W kW kWh MWh V Hz Pa kPa hPa bar KB kB MB GB TB pcs units kr zł "
+    "USD EUR GBP CHF JPY CNY INR CAD AUD"
 )
 UNIT = "|".join([f"[{_SIGNS}]", *sorted(_UNITS.split(), key=len, reverse=True)])
 _DIGITS = r"[.,]?\d[\d.,'’\s]*?(?:[eE][+-]?\d+)?"  # noqa: RUF001

@@ -24,7 +24,8 @@ def read_table(path: Path, options: Mapping[str, Any] | None = None, *, typed: b
     report = Report({"format": kind})
     if kind is None:
         raise SkillValidationError(
-            f"{path.name} is not a table. Give CSV, JSON, XML, a spreadsheet, Parquet or SQLite, not compressed."
+            f"{path.name} is not a table. Give CSV, JSON, XML, a spreadsheet, Parquet or SQLite, not "
+            "compressed."
         )
     if kind == "csv":
         return read_delimited(path, settings, report, typed)

@@ -41,7 +41,7 @@ def read_columns(
 ) -> Table:
     """Keep the values' own types. Text may turn out to hold dates, or with `all_text` anything."""
     kept = {pick(name, columns, "column") for name in options.text_columns}
-    series, untyped, text = [], [], []
+    series, untyped, text = [], list[str](), list[str]()
     for name, values in columns.items():
         if options.missing_values:
             values = [None if value in options.missing_values else value for value in values]

@@ -1,7 +1,5 @@
 """Read workbooks as grids of values."""
 
-import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,12 +8,11 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetVisibleEnum
 
-from skillyard import SkillLimitError, SkillValidationError
+from skillyard import SkillValidationError
 from skillyard.catalog.archives import check_zip
 
 # Calamine holds the whole rectangle between a sheet's first and last cell.
 MAX_CELLS = 20_000_000
-_CELL_ROW = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,8 @@ def read_sheets(path: Path, only: str | None = None) -> Iterator[Sheet]:
         for about in book.sheets_metadata:
             if only in (None, about.name):
                 sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
+                if sheet.height * sheet.width > MAX_CELLS:
+                    raise _too_large(path)
                 rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
                 for row in rows:
                     if CellError in map(type, row):
@@ -46,6 +45,13 @@ def sheet_names(path: Path) -> list[str]:
         return [about.name for about in sheets]
 
 
+def _too_large(path: Path) -> SkillLimitError:
+    return SkillLimitError(
+        f"A sheet of {path.name} spans more than {MAX_CELLS:,} cells. Delete stray cells far from the table, "
+        "or save it as CSV."
+    )
+
+
 @contextmanager
 def _open(path: Path) -> Iterator[CalamineWorkbook]:
     with path.open("rb") as file:
@@ -56,6 +62,8 @@ def _open(path: Path) -> Iterator[CalamineWorkbook]:
             with CalamineWorkbook.from_filelike(file) as book:
                 yield book
         except CalamineError as error:
+            if "limit exceeded" in str(error):
+                raise _too_large(path) from None
             if (
                 isinstance(error, PasswordError)
                 or "EncryptedPackage".encode("utf-16-le") in path.read_bytes()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import xlsxwriter
+import xlsxwriter  # type: ignore[import-untyped]
 
 from skillyard import SkillLimitError
 
@@ -30,8 +30,10 @@ def _fits(value: Any) -> bool:
     """Tell whether a cell holds the value exactly."""
     if isinstance(value, float):
         return math.isfinite(value)
-    if isinstance(value, int | Decimal):
-        return abs(value) < 10**15 and (isinstance(value, int) or Decimal(f"{value:.15g}") == value)
+    if isinstance(value, int):
+        return abs(value) < 10**15
+    if isinstance(value, Decimal):
+        return Decimal(f"{value:.15g}") == value
     if getattr(value, "tzinfo", None) or getattr(value, "microsecond", 0) % 1000:
         return False
     return isinstance(value, time) or (value.year, value.month) >= (1900, 3)
@@ -46,8 +48,8 @@ def write_workbook(names: list[str], batches: Iterable[pl.DataFrame], path: Path
         def write_text(place: int, text: str, *style: Any) -> None:
             if len(text) > _MAX_CHARACTERS:
                 raise SkillLimitError(
-                    f"Column {names[place][:60]!r} has {len(text):,} characters in row {count}, and a cell of XLSX "
-                    f"holds {_MAX_CHARACTERS:,}. Choose another format."
+                    f"Column {names[place][:60]!r} has {len(text):,} characters in row {count}, and a cell "
+                    f"of XLSX holds {_MAX_CHARACTERS:,}. Choose another format."
                 )
             # XlsxWriter takes such text as ready-made XML, which could hold a formula.
             if text.startswith("<r>") and text.endswith("</r>"):

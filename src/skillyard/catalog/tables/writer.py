@@ -167,7 +167,8 @@ def _write_xml(frame: pl.LazyFrame, path: Path, report: Report) -> int:
             line = "".join(_element(*tags[name], value) for name, value in record.items())
             if found := _NOT_XML.search(line):
                 raise SkillValidationError(
-                    f"Row {rows} holds the character U+{ord(found[0]):04X}, which XML forbids. Choose another format."
+                    f"Row {rows} holds the character U+{ord(found[0]):04X}, which XML forbids. Choose "
+                    "another format."
                 )
             file.write(f"  <row>{line}</row>\n")
         file.write("</rows>\n")

@@ -1,0 +1,1 @@
+"""SQL and reshaping for tables."""

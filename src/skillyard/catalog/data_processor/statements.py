@@ -1,0 +1,37 @@
+"""The little that must be known of SQL before an engine parses it."""
+
+import re
+from collections.abc import Callable
+
+from skillyard import SkillValidationError
+
+_TOKEN = re.compile(
+    r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))
+    |(?P<text>[eE]'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z))
+    |(?P<quoted>"(?:[^"]|"")*"|`[^`]*`)
+    |(?P<parameter>\?|\$\w+|(?<![:\w\]]):[^\W\d]\w*)
+    |(?P<word>[^\W\d]\w*)
+    |(?P<sign>\S)""",
+    re.DOTALL | re.VERBOSE,
+)
+
+
+def tokens(sql: str) -> list[tuple[str, str]]:
+    """Give each token's kind and text, without comments, and without the quotes of a name."""
+    return [
+        ("quoted", match[0][1:-1].replace('""', '"')) if match["quoted"] else (str(match.lastgroup), match[0])
+        for match in _TOKEN.finditer(sql)
+        if not match["comment"]
+    ]
+
+
+def rewrite(sql: str, kind: str, change: Callable[[str], str]) -> str:
+    return _TOKEN.sub(lambda match: change(match[0]) if match[kind] else match[0], sql)
+
+
+def check(sql: str) -> None:
+    words = [text.lower() for kind, text in tokens(sql) if kind == "word"]
+    if not words or words[0] not in ("select", "with", "values", "table", "from"):
+        raise SkillValidationError(
+            "The query is read-only: it must be one SELECT. To save rows, give output_path."
+        )
