@@ -88,8 +88,8 @@ class SkillExecutor:
             definition = entry.definition
             if definition.permissions:
                 self.permissions.check_caller(definition, user_id)
-            if (definition.requires_network or definition.environment) and not self._is_trusted(definition):
-                self.permissions.check_requests(definition)
+            if definition.requires_network or definition.environment:
+                self.check_grants(definition)
             call = Call(
                 definition, entry.validator.prepare(params, definition.name), user_id, session_id, self
             )
@@ -149,9 +149,11 @@ class SkillExecutor:
             parent.metadata["confined"] = False
         return outcome.unwrap().output
 
-    def _is_trusted(self, definition: SkillDefinition) -> bool:
+    def check_grants(self, definition: SkillDefinition) -> None:
+        """Built-in packs, and skills registered from code, get what they declare. Others only ask."""
         pack = self.registry.packs.get(definition.pack or "")
-        return definition.source == "injected" or bool(pack and pack.builtin)
+        if definition.source != "injected" and not (pack and pack.builtin):
+            self.permissions.check_requests(definition)
 
     def _nest(self, call: Call, parent: Call) -> None:
         name, caller = call.definition.name, parent.definition

@@ -1,7 +1,7 @@
 """A Python file that the host program names, as a pack. Like any pack's code, it runs only in workers."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,6 @@ from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.errors import SkillExecutionError, did_you_mean
 
 _ENVELOPE = {"success", "data", "metadata", "error"}
-
-
-class _StillThere(tuple[str, ...]):
-    """A project's files come and go, and a worker cannot start with a grant for one that is gone."""
-
-    def __iter__(self) -> Iterator[str]:
-        return filter(os.path.exists, super().__iter__())
 
 
 class ModuleService(Skill):
@@ -106,9 +99,7 @@ def _program(pack_id: str, skill_file: object, workspace: Workspace) -> Program:
     if not file.endswith(".py"):
         raise ValueError(f"{skill_file} is not a .py file. For a skill folder or WASM, use skill_paths.")
     root, name = os.path.split(file)
-    closed = {*workspace.closed_within([root], []).hidden, os.path.join(root, "secrets.py")}
-    beside = [path for path in importable_paths(root) if path not in closed]
-    return Program(pack_id, Code(root, name), _StillThere(dict.fromkeys([file, *beside])))
+    return Program(pack_id, Code(root, name), tuple(dict.fromkeys([file, *importable_paths(root)])))
 
 
 def _specs_by_function(wanted: Registration, functions: list[str]) -> dict[str, ServiceSpec]:

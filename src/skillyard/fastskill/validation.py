@@ -17,10 +17,8 @@ async def problems_of(entry: Entry, runtime: Runtime) -> list[str]:
     problems = list(_in_definition(entry))
     if reason := runtime.registry.broken_packs.get(definition.pack or ""):
         problems.append(f"Its pack no longer loads. {reason}")
-    pack = runtime.registry.packs.get(definition.pack or "")
     try:
-        if definition.source != "injected" and not (pack and pack.builtin):
-            runtime.executor.permissions.check_requests(definition)
+        runtime.executor.check_grants(definition)
     except SkillError as error:
         problems.append(error.message)
     skill = entry.skill.function if isinstance(entry.skill, ModuleService) else entry.skill

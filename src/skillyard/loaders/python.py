@@ -56,7 +56,7 @@ async def load_functions(
 
 async def check_function(skill: ConfinedFunction, definition: SkillDefinition, pool: Pool) -> None:
     """Raises PackError unless a new worker can import the module, and finds the function in it."""
-    program, function = skill._program, skill._function
+    program, function = skill.program, skill.function
     file = Path(program.code.root, program.code.module)
     if file.suffix == ".py" and function not in await inspect_module(pool, program, definition, file):
         raise PackError(f"{file} no longer has the function {function}. Restore it, or load the file again.")

@@ -28,16 +28,16 @@ class ConfinedFunction(Skill):
     def __init__(self, pool: Pool, program: Program, function: str, definition: SkillDefinition) -> None:
         self.definition = definition
         self._pool = pool
-        self._program = program
-        self._function = function
+        self.program = program
+        self.function = function
 
     async def run(self, call: Call) -> Any:
         name = call.definition.name
         writes = bool(call.grants and (call.grants.staging or call.grants.write))
         order = Invoke(
-            next(order_ids), name, self._function, call.arguments, call.user_id, call.session_id, writes
+            next(order_ids), name, self.function, call.arguments, call.user_id, call.session_id, writes
         )
-        return await _exchange(self._pool, self._program, call, order)
+        return await _exchange(self._pool, self.program, call, order)
 
 
 async def inspect_program(pool: Pool, program: Program, definition: SkillDefinition) -> Any:

@@ -49,7 +49,11 @@ class Spawner:
 
     def policy_for(self, program: Program, definition: SkillDefinition, grants: PathGrants | None) -> Policy:
         grants = grants or PathGrants()
-        read = (*program.readable, *filter(None, [program.code.libraries]), *grants.read)
+        # The neighbours of a host's module are a project's files, which come and go.
+        own = [
+            path for path in program.readable if os.path.exists(path) and path not in self.workspace.secrets
+        ]
+        read = (*own, *filter(None, [program.code.libraries]), *grants.read)
         return Policy(
             definition.memory_limit_mb,
             definition.process_limit,

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import skillyard
+from skillyard.sandbox.names import SECRET_NAMES
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
@@ -61,5 +62,6 @@ def importable_paths(folder: str) -> Iterator[str]:
     with os.scandir(folder) as entries:
         for entry in entries:
             is_package = os.path.exists(os.path.join(entry.path, "__init__.py"))
-            if not entry.is_symlink() and (is_package or entry.name.endswith((".py", ".so"))):
+            is_code = is_package or (entry.name.endswith((".py", ".so")) and entry.name != "secrets.py")
+            if is_code and not entry.is_symlink() and not SECRET_NAMES.match(entry.name):
                 yield entry.path

@@ -40,7 +40,7 @@ class Workspace:
         self.root = None if too_wide else self.base
         self.writable = [*filter(None, [self.root]), *map(real_path, config.write_paths)]
         self.readable = [*self.writable, *map(real_path, config.read_paths)]
-        self._secrets = [str(config.state_folder()), *map(real_path, config.secret_paths)]
+        self.secrets = [str(config.state_folder()), *map(real_path, config.secret_paths)]
         self._unchangeable: set[str] = set()
         for path in (*interpreter_paths(), real_path(sys.prefix), *map(real_path, config.skill_paths)):
             self.protect(path)
@@ -54,7 +54,7 @@ class Workspace:
     def private_folders(self) -> list[str]:
         """What must stay closed even if it lies in a system folder, as /usr/src/app does."""
         return [
-            path for path in (*self.readable, self.base, self._home, *self._secrets) if path.count("/") > 1
+            path for path in (*self.readable, self.base, self._home, *self.secrets) if path.count("/") > 1
         ]
 
     def checker(self, more_tops: Iterable[str] = ()) -> Callable[[str, PathMode, list[str] | None], str]:
@@ -114,7 +114,7 @@ class Workspace:
 
     def _protected(self, folders: Iterable[str]) -> tuple[list[str], list[str]]:
         """Real paths, since a link such as `.env -> settings/live` makes its target the secret."""
-        hidden, read_only = list(self._secrets), list(self._unchangeable)
+        hidden, read_only = list(self.secrets), list(self._unchangeable)
         for folder in folders:
             with suppress(OSError):
                 for name in os.listdir(folder):
