@@ -306,3 +306,12 @@ async def test_a_task_groups_failure_names_its_cause(start):
             tasks.create_task(context.call("missing"))
 
     assert await outcome(await start(group), "group") == "not_found"
+
+
+async def test_no_grant_gives_a_pack_the_servers_token(start, write_pack, monkeypatch):
+    names = ["SKILLYARD_TOKEN", "REGION"]
+    for name in names:
+        monkeypatch.setenv(name, "set")
+    source = f"import os\ndef read(): return [os.environ.get(name) for name in {names}]"
+    pack = write_pack("p", source, f"execution: {{environment: {names}}}")
+    assert await outcome(await start(skill_paths=[pack], allow_env={"p": names}), "p.read") == [None, "set"]

@@ -76,10 +76,10 @@ class Spawner:
             )
         from skillyard.runners.unconfined import UnconfinedProcess
 
-        return await UnconfinedProcess.start(program.code, worker_environment(_variables(definition)))
+        return await UnconfinedProcess.start(program.code, worker_environment(definition.host_variables()))
 
     def supervisor_for(self, program: Program, definition: SkillDefinition) -> Supervisor:
-        variables = _variables(definition)
+        variables = definition.host_variables()
         key = (program.warm_group or program.pack, definition.requires_network, *variables.items())
         supervisor = self._supervisors.get(key)
         if supervisor is None or supervisor.closing:
@@ -117,7 +117,3 @@ def _root_needs_other_users_files(paths: tuple[str, ...]) -> bool:
         return False
     steps = {step for path in map(PurePath, paths) for step in (path, *path.parents)}
     return any(os.stat(step).st_uid for step in steps)
-
-
-def _variables(definition: SkillDefinition) -> dict[str, str]:
-    return {name: os.environ[name] for name in definition.environment if name in os.environ}

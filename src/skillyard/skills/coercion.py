@@ -34,7 +34,8 @@ def _coerce(value: Any, schemas: list[Schema], root: Schema) -> Any:
         members = member_schemas(schemas, key, root)
         types = types_of(members)
         # Strict-mode models must send every parameter, and say null for those that they would leave out.
-        if item is None and key not in required and types and "null" not in types:
+        is_null = item is None or (item == "null" and not types & {"string", "array"})
+        if is_null and key not in required and types and "null" not in types:
             continue
         mended[key] = _coerce(item, members, root)
     return mended

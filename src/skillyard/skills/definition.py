@@ -1,5 +1,6 @@
 """Frozen descriptions of skills and of the packs that they come from."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ SandboxLevel: TypeAlias = Literal["none", "basic", "strict"]
 Source: TypeAlias = Literal["injected", "python", "folder", "wasm"]
 
 MEGABYTE = 1 << 20
+TOKEN_VARIABLE = "SKILLYARD_TOKEN"
 NAME_PATTERN = re.compile(r"\w[\w.-]{0,199}")
 LIMIT_UNITS = {
     "memory_limit_mb": "MB of memory",
@@ -72,6 +74,14 @@ class SkillDefinition:
         for setting in ("permissions", "tags", "capabilities", "aliases", "examples", "environment"):
             if isinstance(getattr(self, setting), str):
                 raise TypeError(f"{self.name}: {setting} must be a list of strings, not one string.")
+
+    def host_variables(self) -> dict[str, str]:
+        """Those that it asks for. The server's token is Skillyard's own, whatever was granted."""
+        return {
+            name: os.environ[name]
+            for name in self.environment
+            if name in os.environ and name != TOKEN_VARIABLE
+        }
 
     def where_to_set(self, setting: str) -> str:
         """The setting as its user would write it, for error messages."""

@@ -1,7 +1,6 @@
 """A WASM skill as the executor sees it."""
 
 import asyncio
-import os
 import re
 from collections.abc import Hashable
 from pathlib import Path
@@ -170,7 +169,7 @@ class WasmSkill(Skill):
             raise definition.exceeded("memory_limit_mb")
         if not (call.grants or definition.environment):
             return await self._file.ask(call, b"", request)
-        access = Access({name: os.environ[name] for name in definition.environment if name in os.environ})
+        access = Access(definition.host_variables())
         if call.grants:
             files.plan_access(access, call.grants, self._file.pool.spawner.workspace, definition.name)
         try:

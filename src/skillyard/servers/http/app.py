@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillyard.runtime import Runtime
-from skillyard.servers.http.gate import TOKEN_VARIABLE, Gate
+from skillyard.servers.http.gate import Gate
 from skillyard.servers.http.intake import Intake
 from skillyard.servers.http.messages import (
     CALL_ID_HEADER,
@@ -25,6 +25,7 @@ from skillyard.servers.http.openapi import OpenApi
 from skillyard.servers.http.paths import PathRoutes, path_error
 from skillyard.servers.http.skills import CALLS, SKILLS, SkillRoutes
 from skillyard.skills import jsonvalue
+from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
 from skillyard.toolfs import ToolFS
 

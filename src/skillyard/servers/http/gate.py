@@ -11,9 +11,8 @@ from starlette.types import Scope
 
 from skillyard.servers.http.messages import Refusal
 from skillyard.skills.config import SkillsConfig
+from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillPermissionError
-
-TOKEN_VARIABLE = "SKILLYARD_TOKEN"
 
 _TOKEN = re.compile(r"[!-~]+")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::[0-9]*)?")
