@@ -17,8 +17,11 @@ from skillyard.skills.paths import PATH_KEYWORD
 from skillyard.skills.schema import branches, member_schemas, type_name, types_of
 
 SCHEME = "result://"
+MARK = "result:"
+"""What any argument with a handle holds, even as JSON text that escapes its slashes."""
 MAX_PASSED_MB = 128
 _HANDLE = re.compile(r"result://([0-9a-zA-Z]{1,64})((?:/[^/?\n]*)*)(?:\?as=(\w[\w.-]{0,99}))?")
+_LIKE_A_HANDLE = re.compile(r"\s*result://[0-9a-zA-Z]{20}")
 # A stored result begins with one of these. Text is kept as it is, so that a page of it is one read.
 _TEXT, _JSON = b"t", b"j"
 
@@ -29,9 +32,13 @@ class Handle(NamedTuple):
     file_name: str | None
 
 
-def parse(text: str) -> Handle | None:
-    found = _HANDLE.fullmatch(text.strip())
-    return found and Handle(found[1], [unquote(step) for step in found[2].split("/")[1:]], found[3])
+def parse(text: str) -> Handle:
+    if not (found := _HANDLE.fullmatch(text.strip())):
+        raise SkillValidationError(
+            f"{text[:120]!r} is not a handle. Write one alone, as {SCHEME}TOKEN, {SCHEME}TOKEN/KEY/0 or "
+            f"{SCHEME}TOKEN?as=name.csv."
+        )
+    return Handle(found[1], [unquote(step) for step in found[2].split("/")[1:]], found[3])
 
 
 def part_of(handle: str, steps: Iterable[str]) -> str:
@@ -49,8 +56,7 @@ def keep(store: ResultStore, value: Any, content: bytes, user_id: str | None) ->
 
 def page(store: ResultStore, user_id: str | None, size: int, handle: str, offset: int, find: str = "") -> str:
     """At most `size` bytes: a piece of the result, then a line that says where it lies."""
-    if not (parsed := parse(handle)):
-        raise SkillValidationError(f"{handle[:80]!r} is not a handle. Pass the {SCHEME}... of a cut result.")
+    parsed = parse(handle)
     with store.open(parsed.token, user_id) as stored:
         file = BytesIO(_TEXT + as_bytes(_follow(_load(stored), parsed)[0])) if parsed.steps else stored
         total = file.seek(0, SEEK_END) - 1
@@ -95,10 +101,11 @@ class Substitution:
             return {key: self._visit(item, member_schemas(schemas, key, root)) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._visit(item, member_schemas(schemas, at, root)) for at, item in enumerate(value)]
-        if not isinstance(value, str) or SCHEME not in value:
+        if not isinstance(value, str) or MARK not in value:
             return value
-        if handle := parse(value):
-            return self._replace(handle, schemas)
+        # A mistyped handle must not run as the content that it was to stand for.
+        if _LIKE_A_HANDLE.match(value):
+            return self._replace(parse(value), schemas)
         if (types := types_of(schemas)) and "string" not in types:
             try:
                 decoded = jsonvalue.decode(value)  # Models often send an object as JSON text.

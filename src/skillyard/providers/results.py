@@ -30,6 +30,13 @@ class ToolResult:
     handle: str | None = None
     """Stands for the whole output, if it was cut or held images, and could be kept."""
 
+    def show(self, images: Sequence[Image]) -> None:
+        """Keep the images that a model API takes, and say how many others there were."""
+        self.images = [image for image in images if len(image.data) <= MAX_IMAGE_BYTES][:MAX_IMAGES]
+        if hidden := len(images) - len(self.images):
+            limits = f"{MAX_IMAGES} images, of {MAX_IMAGE_BYTES} bytes each"
+            self.metadata["images_not_shown"] = f"{hidden}, since a result shows at most {limits}."
+
     @property
     def full_text(self) -> str:
         """The text and then the metadata, for a front that has no other place for it."""
@@ -52,7 +59,7 @@ class Bounds:
         handle, advice = self._keep(value, content, user_id)
         for holder, steps, _ in found:
             holder["data"] = handles.part_of(handle, [*steps, "data"]) if handle else CUT_MARK
-        images = shown([image for _, _, image in found])
+        images = [image for _, _, image in found]
         if found and len(content := jsonvalue.encode(value)) <= self._size:
             return ToolResult(content.decode(), value, {}, images=images, handle=handle)
         note = f"[cut: this is a preview of {whole} bytes. {advice}]"
@@ -79,7 +86,3 @@ class Bounds:
             f"The whole is {handle} . Page through it with read_result, or pass that handle as any "
             f"tool's argument in place of the content.{parts} Add ?as=NAME.EXT to pass it as a file."
         )
-
-
-def shown(images: Sequence[Image]) -> list[Image]:
-    return [image for image in images if len(image.data) <= MAX_IMAGE_BYTES][:MAX_IMAGES]

@@ -12,7 +12,7 @@ from skillyard.core.export.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, f
 from skillyard.providers import handles
 from skillyard.providers.images import IMAGE_MARK, MAX_IMAGES, Image, written_image
 from skillyard.providers.previews import allowing_cuts, preview
-from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult, shown
+from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult
 from skillyard.providers.store import ResultStore
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from skillyard.runtime import Runtime
 
 _MAX_LISTINGS = 256
-_SCHEME = handles.SCHEME.encode()
+_HANDLE_MARK = handles.MARK.encode()
 
 
 class Toolbox:
@@ -112,7 +112,9 @@ class Toolbox:
             result.metadata = await self._metadata(done.metadata, user_id)
             if isinstance(done.metadata.get("files"), list):
                 written = await asyncio.to_thread(_read_images, self._written(done, arguments))
-                result.images = shown([*result.images, *written])
+                result.images = [*result.images, *written]
+        if result.images:
+            result.show(result.images)
         return result
 
     async def _run_own(self, name: str, arguments: Any, user_id: str | None) -> Any:
@@ -201,7 +203,7 @@ def _listing(definitions: list[SkillDefinition], most_skills: int) -> tuple[Tool
 
 
 def _read_images(paths: list[str]) -> list[Image]:
-    return list(islice(filter(None, map(written_image, paths)), MAX_IMAGES))
+    return list(islice(filter(None, map(written_image, paths)), 4 * MAX_IMAGES))
 
 
 def _decoded(name: str, text: str) -> Any:
@@ -217,7 +219,7 @@ def _prepared(tool: Tool, arguments: Any) -> dict[str, Any]:
 
 def _mentions_handle(arguments: Any) -> bool:
     try:
-        return _SCHEME in jsonvalue.encode(arguments)
+        return _HANDLE_MARK in jsonvalue.encode(arguments)
     except (TypeError, ValueError, RecursionError):
         return False  # The executor says what is wrong with them.
 
