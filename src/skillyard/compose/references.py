@@ -12,6 +12,9 @@ from skillyard.skills.errors import SkillExecutionError, SkillLimitError, SkillV
 MAX_NESTING = 100
 MAX_REFERRED_MB = 512
 _PLACEHOLDER = re.compile(r"\w+_placeholder")
+_NO_TEXT = frozenset({int, float, bool, type(None)})
+_SCALARS = _NO_TEXT | {str}
+_MARKS = frozenset({"$from", "$literal"})
 _FORM = 'Write {"$from": STEP, "path": "a.b"}, or wrap plain data in {"$literal": ...}.'
 
 
@@ -59,9 +62,18 @@ class Template:
         """Given `previous`, a whole value such as `text_placeholder` refers to that step."""
         self.references: list[Reference] = []
         self._find_step, self._previous = find_step, previous
-        self._shape = self._parse(params, 0)
+        # The usual case, a few plain values, needs no walk now and none when it is filled.
+        plain = _NO_TEXT if previous is not None else _SCALARS
+        self._is_flat = (
+            type(params) is dict
+            and plain.issuperset(map(type, params.values()))
+            and _MARKS.isdisjoint(params)
+        )
+        self._shape = params.copy() if self._is_flat else self._parse(params, 0)
 
     def fill(self, outputs: Outputs) -> dict[str, Any]:
+        if self._is_flat:
+            return dict(self._shape)
         if not isinstance(params := _fill(self._shape, outputs), dict):
             raise SkillValidationError(
                 f"A step takes its parameters as an object, not {reprlib.repr(params)}."
