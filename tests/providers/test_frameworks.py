@@ -68,12 +68,14 @@ async def test_a_langchain_agent_uses_the_skills(runtime):
     from langchain.agents import create_agent
     from langchain_core.language_models import GenericFakeChatModel
     from langchain_core.messages import AIMessage
+    from langchain_core.utils.function_calling import convert_to_openai_tool
 
     from skillyard.providers.langchain import skill_tools
 
     class Model(GenericFakeChatModel):
         def bind_tools(self, tools, **_):
             assert [tool.name for tool in tools] == LISTED
+            assert list(map(convert_to_openai_tool, tools))[:4] == runtime.registry.get_schemas()[:4]
             return self
 
         def _generate(self, messages, *others, **named):

@@ -30,6 +30,8 @@ def _loosened(schema: Schema, is_referred_to: bool) -> Schema:
     kept = {key: value for key, value in schema.items() if key in _UNHARMED}
     if "oneOf" in schema:
         kept.setdefault("anyOf", schema["oneOf"])
+    if isinstance(kept.get("items"), list):  # An older draft's tuple, which needs that draft's `$schema`.
+        del kept["items"]
     if "patternProperties" in schema:
         kept.pop("additionalProperties", None)
     for key, choices in (("enum", kept.get("enum", ())), ("const", [kept.get("const")])):

@@ -40,7 +40,7 @@ class ResultStore:
         return token
 
     def open(self, token: str, user_id: str | None) -> BinaryIO:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             path = self._path(token, user_id)
             if path.stat().st_mtime > time.time():
                 return path.open("rb")

@@ -10,8 +10,8 @@ from skillyard.core.export.tools import Tool, finders_for, tool_for
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.hints import Schema
 
-MAX_TOOLS = {"openai": 128, "openai-responses": 128, "anthropic": 10_000, "gemini": 128}
-"""By format. Gemini's SDK states 512, and 128 is what every one of its endpoints takes."""
+MAX_TOOLS = {"openai": 128, "openai-responses": 128, "anthropic": 10_000, "gemini": 512}
+"""By format. Anthropic's real bound is the context window."""
 
 
 def check_format(format: str, strict: bool) -> None:
