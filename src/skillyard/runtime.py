@@ -1,6 +1,8 @@
 """The only place where the parts are wired together."""
 
+import asyncio
 import logging
+from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -38,6 +40,8 @@ class Runtime:
         self.registry = SkillRegistry(config, HostFunctions(self.pool).confine)
         self.executor = SkillExecutor(self.registry, self.workspace, confirm)
         self.loader = PackLoader(self.registry, self.pool, list(map(real_path, config.skill_paths)))
+        self.closing = AsyncExitStack()
+        """What else ends with this runtime, such as connections."""
         self._watcher: Watcher | None = None
 
     async def __aenter__(self) -> Self:
@@ -69,6 +73,8 @@ class Runtime:
             self.loader.roots = [*dict.fromkeys([*self.loader.roots, *discover_roots(self.workspace.base)])]
         await self.loader.load()
         await self.pool.spawner.close(only_group=INSPECTION)
+        if self.config.mcp_servers:
+            await self._connect_servers()
         logger.info("%s has started, with %d packs.", self.config.name, len(self.registry.packs))
 
     async def reload(self) -> Changes:
@@ -92,9 +98,20 @@ class Runtime:
         watcher, self._watcher = self._watcher, None
         if watcher:
             await watcher.stop()
+        await self.closing.aclose()
         await self.pool.close()
         if watcher and self.loader.builder.snapshots:
             self.loader.builder.snapshots.close()
+
+    async def _connect_servers(self) -> None:
+        from skillyard.loaders.mcp import McpPack
+
+        packs: list[McpPack] = []
+        self.closing.push_async_callback(lambda: asyncio.gather(*(pack.close() for pack in packs)))
+        for name, settings in self.config.mcp_servers.items():
+            packs.append(McpPack(name, settings, self.registry))
+        for pack in packs:
+            await pack.settled.wait()
 
     async def _load_builtins(self) -> None:
         # By name, as a user's would be: the catalogue depends on this package, not the other way round.

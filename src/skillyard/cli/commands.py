@@ -16,5 +16,6 @@ COMMANDS = {
     "doctor": "Show what confinement holds on this machine",
     "deps": "Install the packages that a pack needs",
     "serve": "Serve the skills over HTTP",
+    "mcp": "Serve the skills to an MCP client over stdio",
     "mount": "Mount the packs as a folder",
 }

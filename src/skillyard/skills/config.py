@@ -31,6 +31,8 @@ class SkillsConfig:
     enable_builtin: bool = False
     builtin_skills: Sequence[str] | None = None
     """Built-in skills or packs to load. None, like the name "default", loads all that are not opt-in."""
+    mcp_servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    """By pack name, an MCP server's `command` or `url`, and its settings. Such a server is not confined."""
 
     workspace: Location | None = None
     """Where path arguments resolve. None is the current folder, unless that is `/` or the home folder."""
@@ -42,6 +44,18 @@ class SkillsConfig:
     """Packs whose request for the network is granted."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By pack, the host variables that it may have if it requests them."""
+
+    allow_hosts: Sequence[str] = ()
+    """Private, loopback and link-local hosts that the built-in web skills may reach."""
+    rate_limits: Mapping[str, float] = field(default_factory=dict)
+    """By host or `*`, the requests that the web skills may send in a second."""
+    max_response_mb: float = 20
+    max_download_mb: float = 200
+    trusted_certificates: str | Mapping[str, str] = ""
+    """Authorities that the web skills trust beside the system's, as PEM text."""
+    secrets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    """By name, credentials that the web skills send to one host."""
+    web_search: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     enforce_permissions: bool = True
     anonymous_permissions: Sequence[str] = ()
@@ -92,7 +106,7 @@ class SkillsConfig:
     """How long a server that is told to stop lets its calls go on."""
 
     def __post_init__(self) -> None:
-        lists = (*_PATH_LIST_KEYS, "builtin_skills", "allow_network", "anonymous_permissions")
+        lists = (*_PATH_LIST_KEYS, "builtin_skills", "allow_network", "allow_hosts", "anonymous_permissions")
         named = {key: getattr(self, key) for key in (*lists, "server_names", "allowed_origins")}
         named |= {**self.allow_env, **self.user_permissions}
         for key, value in named.items():
@@ -110,6 +124,15 @@ class SkillsConfig:
         for key, floor in (least | {"handle_ttl_seconds": 1, "handle_limit_mb": 1}).items():
             if not getattr(self, key) >= floor:
                 raise ValueError(f"{key} must be at least {floor}.")
+        for key in ("max_response_mb", "max_download_mb"):
+            if not getattr(self, key) > 0:
+                raise ValueError(f"{key} must be above zero.")
+        if not all(rate >= 1 / 3600 for rate in self.rate_limits.values()):
+            raise ValueError("rate_limits are requests a second, and must allow at least one an hour.")
+        for host in (*self.allow_hosts, *self.rate_limits.keys() - {"*"}):
+            from skillyard.skills.hosts import parse_host
+
+            parse_host(host)
         if self.cache_backend != "in_memory":
             raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory'.")
         known = ("timeout", *LIMIT_UNITS)
@@ -135,6 +158,9 @@ class SkillsConfig:
                 values[key] = [base / os.path.expanduser(path) for path in value]
             elif key in _PATH_KEYS and value is not None:
                 values[key] = base / os.path.expanduser(value)
+        for server in values.get("mcp_servers", {}).values():
+            if "command" in server:
+                server["cwd"] = str(base / os.path.expanduser(str(server.get("cwd", ""))))
         return cls(**values)
 
     @classmethod
@@ -157,9 +183,22 @@ class SkillsConfig:
         timeout = {"timeout_seconds": stated.pop("timeout")} if "timeout" in stated else {}
         return timeout | {key: int(value) for key, value in stated.items()}
 
+    def settings_for(self, keys: Sequence[str]) -> dict[str, Any]:
+        """What a built-in pack gets as `context.settings`."""
+        return {key: _with_variables(getattr(self, key)) for key in keys}
+
     def state_folder(self) -> Path:
         if self.state_dir is not None:
             return Path(self.state_dir).expanduser().resolve()
         from platformdirs import user_cache_path
 
         return user_cache_path("skillyard").resolve()
+
+
+def _with_variables(value: Any) -> Any:
+    """Each `{env: NAME}` becomes that variable. One that is not set stays, so that a pack can name it."""
+    if not isinstance(value, Mapping):
+        return value
+    if value.keys() == {"env"} and (found := os.environ.get(str(value["env"]), "").strip()):
+        return found
+    return {key: _with_variables(inner) for key, inner in value.items()}

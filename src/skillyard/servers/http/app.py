@@ -1,8 +1,11 @@
 """The ASGI app. Every route lies behind the same gate and the same limits."""
 
+import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
@@ -20,6 +23,7 @@ from skillyard.servers.http.messages import (
     Reply,
     Request,
     error_envelope,
+    rpc_error,
 )
 from skillyard.servers.http.openapi import OpenApi
 from skillyard.servers.http.paths import PathRoutes, path_error
@@ -28,6 +32,9 @@ from skillyard.skills import jsonvalue
 from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
 from skillyard.toolfs import ToolFS
+
+if TYPE_CHECKING:
+    from skillyard.servers.mcp.http import McpRoute
 
 _HEALTHY = Reply(b'{"status":"ok"}')
 # Nobody reads it, but the middleware of a host app expects an answer to every request.
@@ -55,9 +62,10 @@ class HttpApp:
         self.intake = Intake(runtime.config)
         self._routes: dict[str, _Route] = {}
         self._prefixes: list[str] = []
+        self._mcp: McpRoute | None = None
         self._app: ASGIApp = self._answer
         if origins := self.gate.origins:
-            exposed = [CALL_ID_HEADER.decode(), "retry-after"]
+            exposed = [CALL_ID_HEADER.decode(), "retry-after", "mcp-session-id"]
             self._app = CORSMiddleware(self._app, origins, ["*"], ["*"], expose_headers=exposed)
 
         toolfs = ToolFS(runtime)
@@ -71,6 +79,7 @@ class HttpApp:
         self.add_route("/v1/skills", ["GET", "HEAD"], skills.find, runs_skills=False)
         self.add_route(SKILLS, ["GET", "HEAD"], skills.show, runs_skills=False)
         self.add_route(CALLS, ["GET", "HEAD"], skills.record, runs_skills=False)
+        self.add_route("/mcp", ["POST", "GET", "DELETE"], self._serve_mcp, error_body=rpc_error)
         self.add_route("/openapi.json", ["GET", "HEAD"], OpenApi(runtime, auth).get, runs_skills=False)
 
     def add_route(
@@ -86,6 +95,11 @@ class HttpApp:
         route = self._routes.setdefault(path, _Route(error_body))
         route.methods |= dict.fromkeys(methods, (handler, runs_skills))
         self._prefixes = sorted((known for known in self._routes if known.endswith("/")), reverse=True)
+
+    def end_streams(self) -> None:
+        """Ends the streams on which MCP clients wait for changes, so that a server can stop."""
+        if self._mcp:
+            self._mcp.end_streams()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -118,6 +132,13 @@ class HttpApp:
         except ClientDisconnect:
             reply = _CLIENT_LEFT
         await reply(scope, receive, send)
+
+    async def _serve_mcp(self, request: Request) -> ASGIApp:
+        if self._mcp is None:
+            # In a thread, since the SDK takes half a second to import.
+            route = await asyncio.to_thread(import_module, "skillyard.servers.mcp.http")
+            self._mcp = self._mcp or route.McpRoute(self.runtime, self.intake)
+        return await self._mcp.handle(request)
 
     def _route_for(self, path: str) -> _Route:
         if route := self._routes.get(path):

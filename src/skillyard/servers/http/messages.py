@@ -77,6 +77,12 @@ def error_envelope(error: SkillError) -> dict[str, Any]:
     return envelope(Err(error))
 
 
+def rpc_error(error: SkillError) -> dict[str, Any]:
+    """For /mcp, whose clients read JSON-RPC."""
+    invalid_request = {"code": -32600, "message": f"{error.code}: {error.message}"}
+    return {"jsonrpc": "2.0", "id": None, "error": invalid_request}
+
+
 def _nests_too_deeply(text: bytes) -> bool:
     """Measured on the bytes, before any object is built."""
     if b"\\" in text:

@@ -76,6 +76,7 @@ class Server(uvicorn.Server):
         """Takes no more requests and lets the running ones end. Called again, it cuts them off."""
         patience = 0 if self.should_exit else self._app.runtime.config.drain_seconds
         self.should_exit = True
+        self._app.end_streams()
         loop = asyncio.get_running_loop()
         loop.call_later(patience, self._app.intake.cut_off)
         loop.call_later(patience + GRACE_SECONDS, self._drop_connections)

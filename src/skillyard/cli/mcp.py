@@ -1,0 +1,43 @@
+"""Serve the skills to an MCP client over stdio, and reload packs as they change.
+
+In the client's settings: {"command": "skillyard", "args": ["mcp", "--workspace", "/path/to/project"]}
+
+For MCP over HTTP, use `skillyard serve`, which answers at /mcp.
+"""
+
+import asyncio
+import gc
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from skillyard.cli.startup import config_from, open_runtime
+from skillyard.servers.http.server import on_stop_signals, run
+from skillyard.skills.config import SkillsConfig
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--user", metavar="ID", help="call as this user of the config's user_permissions")
+
+
+def execute(args: Namespace) -> None:
+    run(_serve(config_from(args), args.user))
+
+
+async def _serve(config: SkillsConfig, user_id: str | None) -> None:
+    # The SDK builds hundreds of models that live for good, and collecting among them only delays the start.
+    gc.disable()
+    from skillyard.servers.mcp.stdio import claim_streams, serve_stdio
+
+    gc.freeze()
+    gc.enable()
+    claim_streams()
+
+    async def serve() -> None:
+        async with open_runtime(config) as runtime:
+            await runtime.watch()
+            await serve_stdio(runtime, user_id)
+
+    serving = asyncio.create_task(serve())
+    on_stop_signals(lambda: serving.cancelling() or serving.cancel())
+    with suppress(asyncio.CancelledError):
+        await serving

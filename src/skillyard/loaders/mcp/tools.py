@@ -1,0 +1,86 @@
+"""An MCP server's tools as definitions, and their results as outputs."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import mcp_types as types
+
+from skillyard.loaders.mcp.link import ServerSettings
+from skillyard.skills import jsonvalue
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillExecutionError
+from skillyard.skills.hints import Schema
+from skillyard.skills.paths import PATH_KEYWORD
+from skillyard.skills.validation import validator_for
+
+Hide: TypeAlias = Callable[[Any], Any]
+
+
+def definition_of(tool: types.Tool, pack: str, settings: ServerSettings, hide: Hide) -> SkillDefinition:
+    """Raises ValueError for a schema that cannot be used."""
+    # The server's paths are its own: it must not make the executor resolve or stage files for it.
+    encoded = jsonvalue.encode(hide(tool.input_schema))
+    parameters = jsonvalue.decode(encoded.replace(f'"{PATH_KEYWORD}":'.encode(), b'"x-remote-path":'))
+    validator_for(parameters)
+    hints, guarded = tool.annotations or types.ToolAnnotations(), settings.requires_confirmation
+    return SkillDefinition(
+        name=f"{pack}." + re.sub(r"[^\w.-]", "_", hide(tool.name)),
+        description=hide(tool.description or tool.title or tool.name),
+        parameters_schema=parameters,
+        output_schema=hide(_output_schema(tool)),
+        pack=pack,
+        tags=["mcp"],
+        permissions=settings.permissions,
+        requires_confirmation=guarded if isinstance(guarded, bool) else tool.name in guarded,
+        cacheable=tool.name in settings.cacheable,
+        read_only=bool(hints.read_only_hint),
+        idempotent=bool(hints.idempotent_hint or hints.read_only_hint),
+        # The server is not confined, so a skill that has no network may not act through it.
+        requires_network=True,
+    )
+
+
+def output_of(tool: types.Tool, result: types.CallToolResult, name: str, hide: Hide) -> Any:
+    parts = [hide(_part(block)) for block in result.content]
+    if result.is_error:
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        raise SkillExecutionError(f"{name} failed: {text or 'its server gave no reason.'}")
+    media = [part for part in parts if not isinstance(part, str)]
+    structured, is_wrapped = hide(result.structured_content), _is_wrapper(tool.output_schema)
+    if structured is not None and not media:
+        return structured.get("result") if is_wrapped and isinstance(structured, dict) else structured
+    if isinstance(structured, dict) and not is_wrapped and "attachments" not in structured:
+        return structured | {"attachments": media}
+    if not media:
+        return "\n".join(parts)
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _part(block: types.ContentBlock) -> Any:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent() | types.AudioContent():
+            return {"mime_type": block.mime_type, "data": block.data}
+        case types.EmbeddedResource():
+            return block.resource.model_dump(mode="json", exclude={"meta"}, exclude_none=True)
+    return block.model_dump(mode="json", include={"uri", "name", "mime_type"}, exclude_none=True)
+
+
+def _is_wrapper(schema: Schema | None) -> bool:
+    """The SDKs put a value that is no object under the one key `result`."""
+    members = (schema or {}).get("properties")
+    return isinstance(members, dict) and list(members) == ["result"] == (schema or {}).get("required")
+
+
+def _output_schema(tool: types.Tool) -> Schema | None:
+    if not (schema := tool.output_schema):
+        return None
+    if _is_wrapper(schema) and isinstance(inner := schema["properties"]["result"], dict):
+        schema = inner | {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    try:
+        validator_for(schema)
+    except ValueError:
+        return None  # The tool works without one.
+    return schema

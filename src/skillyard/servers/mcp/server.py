@@ -1,0 +1,134 @@
+"""The SDK's low-level server, for one user. Sessions, questions and listeners so belong to that user."""
+
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types as types
+from mcp.extensions.skills import types as extension
+from mcp.server.lowlevel import Server
+from mcp.server.subscriptions import ListenHandler, ResourcesListChanged, ToolsListChanged
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from skillyard.providers import Tool, Toolbox, ToolResult
+from skillyard.runtime import Runtime
+from skillyard.servers.mcp.changes import Changes
+from skillyard.servers.mcp.confirmation import (
+    OnProgress,
+    Request,
+    Rounds,
+    ask_in_session,
+    can_ask,
+    cannot_ask,
+)
+from skillyard.servers.mcp.folders import UNCACHED, Folders
+from skillyard.servers.mcp.progress import reporting
+from skillyard.servers.mcp.tools import ListedTool, Wire, answer
+from skillyard.skills.call import Call, Confirm
+from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.hints import Schema
+
+
+class UserServer(Server[Any]):
+    def __init__(self, runtime: Runtime, toolbox: Toolbox, user_id: str | None) -> None:
+        config = runtime.config
+        super().__init__(config.name, version=version("skillyard"), get_tool_input_schema=self._header_schema)
+        self.middleware.clear()  # The SDK's tracing costs every request, with or without an exporter.
+        self._executor, self._toolbox, self._user_id = runtime.executor, toolbox, user_id
+        self._tools: tuple[Tool, ...] = ()
+        self._by_name: dict[str, ListedTool] = {}
+        self._listing: list[Wire] = []
+        self._free_places = config.max_concurrent_executions + config.max_queued_requests
+        self.rounds = Rounds()
+        folders = Folders(runtime, user_id)
+        changes = Changes({ToolsListChanged(): self._listed, ResourcesListChanged(): folders.visible})
+        self.listeners = ListenHandler(changes)
+        self.extensions[extension.EXTENSION_ID] = {}
+        page, serve = types.PaginatedRequestParams, self.add_request_handler
+        serve("tools/list", page, self._list_tools)
+        serve("tools/call", types.CallToolRequestParams, self._call_tool)
+        serve("skills/list", page, folders.list_skills)
+        serve("skills/get", extension.GetSkillRequestParams, folders.get_skill)
+        serve("resources/list", page, folders.list_resources)
+        serve("resources/templates/list", page, folders.list_templates)
+        serve("resources/read", types.ReadResourceRequestParams, folders.read_resource)
+        serve("subscriptions/listen", types.SubscriptionsListenRequestParams, self.listeners)
+        self.add_notification_handler(
+            "notifications/initialized", types.NotificationParams, changes.tell_session
+        )
+
+    def get_capabilities(self, *_: Any, **__: Any) -> types.ServerCapabilities:
+        return types.ServerCapabilities(
+            tools=types.ToolsCapability(list_changed=True),
+            resources=types.ResourcesCapability(list_changed=True),
+            extensions=self.extensions,
+        )
+
+    @property
+    def server_info_stamp(self) -> dict[str, Any]:
+        return {"name": self.name, "version": self.version}  # The SDK's makes a deep copy for each answer.
+
+    def _listed(self) -> list[Wire]:
+        if (tools := self._toolbox.tools(self._user_id)) is not self._tools:
+            self._tools, self._by_name = tools, {tool.name: ListedTool(tool) for tool in tools}
+            # By name, since a reload reorders the registry, and a client's prompt cache depends on the order.
+            self._listing = [self._by_name[name].wire for name in sorted(self._by_name)]
+        return self._listing
+
+    def _tool(self, name: str) -> ListedTool | None:
+        self._listed()
+        return self._by_name.get(name)
+
+    def _header_schema(self, name: str) -> Schema | None:
+        tool = self._tool(name)
+        return tool.wire["inputSchema"] if tool and tool.mirrors_headers else None
+
+    async def _list_tools(self, *_: object) -> Wire:
+        return {"resultType": "complete", "tools": self._listed(), **UNCACHED}
+
+    async def _call_tool(self, request: Request, params: types.CallToolRequestParams) -> Wire:
+        tool = self._tool(params.name)
+        self._free_places -= 1
+        try:
+            # An older client's call outlives its HTTP request, and stdio has no other limit.
+            if self._free_places < 0:
+                error = SkillUnavailableError("The server is full. Call later, or raise max_queued_requests.")
+                result: ToolResult | Wire = ToolResult(f"{error.code}: {error.message}", None, {}, error)
+            elif request.meta and request.meta.get("progress_token") is not None:
+                async with reporting(request.session) as on_progress:
+                    result = await self._run(request, params, on_progress)
+            else:
+                result = await self._run(request, params, None)
+        finally:
+            self._free_places += 1
+        if isinstance(result, dict):
+            return result
+        return (tool.answer(result) if tool else answer(result)) | {"resultType": "complete"}
+
+    async def _run(
+        self, request: Request, params: types.CallToolRequestParams, on_progress: OnProgress
+    ) -> ToolResult | Wire:
+        async def start(confirm: Confirm | None, on_progress: OnProgress) -> ToolResult:
+            return await self._toolbox.call(
+                params.name, params.arguments, self._user_id, confirm=confirm, on_progress=on_progress
+            )
+
+        def refuse(call: Call) -> bool:
+            unasked.append(call)
+            return cannot_ask(call)
+
+        if self._executor.confirm:  # The host program's own callback, which no client can overrule.
+            return await start(None, on_progress)
+        if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            ask = partial(ask_in_session, request) if can_ask(request) else cannot_ask
+            return await start(ask, on_progress)
+        if can_ask(request) or params.request_state is not None:
+            return await self.rounds.play(params, start, on_progress)
+        unasked: list[Call] = []
+        result = await start(refuse, on_progress)
+        # The protocol's error invites the client to try again, so it is only for a call that did nothing.
+        if unasked and unasked[0].parent is None:
+            needed = {"requiredCapabilities": {"elicitation": {"form": {}}}}
+            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, result.text, needed)
+        return result

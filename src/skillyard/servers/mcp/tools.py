@@ -1,0 +1,117 @@
+"""The toolbox's tools and results, in the protocol's form."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import jsonschema_rs
+from mcp.shared.inbound import X_MCP_HEADER_KEY
+
+from skillyard.providers import Tool, ToolResult
+from skillyard.providers.previews import CUT_KEY
+from skillyard.skills import jsonvalue
+from skillyard.skills.hints import Schema
+
+Wire: TypeAlias = dict[str, Any]
+
+
+class ListedTool:
+    def __init__(self, tool: Tool) -> None:
+        self._tool = tool
+        schema = tool.output_schema
+        # Before 2026-07-28, structured content had to be an object.
+        self._wraps = bool(schema and schema.get("type") != "object")
+        self._output_schema = _wrapping(schema) if schema and self._wraps else schema
+        self.mirrors_headers = X_MCP_HEADER_KEY.encode() in jsonvalue.encode(tool.input_schema)
+        self.wire: Wire = {
+            "name": tool.name,
+            "description": tool.description,
+            "inputSchema": _with_object_members(tool.input_schema),
+            "annotations": _hints(tool),
+        }
+        if self._output_schema:
+            self.wire["outputSchema"] = _with_object_members(self._output_schema)
+
+    def answer(self, result: ToolResult) -> Wire:
+        reply = answer(result)
+        if result.error or not self._output_schema:
+            return reply
+        structured = {"result": result.value} if self._wraps else result.value
+        if self._wraps and result.cut:
+            structured[CUT_KEY] = result.text.rpartition("\n")[2]
+        if self._validator is None or self._validator.is_valid(structured):
+            reply["structuredContent"] = structured
+            return reply
+        # A client would raise on such a result, and the output of finished work would be lost.
+        reason = next(self._validator.iter_errors(structured)).message[:200]
+        note = f"failed: {self._tool.name} ran, but its output does not fit its schema: {reason}. It follows."
+        return {"content": [_text(note), *reply["content"]], "isError": True}
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Validator | None:
+        with suppress(ValueError, jsonschema_rs.ReferencingError):
+            return jsonschema_rs.validator_for(self._output_schema or {}, mask="a value", offline=True)
+        return None
+
+
+def answer(result: ToolResult) -> Wire:
+    content = _attachments(result) or [_text(result.text)]
+    if result.metadata:
+        content.append(_text(result.full_text.removeprefix(f"{result.text}\n")))
+    for image in result.images:
+        if image.is_raster:  # A client hands images to a model's API, which refuses an SVG.
+            content.append({"type": "image", "data": image.base64, "mimeType": image.mime_type})
+    reply = {"content": content, "isError": result.error is not None}
+    if isinstance(result.value, dict):
+        reply["structuredContent"] = result.value
+    return reply
+
+
+def _attachments(result: ToolResult) -> list[Wire]:
+    """The output part by part, if it is audio or a resource or lists one."""
+    if result.cut or '"mime_type"' not in result.text:
+        return []
+    parts = result.value if isinstance(result.value, list) else [result.value]
+    blocks = list(map(_attachment, parts))
+    if not any(blocks):
+        return []
+    return [block or _text(part) for block, part in zip(blocks, parts, strict=True)]
+
+
+def _attachment(value: Any) -> Wire | None:
+    match value:
+        case {"mime_type": str(kind), "data": str(data), **rest} if kind.startswith("audio/") and not rest:
+            return {"type": "audio", "data": data, "mimeType": kind}
+        case {"uri": str(uri), "mime_type": str(kind), "text": str(text), **rest} if not rest:
+            return {"type": "resource", "resource": {"uri": uri, "mimeType": kind, "text": text}}
+    return None
+
+
+def _text(value: Any) -> Wire:
+    return {"type": "text", "text": value if isinstance(value, str) else jsonvalue.encode(value).decode()}
+
+
+def _wrapping(schema: Schema) -> Schema | None:
+    if b'"$ref":"#"' in jsonvalue.encode(schema):
+        return None  # It would come to mean the wrapper.
+    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    own = {key: value for key, value in schema.items() if key not in shared}
+    return {"type": "object", "properties": {"result": own}, "required": ["result"], **shared}
+
+
+def _with_object_members(schema: Schema) -> Schema:
+    """Older clients refuse the whole listing over a property whose schema is `true` or `false`."""
+    members = schema.get("properties", {})
+    spelled = {name: {} if one else {"not": {}} for name, one in members.items() if isinstance(one, bool)}
+    return schema | {"properties": members | spelled} if spelled else schema
+
+
+def _hints(tool: Tool) -> Wire:
+    skill = tool.definition
+    is_closed = (skill.sandbox_level != "none" and not skill.requires_network) if skill else tool.read_only
+    return {
+        "readOnlyHint": tool.read_only,
+        "destructiveHint": not tool.read_only,
+        "idempotentHint": tool.idempotent or tool.read_only,
+        "openWorldHint": not is_closed,
+    }
