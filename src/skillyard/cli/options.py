@@ -42,6 +42,14 @@ def add_shared_options(parser: ArgumentParser) -> None:
         help="grant a pack's request for the network",
     )
     add(
+        "--allow-host",
+        action="append",
+        default=[],
+        type=_host,
+        metavar="HOST",
+        help="let the web skills reach a private or loopback host, such as localhost:8080",
+    )
+    add(
         "--allow-env",
         action="append",
         default=[],
@@ -63,6 +71,16 @@ def add_shared_options(parser: ArgumentParser) -> None:
 
 def add_json_option(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, for errors too")
+
+
+def _host(text: str) -> str:
+    from skillyard.skills.hosts import parse_host
+
+    try:
+        parse_host(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from error
+    return text
 
 
 def _variable_grant(text: str) -> tuple[str, str]:

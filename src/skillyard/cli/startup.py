@@ -45,6 +45,7 @@ def config_from(args: Namespace) -> SkillsConfig:
         skill_paths=skill_paths,
         workspace=workspace,
         allow_network=[*config.allow_network, *args.allow_network],
+        allow_hosts=[*config.allow_hosts, *args.allow_host],
         allow_env=allow_env,
         limits=limits,
         unconfined=config.unconfined or args.unconfined,

@@ -103,6 +103,8 @@ class Manifest(_Settings, kw_only=True):
     default_skill: str | None = None
     extra: str = ""
     """For a built-in pack, the extra that installs its libraries."""
+    settings: list[str] = msgspec.field(default_factory=list)
+    """For a built-in pack, the config keys that it gets as `context.settings`."""
     runs_callers_code: bool = False
     """Such a built-in is trusted no more than a user's pack where the system cannot confine it."""
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
