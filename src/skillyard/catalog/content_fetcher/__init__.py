@@ -1,0 +1,1 @@
+"""Fetches pages, documents and files."""

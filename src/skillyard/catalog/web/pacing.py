@@ -1,0 +1,66 @@
+"""Keeps each host's rate limit, and waits as long as a server asks."""
+
+import asyncio
+import time
+from collections import defaultdict
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+
+from yarl import URL
+
+from skillyard import Context, SkillLimitError
+from skillyard.skills.hosts import parse_host
+
+from .addresses import Guard, host_and_port, names
+
+DEFAULT_RATE = 5
+MAX_WAIT_SECONDS = 20
+_RECHECK_SECONDS = 0.25
+
+
+class Pacer:
+    def __init__(self, context: Context, guard: Guard) -> None:
+        self._context, self._guard = context, guard
+        rates = dict(context.settings["rate_limits"])
+        self._general: float | None = rates.pop("*", None)
+        self._rates = [(parse_host(host), host, rate) for host, rate in rates.items()]
+        self._queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._clear_until: dict[str, float] = {}
+
+    def limit_for(self, url: URL) -> tuple[str, float]:
+        """What the URL's requests are counted under, and the seconds between them."""
+        if stated := [(rate, host) for rule, host, rate in self._rates if names(rule, url)]:
+            rate, host = min(stated)
+            return host, 1 / rate
+        if self._general is None and self._guard.is_named(url):
+            return host_and_port(url), 0
+        return (url.raw_host or "").rstrip("."), 1 / (self._general or DEFAULT_RATE)
+
+    async def wait(self, url: URL, at_least: float = 0) -> None:
+        key, seconds = self.limit_for(url)
+        seconds = max(seconds, at_least)
+        # One waiter for each call, so that a crawl does not crowd out other callers.
+        async with self._queues[key]:
+            if not seconds and time.monotonic() < self._clear_until.get(key, 0):
+                return
+            while wait := await self._context.take_turn(key, seconds):
+                if wait > MAX_WAIT_SECONDS:
+                    raise SkillLimitError(
+                        f"{url.host} takes no request for {wait:.0f} more seconds, by its own wish or by "
+                        "rate_limits. Try again then."
+                    )
+                await asyncio.sleep(wait)
+            self._clear_until[key] = time.monotonic() + _RECHECK_SECONDS
+
+    async def hold(self, url: URL, seconds: float) -> None:
+        key = self.limit_for(url)[0]
+        self._clear_until.pop(key, None)
+        await self._context.take_turn(key, seconds, force=True)
+
+
+def retry_after(header: str) -> float | None:
+    """The seconds that a Retry-After header asks for, as a number or as a date."""
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(header)
+        return min(max(0.0, mktime_tz(date) - time.time() if date else float(header)), 1e9)
+    return None
