@@ -59,7 +59,7 @@ READ_OPTIONS: dict[str, Any] = {
         "sheet": _option("string", "The sheet, database table, or JSON or XML list to read."),
         "delimiter": _option("string", "The character between fields.", minLength=1, maxLength=1),
         "encoding": _option("string", "The text encoding, such as cp1252."),
-        "header_row": _option("integer", "The header's line, counted from 1, or 0 for none.", minimum=0),
+        "header_row": _option("integer", "The header's row, counted from 1, or 0 for none.", minimum=0),
         "footer_rows": _option("integer", "How many rows at the end are not data.", minimum=0),
         "decimal": _option("string", "The decimal mark.", enum=[".", ","]),
         "date_order": _option("string", "The order in dates like 01/02/03.", enum=["dmy", "mdy", "ymd"]),

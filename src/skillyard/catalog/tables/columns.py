@@ -91,7 +91,12 @@ class Typist:
         head = self.cells.head(_SAMPLE).collect()
         self._samples = {name: self._sample(name, head[name].to_list()) for name in names}
         kinds = {name: self._suggest(name) for name in names}
-        kinds = {name: kind for name, kind in kinds.items() if name not in only_dates or kind == "date"}
+        for name in [name for name in kinds if name in only_dates and kinds[name] != "date"]:
+            if kinds[name] != "number":
+                del kinds[name]
+            elif not self.options.decimal:
+                del kinds[name]
+                self._doubt_quoted_numbers(name)
         commas = any("," in "".join(self._samples[name]) for name in kinds if kinds[name] == "number")
         frame, done = self._read_plain(kinds, commas)
         readings = {name: self._survey(name, kind) for name, kind in kinds.items() if name not in done}
@@ -101,6 +106,17 @@ class Typist:
                 frame = frame.with_columns(reading.parts).with_columns(chosen.pop(name))
         frame = frame.select(done.get(name, chosen.get(name, col(name))) for name in every)
         return frame.collect().lazy() if self.in_memory else frame
+
+    def _doubt_quoted_numbers(self, name: str) -> None:
+        text = pl.col("text")
+        quantities = text.str.contains(numbers.PATTERNS["."]) & ~text.str.contains(numbers.IDENTIFIER)
+        codes = ~text.str.contains("[.-]").any() & (text.str.len_bytes().n_unique() == 1)
+        if gather(self._values(name), doubtful=quantities.all() & ~codes)["doubtful"]:
+            self.report.doubt(
+                name,
+                'the file stores its numbers as text. Set read_options.decimal to "." to read them as numbers, '
+                "or list the column in read_options.text_columns.",
+            )
 
     def _sample(self, name: str, first: list[str | None]) -> list[str]:
         if values := [text for cell in first if cell and (text := cell.strip()) not in MISSING]:

@@ -39,6 +39,8 @@ def detect_format(path: Path) -> str | None:
     text = head.decode(marked_encoding(head) or "utf-8", "replace").lstrip()
     if head.startswith(_OTHER_FILES) or len(re.findall("[\1-\10\16-\32]", text)) > 1 + len(text) / 100:
         return None
+    # JSON below a comment or a code fence is faulty JSON, and no table of one column.
+    text = re.sub(r"\A(//|```).*\s+", "", text)
     if _XML.match(text):
         return "xml"
     if _JSON.match(text):

@@ -34,9 +34,17 @@ def read_grid(rows: Sequence[Sequence[Any]], options: Options, report: Report, f
     body = rows[max(header.rows_above_data - first_row + 1, 0) :]
     columns, stored_as_numbers = [], set()
     for name, values in zip_longest(header.names, zip_longest(*body), fillvalue=()):
-        columns.append(pl.Series(str(name), list(map(as_text, values)) or [None] * len(body), pl.String))
-        if float in map(type, values):
-            stored_as_numbers.add(str(name))
+        texts = list(map(as_text, values)) or [None] * len(body)
+        # The point in a stored fraction is certain. One in a typed "1.200" is not.
+        if any(type(value) is float and not value.is_integer() for value in values):
+            if options.decimal == ",":
+                texts = [
+                    str(text).replace(".", ",") if type(value) is float else text
+                    for value, text in zip(values, texts, strict=True)
+                ]
+            else:
+                stored_as_numbers.add(str(name))
+        columns.append(pl.Series(str(name), texts, pl.String))
     cells = pl.DataFrame(columns).lazy().with_row_index(ROW, max(header.rows_above_data + 1, first_row))
     cells, count = layout.trim(cells, header, options, report)
     typist = Typist(cells, options, report, stored_as_numbers=stored_as_numbers)

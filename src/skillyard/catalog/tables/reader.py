@@ -40,14 +40,20 @@ def read_table(path: Path, options: Mapping[str, Any] | None = None, *, typed: b
         report.metadata["sheets"] = names
     if settings.sheet:
         names = [pick(settings.sheet, names, "table" if kind == "sqlite" else "sheet")]
-    for name in names:
-        report.metadata["sheet"] = name
-        if kind == "sqlite":
-            return read_sqlite(path, name, settings, report, typed)
-        (sheet,) = read_sheets(path, only=name)
-        if sheet.rows:
-            return read_grid(sheet.rows, settings, report, sheet.first_row)
-    raise SkillValidationError(f"{settings.sheet or path.name} is empty: it has no header and no rows.")
+    if kind == "sqlite" and names:
+        report.metadata["sheet"] = names[0]
+        return read_sqlite(path, names[0], settings, report, typed)
+    chosen = None
+    for sheet in (sheet for name in names for sheet in read_sheets(path, only=name) if sheet.rows):
+        # A cover sheet has a few lines in one column.
+        if len(sheet.rows) > 10 or (len(sheet.rows) > 1 and len(sheet.rows[0]) > 1):
+            chosen = chosen if chosen and sheet.hidden else sheet
+            break
+        chosen = chosen or sheet
+    if chosen is None:
+        raise SkillValidationError(f"{settings.sheet or path.name} is empty: it has no header and no rows.")
+    report.metadata["sheet"] = chosen.name
+    return read_grid(chosen.rows, settings, report, chosen.first_row)
 
 
 def table_names(path: Path) -> list[str]:

@@ -49,7 +49,7 @@ def read_columns(
         if name in kept or (exact := exact_series(name, values, kinds)) is None:
             if nested := bool(kinds & {dict, list}):
                 report.note(f"Column {name!r} holds values of several shapes, so it is given as JSON text.")
-            else:
+            elif name not in kept:
                 untyped.append(name)
             write = _as_json if nested else as_text
             exact = pl.Series(name, [None if value is None else write(value) for value in values], pl.String)
