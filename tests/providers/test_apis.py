@@ -9,7 +9,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionMessageParam
 from openai.types.responses import Response
 from openai.types.responses.response_input_param import FunctionCallOutput
 from providers.rules import assert_fits
-from providers.samples import PNG, Place, add, chart, count, giving, report
+from providers.samples import PNG, Place, add, chart, count, echoing, giving, report, taking
 
 from skillyard.providers import ModelTools, Toolbox
 
@@ -181,3 +181,13 @@ async def test_a_strict_model_can_pass_a_handle_for_a_list(start, listed):
     assert function["strict"]
     jsonschema_rs.validate(function["parameters"], arguments)
     assert (await tools.respond(chat_reply([(name, arguments)])[0]))[0]["content"] == "10000"
+
+
+async def test_a_strict_model_can_leave_out_what_only_another_subcommand_needs(start):
+    rule = {"if": {"properties": {"command": {"const": "add"}}}, "then": {"required": ["file"]}}
+    schema = taking(["command"], command={"enum": ["add", "list"]}, file={"type": "string"})
+    tools = ModelTools(await start(echoing(schema | {"allOf": [rule]})), strict=True)
+    calls = [("echo", {"command": command, "file": None}) for command in ("list", "add")]
+    listed, added = await tools.respond(chat_reply(calls)[0])
+    assert listed["content"] == '{"command":"list"}'
+    assert "needs the parameter 'file'" in added["content"]
