@@ -1,0 +1,1 @@
+"""Check that a file is what it claims to be."""

@@ -1,0 +1,1 @@
+"""Convert documents and tables between formats."""

@@ -1,0 +1,223 @@
+"""Parse Markdown into the writers' tree."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
+from markdown_it.rules_core import StateCore
+from markdown_it.token import Token
+from mdit_py_plugins.footnote import footnote_plugin
+
+from skillyard import SkillLimitError
+from skillyard.catalog.documents.blocks import Mark, Span
+from skillyard.catalog.documents.render import is_linkable
+
+from .pictures import Album
+from .tree import Block, Code, Grid, Inline, Items, Note, Quote, Rule, Text, words
+
+# The parser silently drops what lies deeper. A list takes two levels.
+_MAX_LEVELS = 44
+_MARKS: dict[str, Mark] = {
+    "strong": "b",
+    "em": "i",
+    "kbd": "code",
+    "code": "code",
+    "b": "b",
+    "i": "i",
+    "u": "u",
+}
+_MARKS |= {"s": "s", "sup": "sup", "sub": "sub", "ins": "u", "del": "s"}
+_TAG = re.compile(r"<(/?)([\w-]+)")
+_LAYOUT_TAGS = re.compile(
+    r"\s*</?(?:a|blockquote|br|center|d[dlt]|details|div|figure|h[1-6r]|img|li|[ou]l|p|picture|pre|section"
+    r"|summary|t(?:able|body|head|[dhr]))[\s/>]",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"(\d+(?:\.\d+)+\.?|\(\d+\)|\(?(?:[a-zA-Z]|[ivxlc]+|[IVXLC]+)[.)]) ")
+
+
+def parse_markdown(source: str, album: Album, left_out: Counter[str], labelled: bool) -> list[Block]:
+    """With `labelled`, a bullet before (a) or 2.1 only stands in for numbering that Markdown lacks."""
+    return _Parser(album, left_out, labelled).document(source)
+
+
+def _keep_surplus_cells(state: StateCore) -> None:
+    """Join the cells of a row that is wider than its header, which the parser would drop."""
+    lines, cells = state.src.split("\n"), list[Token]()
+    for token in state.tokens:
+        if token.type == "tr_open":
+            cells = []
+        elif token.type == "inline":
+            cells.append(token)
+        elif token.type == "td_close":
+            cells[-1].meta["in_body"] = True
+        elif token.type == "tr_close" and cells[-1].meta and cells[-1].map:
+            written = escapedSplit(lines[cells[-1].map[0]].lstrip("> \t").rstrip().removeprefix("|"))
+            if "".join(written[len(cells) :]).strip():
+                cells[-1].content = "|".join(written[len(cells) - 1 :]).strip("| ")
+
+
+class _Parser:
+    def __init__(self, album: Album, left_out: Counter[str], labelled: bool) -> None:
+        self._album, self._left_out, self._labelled = album, left_out, labelled
+        self._engine = MarkdownIt("commonmark", {"maxNesting": _MAX_LEVELS + 2}).enable(
+            ["table", "strikethrough"]
+        )
+        self._engine.use(footnote_plugin, inline=False, move_to_end=False)
+        self._engine.core.ruler.after("block", "surplus_cells", _keep_surplus_cells)
+        # Addresses are judged where they are used, so that a refused link keeps its words.
+        self._engine.validateLink = lambda url: True  # type: ignore[method-assign]
+        self._notes: dict[str, list[Token]] = {}
+        self._numbers: dict[str, int] = {}
+        self._in_note = False
+
+    def document(self, source: str) -> list[Block]:
+        blocks = self._blocks(self._without_notes(self._tokens(source)))
+        self._in_note = True
+        for label, tokens in self._notes.items():
+            if label not in self._numbers:
+                blocks.append(Items([self._blocks(iter(tokens))], labels=[f"[{label.strip()}]"]))
+        return blocks
+
+    def _tokens(self, source: str) -> list[Token]:
+        tokens = self._engine.parse(source)
+        if any(token.level > _MAX_LEVELS for token in tokens):
+            raise SkillLimitError(
+                f"The document nests more than {_MAX_LEVELS // 2 - 1} lists deep. Flatten it."
+            )
+        return tokens
+
+    def _without_notes(self, tokens: list[Token]) -> Iterator[Token]:
+        stack: list[list[Token]] = [[]]
+        for token in tokens:
+            if token.type == "footnote_reference_open":
+                label = token.meta["label"]
+                stack.append([])
+                # The first definition counts, and no citation can name a label with a space.
+                self._notes[f"{label} {len(self._notes)}" if label in self._notes else label] = stack[-1]
+            elif token.type == "footnote_reference_close":
+                stack.pop()
+            else:
+                stack[-1].append(token)
+        return iter(stack[0])
+
+    def _blocks(self, tokens: Iterator[Token]) -> list[Block]:
+        """Up to the token that closes their container."""
+        blocks: list[Block] = []
+        for token in tokens:
+            match token.type:
+                case "paragraph_open" | "heading_open":
+                    level = int(token.tag[1]) if token.type == "heading_open" else 0
+                    blocks.append(Text(self._inlines(next(tokens)), level))
+                    next(tokens)
+                case "fence" | "code_block":
+                    blocks.append(Code(token.content.removesuffix("\n")))
+                case "blockquote_open":
+                    blocks.append(Quote(self._blocks(tokens)))
+                case "bullet_list_open" | "ordered_list_open":
+                    blocks.append(self._list(token, tokens))
+                case "table_open":
+                    blocks.append(self._table(tokens))
+                case "hr":
+                    blocks.append(Rule())
+                case "html_block":
+                    blocks += self._html(token.content)
+                case _:
+                    break
+        return blocks
+
+    def _list(self, opening: Token, tokens: Iterator[Token]) -> Items:
+        items = []
+        while next(tokens).type == "list_item_open":
+            items.append(self._blocks(tokens))
+        if opening.type == "ordered_list_open":
+            return Items(items, int(opening.attrs.get("start", 1)))
+        firsts = [item[0].inlines for item in items if item and isinstance(item[0], Text)]
+        found = [(inlines, label) for inlines in firsts if (label := _LABEL.match(words(inlines[:1])))]
+        if not self._labelled or len(found) < len(items):
+            return Items(items)
+        for inlines, label in found:
+            inlines[0] = Span(words(inlines[:1])[label.end() :], *inlines[0][1:])
+        return Items(items, labels=[label[1] for _, label in found])
+
+    def _table(self, tokens: Iterator[Token]) -> Grid:
+        grid = Grid([], [])
+        while (token := next(tokens)).type != "table_close":
+            if token.type == "tr_open":
+                grid.rows.append([])
+            elif token.type == "th_open":
+                grid.aligns.append(str(token.attrs.get("style", "")).removeprefix("text-align:"))
+            elif token.type == "inline":
+                grid.rows[-1].append(self._inlines(token))
+        return grid
+
+    def _html(self, source: str) -> list[Block]:
+        """HTML that lays out text is read for it. Any other is shown as it is written."""
+        if source.lstrip().startswith("<!--") and "-->" in source:
+            source, count = re.subn(r"\A(?:\s*<!--.*?-->)+", "", source, flags=re.DOTALL)
+            self._left_out["comments"] += count
+        if not source.strip():
+            return []
+        if not _LAYOUT_TAGS.match(source):
+            return [Code(source.strip("\n"))]
+        from skillyard.catalog.documents.html import read_html
+
+        return self._blocks(iter(self._tokens(read_html(self._album.mark_html(source), markdown=True).text)))
+
+    def _inlines(self, parent: Token) -> list[Inline]:
+        inlines: list[Inline] = []
+        marks: Counter[Mark] = Counter()
+        link = ""
+        children = parent.children or []
+        closed = {token.content.lower() for token in children if token.type == "html_inline"}
+        for token in children:
+            text, tag, closes = token.content, token.tag, token.nesting < 0
+            if token.type == "html_inline" and (found := _TAG.match(text)):
+                tag, closes = found[2].lower(), bool(found[1])
+                # A lone <b> or <a> is more likely a placeholder than a tag.
+                tag = tag if tag in ("br", "img") or f"</{tag}>" in closed else ""
+            if token.type == "code_inline":
+                inlines.append(Span(text, frozenset([*+marks, "code"]), link))
+            elif tag in _MARKS:
+                marks[_MARKS[tag]] = max(marks[_MARKS[tag]] + (-1 if closes else 1), 0)
+            elif tag == "a":
+                link = "" if closes else self._link(self._attributes(token).get("href") or "")
+            elif tag == "img":
+                attributes = self._attributes(token)
+                description = attributes.get("alt") or words(self._inlines(token))
+                inlines.append(self._album.picture(description, attributes.get("src") or ""))
+            elif token.type == "footnote_ref":
+                inlines.append(self._note(token.meta["label"]))
+            elif token.type == "html_inline" and text.startswith("<!--"):
+                self._left_out["comments"] += 1
+            elif text := " " if token.type == "softbreak" else "\n" if tag == "br" else text:
+                inlines += self._album.unmark(Span(text, frozenset(+marks), link))
+        return inlines
+
+    def _attributes(self, token: Token) -> dict[str, Any]:
+        if token.type != "html_inline":
+            return dict(token.attrs)
+        from selectolax.lexbor import LexborHTMLParser
+
+        element = LexborHTMLParser(token.content).css_first("a, img")
+        return dict(element.attributes) if element else {}
+
+    def _link(self, address: str) -> str:
+        if is_linkable(address) and not address.startswith("#"):
+            return address
+        self._left_out["links"] += bool(address)
+        return ""
+
+    def _note(self, label: str) -> Inline:
+        if self._in_note:
+            return Span(f"[{self._numbers.get(label, label)}]")
+        if label in self._numbers:
+            return Note(self._numbers[label], None)
+        self._numbers[label] = number = len(self._numbers) + 1
+        self._in_note = True
+        note = Note(number, self._blocks(iter(self._notes.get(label, []))))
+        self._in_note = False
+        return note

@@ -1,0 +1,172 @@
+"""Read any source as a draft."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from skillyard import SkillLimitError
+from skillyard.catalog.documents import blocks as flat
+from skillyard.catalog.documents.plain import decode
+from skillyard.catalog.documents.reader import read_document
+from skillyard.catalog.documents.render import render
+
+from .pictures import Album
+from .to_text import plain_text
+from .tree import Block, Code, Draft, Grid, Inline, Text
+
+_MAX_CELLS = 200_000
+_TEXT_TARGETS = ("md", "txt")
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(\w[\w-]*:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_LINED_UP = re.compile(r"\t|^  |[^.!?:\s]  +\S|   \S", re.MULTILINE)
+_MARKUP = re.compile(
+    r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))|<br>|<|&#?\w+;|`|~~|\[\^|\]:|\]\([^\s()]{0,200}",
+    re.MULTILINE,
+)
+_MEDIA = "svg, video, audio, iframe, canvas, object"
+
+
+def from_document(path: Path, kind: str, password: str | None, target: str) -> Draft:
+    draft, album = Draft(path.stem, {"format": kind}), Album()
+    if kind == "txt" and target != "md":
+        draft.blocks = _paragraphs(decode(path.read_bytes(), repr(path.name)))
+        return draft
+    if kind == "md":
+        text = _without_front_matter(decode(path.read_bytes(), repr(path.name)), draft)
+    else:
+        text = _read(path, kind, password, target, draft, album)
+    if target in _TEXT_TARGETS and kind != "md":
+        draft.text = album.as_markdown(text, draft.left_out)
+        return draft
+    from .from_markdown import parse_markdown
+
+    draft.blocks = parse_markdown(text, album, draft.left_out, labelled=kind != "md")
+    if target == "txt":
+        draft.text = plain_text(draft.blocks, draft.left_out)
+    return draft
+
+
+def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft, album: Album) -> str:
+    markdown = target != "txt"
+    if kind == "html":
+        from selectolax.lexbor import LexborHTMLParser
+
+        from skillyard.catalog.documents.html import read_html
+
+        source = decode(path.read_bytes(), repr(path.name))
+        page = LexborHTMLParser(source)
+        draft.left_out.update(media=len(page.css(_MEDIA)), pictures=0 if markdown else len(page.css("img")))
+        document = read_html(album.mark_html(source) if markdown else source, markdown)
+    elif kind == "docx" and target not in _TEXT_TARGETS:
+        with TemporaryDirectory() as folder:
+            document = read_document(album.mark_docx(path, Path(folder, path.name)), markdown)
+    else:
+        document = read_document(path, markdown, password)
+    if kind == "pdf":
+        draft.left_out["pictures"] += _pictures_in_pdf(path, password)
+        if markdown:
+            printed = read_document(path, password=password).pages
+            document.pages = list(map(_only_layout_as_markup, document.pages, printed))
+    for key, value in document.metadata.items():
+        if key.endswith("_left_out"):
+            draft.left_out[key.removesuffix("_left_out")] += value
+        else:
+            draft.metadata[key] = value
+    draft.title = document.metadata.get("title", draft.title)
+    # What its author hid would show in the result.
+    hidden = draft.metadata.pop("hidden_pages", [])
+    draft.left_out["hidden_slides" if kind == "pptx" else "hidden_sheets"] += len(hidden)
+    return "\n\n".join(page.text for page in document.pages if page.text and page.number not in hidden)
+
+
+def _only_layout_as_markup(page: flat.Page, printed: flat.Page) -> flat.Page:
+    """Escape what looks like markup but is printed on the page, as in a manual that shows a tag."""
+    signs = "".join(printed.text.split())
+    starts = {line.strip()[:12] for line in printed.text.split("\n")}
+
+    def escaped(found: re.Match[str]) -> str:
+        markup = found[0]
+        if found["start"]:
+            return (
+                "\\" * (found.string[found.start() : found.start() + 12].partition("\n")[0] in starts)
+                + markup
+            )
+        is_printed = not found["kept"] and ("".join(markup.split()) in signs or markup == "<")
+        return re.sub(r"[<&`~\[\]]", r"\\\g<0>", markup) if is_printed else markup
+
+    return page._replace(text=_MARKUP.sub(escaped, page.text))
+
+
+def _pictures_in_pdf(path: Path, password: str | None) -> int:
+    from pypdfium2 import raw
+
+    from skillyard.catalog.documents.pdf import open_pdf
+
+    count = 0
+    with open_pdf(path, password) as document:
+        for page in document:
+            count += sum(1 for _ in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+            page.close()
+    return count
+
+
+def _without_front_matter(source: str, draft: Draft) -> str:
+    if found := _FRONT_MATTER.match(source):
+        import yaml
+
+        with suppress(yaml.YAMLError, RecursionError):
+            if isinstance(fields := yaml.load(found[1], yaml.BaseLoader), dict):
+                draft.left_out["front_matter_fields"] += len(fields)
+                source = source[found.end() :]
+                if isinstance(title := fields.get("title"), str):
+                    draft.title = title
+                    draft.left_out["front_matter_fields"] -= 1
+                    if not source.lstrip().startswith("# "):
+                        return f"{render([flat.paragraph(title, heading=1)], markdown=True)}\n\n{source}"
+    return source
+
+
+def _paragraphs(text: str) -> list[Block]:
+    """Keep every line, and set in fixed width what spaces line up."""
+    parts = (part.strip("\n") for part in re.split(r"\n\s*\n|\f", text) if part.strip())
+    return [Code(part) if _LINED_UP.search(part) else Text([flat.Span(part)]) for part in parts]
+
+
+def from_table(path: Path, options: dict[str, Any] | None, target: str) -> Draft:
+    import json
+
+    from skillyard.catalog.tables.reader import read_table
+    from skillyard.catalog.tables.writer import to_records
+
+    table = read_table(path, options, typed=False)
+    if table.rows * len(table.types) > _MAX_CELLS and target not in _TEXT_TARGETS:
+        raise SkillLimitError(
+            f"The table has more than {_MAX_CELLS:,} cells, too many for a document. Choose xlsx."
+        )
+
+    def shown(value: Any) -> str:
+        return (
+            value
+            if isinstance(value, str)
+            else ""
+            if value is None
+            else json.dumps(value, ensure_ascii=False)
+        )
+
+    rows = [list(table.types), *([*map(shown, row.values())] for row in to_records(table.frame.collect()))]
+    draft = Draft(path.stem, table.metadata | {"rows": table.rows}, Counter(other_sheets(table.metadata)))
+    if target in _TEXT_TARGETS:
+        draft.text = render(
+            [flat.Table([[[flat.Span(cell)] for cell in row] for row in rows])], target == "md"
+        )
+    elif table.types:
+        cells: list[list[list[Inline]]] = [[[flat.Span(cell)] for cell in row] for row in rows]
+        numeric = [not re.search(r"[^\d\s.,%+-]", "".join(column[1:])) for column in zip(*rows, strict=True)]
+        draft.blocks = [Grid(cells, ["right" if is_numeric else "" for is_numeric in numeric])]
+    return draft
+
+
+def other_sheets(metadata: dict[str, Any]) -> dict[str, int]:
+    return {"sheets": len(metadata.get("sheets", [])[1:])}
