@@ -353,3 +353,17 @@ async def test_a_schema_whose_references_multiply_is_refused(start):
     schema = {"properties": {"a": {"$ref": "#/$defs/d0"}}, "$defs": levels}
     with pytest.raises(ValueError, match="expand too far"):
         await start(FunctionSkill(print, SkillDefinition("bomb", "", schema)))
+
+
+async def test_null_means_absent_for_a_parameter_that_only_another_branch_requires(start):
+    schema = {
+        "properties": {"command": {"enum": ["add", "list"]}, "name": {"type": "string"}},
+        "allOf": [{"if": {"properties": {"command": {"const": "add"}}}, "then": {"required": ["name"]}}],
+    }
+    execute = (
+        await start(FunctionSkill(lambda **given: given, SkillDefinition("git", "", schema)))
+    ).executor.execute
+    assert (await execute("git", {"command": "list", "name": None})).unwrap().output == {"command": "list"}
+    assert (
+        "needs the parameter 'name'" in (await execute("git", {"command": "add", "name": None})).error.message
+    )

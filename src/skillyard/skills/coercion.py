@@ -28,14 +28,13 @@ def _coerce(value: Any, schemas: list[Schema], root: Schema) -> Any:
         return [_coerce(item, member_schemas(schemas, index, root), root) for index, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
-    required = {name for schema in schemas for name in schema.get("required", ())}
     mended = {}
     for key, item in value.items():
         members = member_schemas(schemas, key, root)
         types = types_of(members)
         # Strict-mode models must send every parameter, and say null for those that they would leave out.
         is_null = item is None or (item == "null" and not types & {"string", "array"})
-        if is_null and key not in required and types and "null" not in types:
+        if is_null and types and "null" not in types:
             continue
         mended[key] = _coerce(item, members, root)
     return mended
