@@ -22,6 +22,7 @@ from skillyard.core.registry import Entry, SkillRegistry
 from skillyard.core.slots import Slots
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills import jsonvalue
+from skillyard.skills.base import Skill
 from skillyard.skills.call import Call, Confirm, Progress, Route
 from skillyard.skills.definition import MEGABYTE, SkillDefinition
 from skillyard.skills.errors import (
@@ -98,7 +99,7 @@ class SkillExecutor:
             if parent:
                 self._nest(call, parent)
             files = None
-            if entry.validator.names_paths or entry.skill.edits_workspace:
+            if entry.validator.names_paths or entry.skill.edits_workspace or definition.uses_cache_folder:
                 files = CallFiles(self.workspace, entry, call, params, paths_anywhere)
             if definition.requires_confirmation:
                 await self._confirm(call)
@@ -213,7 +214,7 @@ class SkillExecutor:
             if call.parent and call.parent.deadline < call.deadline:
                 call.deadline = call.parent.deadline
             try:
-                work = _with_files(entry, files, call) if files else skill.run(call)
+                work = _with_files(entry, files, call, self._run) if files else skill.run(call)
                 try:
                     waiting_on = work.send(None)
                 except StopIteration as done:
@@ -234,6 +235,15 @@ class SkillExecutor:
             await asyncio.sleep(FIRST_RETRY_SECONDS * 2**retries)
             call.metadata = {}
             retries += 1
+
+    async def _run(self, skill: Skill, call: Call) -> Any:
+        if not call.definition.uses_cache_folder:
+            return await skill.run(call)
+        from skillyard.core.cache_folders import lend_cache_folder
+
+        pack = self.registry.packs.get(call.definition.pack or "")
+        async with lend_cache_folder(self._config.state_folder(), self.workspace, pack, call):
+            return await skill.run(call)
 
     def _may_retry(self, error: SkillError, call: Call, retries: int) -> bool:
         # A nested call has had its own retries, and repeating its caller would multiply them.
@@ -264,11 +274,13 @@ def _call_with_next(middleware: Middleware, step: Next, call: Call) -> Awaitable
     return middleware(call, step)
 
 
-async def _with_files(entry: Entry, files: CallFiles, call: Call) -> Any:
+async def _with_files(
+    entry: Entry, files: CallFiles, call: Call, run: Callable[[Skill, Call], Awaitable[Any]]
+) -> Any:
     arguments = call.arguments
     try:
         files.stage()
-        output = await entry.skill.run(call)
+        output = await run(entry.skill, call)
         output = files.with_final_paths(
             output if entry.skill.bounds_own_output else _bounded(output, call.definition)
         )

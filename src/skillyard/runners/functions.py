@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from skillyard.runners.pool import Pool
@@ -33,10 +34,23 @@ class ConfinedFunction(Skill):
 
     async def run(self, call: Call) -> Any:
         name = call.definition.name
-        writes = bool(call.grants and (call.grants.staging or call.grants.write))
+        writes = bool(call.grants and (call.grants.staging or call.grants.write or call.grants.cache))
         order = Invoke(
-            next(order_ids), name, self.function, call.arguments, call.user_id, call.session_id, writes
+            next(order_ids),
+            name,
+            self.function,
+            call.arguments,
+            call.user_id,
+            call.session_id,
+            writes,
+            call.definition.process_limit,
+            str(call.cache_folder) if call.cache_folder else None,
         )
+        if self.program.settings:
+            from skillyard.runners.turns import take_turn
+
+            order.settings = self._pool.config.settings_for(self.program.settings)
+            call.turns = partial(take_turn, self._pool.config.state_folder())
         return await _exchange(self._pool, self.program, call, order)
 
 

@@ -34,6 +34,8 @@ class Program:
     """For a built-in pack, the extra that installs its libraries."""
     warm_group: str = ""
     """Programs in one group start from the same warm interpreter."""
+    settings: tuple[str, ...] = ()
+    """For a built-in pack, the config keys that its calls get."""
 
 
 class Spawner:
@@ -61,9 +63,9 @@ class Spawner:
             definition.file_limit_mb,
             read,
             tuple(grants.write),
-            tuple(grants.staging),
+            (*grants.staging, *grants.cache),
             *self.workspace.closed_within(read, grants.write),
-            _root_needs_other_users_files((*read, *grants.write, *grants.staging)),
+            _root_needs_other_users_files((*read, *grants.write, *grants.staging, *grants.cache)),
         )
 
     async def spawn(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:

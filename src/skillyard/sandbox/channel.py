@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -142,7 +143,11 @@ class WorkerContext(Context):
         self._channel = channel
         self.user_id = order.user_id
         self.session_id = order.session_id
+        self.process_limit = order.process_limit
+        self.cache_folder = Path(order.cache_folder) if order.cache_folder else None
         self.metadata = {}
+        if order.settings:
+            self.settings = order.settings
 
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
         import asyncio

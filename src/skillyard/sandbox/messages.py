@@ -119,6 +119,9 @@ class Invoke(Message):
     user_id: str | None = None
     session_id: str | None = None
     writes_files: bool = False
+    process_limit: int = 1
+    cache_folder: str | None = None
+    settings: dict[str, Any] | None = None
 
 
 class RunScript(Message):

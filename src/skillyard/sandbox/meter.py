@@ -9,6 +9,7 @@ from itertools import chain
 from skillyard.sandbox.messages import Policy
 from skillyard.sandbox.syscalls import syscall
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.places import sizes_under
 
 THREADS_PER_PROCESS = 16
 """The process limit times this bounds a call's threads."""
@@ -17,7 +18,6 @@ _RESIDENT = re.compile(rb"^Rss(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^Pss_(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
 _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 _KCMP_VM = 1
-_SMALLEST_FILE = 4096
 
 
 def members_of(groups: Iterable[int]) -> dict[int, list[int]]:
@@ -103,17 +103,6 @@ def _passes(sizes: Iterable[int], limit_mb: int) -> bool:
         return any((room := room - size) < 0 for size in sizes)
     except OSError:  # A folder that was made unreadable, or too deep to name, could hold anything.
         return True
-
-
-def sizes_under(root: str) -> Iterator[int]:
-    folders = [root]
-    while folders:
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
-            for entry in entries:
-                with suppress(FileNotFoundError):
-                    yield max(entry.stat(follow_symlinks=False).st_blocks * 512, _SMALLEST_FILE)
-                    if entry.is_dir(follow_symlinks=False):
-                        folders.append(entry.path)
 
 
 def _deleted_sizes(pids: list[int]) -> Iterable[int]:

@@ -21,15 +21,13 @@ from skillyard.sandbox.warming import Newcomers
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.function import FunctionSkill
-from skillyard.skills.places import is_within
+from skillyard.skills.places import is_within, sizes_under
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 if sys.platform == "linux":
     import resource
-
-    from skillyard.sandbox import meter
 
 _RULES = "A confined function reaches only its InputPath and OutputPath arguments and its TMPDIR."
 
@@ -118,7 +116,7 @@ def _usage(scratch: str) -> Usage:
         return Usage()
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     try:
-        scratch_mb = sum(meter.sizes_under(scratch)) / MEGABYTE if os.listdir(scratch) else 0
+        scratch_mb = sum(sizes_under(scratch)) / MEGABYTE if os.listdir(scratch) else 0
     except OSError:
         return Usage(peak_mb, must_end=True)
     try:

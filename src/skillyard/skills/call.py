@@ -1,7 +1,9 @@
 """One call, as its skill sees it (`Context`) and as the host sees it (`Call`)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from skillyard.skills.definition import SkillDefinition
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 MAX_LOG_LENGTH = 16_000
+TAKE_TURN = "(take turn)"
+"""No skill can have this name."""
 
 
 class Progress(NamedTuple):
@@ -34,6 +38,19 @@ class Context(ABC):
     session_id: str | None
     metadata: dict[str, Any]
     """What the skill puts here becomes the metadata of its result."""
+    cache_folder: Path | None = None
+    """With `uses_cache_folder`, a private folder that outlasts the call, unless none can be had."""
+    process_limit = 1
+    """How many processes the call may have at once. In the host process a skill should start none."""
+    settings: Mapping[str, Any] = MappingProxyType({})
+    """For a built-in pack, the config keys that its pack.yaml lists under `settings`."""
+
+    async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
+        """For a built-in pack with settings: hold `key` for some seconds, against every call and user.
+
+        Gives 0, or how long another still holds it. Then it is not taken, unless by `force`.
+        """
+        return float(await self.call(TAKE_TURN, {"key": key, "seconds": seconds, "force": force}))
 
     @abstractmethod
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
@@ -72,6 +89,8 @@ class Call(Context):
     on_log: Callable[[str], None] | None = None
     loop: "AbstractEventLoop | None" = None
     """The host's loop, set while the skill runs in another thread."""
+    turns: Callable[..., float] | None = None
+    """Answers `take_turn`, where the skill may use it."""
     logs = ""
     """The end of what the skill has logged or printed."""
     peak_memory_mb: float | None = None
@@ -105,6 +124,10 @@ class Call(Context):
         return self.parent.root if self.parent else self
 
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
+        if self.turns and name == TAKE_TURN:
+            from asyncio import to_thread
+
+            return await to_thread(self.turns, **params or {})
         if self._dispatcher is None:
             raise SkillUnavailableError(f"{self.definition.name} calls other skills: run it in a Runtime.")
         nested = self._dispatcher.call_from(self, name, params or {})

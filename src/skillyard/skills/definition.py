@@ -51,6 +51,7 @@ class SkillDefinition:
     output_schema: dict[str, Any] | None = None
     read_only: bool = False
     idempotent: bool = False
+    uses_cache_folder: bool = False
     sandbox_level: SandboxLevel = "none"
     requires_network: bool = False
     environment: list[str] = field(default_factory=list)
@@ -120,6 +121,7 @@ class SkillOptions(TypedDict, total=False):
     output_schema: dict[str, Any] | None
     read_only: bool
     idempotent: bool
+    uses_cache_folder: bool
     sandbox_level: SandboxLevel
     requires_network: bool
     environment: list[str]

@@ -37,3 +37,5 @@ class PathGrants:
     write: list[str] = field(default_factory=list)
     staging: list[str] = field(default_factory=list)
     """Private folders that hold outputs until the call succeeds."""
+    cache: list[str] = field(default_factory=list)
+    """The call's cache folder, if it has one. Unlike the others, it cannot be passed to another skill."""

@@ -4,7 +4,9 @@ import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+_SMALLEST_FILE = 4096
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -35,6 +37,20 @@ def pinned(folder: str) -> Iterator[str]:
         yield f"/proc/{os.getpid()}/fd/{descriptor}"
     finally:
         os.close(descriptor)
+
+
+def sizes_under(root: str) -> Iterator[int]:
+    folders = [root]
+    while folders:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    status = entry.stat(follow_symlinks=False)
+                    yield max(
+                        status.st_size if sys.platform == "win32" else status.st_blocks * 512, _SMALLEST_FILE
+                    )
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
 
 
 def remove_tree(folder: str) -> None:
