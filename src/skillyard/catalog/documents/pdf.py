@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from skillyard import SkillError, SkillExecutionError, SkillValidationError
 
 from .blocks import Document, Page
+from .forks import in_forks
 from .pdf_fields import filled_in_text
 from .pdf_layout import lay_out
 from .pdf_rtl import LETTERS, read_in_logical_order
@@ -19,7 +21,8 @@ if TYPE_CHECKING:
 
 PageRange: TypeAlias = list[int | float | str]
 
-_PAGES_PER_OPENING = 250
+_PAGES_OPEN = 250
+_PAGES_PER_FORK = 8
 _PAGE_SPAN = re.compile(r"(\d{1,9})(?:\s*([-\N{EN DASH}])\s*(\d{1,9})?)?")
 
 
@@ -91,7 +94,7 @@ def select_pages(page_range: PageRange, count: int) -> list[int]:
         for number in (first, last):
             if not 1 <= number <= count:
                 raise SkillValidationError(
-                    f"Page {number} is out of range: the PDF has {count} page{'s' * (count > 1)}, "
+                    f"Page {number} is out of range: the document has {count} page{'s' * (count > 1)}, "
                     "counted from 1. Change page_range, or leave it out for all pages."
                 )
         if first > last:
@@ -106,12 +109,13 @@ def read_pdf(
     page_range: PageRange | None = None,
     form: Literal["text", "layout", "markdown"] = "text",
     progress: Callable[[int, int, str], None] | None = None,
+    forks: int = 0,
 ) -> Document:
     with open_pdf(path, password) as document:
         count = len(document)
     numbers = select_pages(page_range or [], count)
     pages: dict[int, _Page] = {}
-    for number, page in _read_pages(path, password, numbers, form == "layout"):
+    for number, page in _read_pages(path, password, numbers, form == "layout", forks):
         pages[number] = page
         if progress and (len(pages) % 10 == 0 or len(pages) == len(numbers)):
             progress(len(pages), len(numbers), "pages")
@@ -148,13 +152,25 @@ def read_pdf(
 
 
 def _read_pages(
-    path: Path, password: str | None, numbers: list[int], preserve_layout: bool
+    path: Path, password: str | None, numbers: list[int], preserve_layout: bool, forks: int
 ) -> Iterator[tuple[int, _Page]]:
-    # PDFium keeps all that it has parsed until the document closes, so a long one is opened in stages.
-    for start in range(0, len(numbers), _PAGES_PER_OPENING):
+    def read(batch: list[int]) -> Iterator[tuple[int, _Page]]:
         with open_pdf(path, password) as document:
-            for number in numbers[start : start + _PAGES_PER_OPENING]:
+            for number in batch:
                 yield number, _read_page(document, number, preserve_layout)
+
+    forks = max(min(forks, len(numbers) // _PAGES_PER_FORK), 1)
+    # PDFium keeps all that it has parsed until the document closes, so a long one is opened in stages.
+    # Hard pages tend to come together, so the forks take turns.
+    stages = (numbers[start : start + _PAGES_OPEN] for start in range(0, len(numbers), _PAGES_OPEN))
+    batches = [stage[turn::forks] for stage in stages for turn in range(forks)]
+    if forks == 1:
+        yield from chain.from_iterable(map(read, batches))
+        return
+    for _, outcome in in_forks(lambda batch: list(read(batch)), batches, forks):
+        if isinstance(outcome, Exception):
+            raise outcome
+        yield from outcome
 
 
 def _read_page(document: "PdfDocument", number: int, preserve_layout: bool) -> _Page:

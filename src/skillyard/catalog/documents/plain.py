@@ -4,11 +4,20 @@ from skillyard import SkillValidationError
 
 
 def decode(content: bytes, name: str = "The file") -> str:
-    from charset_normalizer import from_bytes
+    from chardet import EncodingEra, detect
 
-    if (best := from_bytes(content).best()) is None:
+    era = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO
+    found = detect(
+        content, encoding_era=era, max_bytes=len(content) + 1, prefer_superset=True, compat_names=False
+    )
+    if not found["encoding"]:
         raise SkillValidationError(f"{name} is in no known text encoding. Save it as UTF-8.")
-    return str(best).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return (
+        content.decode(found["encoding"], "replace")
+        .removeprefix("\ufeff")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+    )
 
 
 def markdown_as_text(source: str) -> str:

@@ -6,6 +6,7 @@ from skillyard import SkillValidationError
 
 from .blocks import Document, Page
 from .detect import IMAGES, TYPES, detect_type
+from .pdf import PageRange, read_pdf, select_pages
 
 SPREADSHEETS = ("xlsx", "xlsb", "xls", "ods")
 READABLE = ("pdf", "docx", "pptx", "html", "md", "txt", "xml", *SPREADSHEETS)
@@ -31,19 +32,32 @@ def refusal(path: Path, kind: str) -> SkillValidationError:
     return SkillValidationError(f"{path.name!r} is {TYPES[kind]}. {fix}")
 
 
-def read_document(path: Path, markdown: bool = False, password: str | None = None) -> Document:
+def read_document(
+    path: Path,
+    markdown: bool = False,
+    password: str | None = None,
+    page_range: PageRange | None = None,
+    forks: int = 0,
+) -> Document:
+    """A long PDF is shared between as many as `forks` processes."""
     if (kind := detect_type(path)) not in READABLE:
         raise refusal(path, kind)
-    document = _read(path, kind, markdown, password)
+    if kind == "pdf":
+        document = read_pdf(path, password, page_range, "markdown" if markdown else "text", forks=forks)
+    else:
+        document = _read(path, kind, markdown)
+        if page_range and not (document.pages and document.pages[0].number):
+            raise SkillValidationError(
+                f"{path.name!r} is {TYPES[kind]}, which has no fixed pages. Leave out page_range."
+            )
+        document.pages = [
+            document.pages[at - 1] for at in select_pages(page_range or [], len(document.pages))
+        ]
     document.metadata["format"] = kind
     return document
 
 
-def _read(path: Path, kind: str, markdown: bool, password: str | None) -> Document:
-    if kind == "pdf":
-        from .pdf import read_pdf
-
-        return read_pdf(path, password, form="markdown" if markdown else "text")
+def _read(path: Path, kind: str, markdown: bool) -> Document:
     if kind == "docx":
         from .docx import read_docx
 

@@ -1,0 +1,6 @@
+name: document-search
+version: 1.0.0
+description: Find passages in a folder of documents.
+module: skills.py
+extra: documents
+execution: {timeout: 300, memory_limit_mb: 3072, requires_network: false}

@@ -1,0 +1,43 @@
+"""Ranks the passages of a folder for a query."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from skillyard import Context
+from skillyard.search import Document, SearchIndex
+
+from .listing import list_files
+from .shelf import current_readings
+
+MAX_GAPS = 50
+
+
+def search_folder(query: str, top: Path, limit: int, context: Context) -> dict[str, Any]:
+    readings = current_readings(list_files(top), context)
+    folder = top if top.is_dir() else top.parent
+    index = SearchIndex()
+    passages: list[tuple[str, int | None, str]] = []
+    gaps = []
+    for path, reading in readings.items():
+        file = _printable(path.relative_to(folder))
+        for page, text in reading.passages:
+            index.add(str(len(passages)), Document("", description=text, body=file.removesuffix(path.suffix)))
+            passages.append((file, page, text))
+        if reading.gap:
+            gaps.append({"file": file, "reason": reading.gap})
+    best = (passages[int(key)] for key in index.search(query, limit))
+    searched = sum(bool(reading.passages) for reading in readings.values())
+    # A folder of photographs must not crowd out the one locked report.
+    gaps.sort(key=lambda gap: " image. " in gap["reason"] or "binary file" in gap["reason"])
+    return {
+        "folder": _printable(folder),
+        "passages": [{"file": file, "page": page, "text": text} for file, page, text in best],
+        "files_searched": searched,
+        "files_not_searched": len(readings) - searched,
+        "gaps": gaps[:MAX_GAPS],
+    }
+
+
+def _printable(path: Path) -> str:
+    return os.fsencode(path).decode(errors="replace")
