@@ -114,8 +114,8 @@ class Typist:
         if gather(self._values(name), doubtful=quantities.all() & ~codes)["doubtful"]:
             self.report.doubt(
                 name,
-                'the file stores its numbers as text. Set read_options.decimal to "." to read them as numbers, '
-                "or list the column in read_options.text_columns.",
+                'the file stores its numbers as text. Set read_options.decimal to "." to read them as '
+                "numbers, or list the column in read_options.text_columns.",
             )
 
     def _sample(self, name: str, first: list[str | None]) -> list[str]:

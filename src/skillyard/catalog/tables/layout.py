@@ -80,6 +80,9 @@ def _guess_header(rows: list[list[str]]) -> tuple[int, bool]:
     if details and (_is_table(rows[below:]) or (counts[below] > 2 and _names(rows, below))):
         return below, True
     top = full[0]
+    # An index column has no name.
+    if top and counts[top] == 2 and [bool(cell) for cell in rows[top - 1]] == [False, True]:
+        return top - 1, True
     # A title or a row of groups can be nearly as full as the header, but has another shape.
     if _is_table(rows[top + 1 :]) and MISSING.isdisjoint(second := rows[top + 1]):
         sparser = counts[top] < len(second) and not any(map(_is_value, rows[top]))

@@ -51,11 +51,7 @@ def write_workbook(names: list[str], batches: Iterable[pl.DataFrame], path: Path
                     f"Column {names[place][:60]!r} has {len(text):,} characters in row {count}, and a cell "
                     f"of XLSX holds {_MAX_CHARACTERS:,}. Choose another format."
                 )
-            # XlsxWriter takes such text as ready-made XML, which could hold a formula.
-            if text.startswith("<r>") and text.endswith("</r>"):
-                sheet.write_rich_string(count, place, text[0], text[1], text[2:], *style)
-            else:
-                sheet.write_string(count, place, text, *style)
+            sheet.write_string(count, place, text, *style)
 
         sheet.freeze_panes(1, 0)
         for place, name in enumerate(names):

@@ -1,0 +1,255 @@
+import csv
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import pytest_asyncio
+
+from skillyard import Runtime, SkillsConfig
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+PASSWORD = "s3cret-word"
+FILES = {
+    "sales.csv": "id,region,amount,day\n1,north,10.5,2024-01-15\n2,south,20,2024-02-03\n3,north,,2024-03-28\n"
+    "4,O'Hare,5,2024-03-29\n",
+    "regions.json": '[{"region": "north", "boss": "Ada"}, {"region": "south", "boss": "Bo"}]',
+    "dirty.csv": "name,amount,big\na,9,900000000000000\nb,10,900000000000000\nc,about 5,1\n",
+}
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    """Starts Debian's server on loopback. Gives its URL, and a function that runs SQL with every right."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    user = "postgres" if os.getuid() == 0 else None
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"postgresql://boss:{PASSWORD}@127.0.0.1:{port}/postgres"
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(program, *arguments):
+            command = [programs / program, *arguments]
+            return subprocess.run(
+                command, user=user, cwd=folder, check=True, capture_output=True, text=True
+            ).stdout
+
+        if user:
+            shutil.chown(folder, user)
+        Path(folder, "password").write_text(PASSWORD)
+        run(
+            "initdb",
+            "-D",
+            "data",
+            "-U",
+            "boss",
+            "--pwfile=password",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "-N",
+        )
+        run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k '' -F", "start")
+        try:
+            run(
+                "psql",
+                url,
+                "-c",
+                "CREATE TABLE orders (id serial, price numeric, day date, tags text[], note text);"
+                "INSERT INTO orders (price, day, tags) "
+                "VALUES (10.25, '2024-01-15', '{a}'), (3, '2024-03-01', NULL)",
+            )
+            yield url, lambda sql: run("psql", url, "-Atc", sql).strip()
+        finally:
+            run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+    with closing(sqlite3.connect(folder / "shop.db")) as database:
+        database.executescript(
+            "CREATE TABLE items(id, label); INSERT INTO items VALUES (1, 'nail'), (2, 'bolt');"
+            "CREATE TABLE stock(id, count); INSERT INTO stock VALUES (2, 7)"
+        )
+    return folder
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def call(folder, postgres):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKILLYARD_POSTGRES_URL", postgres[0])
+        async with Runtime(SkillsConfig(enable_builtin=True, workspace=folder)) as runtime:
+            yield lambda name, **arguments: runtime.executor.execute(f"data-processor.{name}", arguments)
+
+
+def values(result):
+    return [tuple(row.values()) for row in result.unwrap().output["rows"]]
+
+
+async def test_a_query_joins_files_of_different_formats(call):
+    sql = (
+        "SELECT boss, SUM(Amount) AS total FROM data JOIN r USING (region) GROUP BY boss ORDER BY total DESC"
+    )
+    result = await call("query", sql=sql, file_path="sales.csv", tables={"r": "regions.json"})
+    assert values(result) == [("Bo", 20), ("Ada", 10.5)]
+    assert result.unwrap().metadata["tables"]["data"]["delimiter"] == ","
+
+
+async def test_the_tables_of_a_database_go_by_their_names(call):
+    sql = "SELECT label, count FROM items JOIN stock USING (id)"
+    assert values(await call("query", sql=sql, file_path="shop.db")) == [("bolt", 7)]
+
+
+async def test_parameters_are_values_and_never_sql(call):
+    sql = "SELECT id FROM sales WHERE region = :region AND day > :day"
+    for region, found in [("O'Hare", [(4,)]), ("x' OR '1'='1", [])]:
+        params = {"region": region, "day": "2024-01-01"}
+        assert values(await call("query", sql=sql, file_path="sales.csv", params=params)) == found
+
+
+async def test_a_cut_result_is_marked_and_the_file_has_every_row(call, folder):
+    arguments = {"sql": "SELECT id FROM data", "file_path": "sales.csv", "limit": 2}
+    output = (await call("query", **arguments)).unwrap().output
+    assert (output["row_count"], output["truncated"]) == (2, True)
+    output = (await call("query", **arguments, output_path="ids.csv")).unwrap().output
+    assert (len(output["rows"]), output["row_count"], output["truncated"]) == (2, 4, True)
+    assert (folder / "ids.csv").read_text() == "id\n1\n2\n3\n4\n"
+
+
+async def test_integers_do_not_wrap_around(call, folder):
+    sql = "SELECT SUM(big * big) AS n FROM data"
+    (await call("query", sql=sql, file_path="dirty.csv", output_path="big.csv")).unwrap()
+    assert (folder / "big.csv").read_text().split() == ["n", str(2 * 900000000000000**2 + 1)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("DELETE FROM data", "read-only"),
+        ("SELECT 1; DROP TABLE data", "one"),
+        ("SELECT * FROM read_csv('sales.csv')", "cannot open files"),
+        ("SELECT * FROM nothing", "The tables are: dirty, data"),
+        ("SELECT nam FROM data", '"name"'),
+        ("SELECT * FROM data WHERE name = ?", "param"),
+        ("SELECT MAX(amount) FROM data", "'about 5' in row 4"),
+    ],
+)
+async def test_a_query_that_cannot_be_right_names_the_cause(call, sql, message):
+    error = (await call("query", sql=sql, file_path="dirty.csv")).unwrap_err()
+    assert error.code == "invalid_params"
+    assert message in error.message
+
+
+async def test_read_options_reach_their_table(call):
+    options = {"data": {"missing_values": ["about 5"]}}
+    sql = "SELECT MAX(amount) FROM data"
+    assert values(await call("query", sql=sql, file_path="dirty.csv", table_options=options)) == [(10,)]
+
+
+async def test_a_transformation_runs_its_steps_in_order(call, folder):
+    result = await call(
+        "transform",
+        file_path="sales.csv",
+        output_path="totals.json",
+        join_path="regions.json",
+        join_on=["region"],
+        filter=[{"column": "day", "op": "<", "value": "2024-03-29"}],
+        group_by=["boss"],
+        aggregate=[{"function": "sum", "column": "amount"}, {"function": "count"}],
+        sort=["-sum_amount"],
+        select={"boss": "who", "sum_amount": "total", "count": "sales"},
+    )
+    assert result.unwrap().output["row_count"] == 2
+    assert json.loads((folder / "totals.json").read_text()) == [
+        {"who": "Bo", "total": 20, "sales": 1},
+        {"who": "Ada", "total": 10.5, "sales": 2},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("steps", "ids"),
+    [
+        ({"filter": [{"column": "amount", "op": "!=", "value": "20"}]}, "134"),
+        ({"filter": [{"column": "amount", "op": "in", "value": [5, 20]}]}, "24"),
+        ({"filter": [{"column": "region", "op": "=", "value": "region"}]}, ""),
+        ({"filter": [{"column": "region", "op": "contains", "value": "."}]}, ""),
+        ({"filter": [{"column": "amount", "op": "is_missing"}]}, "3"),
+        ({"deduplicate": ["region"], "sort": ["-amount"]}, "214"),
+        ({"join_path": "regions.json", "join_on": ["region"], "join_how": "anti"}, "4"),
+    ],
+)
+async def test_each_step_keeps_the_rows_that_it_should(call, folder, steps, ids):
+    (await call("transform", file_path="sales.csv", output_path="t.csv", overwrite=True, **steps)).unwrap()
+    assert "".join(row["id"] for row in csv.DictReader((folder / "t.csv").read_text().splitlines())) == ids
+
+
+async def test_a_failed_transformation_leaves_no_file(call, folder):
+    result = await call("transform", file_path="dirty.csv", output_path="never.csv", sort=["amount"])
+    assert "'about 5' in row 4" in result.unwrap_err().message
+    assert not (folder / "never.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("mark", "params"), [("$1", ["2024-02-01"]), ("?", ["2024-02-01"]), (":d", {"d": "2024-02-01"})]
+)
+async def test_postgres_answers_with_bound_parameters(call, mark, params):
+    sql = f"SELECT id, price, day, tags, '?:d'::text FROM orders WHERE day < {mark}"
+    result = await call("query", sql=sql, database="postgres", params=params)
+    assert values(result) == [(1, 10.25, "2024-01-15", '["a"]', "?:d")]
+
+
+async def test_postgres_rows_are_cut_or_saved_like_those_of_files(call, folder):
+    arguments = {"sql": "SELECT generate_series(1, 30000) AS n", "database": "postgres", "limit": 1}
+    assert (await call("query", **arguments)).unwrap().output["truncated"]
+    (await call("query", **arguments, output_path="series.csv")).unwrap()
+    assert (folder / "series.csv").read_text().split()[1:] == [str(n + 1) for n in range(30000)]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM orders",
+        "WITH gone AS (DELETE FROM orders RETURNING id) SELECT * FROM gone",
+        "SELECT 1; COMMIT; DELETE FROM orders",
+        "SELECT * INTO copied FROM orders",
+        "SELECT nextval('orders_id_seq')",
+        "SELECT set_config('role', 'none', false)",
+        "SELECT query_to_xml('SELECT 1', true, true, '')",
+        "SELECT (0).pg_terminate_backend",
+        "SELECT pg_stat_reset()",
+    ],
+)
+async def test_postgres_is_read_only_even_for_a_superuser(call, postgres, sql):
+    assert (await call("query", sql=sql, database="postgres")).unwrap_err().code == "invalid_params"
+    state = "SELECT count(*), to_regclass('copied'), (SELECT last_value FROM orders_id_seq) FROM orders"
+    assert postgres[1](state) == "2||2"
+
+
+async def test_a_failed_connection_shows_nothing_of_the_url(postgres, monkeypatch, workspace):
+    monkeypatch.setenv("SKILLYARD_POSTGRES_URL", postgres[0].replace(PASSWORD, "wrong-word"))
+    async with Runtime(SkillsConfig(enable_builtin=True, workspace=workspace)) as runtime:
+        result = await runtime.executor.execute(
+            "data-processor.query", {"sql": "SELECT 1", "database": "postgres"}
+        )
+    assert result.unwrap_err().message.endswith(
+        "Could not connect to PostgreSQL (InvalidPasswordError). Check the server and SKILLYARD_POSTGRES_URL."
+    )
+
+
+async def test_only_the_postgres_skill_has_the_network_and_the_url(workspace):
+    async with Runtime(SkillsConfig(enable_builtin=True, workspace=workspace)) as runtime:
+        for name, networked in [("query", False), ("transform", False), ("query_postgres", True)]:
+            definition = runtime.registry.get(f"data-processor.{name}").definition
+            assert (definition.requires_network, bool(definition.environment)) == (networked, networked)
