@@ -27,7 +27,7 @@ _CATALOG = Path(__file__).resolve().parent / "catalog"
 _CUSTOMARY_BUILTINS = {"web_search", "http_request", "text_summarize", "text_translate", "code_execute"}
 
 logger = logging.getLogger("skillyard")
-_OPT_IN = {"code_execute"}
+_OPT_IN = {"code_execute", "http_request"}
 
 
 class Runtime:
