@@ -41,6 +41,8 @@ async def load_functions(
         raise PackError(f"{pack.folder / code.module} has no public function. Each one becomes a skill.")
     if manifest.runs_callers_code:
         program = replace(program, builtin=False)
+    if program.builtin:
+        program = replace(program, settings=tuple(manifest.settings))
     skills: list[Skill] = []
     for function, stated in found.items():
         name = stated["name"]
