@@ -249,3 +249,16 @@ async def test_cancelling_a_composition_stops_its_steps(runtime, ran, hanging):
 async def test_a_composition_that_contains_itself_meets_the_depth_limit(runtime):
     register(runtime, SkillChain(["loop"]), "loop", parameters_schema={})
     assert (await runtime.executor.execute("loop")).unwrap_err().code == "limit_exceeded"
+
+
+async def test_a_composition_whose_steps_work_on_files_cannot_be_cacheable(runtime):
+    def read(file: InputPath):
+        return file.read_text()
+
+    runtime.registry.register(read)
+    register(runtime, SkillChain(["read", "shout"]), "inner")
+    for steps in (["read"], ["echo", "inner"]):
+        with pytest.raises(ValueError, match="read works on files"):
+            register(runtime, SkillChain(steps), "stale", cacheable=True)
+    register(runtime, SkillChain(["add"]), "pure", cacheable=True)
+    assert [(await runtime.executor.execute("pure", {"a": 1})).unwrap().cached for _ in "12"] == [False, True]

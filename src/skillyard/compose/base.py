@@ -75,6 +75,11 @@ class Composition(ABC):
                 prepared = self._prepare(registry)
                 steps = [registry.lookup(step.skill).definition for step in self._steps]
                 fields["parameters_schema"] = self._schema(prepared, steps)
+                if options.get("cacheable") and (name := self._step_with_files(registry, set())):
+                    raise SkillValidationError(
+                        f"it cannot be cacheable, since {name} works on files, and a remembered answer would "
+                        "miss their changes. Make its steps cacheable instead."
+                    )
                 fields["timeout_seconds"] = min(sum(step.timeout_seconds for step in steps), 1e8)
         except SkillError as error:
             raise ValueError(f"{options['name']}: {error.message}") from error
@@ -103,6 +108,19 @@ class Composition(ABC):
     def _supplied(self) -> set[str]:
         """The names that the composition's own steps fill."""
         return set()
+
+    def _step_with_files(self, registry: SkillRegistry, seen: set[str]) -> str | None:
+        for step in self._steps:
+            if step.skill in seen or registry.get(step.skill) is None:
+                continue
+            seen.add(step.skill)
+            entry = registry.lookup(step.skill)
+            if entry.validator.names_paths or entry.skill.edits_workspace:
+                return step.skill
+            inner = entry.skill._composition if isinstance(entry.skill, ComposedSkill) else None
+            if inner and (name := inner._step_with_files(registry, seen)):
+                return name
+        return None
 
     def _add(self, step: Step) -> None:
         self._steps.append(step)
