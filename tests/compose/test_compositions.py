@@ -262,3 +262,15 @@ async def test_a_composition_whose_steps_work_on_files_cannot_be_cacheable(runti
             register(runtime, SkillChain(steps), "stale", cacheable=True)
     register(runtime, SkillChain(["add"]), "pure", cacheable=True)
     assert [(await runtime.executor.execute("pure", {"a": 1})).unwrap().cached for _ in "12"] == [False, True]
+
+
+async def test_an_argument_that_the_steps_would_overrule_is_refused(runtime, ran):
+    own = {"dry_run": False}
+    pipeline = SkillPipeline().add_stage("shout", "loud", params=own)
+    for composition in (pipeline, SkillChain().add_step("shout", params=own)):
+        error = await error_of(runtime, composition, {"text": "a", "dry_run": True})
+        assert "sets 'dry_run' for shout itself" in error.message
+    register(runtime, pipeline, "open", parameters_schema={"type": "object", "additionalProperties": True})
+    assert (await runtime.executor.execute("open", {"text": "a", "dry_run": True})).is_err()
+    assert ran == []
+    assert (await output_of(runtime, pipeline, {"text": "a", "dry_run": False}))["loud"] == "a!"

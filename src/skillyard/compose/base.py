@@ -26,6 +26,8 @@ class Prepared(NamedTuple):
     """The arguments that a reference names."""
     read: frozenset[str]
     """The arguments that some step can be given."""
+    fixed: frozenset[str]
+    """The parameters that every step which has them sets for itself."""
 
 
 class Composition(ABC):
@@ -52,6 +54,8 @@ class Composition(ABC):
             prepared = self._prepare(executor.registry)
             if not prepared.read.issuperset(params):
                 refuse_misspelling(params, prepared.read, f"the {self.kind}")
+            if prepared.fixed:
+                self._refuse_fixed(prepared, params)
             output = await self._run(
                 prepared, as_caller(executor, user_id, session_id, options), params, metadata
             )
@@ -109,6 +113,15 @@ class Composition(ABC):
         """The names that the composition's own steps fill."""
         return set()
 
+    def _refuse_fixed(self, prepared: Prepared, params: dict[str, Any]) -> None:
+        """A caller who says `dry_run=True` must not get the step's own `False`."""
+        for name in prepared.fixed.intersection(params):
+            for step in self._steps:
+                if step.params and step.params.get(name, params[name]) != params[name]:
+                    raise SkillValidationError(
+                        f"The {self.kind} sets {name!r} for {step.skill} itself. Leave that argument out."
+                    )
+
     def _step_with_files(self, registry: SkillRegistry, seen: set[str]) -> str | None:
         for step in self._steps:
             if step.skill in seen or registry.get(step.skill) is None:
@@ -135,7 +148,12 @@ class Composition(ABC):
         intakes = [self._intake(registry, step) for step in self._steps]
         referred = _referred(plans)
         read = frozenset(name for intake in intakes for name in intake.names).union(referred)
-        self._prepared = Prepared(registry, registry.revision, plans, intakes, referred, read)
+        pairs = zip(self._steps, intakes, strict=True)
+        free = (name for step, intake in pairs for name in intake.names if name not in (step.params or ()))
+        # A router's conditions can read any argument, and so can a step that refers to the whole input.
+        reads_all = self.kind == "router" or _refers_to_whole_input(plans)
+        fixed = frozenset() if reads_all else read.difference(free, referred)
+        self._prepared = Prepared(registry, registry.revision, plans, intakes, referred, read, fixed)
         return self._prepared
 
     def _intake(self, registry: SkillRegistry, step: Step) -> Intake:
@@ -145,7 +163,7 @@ class Composition(ABC):
         properties: dict[str, Any] = {}
         required: dict[str, None] = {}
         shared: dict[str, Any] = {}
-        is_open = self.kind == "router"
+        is_open = self.kind == "router" or _refers_to_whole_input(prepared.plans)
         for position, is_needed in self._inputs(prepared):
             schema, intake = without_paths(steps[position].parameters_schema), prepared.intakes[position]
             filled = {*(self._steps[position].params or ()), *(() if is_needed else self._supplied())}
@@ -190,6 +208,9 @@ class ComposedSkill(Skill):
             prepared = self._composition._prepare(self._registry)
             if not self._declared.issuperset(call.arguments):
                 refuse_misspelling(call.arguments, prepared.read | self._declared, call.definition.name)
+            if prepared.fixed:
+                given = {key: value for key, value in call.arguments.items() if key not in self._declared}
+                self._composition._refuse_fixed(prepared, given)
             return await self._composition._run(prepared, invoke, call.arguments, call.metadata)
         except SkillError as error:
             call.nested_error = error  # Or the executor's retry would repeat the steps that succeeded.
@@ -208,6 +229,10 @@ def failure(subject: str, error: SkillError, /, **metadata: Any) -> SkillError:
 def _referred(plans: list[Plan]) -> list[str]:
     templates = (template for plan in plans for template in plan.templates if template)
     return [path[0] for template in templates for step, path in template.references if step == INPUT and path]
+
+
+def _refers_to_whole_input(plans: list[Plan]) -> bool:
+    return any((INPUT, ()) in each.references for plan in plans for each in plan.templates if each)
 
 
 def _rules(schema: dict[str, Any]) -> dict[str, Any]:
