@@ -5,13 +5,25 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from skillyard.skills.errors import SkillUnavailableError
+
 MAX_SECONDS = 3600.0
 
 
 def take_turn(folder: Path, key: str, seconds: float, force: bool) -> float:
     """As `Context.take_turn`."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with closing(sqlite3.connect(folder / "turns.sqlite")) as turns, turns:
+    file = folder / "turns.sqlite"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return _take(file, key, seconds, force)
+    except (OSError, sqlite3.Error) as error:
+        raise SkillUnavailableError(
+            f"Rate limits cannot be kept in {file}: {error}. Delete it, or set state_dir to another folder."
+        ) from error
+
+
+def _take(file: Path, key: str, seconds: float, force: bool) -> float:
+    with closing(sqlite3.connect(file)) as turns, turns:
         turns.execute("PRAGMA synchronous = OFF")
         turns.execute("BEGIN IMMEDIATE")
         turns.execute("CREATE TABLE IF NOT EXISTS turns (key TEXT PRIMARY KEY, since REAL, until REAL)")

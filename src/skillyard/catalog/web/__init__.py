@@ -7,15 +7,15 @@
     return response.require_success().text
 
 `client.Client` checks every address that it connects to, follows redirects, keeps each host's rate limit,
-repeats only safe methods, and bounds what it reads. Its failures are `SkillError`s. Pass it a
-`credentials.Credential` to authenticate: a `Response` and the errors then hide that secret, except in `body`,
-`location` and `links`, which must never reach a result.
+repeats only safe methods, and bounds what it reads. Its failures are `SkillError`s. To authenticate,
+pass a `client.Credential`, and give its secret to `client.hide.add`. A `Response` and the errors then hide
+it, except in `body`, `source`, `head` and `location`, which must never reach a result.
 
 Settings. A built-in pack lists config keys in its pack.yaml, and finds their values in `context.settings`:
 
-    settings: [allow_hosts, rate_limits, max_response_mb, max_download_mb, trusted_certificates]
+    settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates]
 
-Those five are what `Client` needs. For a new setting, add a field to `SkillsConfig` (with `repr=False` if it
+Those four are what `Client` needs. For a new setting, add a field to `SkillsConfig` (with `repr=False` if it
 can hold a secret) and a row to docs/configuration.md, and list it. `settings.read(value, Shape, key)` checks
 a mapping against a Struct. The host replaces each `{env: NAME}` in it with that variable. Settings travel
 beside a call's arguments, straight to the worker, so callers, middleware and the history never see them, and

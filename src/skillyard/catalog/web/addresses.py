@@ -64,7 +64,7 @@ def parse_url(text: str, base: URL | None = None) -> URL:
         if address := address_in(url.raw_host):
             url = url if str(address) == url.raw_host else url.with_host(str(address))
         else:
-            url.raw_host.encode("idna")
+            str(url.raw_host).encode("idna")  # As the resolver will, which refuses an empty or long label.
     except ValueError:
         raise SkillValidationError(
             "The URL has no valid host and port. Write it whole, such as https://example.com/page."

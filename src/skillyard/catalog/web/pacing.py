@@ -18,6 +18,10 @@ MAX_WAIT_SECONDS = 20
 _RECHECK_SECONDS = 0.25
 
 
+class LongWaitError(SkillLimitError):
+    """The host takes no request for longer than a call should wait."""
+
+
 class Pacer:
     def __init__(self, context: Context, guard: Guard) -> None:
         self._context, self._guard = context, guard
@@ -36,16 +40,19 @@ class Pacer:
             return host_and_port(url), 0
         return (url.raw_host or "").rstrip("."), 1 / (self._general or DEFAULT_RATE)
 
-    async def wait(self, url: URL, at_least: float = 0) -> None:
-        key, seconds = self.limit_for(url)
-        seconds = max(seconds, at_least)
+    async def wait(self, url: URL, crawl_delay: float = 0) -> None:
+        if crawl_delay:  # It binds all crawls of the site, and no other request.
+            await self._take(url, f"crawl {host_and_port(url)}", crawl_delay)
+        await self._take(url, *self.limit_for(url))
+
+    async def _take(self, url: URL, key: str, seconds: float) -> None:
         # One waiter for each call, so that a crawl does not crowd out other callers.
         async with self._queues[key]:
             if not seconds and time.monotonic() < self._clear_until.get(key, 0):
                 return
             while wait := await self._context.take_turn(key, seconds):
                 if wait > MAX_WAIT_SECONDS:
-                    raise SkillLimitError(
+                    raise LongWaitError(
                         f"{url.host} takes no request for {wait:.0f} more seconds, by its own wish or by "
                         "rate_limits. Try again then."
                     )

@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from html.entities import codepoint2name
+from typing import Any
 
 HIDDEN = "[secret]"
 _SHORTEST_ENCODED = 8
@@ -30,6 +31,16 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(HIDDEN, text) if self._pattern else text
+
+    def within(self, value: Any) -> Any:
+        """Parsed JSON without the secrets, however the server escaped them."""
+        if not self._pattern:
+            return value
+        if isinstance(value, dict):
+            return {self(key): self.within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.within(item) for item in value]
+        return self(value) if isinstance(value, str) else HIDDEN if str(value) in self._forms else value
 
 
 def _spellings(character: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 from aiohttp import ClientResponse
-from w3lib.encoding import html_to_unicode, http_content_type_encoding
+from w3lib.encoding import html_to_unicode
 from yarl import URL
 
 from skillyard import SkillExecutionError
@@ -57,12 +57,9 @@ class Response:
     def source(self) -> str:
         """The decoded body, secrets included."""
         declared = self.head.headers.get("Content-Type", "")
-        is_markup = self.content_type in ("", *HTML_TYPES) or self.content_type.endswith("xml")
-        if not (
-            is_markup or http_content_type_encoding(declared)
-        ):  # Or a <meta> in a JSON string would count.
-            declared = f"text/plain; charset={_encoding_of(self.body)}"
-        return html_to_unicode(declared, self.body, auto_detect_fun=_encoding_of)[1]
+        if self.content_type.endswith("json"):  # Or a <meta> inside one of its strings would count.
+            declared += "; charset=utf-8"
+        return html_to_unicode(declared, self.body, url=str(self.location))[1]
 
     @cached_property
     def text(self) -> str:
@@ -70,7 +67,7 @@ class Response:
 
     def json(self) -> Any:
         try:
-            return msgspec.json.decode(self.text)
+            return self.hide.within(msgspec.json.decode(self.source))
         except (ValueError, RecursionError):
             raise SkillExecutionError(f"{self.url} did not answer with JSON: {self._excerpt()}") from None
 
@@ -91,13 +88,3 @@ class Response:
 
 def _printable(header: str) -> str:
     return header.encode(errors="surrogateescape").decode(errors="replace")
-
-
-def _encoding_of(body: bytes) -> str:
-    try:
-        body.decode()
-    except UnicodeDecodeError:
-        from chardet import detect
-
-        return detect(body)["encoding"] or "utf-8"
-    return "utf-8"

@@ -1,0 +1,1 @@
+"""Make requests to REST APIs, with authentication and rate limits."""

@@ -1,0 +1,1 @@
+"""Send any HTTP request."""

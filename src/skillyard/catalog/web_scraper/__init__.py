@@ -1,0 +1,1 @@
+"""Extract data from websites, with configurable crawling rules."""
