@@ -1,0 +1,102 @@
+"""From a call's data or file to columns of numbers."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from skillyard import Context, SkillValidationError
+from skillyard.catalog.tables.reader import read_table, table_from_records
+from skillyard.catalog.tables.table import Table
+
+from . import Data, ReadOptions
+
+Array = NDArray[Any]
+
+NUMERIC = ("integer", "number")
+LARGEST = 1e70
+"""Fourth powers of the values, which a variance's standard error needs, must still be floats."""
+_CELLS_AT_ONCE = 20_000_000
+
+
+def load(data: Data, file_path: Path | None, read_options: ReadOptions, context: Context) -> Table:
+    if (data is None) == (file_path is None):
+        raise SkillValidationError("Give exactly one of data and file_path.")
+    if file_path is None and read_options:
+        raise SkillValidationError("read_options applies to file_path only. Leave it out with data.")
+    table = read_table(file_path, read_options) if file_path else table_from_records(_records(data))
+    context.metadata.update(table.metadata)
+    return table
+
+
+def _records(data: Any) -> list[dict[str, Any]]:
+    if not data:
+        raise SkillValidationError("data is empty. Give some values.")
+    if isinstance(data, dict):
+        for name, values in data.items():
+            if not isinstance(values, list):
+                raise SkillValidationError(f"data[{name!r}] must be a list: the values of that column.")
+        return [dict(zip(data, row, strict=True)) for row in zip_longest(*data.values())]
+    if all(isinstance(row, dict) for row in data):
+        return list(data)
+    if any(isinstance(row, dict | list) for row in data):
+        raise SkillValidationError(
+            'data must be numbers [3, 5], rows [{"x": 1, "y": 3}], or named columns {"x": [1], "y": [3]}.'
+        )
+    return [{"value": value} for value in data]
+
+
+def numeric_columns(table: Table, names: Sequence[str] | None = None) -> list[str]:
+    """The named columns, which must be numeric, or else all that are."""
+    if names:
+        return list(dict.fromkeys(table.column(name, numeric=True) for name in names))
+    return [name for name, kind in table.types.items() if kind in NUMERIC]
+
+
+def only_numeric_column(table: Table, parameter: str, besides: str | None = None) -> str:
+    names = [name for name in numeric_columns(table) if name != besides]
+    if len(names) == 1:
+        return names[0]
+    if names:
+        raise SkillValidationError(f"Say which column to use: set {parameter} to one of {listed(names)}.")
+    others = [name for name in table.types if name != besides]
+    if len(others) == 1:
+        table.column(others[0], numeric=True)  # Its error names the value that is in the way.
+    raise SkillValidationError(f"No column holds numbers to analyse. The columns are {listed(table.types)}.")
+
+
+def listed(names: Any, most: int = 20) -> str:
+    names = list(names)
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" * (len(names) > most))
+
+
+def collect(table: Table, names: Sequence[str]) -> pl.DataFrame:
+    # By place, since a name such as "*" or "^a$" would be taken as a pattern.
+    return table.frame.select(pl.selectors.by_index(_places(table, names))).collect(engine="streaming")
+
+
+def _places(table: Table, names: Sequence[str]) -> list[int]:
+    places = {name: place for place, name in enumerate(table.types)}
+    return [places[name] for name in dict.fromkeys(names)]
+
+
+def batches(table: Table, names: Sequence[str]) -> Iterator[Sequence[str]]:
+    """As many columns at a time as fit in memory."""
+    width = max(1, _CELLS_AT_ONCE // max(1, table.rows))
+    return (names[start : start + width] for start in range(0, len(names), width))
+
+
+def floats(column: pl.Series) -> Array:
+    """The values, with NaN where one is missing."""
+    values = column.cast(pl.Float64).to_numpy()
+    if len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) > LARGEST:
+        row = int(np.argmax(np.abs(values) > LARGEST))
+        raise SkillValidationError(
+            f"Column {column.name!r} holds {values[row]} in row {row + 1}, which is too large to analyse. "
+            "Remove it, or list it in read_options.missing_values."
+        )
+    return values

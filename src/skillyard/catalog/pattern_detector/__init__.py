@@ -1,0 +1,1 @@
+"""Trends, seasons, change points and anomalies in a series."""
