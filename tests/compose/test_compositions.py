@@ -274,3 +274,9 @@ async def test_an_argument_that_the_steps_would_overrule_is_refused(runtime, ran
     assert (await runtime.executor.execute("open", {"text": "a", "dry_run": True})).is_err()
     assert ran == []
     assert (await output_of(runtime, pipeline, {"text": "a", "dry_run": False}))["loud"] == "a!"
+
+
+async def test_stages_can_refine_one_key_in_turn(runtime):
+    pipeline = SkillPipeline().add_stage("shout", "text").add_stage("shout", "text")
+    pipeline.add_stage("echo", "last", params={"value": {"$from": "text"}})
+    assert await output_of(runtime, pipeline, {"text": "a"}) == {"text": "a!!", "last": "a!!"}

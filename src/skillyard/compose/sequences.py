@@ -6,7 +6,7 @@ from typing import Any, Self
 from skillyard.compose.base import Composition, Prepared, failure
 from skillyard.compose.binding import NOTHING, Intake
 from skillyard.compose.references import own_copy
-from skillyard.compose.steps import Feed, Invoke, Step
+from skillyard.compose.steps import Feed, Invoke, Plan, Step
 from skillyard.skills.errors import SkillValidationError, did_you_mean
 from skillyard.skills.result import Ok
 
@@ -22,6 +22,9 @@ class SkillPipeline(Composition):
         """With no `output_key`, an output that is a dict is merged into the context."""
         self._add(Step(skill_name, params, output_key))
         return self
+
+    def _plans(self) -> list[Plan]:
+        return [Plan(self._steps, has_input=True, reuses_ids=True)]
 
     def _supplied(self) -> set[str]:
         return {step.id for step in self._steps if step.id}

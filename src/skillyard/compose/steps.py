@@ -62,6 +62,7 @@ class Plan:
         has_input: bool = False,
         placeholders: bool = False,
         together: bool = False,
+        reuses_ids: bool = False,
     ) -> None:
         check_count(steps)
         self.steps = list(steps)
@@ -74,7 +75,7 @@ class Plan:
             try:
                 previous = position - 1 if placeholders else None
                 self.templates.append(Template(step.params, self._find, previous) if step.params else None)
-                if step.id in self._ids:
+                if step.id in self._ids and not (reuses_ids and self._ids[step.id] != INPUT):
                     raise SkillValidationError(f"The name {reprlib.repr(step.id)} is taken. Choose another.")
             except SkillValidationError as error:
                 raise SkillValidationError(f"{self.describe(position)}: {error.message}") from None
