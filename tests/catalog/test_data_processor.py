@@ -250,6 +250,6 @@ async def test_a_failed_connection_shows_nothing_of_the_url(postgres, monkeypatc
 
 async def test_only_the_postgres_skill_has_the_network_and_the_url(workspace):
     async with Runtime(SkillsConfig(enable_builtin=True, workspace=workspace)) as runtime:
-        for name, networked in [("query", False), ("transform", False), ("query_postgres", True)]:
+        for name, networked in [("query", False), ("transform", False), ("server_rows", True)]:
             definition = runtime.registry.get(f"data-processor.{name}").definition
             assert (definition.requires_network, bool(definition.environment)) == (networked, networked)

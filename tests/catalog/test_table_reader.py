@@ -113,6 +113,8 @@ def test_every_row_that_is_left_out_is_reported(read, every_route):
         "name,age\nAda,36\nBob,41\nMary Ann,\n",
         "name,age\nAda,unknown\nBob,41\nCy,5\n",
         ",age\nAda,NA\nBob,41\nCy,5\n",
+        "ticket,hours\n#1,3\n#2,4\n#3,\n",
+        "amount\n1\n2\nabout 5\n",
         "1,2.5\n2,3.5\n3,4.5\n",
         "country,2020,2021\nPeru,1,2\nMali,3,4\nLaos,5,6\n",
         "amount\n1,5\n2,5\n3,25\n",
@@ -140,7 +142,9 @@ def test_repeated_names_take_their_group_or_a_number(read):
     assert list(read("a,a,a_2,\n1,2,3,4\n").types) == ["a", "a_3", "a_2", "column_4"]
 
 
-@pytest.mark.parametrize("odd", ["007", "12345678901234567890", "4111111111111111", "+4712345678", "01.5"])
+@pytest.mark.parametrize(
+    "odd", ["007", "12345678901234567890", "4111111111111111", "1234567890123456.78", "+4712345678", "01.5"]
+)
 def test_identifiers_keep_every_digit(read, odd):
     assert column(read, "12", odd)[0] == ["12", odd]
 

@@ -5,5 +5,5 @@ module: skills.py
 extra: data
 execution: {timeout: 120, memory_limit_mb: 2048, requires_network: false}
 skills:
-  query_postgres:
+  server_rows:
     execution: {requires_network: true, environment: [SKILLYARD_POSTGRES_URL]}

@@ -84,7 +84,7 @@ async def query(
         raise SkillValidationError('Give either files, in file_path or tables, or database="postgres".')
     if database:
         arguments = {"sql": sql, "params": params, "limit": None if output_path else limit + 1}
-        frame = results.unpack(await context.call("data-processor.query_postgres", arguments))
+        frame = results.unpack(await context.call("data-processor.server_rows", arguments))
         return results.deliver(frame, limit, output_path, context)
     sources = files.Sources(file_path, tables or {}, read_options or {}, table_options or {})
     with results.explained(sources.doubts):
@@ -93,10 +93,10 @@ async def query(
 
 @skill(category="data_processing", tags=["internal"], read_only=True, output_schema=_TEXT)
 @skill_param("limit", anyOf=_optional({"type": "integer", "minimum": 1}))
-async def query_postgres(
+async def server_rows(
     sql: str, params: list[Any] | dict[str, Any] | None = None, limit: int | None = None
 ) -> str:
-    """Fetch rows for `query`, packed as Parquet in base64. Call `query` with database="postgres" instead.
+    """The networked half of `data-processor.query`, which is the skill to call. Gives Parquet in base64.
 
     Args:
         sql: One SELECT.

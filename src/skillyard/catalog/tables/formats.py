@@ -16,7 +16,7 @@ _OTHER_FILES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\x1f\x8b", b"\
 _JSON = re.compile(
     r"""\{\s*(["'}/]|\w+\s*:)|\[\s*([\[{"\]/]|(-?\d[\d.eE+-]*|true|false|null)\s*(,|\]\s*$)|$)"""
 )
-_XML = re.compile(r"<[?!]|<[^\W\d][\w.:-]*(\s[^<>]*)?>(?![,;\t])")
+_XML = re.compile(r"<[?!]|<[^\W\d][\w.:-]*(\s[^<>]*)?/?>(?![,;\t])")
 
 
 def marked_encoding(head: bytes) -> str | None:

@@ -199,7 +199,7 @@ def trim(cells: pl.LazyFrame, header: Header, options: Options, report: Report) 
         report.leave_out("footer", footer[ROW], (cell for row in footer.drop(ROW).rows() for cell in row))
         cells = cells.filter(pl.col(ROW) < footer[ROW][0])
     count = facts["rows"] - footer.height
-    if options.footer_rows is None and count > 1:
+    if options.footer_rows is None and count > 2:
         cells, totals = _without_totals(cells, tail[-footer.height - 1], report)
         count -= totals
     return cells, count
@@ -214,11 +214,12 @@ def _count_notes(tail: pl.DataFrame) -> int:
     if end == 0:
         end = len(rows)
     # A lone first cell may be a record whose other values are missing.
-    among_values = end < len(rows) and 0 in _typed_columns(rows[:end])
+    among_values = end < len(rows) and tail.width > 2 and 0 in _typed_columns(rows[:end])
     while end < len(rows):
         text, apart = rows[end][0], places[end] > places[end - 1] + 1
         words = len(text.split())
-        if _NOTE.match(text) or _TOTAL.match(text) or (among_values and words > 1) or (apart and words > 2):
+        marked = _NOTE.match(text) and text[0] != rows[end - 1][0][:1]
+        if marked or _TOTAL.match(text) or (among_values and words > 1) or (apart and words > 2):
             break
         end += 1
     return len(rows) - end

@@ -15,7 +15,7 @@ def _pattern(decimal: str, group: str) -> str:
 
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 # Leading zeros, more digits than a float or a spreadsheet keeps, or a telephone number.
-IDENTIFIER = r"^0[0-9]|^[+-]?[0-9]{16,}$|^\+[0-9 ]{7,}$"
+IDENTIFIER = r"^0[0-9]|^[+-]?[0-9]{16,}(\.[0-9]*)?$|^\+[0-9 ]{7,}$"
 
 _SIGNS = "$€£¥₹₩₽₺"
 _UNITS = (

@@ -14,7 +14,7 @@ from .formats import SPREADSHEETS, detect_format
 from .grids import read_grid
 from .records import by_column, read_columns
 from .sheets import read_sheets, sheet_names
-from .table import Options, Report, Table, pick
+from .table import Options, Report, Table, col, pick
 from .trees import read_json, read_xml
 
 
@@ -30,7 +30,7 @@ def read_table(path: Path, options: Mapping[str, Any] | None = None, *, typed: b
     if kind == "csv":
         return read_delimited(path, settings, report, typed)
     if kind == "parquet":
-        return _read_parquet(path, report)
+        return _read_parquet(path, settings, report)
     if kind == "xml":
         return read_xml(path, settings, report, typed)
     if kind in ("json", "jsonl"):
@@ -65,11 +65,15 @@ def table_from_records(rows: Sequence[Mapping[str, Any]]) -> Table:
     return read_columns(by_column(rows), Options(), Report(), typed=True)
 
 
-def _read_parquet(path: Path, report: Report) -> Table:
+def _read_parquet(path: Path, options: Options, report: Report) -> Table:
     try:
         frame = pl.scan_parquet(path, glob=False, hive_partitioning=False, credential_provider=None)
         rows = frame.select(pl.len()).collect().item()
     except pl.exceptions.PolarsError as error:
         raise SkillValidationError(f"{path.name} is a damaged Parquet file: {error}.") from None
     floats, labels = pl.selectors.float(), pl.selectors.categorical() | pl.selectors.enum()
-    return report.table(frame.with_columns(floats.fill_nan(None), labels.cast(pl.String)), rows)
+    kept = [
+        col(pick(name, frame.collect_schema(), "column")).cast(pl.String) for name in options.text_columns
+    ]
+    frame = frame.with_columns(floats.fill_nan(None), labels.cast(pl.String)).with_columns(kept)
+    return report.table(frame, rows)
