@@ -254,3 +254,18 @@ async def test_a_corrupted_file_gives_text_or_a_clear_error(extract, place, nois
     assert result.is_ok() or any(
         word in result.unwrap_err().message for word in ("damaged", "not a PDF", "OCR")
     )
+
+
+@pytest.mark.parametrize("settings", [{"namespaces": False}, {"limits": {"*": {"process_limit": 1}}}])
+async def test_a_long_document_keeps_its_order_and_its_errors_within_the_process_limit(
+    start, workspace, settings
+):
+    runtime = await start(enable_builtin=True, builtin_skills=["text-extractor"], **settings)
+    (workspace / "long.pdf").write_bytes(pdf_of(*(f"page {number}" for number in range(1, 301))))
+    (workspace / "lost.pdf").write_bytes(raw_pdf("(a) Tj", kids="3 0 R " * 40 + "9 0 R"))
+    result = await runtime.executor.execute(
+        "pdf_text_extractor", {"file_path": "long.pdf", "page_range": "9-,1"}
+    )
+    assert result.unwrap().output == "\n\n".join(f"page {number}" for number in [*range(9, 301), 1])
+    result = await runtime.executor.execute("pdf_text_extractor", {"file_path": "lost.pdf"})
+    assert "Page 41 of the PDF is damaged" in result.unwrap_err().message

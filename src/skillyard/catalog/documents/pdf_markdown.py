@@ -23,8 +23,10 @@ def marked_up_pages(path: Path, password: str | None, count: int) -> dict[int, s
         password=password,
         quiet=True,
     )
+    # Given a path, LiteParse goes by its suffix, and hands some files to other programs.
+    source = path if path.suffix == ".pdf" else b"".join(path.read_bytes().partition(b"%PDF")[1:])
     try:
-        return {page.page_num: page.markdown or "" for page in parser.parse(path).pages}
+        return {page.page_num: page.markdown or "" for page in parser.parse(source).pages}
     except ParseError as error:
         raise SkillExecutionError(
             f"The layout of {path.name!r} cannot be read: {error}. Ask for plain text."

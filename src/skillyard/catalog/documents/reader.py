@@ -46,7 +46,7 @@ def read_document(
         document = read_pdf(path, password, page_range, "markdown" if markdown else "text", forks=forks)
     else:
         document = _read(path, kind, markdown)
-        if page_range and not (document.pages and document.pages[0].number):
+        if page_range not in (None, [], ["all"], ["all pages"]) and kind not in ("pptx", *SPREADSHEETS):
             raise SkillValidationError(
                 f"{path.name!r} is {TYPES[kind]}, which has no fixed pages. Leave out page_range."
             )

@@ -125,6 +125,7 @@ def _inline(spans: list[Span]) -> str:
             stands_apart = (before or pieces[-1][-1:]).isspace() and (
                 bool(after)
                 or following.text[:1].isspace()
+                or "note" in following.marks
                 or (not following.marks and following.text[:1] in ".,;:!?)")
             )
             pieces.append(before + _marked(core, span, stands_apart) + after)

@@ -1,0 +1,184 @@
+import datetime
+import shutil
+import struct
+import zipfile
+from pathlib import Path
+
+import docx
+import pptx
+import pytest
+import xlsxwriter
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+from reportlab.pdfgen.canvas import Canvas
+
+from skillyard import SkillValidationError
+from skillyard.catalog.documents.detect import detect_type
+from skillyard.catalog.documents.reader import read_document
+
+SAMPLE = Path(__file__).parents[2] / "examples" / "sample.pdf"
+
+
+def write_slides(path):
+    deck = pptx.Presentation()
+    first, second = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (1, 5))
+    first.shapes.title.text, second.shapes.title.text = "Plan", "Yield"
+    first.placeholders[1].text = "Dig\nDeep"
+    first.placeholders[1].text_frame.paragraphs[1].level = 1
+    first.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text_frame.text = "Grouped"
+    first.notes_slide.notes_text_frame.text = "Speak slowly"
+    table = second.shapes.add_table(1, 2, 0, 0, 9, 9).table
+    table.cell(0, 0).text, table.cell(0, 1).text = "Crop", "kg"
+    values = CategoryChartData()
+    values.categories = ["Beans", "Leeks"]
+    values.add_series("2024", [3, 4.5])
+    second.shapes.add_chart(XL_CHART_TYPE.BAR_CLUSTERED, 0, 0, 9, 9, values)
+    second.element.set("show", "0")
+    order = deck.element.sldIdLst
+    order.append(order[0])
+    deck.save(path)
+
+
+def write_workbook(path):
+    with xlsxwriter.Workbook(path) as book:
+        (sheet := book.add_worksheet("Crops")).write_row(0, 0, ["007", 12, 0.1 + 0.2, True])
+        sheet.write_datetime(1, 1, datetime.date(2024, 3, 1), book.add_format({"num_format": "d/m/yy"}))
+        book.add_worksheet("Costs").write(0, 0, "Seed")
+
+
+def old_office_file(stream):
+    """A compound file with one empty stream."""
+    end, free = 0xFFFFFFFE, 0xFFFFFFFF
+
+    def entry(name, kind, child):
+        return struct.pack(
+            "<64sHBB3I36xIQ", name.encode("utf-16-le"), 2 * len(name) + 2, kind, 1, free, free, child, end, 0
+        )
+
+    header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
+        "<16x5H6x10I", 62, 3, 0xFFFE, 9, 6, 0, 1, 1, 0, 4096, end, 0, end, 0, 0
+    )
+    table = struct.pack("<2I", 0xFFFFFFFD, end)
+    return (
+        header.ljust(512, b"\xff")
+        + table.ljust(512, b"\xff")
+        + (entry("Root Entry", 5, 1) + entry(stream, 2, free)).ljust(512, b"\0")
+    )
+
+
+@pytest.mark.parametrize("namespaces", [True, False])
+async def test_each_type_is_known_by_its_content(start, workspace, namespaces):
+    runtime = await start(enable_builtin=True, namespaces=namespaces)
+    shutil.copy(SAMPLE, workspace / "pdf.txt")
+    (letter := docx.Document()).add_paragraph("Dear all")
+    letter.save(workspace / "docx.txt")
+    write_slides(workspace / "pptx.txt")
+    write_workbook(workspace / "xlsx.txt")
+    (workspace / "html.txt").write_text("<!-- saved -->\n<HTML><p>Caf&eacute;", "utf-16")
+    (workspace / "txt.pdf").write_bytes("Größe: 5 m², Müller\r\nsee %PDF-1.4".encode("cp1252"))
+    (workspace / "md.md").write_text("# Title\n\n*soft* words")
+    starts = {
+        "pdf": "The Year in the Yard\n",
+        "docx": "Dear all",
+        "pptx": "Yield\n\nCrop\tkg",
+        "xlsx": "Crops\n\n007\t12\t0.3\tTRUE\n\t2024-03-01\n\nCosts\n\nSeed",
+        "html": "Café",
+        "txt": "Größe: 5 m², Müller\nsee",
+        "md": "Title\n\nsoft words",
+    }
+    for markdown in (False, True):
+        for file in workspace.iterdir():
+            arguments = {"file_path": file.name, "markdown": markdown}
+            result = (await runtime.executor.execute("text-extractor.extract_text", arguments)).unwrap()
+            assert result.metadata["format"] == file.stem
+            assert (
+                starts[file.stem][:4] in result.output
+                if markdown
+                else result.output.startswith(starts[file.stem])
+            )
+
+
+def test_slides_come_in_their_shown_order_with_tables_charts_and_notes(tmp_path):
+    write_slides(file := tmp_path / "deck")
+    document = read_document(file, markdown=True)
+    assert [page.text for page in document.pages] == [
+        "# Yield\n\n| Crop | kg |\n| --- | --- |\n\n"
+        "|  | 2024 |\n| --- | --- |\n| Beans | 3 |\n| Leeks | 4.5 |",
+        "# Plan\n\n- Dig\n  - Deep\n\nGrouped\n\nNotes: Speak slowly",
+    ]
+    assert document.metadata["hidden_pages"] == [1]
+
+
+def test_a_page_range_picks_sheets_and_is_refused_where_there_are_no_pages(tmp_path):
+    write_workbook(file := tmp_path / "file")
+    assert read_document(file, page_range=[2]).pages == [("Costs\n\nSeed", 2, "Costs")]
+    file.write_text("words")
+    assert read_document(file, page_range=["all pages"]).text == "words"
+    with pytest.raises(SkillValidationError, match="no fixed pages"):
+        read_document(file, page_range=[1])
+
+
+def test_a_pdf_as_markdown_has_its_headings_tables_and_lists_by_page():
+    first, second = read_document(SAMPLE, markdown=True).pages
+    assert first.text.startswith("# The Year in the Yard\n")
+    assert "\n| Tomatoes | Greenhouse | 24 | 312.5 | 1,312.50 |\n" in second.text
+    assert "\n2. Add a second rain barrel" in second.text
+
+
+def test_a_pdf_as_markdown_keeps_a_footnotes_mark_out_of_its_number(tmp_path):
+    canvas = Canvas(str(file := tmp_path / "a.pdf"))
+    text = canvas.beginText(72, 700)
+    text.textOut("It costs 1,200")
+    text.setFont("Helvetica", 8)
+    text.setRise(3)
+    text.textOut("4")
+    canvas.drawText(text)
+    canvas.save()
+    assert "1,200 4" in read_document(file, markdown=True).text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_text_is_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    text = "The menu\n" + "plain line\n" * 500 + "Café crème à 5 € — très bon"
+    (file := tmp_path / "menu.txt").write_text(text, encoding, newline=newline)
+    assert read_document(file).text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Привет, как дела", "koi8-r"), ("Zażółć gęślą jaźń", "iso-8859-2")]
+)
+def test_a_saved_page_is_read_in_the_encoding_that_it_declares(tmp_path, text, encoding):
+    (file := tmp_path / "page").write_text(f"<meta charset={encoding}>{text}", encoding)
+    assert read_document(file).text == text
+
+
+UNREADABLE = {
+    "Word 97-2003 document. Save it as .docx": old_office_file("WordDocument"),
+    "PowerPoint 97-2003 presentation. Save it as .pptx": old_office_file("PowerPoint Document"),
+    "locked with a password": old_office_file("EncryptedPackage"),
+    "damaged or cut short": old_office_file("WordDocument")[:600],
+    "PNG image. There is no OCR": b"\x89PNG\r\n\x1a\n",
+    "JPEG image. There is no OCR": b"\xff\xd8\xff\xe0",
+    "RTF document": rb"{\rtf1 a}",
+    "binary file": bytes(range(256)),
+    "unknown type": bytes(512),
+    "is empty": b"",
+}
+
+
+@pytest.mark.parametrize("words", UNREADABLE)
+def test_what_cannot_be_read_is_named_with_its_fix(tmp_path, words):
+    (file := tmp_path / "report.docx").write_bytes(UNREADABLE[words])
+    with pytest.raises(SkillValidationError, match=words):
+        read_document(file)
+
+
+def test_an_archive_is_known_by_its_members(tmp_path):
+    for kind, name, content in [
+        ("zip", "a.docx", ""),
+        ("odt", "mimetype", "application/vnd.oasis.opendocument.text"),
+    ]:
+        with zipfile.ZipFile(file := tmp_path / "file", "w") as archive:
+            archive.writestr(name, content)
+        assert detect_type(file) == kind
