@@ -98,7 +98,7 @@ async def test_only_whole_arguments_are_read_for_handles(toolbox_with):
     assert (await toolbox.call("echo", {"x": f"{second.handle}/inner"})).value == {"x": first}
 
 
-async def test_a_confined_skill_gets_a_handle_as_a_file(toolbox_with, write_pack, skills_folder, workspace):
+async def test_a_confined_skill_gets_a_handle_as_a_file(toolbox_with, write_pack, skills_folder, tmp_path):
     source = '''
         from skillyard import InputPath
 
@@ -112,7 +112,7 @@ async def test_a_confined_skill_gets_a_handle_as_a_file(toolbox_with, write_pack
     files = [f"{handle}/text", f"{handle}/text?as=data.csv", f"{handle}/rows/0"]
     result = await toolbox.call("files__measure", {"files": files})
     assert result.value == [["result.txt", len(TEXT)], ["data.csv", len(TEXT)], ["result.json", 22]]
-    assert list(workspace.iterdir()) == []
+    assert len(stored(tmp_path)) == 1
 
 
 async def test_a_script_gets_a_handle_as_a_file_and_strict_nulls(toolbox_with, skills_folder):
@@ -136,7 +136,9 @@ async def test_a_script_gets_a_handle_as_a_file_and_strict_nulls(toolbox_with, s
         ({"source": "{}x", "target": "out"}, "expired, or is mistyped"),
     ],
 )
-async def test_a_misused_handle_is_refused_and_leaves_nothing(toolbox_with, workspace, arguments, told):
+async def test_a_misused_handle_is_refused_and_leaves_nothing(
+    toolbox_with, workspace, tmp_path, arguments, told
+):
     async def copy(source: InputPath, target: OutputPath) -> None:
         """Copy."""
         target.write_bytes(source.read_bytes())
@@ -145,7 +147,7 @@ async def test_a_misused_handle_is_refused_and_leaves_nothing(toolbox_with, work
     handle = (await toolbox.call("give")).handle
     result = await toolbox.call("copy", {key: value.format(handle) for key, value in arguments.items()})
     assert told in result.error.message
-    assert list(workspace.iterdir()) == []
+    assert (list(workspace.iterdir()), len(stored(tmp_path))) == ([], 1)
 
 
 async def test_one_call_cannot_multiply_a_result_without_end(toolbox_with):
@@ -207,10 +209,10 @@ async def main():
 asyncio.run(main())
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 9
-    assert len(list(workspace.iterdir())) == 1
+    assert len(stored(tmp_path)) == 2
     an_hour_later(monkeypatch)
     await toolbox_with()
-    assert stored(tmp_path) == list(workspace.iterdir()) == []
+    assert stored(tmp_path) == []
 
 
 def chain(depth):
@@ -273,3 +275,15 @@ def test_any_preview_is_small_and_fits_its_schema(value, size):
     assert len(json.dumps(preview(value, size), ensure_ascii=False, separators=",:").encode()) < size + 700
     schema = allowing_cuts(tightest_schema(value))
     jsonschema_rs.validate(schema, preview(value, size, schema))
+
+
+async def test_a_result_lent_as_a_file_is_closed_to_every_other_call(toolbox_with):
+    def read(file: InputPath) -> str:
+        return file.read_text()
+
+    async def hold(file: InputPath) -> str:
+        return (await toolbox.call("read", {"file": str(file)}, "bob")).error.code
+
+    toolbox = await toolbox_with(read, hold, giving(TEXT))
+    handle = (await toolbox.call("give", {}, "ada")).handle
+    assert (await toolbox.call("hold", {"file": handle}, "ada")).value == "permission_denied"

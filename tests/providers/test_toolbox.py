@@ -158,11 +158,12 @@ async def test_a_written_image_is_shown_but_not_one_that_is_only_named(toolbox_w
     assert not vector.is_raster
 
 
-async def test_a_cancelled_call_raises_and_leaves_no_file(toolbox_with, workspace):
-    running = asyncio.Event()
+async def test_a_cancelled_call_raises_and_leaves_no_file(toolbox_with):
+    running, lent = asyncio.Event(), []
 
     async def wait(file: InputPath) -> None:
         """Wait."""
+        lent.append(file)
         running.set()
         await asyncio.Event().wait()
 
@@ -172,7 +173,7 @@ async def test_a_cancelled_call_raises_and_leaves_no_file(toolbox_with, workspac
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert list(workspace.iterdir()) == []
+    assert not lent[0].parent.exists()
 
 
 def test_no_framework_or_vendor_sdk_is_imported_with_the_toolbox():

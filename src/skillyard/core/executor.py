@@ -6,7 +6,7 @@ resolve, authorise, validate, check paths, confirm, middleware, cache, attempts,
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from time import monotonic
 from typing import Any, TypeAlias
@@ -76,6 +76,7 @@ class SkillExecutor:
         on_log: Callable[[str], None] | None = None,
         paths_anywhere: bool = False,
         route: Route | None = None,
+        lent: Sequence[str] = (),
         parent: Call | None = None,
     ) -> Outcome:
         """Run a skill. Every failure is an `Err`; only cancellation raises.
@@ -96,6 +97,8 @@ class SkillExecutor:
             )
             if confirm or on_progress or on_log or route:
                 call.confirm, call.on_progress, call.on_log, call.route = confirm, on_progress, on_log, route
+            if lent:
+                call.lent = lent
             if parent:
                 self._nest(call, parent)
             files = None
@@ -167,7 +170,7 @@ class SkillExecutor:
             )
         if parent.deadline <= monotonic():
             raise SkillTimeoutError(f"{caller.name} has ended, so it cannot call {name}.")
-        call.parent, call.depth = parent, parent.depth + 1
+        call.parent, call.depth, call.lent = parent, parent.depth + 1, parent.lent
         pack = self.registry.packs.get(caller.pack or "")
         is_bounded = caller.sandbox_level != "none" and not (pack and pack.builtin)
         bound = call.bounded_by = parent if is_bounded else parent.bounded_by

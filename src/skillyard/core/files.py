@@ -119,7 +119,9 @@ class CallFiles:
             raise SkillLimitError(f"A call can name at most {MAX_PATHS} paths. Name their folder.")
         roots = workspace.readable if mode == "input" else workspace.writable
         caller = self._call.bounded_by
-        path = self._real_path(text, mode, None if caller or (text, mode) in self._typed else roots)
+        anywhere = caller or (text, mode) in self._typed
+        is_lent = mode == "input" and text in self._call.lent
+        path = text if is_lent else self._real_path(text, mode, None if anywhere else roots)
         if caller:
             self._require_of_caller(caller, path, mode)
         if mode == "output":
@@ -138,6 +140,7 @@ class CallFiles:
             )
         if self._call.bounded_by:
             self._require_of_caller(self._call.bounded_by, workspace.root, "in_place")
+        self.inputs += () if self._call.bounded_by else self._call.lent
         self.edited += filter(os.path.exists, workspace.writable)
         self.inputs += [
             path for path in workspace.readable if path not in self.edited and os.path.exists(path)

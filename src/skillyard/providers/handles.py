@@ -78,12 +78,12 @@ def page(store: ResultStore, user_id: str | None, size: int, handle: str, offset
 class Substitution:
     """Puts what handles stand for into one call's arguments."""
 
-    def __init__(self, store: ResultStore, entry: Entry, user_id: str | None, workspace: str | None) -> None:
-        self._store, self._entry, self._user_id, self._workspace = store, entry, user_id, workspace
+    def __init__(self, store: ResultStore, entry: Entry, user_id: str | None) -> None:
+        self._store, self._entry, self._user_id = store, entry, user_id
         self._root = entry.validator.schema
         self._loaded: dict[str, tuple[Any, int]] = {}
         self._cost = 0
-        self._lent: list[str] = []
+        self.lent: list[str] = []
 
     def apply(self, arguments: Any) -> Any:
         try:
@@ -92,8 +92,8 @@ class Substitution:
             raise SkillValidationError("The arguments are nested too deeply.") from None
 
     def close(self) -> None:
-        while self._lent:
-            self._store.take_back(self._lent.pop())
+        while self.lent:
+            self._store.take_back(self.lent.pop())
 
     def _visit(self, value: Any, schemas: list[Schema]) -> Any:
         root = self._root
@@ -141,17 +141,15 @@ class Substitution:
         return self._lend(content, handle.file_name or f"result{suffix}")
 
     def _lend(self, content: bytes, name: str) -> str:
-        if self._workspace is None:
-            raise SkillPermissionError("A result becomes a file only in a workspace. Pass --workspace DIR.")
-        if len(self._lent) >= 100:
+        if len(self.lent) >= 100:
             raise SkillLimitError("One call can take 100 results as files. Pass fewer.")
         try:
-            path = self._store.lend(content, name, self._workspace, self._entry.definition.timeout_seconds)
+            path = self._store.lend(content, name, self._entry.definition.timeout_seconds)
         except OSError as error:
             raise SkillPermissionError(
-                f"The result could not become a file in the workspace: {error.strerror or error}."
+                f"The result could not become a file: {error.strerror or error}. Check state_dir."
             ) from error
-        self._lent.append(path)
+        self.lent.append(path)
         return path
 
 

@@ -13,11 +13,11 @@ from skillyard.skills import jsonvalue
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillValidationError
-from skillyard.skills.places import pinned, remove_tree
+from skillyard.skills.places import remove_tree
 
 MAX_RESULTS = 2000
 _LOCK = "lock"
-_LOAN = ".skillyard-"
+_LOAN = "loan-"
 # A file's modification time is when it expires. One that is still being written has no such time yet.
 _WRITING_SECONDS = 60
 
@@ -48,24 +48,22 @@ class ResultStore:
             f"There is no result://{token}. It has expired, or is mistyped. Call its skill again."
         )
 
-    def lend(self, content: bytes, name: str, workspace: str, seconds: float) -> str:
-        """A file in a private folder of the workspace, since no skill may reach into the store."""
-        loan = f"{_LOAN}{os.urandom(8).hex()}"
+    def lend(self, content: bytes, name: str, seconds: float) -> str:
+        """A file in a folder of its own, which the executor can open to one call."""
+        loan = self._folder / f"{_LOAN}{os.urandom(8).hex()}"
         with self._locked():
-            # Noted first, so that a later sweep finds the folder if this process is killed.
-            self._write(self._folder / loan, os.fsencode(workspace), max(seconds, self._seconds))
-        path = os.path.join(workspace, loan, name)
-        try:
-            os.mkdir(os.path.dirname(path), 0o700)
-            with pinned(os.path.dirname(path)) as folder, open(os.path.join(folder, name), "xb") as file:
-                file.write(content)
-        except OSError:
-            self.take_back(path)
-            raise
-        return path
+            loan.mkdir(0o700)
+            try:
+                (loan / name).write_bytes(content)
+                # A later sweep removes it if this process is killed.
+                os.utime(loan, (time.time(), time.time() + max(seconds, self._seconds)))
+            except OSError:
+                self._remove(loan)
+                raise
+        return str(loan / name)
 
     def take_back(self, lent: str) -> None:
-        self._remove(self._folder / Path(lent).parent.name)
+        self._remove(Path(lent).parent)
 
     def _path(self, token: str, user_id: str | None) -> Path:
         # Hashed, so that a listing of the folder gives away no handle.
@@ -120,8 +118,7 @@ class ResultStore:
 
     def _remove(self, path: Path) -> None:
         with suppress(OSError):
-            if path.name.startswith(_LOAN) and (workspace := os.fsdecode(path.read_bytes())):
-                if os.path.islink(lent := os.path.join(workspace, path.name)):
-                    os.unlink(lent)
-                remove_tree(lent)
-            path.unlink()
+            if path.name.startswith(_LOAN):
+                remove_tree(str(path))
+            else:
+                path.unlink()

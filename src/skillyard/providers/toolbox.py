@@ -80,8 +80,7 @@ class Toolbox:
                 if _mentions_handle(arguments):
                     entry = self._registry.resolve(name)
                     self._executor.permissions.check_caller(entry.definition, user_id)
-                    root = self._executor.workspace.root
-                    substitution = handles.Substitution(self._store, entry, user_id, root)
+                    substitution = handles.Substitution(self._store, entry, user_id)
                     arguments = await _to_the_end(substitution.apply, arguments)
                 outcome = await self._executor.execute(
                     name,
@@ -91,6 +90,7 @@ class Toolbox:
                     confirm=confirm,
                     on_progress=on_progress,
                     on_log=on_log,
+                    lent=substitution.lent if substitution else (),
                 )
         except SkillError as error:
             outcome = Err(error)

@@ -1,7 +1,7 @@
 """One call, as its skill sees it (`Context`) and as the host sees it (`Call`)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
@@ -84,6 +84,8 @@ class Call(Context):
     bounded_by: "Call | None" = None
     """The confined call on whose behalf this one runs, and whose files and network it may not exceed."""
     route: Route | None = None
+    lent: Sequence[str] = ()
+    """Files of Skillyard's own that this call alone may read, such as an earlier result."""
     confirm: Confirm | None = None
     on_progress: Callable[[Progress], None] | None = None
     on_log: Callable[[str], None] | None = None
