@@ -280,3 +280,15 @@ async def test_stages_can_refine_one_key_in_turn(runtime):
     pipeline = SkillPipeline().add_stage("shout", "text").add_stage("shout", "text")
     pipeline.add_stage("echo", "last", params={"value": {"$from": "text"}})
     assert await output_of(runtime, pipeline, {"text": "a"}) == {"text": "a!!", "last": "a!!"}
+
+
+async def test_a_chain_drops_no_output_on_a_step_that_requires_nothing(runtime):
+    async def script(args: list[str] | None = None, stdin: str = ""):
+        return [args, stdin]
+
+    runtime.registry.register(script)
+    piped = SkillChain(["add"]).add_step("script", params={"args": ["-l"]})
+    assert await output_of(runtime, piped, {"a": 1}) == [["-l"], "2"]
+    error = await error_of(runtime, SkillChain(["add", "echo"]), {"a": 1})
+    assert 'params={"value": {"$from": 0}}' in error.message
+    assert await output_of(runtime, SkillChain(["add"]).add_step("echo", params={}), {"a": 1}) == "unset"

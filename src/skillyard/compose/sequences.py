@@ -109,7 +109,20 @@ class _Link:
                 raise SkillValidationError(f"The previous output has no key {key!r} to rename.{hint}")
             kept = {key: value for key, value in offered.items() if key not in rename}
             offered = kept | {new: offered[old] for old, new in rename.items()}
-        return intake.bind(stated, offered, previous)
+        arguments = intake.bind(stated, offered, previous)
+        return arguments if intake.required or previous is None else self._handed_on(position, arguments)
+
+    def _handed_on(self, position: int, arguments: dict[str, Any]) -> dict[str, Any]:
+        """A step that requires nothing would otherwise run on its defaults, and seem to have succeeded."""
+        intake, step = self._prepared.intakes[position], self._prepared.plans[0].steps[position]
+        if "stdin" in intake.texts and arguments.keys() <= (step.params or {}).keys() - {"stdin"}:
+            return intake._replace(required=("stdin",)).bind(arguments, {}, self.previous)
+        if step.params is None and intake.names and not isinstance(self.previous, dict):
+            raise SkillValidationError(
+                "It requires no parameter, so none takes the previous output. Name one, as in "
+                f'params={{"{intake.names[0]}": {{"$from": {position - 1}}}}}, or give it params={{}}.'
+            )
+        return arguments
 
     def keep(self, position: int, output: Any) -> None:
         self.previous = output
