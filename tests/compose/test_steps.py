@@ -152,3 +152,12 @@ def test_any_parameters_give_an_output_or_a_clear_error_for_each_step(values):
     assert len(outputs) == len(values)
     errors = [each for each in outputs if isinstance(each, Exception)]
     assert all(error.code == "invalid_params" or error.metadata["skipped"] for error in errors)
+
+
+@pytest.mark.parametrize("value", ["x" * 2**19, ["x" * 2**19]], ids=["text", "list"])
+async def test_a_batch_stops_once_its_outputs_are_too_large(runtime, ran, monkeypatch, value):
+    monkeypatch.setattr("skillyard.compose.steps.MAX_BATCH_OUTPUT_MB", 1.2)
+    outputs = await outputs_of(runtime.executor, *[echo(value)] * 5)
+    assert outputs[:3] == [value] * 3
+    assert [error.code for error in outputs[3:]] == ["limit_exceeded"] * 2
+    assert len(ran) == 3

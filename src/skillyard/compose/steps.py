@@ -8,7 +8,9 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
 from skillyard.compose.references import Outputs, Template
 from skillyard.core.executor import SkillExecutor
+from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm, Progress, Route
+from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import (
     SkillError,
     SkillLimitError,
@@ -18,6 +20,7 @@ from skillyard.skills.errors import (
 from skillyard.skills.result import Err, Ok, Outcome
 
 MAX_STEPS = 1000
+MAX_BATCH_OUTPUT_MB = 256
 INPUT = -1
 """Where a composition's own arguments lie among the outputs. A reference names them `input`."""
 
@@ -103,12 +106,18 @@ class Plan:
         self, positions: Sequence[int], invoke: Invoke, outputs: Outputs, feed: Feed | None
     ) -> list[Outcome]:
         outcomes: list[Outcome] = []
+        held = 0
         for position in positions:
             step, template = self.steps[position], self.templates[position]
             outcome: Outcome
             try:
                 if step.refusal:
                     raise step.refusal
+                if held > MAX_BATCH_OUTPUT_MB * MEGABYTE:
+                    raise SkillLimitError(
+                        f"It did not run, since the outputs before it pass {MAX_BATCH_OUTPUT_MB} MB. "
+                        "Send the remaining steps on their own."
+                    )
                 params = template.fill(outputs) if template else {}
                 outcome = await invoke(step, feed.arguments(position, params) if feed else params)
             except SkillError as error:
@@ -118,6 +127,9 @@ class Plan:
                 outputs[position] = output = outcome.value.output
                 if feed:
                     feed.keep(position, output)
+                elif type(output) is not int:
+                    # A batch's caller chooses its steps, so a short request could fill the host's memory.
+                    held += len(output if type(output) is str else jsonvalue.encode(output))
             elif feed:
                 break
         return outcomes
