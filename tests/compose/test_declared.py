@@ -106,3 +106,25 @@ async def test_a_pack_can_hold_compositions_alone(start_with):
 )
 async def test_a_faulty_composition_stops_its_pack_from_loading(start_with, composition, said):
     assert said in (await start_with(composition)).registry.broken_packs["flows"]
+
+
+async def test_a_declared_composition_takes_what_its_own_and_built_in_steps_need(
+    start, skills_folder, write_pack, workspace
+):
+    manifest = """
+skills: {read: {execution: {timeout: 100}}}
+compositions:
+  solve: {chain: [read, math_calculate]}
+  copy: {pipeline: [solve, write]}
+"""
+    write_pack("sums", TOOLS, manifest)
+    runtime = await start(skill_paths=[skills_folder], enable_builtin=True, builtin_skills=["math_calculate"])
+    definition = runtime.registry.lookup("sums.solve").definition
+    assert definition.parameters_schema["required"] == ["file"]
+    assert definition.timeout_seconds > 100
+    (workspace / "in.txt").write_text("6*7")
+    (workspace / "out.txt").write_text("old")
+    params = {"file": "in.txt", "target": "out.txt"}
+    assert "overwrite" in (await runtime.executor.execute("sums.copy", params)).unwrap_err().message
+    (await runtime.executor.execute("sums.copy", params | {"overwrite": True})).unwrap()
+    assert (workspace / "out.txt").read_text() == "42"

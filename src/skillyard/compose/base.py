@@ -71,24 +71,33 @@ class Composition(ABC):
         """
         if "name" not in options:
             raise TypeError(f"Name the {self.kind}, as in as_skill(registry, name='research').")
-        names = ", ".join(step.skill for step in self._steps)
-        fields: dict[str, Any] = {"description": f"A {self.kind} of {names}."}
+        fields: dict[str, Any] = {"description": f"A {self.kind} of {', '.join(self.skill_names)}."}
         try:
             self.check()
             if "parameters_schema" not in options:
-                prepared = self._prepare(registry)
-                steps = [registry.lookup(step.skill).definition for step in self._steps]
-                fields["parameters_schema"] = self._schema(prepared, steps)
+                fields |= self.fields_from_steps(registry)
+                fields["parameters_schema"] = without_paths(fields["parameters_schema"])
                 if options.get("cacheable") and (name := self._step_with_files(registry, set())):
                     raise SkillValidationError(
                         f"it cannot be cacheable, since {name} works on files, and a remembered answer would "
                         "miss their changes. Make its steps cacheable instead."
                     )
-                fields["timeout_seconds"] = min(sum(step.timeout_seconds for step in steps), 1e8)
         except SkillError as error:
             raise ValueError(f"{options['name']}: {error.message}") from error
         fields.update(options)
         return ComposedSkill(self, registry, SkillDefinition(**fields))
+
+    @property
+    def skill_names(self) -> list[str]:
+        return [step.skill for step in self._steps]
+
+    def fields_from_steps(self, registry: SkillRegistry) -> dict[str, Any]:
+        """The parameters and the timeout that its steps need. Raises `SkillError` if one is missing."""
+        steps = [registry.lookup(name).definition for name in self.skill_names]
+        return {
+            "parameters_schema": self._schema(self._prepare(registry), steps),
+            "timeout_seconds": min(sum(step.timeout_seconds for step in steps), 1e8),
+        }
 
     def check(self) -> None:
         """Raises `SkillError` if there is no step, or a reference leads nowhere."""
@@ -130,7 +139,7 @@ class Composition(ABC):
             entry = registry.lookup(step.skill)
             if entry.validator.names_paths or entry.skill.edits_workspace:
                 return step.skill
-            inner = entry.skill._composition if isinstance(entry.skill, ComposedSkill) else None
+            inner = entry.skill.composition if isinstance(entry.skill, ComposedSkill) else None
             if inner and (name := inner._step_with_files(registry, seen)):
                 return name
         return None
@@ -165,7 +174,7 @@ class Composition(ABC):
         shared: dict[str, Any] = {}
         is_open = self.kind == "router" or _refers_to_whole_input(prepared.plans)
         for position, is_needed in self._inputs(prepared):
-            schema, intake = without_paths(steps[position].parameters_schema), prepared.intakes[position]
+            schema, intake = steps[position].parameters_schema, prepared.intakes[position]
             filled = {*(self._steps[position].params or ()), *(() if is_needed else self._supplied())}
             is_open |= intake.takes_any
             clashes = any(
@@ -192,7 +201,7 @@ class ComposedSkill(Skill):
         self, composition: Composition, registry: SkillRegistry, definition: SkillDefinition
     ) -> None:
         self.definition = definition
-        self._composition, self._registry = composition, registry
+        self.composition, self._registry = composition, registry
         self._declared = frozenset(definition.parameters_schema.get("properties", ()))
 
     async def run(self, call: Call) -> Any:
@@ -205,13 +214,13 @@ class ComposedSkill(Skill):
         # Counted as a nested call itself, so that it does not queue for a slot again between its steps.
         call.nested_running += 1
         try:
-            prepared = self._composition._prepare(self._registry)
+            prepared = self.composition._prepare(self._registry)
             if not self._declared.issuperset(call.arguments):
                 refuse_misspelling(call.arguments, prepared.read | self._declared, call.definition.name)
             if prepared.fixed:
                 given = {key: value for key, value in call.arguments.items() if key not in self._declared}
-                self._composition._refuse_fixed(prepared, given)
-            return await self._composition._run(prepared, invoke, call.arguments, call.metadata)
+                self.composition._refuse_fixed(prepared, given)
+            return await self.composition._run(prepared, invoke, call.arguments, call.metadata)
         except SkillError as error:
             call.nested_error = error  # Or the executor's retry would repeat the steps that succeeded.
             raise

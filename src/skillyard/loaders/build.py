@@ -106,7 +106,7 @@ class PackBuilder:
         if manifest.compositions:
             from skillyard.loaders.compositions import load_compositions
 
-            skills += load_compositions(pack, manifest, names, self._registry)
+            skills += load_compositions(pack, manifest, dict(zip(names, skills, strict=True)), self._registry)
         return LoadedPack(pack, skills)
 
     def _wasm(self, pack: Pack, manifest: Manifest, snapshot: "Snapshot | None") -> list[Skill]:

@@ -1,6 +1,6 @@
 """The compositions that a pack.yaml declares."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,9 +19,9 @@ _ONLY_IN = {"rename": "chain", "when": "router"}
 
 
 def load_compositions(
-    pack: Pack, manifest: Manifest, own: Collection[str], registry: SkillRegistry
+    pack: Pack, manifest: Manifest, own: dict[str, Skill], registry: SkillRegistry
 ) -> list[Skill]:
-    """`own` has the short names of the pack's other skills, which its steps can use."""
+    """`own` has the pack's other skills, by the short names that its steps can use."""
 
     def full_name(name: str) -> str:
         return (
@@ -30,12 +30,16 @@ def load_compositions(
             else name
         )
 
+    # Other packs may load later or change, so only these and built-ins shape a composition.
+    known = SkillRegistry(registry.config)
+    known.add_pack(pack, own.values())
     skills: list[Skill] = []
     for name, settings in manifest.compositions.items():
         try:
             composition = _composition(settings, full_name)
             composition.check()
             fields = settings.apply_to({"description": pack.description} | manifest.definition_fields())
+            fields = _from_steps(composition, known, registry) | fields
             fields.setdefault("parameters_schema", {"type": "object", "additionalProperties": True})
             # It has no code to confine. The level is what bounds its steps by its own paths and network.
             fields |= {
@@ -47,9 +51,21 @@ def load_compositions(
             skills.append(
                 ComposedSkill(composition, registry, SkillDefinition(f"{pack.id}.{name}", **fields))
             )
+            known.register(skills[-1])
         except (SkillError, ValueError) as error:
             raise PackError(f"{pack.folder}/{MANIFEST}: the composition {name}: {error}") from error
     return skills
+
+
+def _from_steps(composition: Composition, known: SkillRegistry, registry: SkillRegistry) -> dict[str, Any]:
+    for name in composition.skill_names:
+        if known.get(name):
+            continue
+        found = registry.get(name)
+        if not (found and (pack := registry.packs.get(found.definition.pack or "")) and pack.builtin):
+            return {}
+        known.register(registry.lookup(name).skill)
+    return composition.fields_from_steps(known)
 
 
 def _composition(settings: CompositionSettings, full_name: Callable[[str], str]) -> Composition:
