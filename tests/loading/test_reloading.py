@@ -124,16 +124,20 @@ async def test_a_broken_edit_leaves_the_last_good_instructions_and_scripts(write
     assert (await call(runtime, "kit"))["instructions"] == "Follow these steps."
 
 
-async def test_a_broken_edit_leaves_the_last_good_wasm_module_running(skills_folder, load, call):
+@pytest.mark.parametrize("edit", [b"half a file", wat2wasm("(module)")], ids=["cut short", "no export"])
+async def test_a_broken_edit_leaves_the_last_good_wasm_module_running(skills_folder, load, call, edit):
     (folder := skills_folder / "guest").mkdir()
     (folder / "pack.yaml").write_text("name: guest\nwasm: skill.wasm")
     (folder / "skill.wasm").write_bytes(wat2wasm(PRINTS_SEVEN))
     runtime = await load()
     await runtime.watch()
-    (folder / "skill.wasm").write_text("half a file")
+    (folder / "skill.wasm").write_bytes(edit)
     await until(lambda: runtime.registry.broken_packs)
-    assert f"{folder}/skill.wasm" in runtime.registry.broken_packs["guest"]
+    assert "skill.wasm" in runtime.registry.broken_packs["guest"]
     assert await call(runtime, "guest") == 7
+    (folder / "skill.wasm").write_bytes(wat2wasm(PRINTS_SEVEN.replace(":7}", ":8}")))
+    await until(lambda: not runtime.registry.broken_packs)
+    assert await call(runtime, "guest") == 8
 
 
 async def test_a_call_in_flight_ends_on_the_code_that_it_began_with(write_skill, load, call, workspace):

@@ -24,6 +24,7 @@ from skillyard.runners.spawner import Program
 from skillyard.sandbox.messages import Code
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, Source
+from skillyard.skills.errors import SkillError
 
 if TYPE_CHECKING:
     from skillyard.loaders.snapshots import Snapshot, Snapshots
@@ -70,6 +71,15 @@ class PackBuilder:
         except (PackError, OSError, ValueError, TypeError) as error:
             reason = str(error) if isinstance(error, PackError) else f"{root}: {error}"
         raise PackError(reason.replace(root, folder.path))
+
+    async def check_replacement(self, loaded: LoadedPack) -> None:
+        """A WASM file that loads may still not link, which must show before the last good one goes."""
+        guests = [skill for skill in loaded.skills if skill.definition.source == "wasm"]
+        if self.snapshots and guests:
+            try:
+                await guests[0].check()
+            except SkillError as error:
+                raise PackError(error.message) from error
 
     async def _build(
         self, folder: PackFolder, header: Header, pack: Pack, snapshot: "Snapshot | None"

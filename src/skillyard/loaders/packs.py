@@ -156,7 +156,10 @@ class PackLoader:
             ]
             name = names[folder.path]
             try:
-                outcomes[folder.path] = await self.builder.build(folder, header, name, self._builtin, edited)
+                loaded = await self.builder.build(folder, header, name, self._builtin, edited)
+                if running and running.stamp != folder.stamp:
+                    await self.builder.check_replacement(loaded)
+                outcomes[folder.path] = loaded
             except PackError as error:
                 outcomes[folder.path] = error.with_traceback(None)
 
