@@ -87,3 +87,11 @@ async def test_a_python_pack_is_checked_by_loading_it(write_pack, check, source,
 async def test_a_path_with_no_pack_is_an_error(check, skills_folder):
     assert "holds no pack" in (await check())[0][2]
     assert "not a folder" in (await check(skills_folder / "absent"))[0][2]
+
+
+async def test_a_step_that_names_no_skill_is_reported(write_skill, write_pack, check):
+    write_skill("mail", GOOD)
+    flow = "compositions: {go: {description: Go., chain: [count, mail, cuont]}}"
+    write_pack("sums", 'def count():\n    "Give one."', flow)
+    message = "sums.go has the step 'cuont', which is no skill here. Did you mean 'count'?"
+    assert await check() == [("warning", "pack.yaml", message)]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from urllib.parse import unquote
 
+from skillyard.compose.base import ComposedSkill
 from skillyard.core.registry import SkillRegistry
 from skillyard.loaders.build import PackBuilder
 from skillyard.loaders.document import parse_front_matter, read_document, split, written_value
@@ -50,19 +51,22 @@ async def check_path(path: Path, runtime: "Runtime") -> list[Finding]:
         return [Finding("error", path, f"It holds no pack. Add a SKILL.md or a {MANIFEST}.")]
     findings: list[Finding] = []
     holders: dict[str, str] = {}
-    for folder in folders:
-        header = read_header(folder)
+    headers = list(map(read_header, folders))
+    packs = {header.name for header in headers}
+    for folder, header in zip(folders, headers, strict=True):
         file = Path(folder.path, folder.document or MANIFEST)
         if folder.document:
             findings += [Finding(severity, file, message) for severity, message in _check_document(folder)]
-        findings += await _check_loading(folder, header, runtime)
+        findings += await _check_loading(folder, header, runtime, packs)
         if not header.problem and holders.setdefault(header.name, folder.path) != folder.path:
             message = f"{holders[header.name]} is also named {header.name}, so one gets a number. Rename one."
             findings.append(Finding("warning", file, message))
     return findings
 
 
-async def _check_loading(folder: PackFolder, header: Header, runtime: "Runtime") -> list[Finding]:
+async def _check_loading(
+    folder: PackFolder, header: Header, runtime: "Runtime", packs: set[str]
+) -> list[Finding]:
     findings = [
         Finding("error", Path(folder.path, name), _sentence(problem))
         for name in folder.code
@@ -90,8 +94,21 @@ async def _check_loading(folder: PackFolder, header: Header, runtime: "Runtime")
         findings.append(Finding("error", manifest, message))
     for definition in registry.list_skills():
         if not definition.description:
-            message = f"{definition.name} has no description, so no model will find it. Give it a docstring."
+            fix = (
+                "a `description`"
+                if isinstance(registry.get(definition.name), ComposedSkill)
+                else "a docstring"
+            )
+            message = f"{definition.name} has no description, so no model will find it. Give it {fix}."
             findings.append(Finding("warning", manifest, message))
+    others = packs - {header.name}
+    for skill in loaded.skills:
+        for step in skill.composition.skill_names if isinstance(skill, ComposedSkill) else ():
+            if not (registry.get(step) or runtime.registry.get(step) or step.partition(".")[0] in others):
+                short = [name.removeprefix(f"{header.name}.") for name in names]
+                fix = did_you_mean(step, short) or " Mend the name, or load its pack beside this one."
+                message = f"{skill.definition.name} has the step {step!r}, which is no skill here.{fix}"
+                findings.append(Finding("warning", manifest, message))
     return findings
 
 
