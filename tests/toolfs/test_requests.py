@@ -153,3 +153,11 @@ def test_the_command_line_runs_a_path_and_presents_its_result(capsys, write_pack
     code, out, err = run("/toolfs/docs/fnid")
     assert (code, out) == (3, "")
     assert "Did you mean 'find'?" in err
+
+
+async def test_an_error_quotes_text_where_the_skill_takes_no_query_either(start):
+    def double(number: int):
+        return 2 * number
+
+    answer = await ToolFS(await start(double)).read("/toolfs/double?text=2")
+    assert "no parameter 'text'" in answer["error"]

@@ -167,7 +167,9 @@ class ToolFS:
             params = target.arguments(path.partition("?")[2])
             if operation.query is not None:
                 declared = target.definition.parameters_schema.get("properties", ())
-                params["query" if "query" in declared else target.text_key] = operation.query
+                params["text" if "text" in declared and "query" not in declared else "query"] = (
+                    operation.query
+                )
             params |= operation.skill_data or {}
             return Step(target.definition.name, params, operation.id, Route(path, target.operation)), target
         except (msgspec.ValidationError, UnicodeError) as error:

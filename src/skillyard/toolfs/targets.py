@@ -88,7 +88,9 @@ def find_target(registry: SkillRegistry, path: str) -> Target:
         if isinstance(schema, dict) and schema.get("type") == "integer"
     )
     metadata = {"skill_name": mount.name, "skill_version": mount.version}
-    text_key = "text" if "text" in declared else "query"
+    # Where both names would be refused, the error should quote the one that was typed.
+    refuses_query = "query" not in declared and entry.validator.schema.get("additionalProperties") is False
+    text_key = "text" if "text" in declared or refuses_query else "query"
     return Target(mount, operation, entry.definition, text_key, integers, metadata)
 
 
