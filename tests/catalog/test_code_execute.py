@@ -397,3 +397,12 @@ async def test_without_landlock_it_is_unavailable_until_the_operator_allows_it(
     run = await sandbox(unconfined=True)
     output = await run("print(call_skill('measure', text=call_skill('export', megabytes=1)))")
     assert output["stdout"] == f"{MB}\n"
+
+
+async def test_an_input_that_the_code_renames_comes_out_as_a_file(run, workspace):
+    (workspace / "draft.txt").write_text("abc")
+    code = "import os; os.rename('draft.txt', 'final.txt')"
+    output = await run(code, input_paths=["draft.txt"], output_folder="renamed")
+    assert output["files"] == [{"name": "final.txt", "size": 3}]
+    (workspace / "draft.txt").unlink()
+    assert (workspace / "renamed/final.txt").read_text() == "abc"

@@ -2,6 +2,7 @@
 
 import os
 from binascii import b2a_base64
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,21 +18,31 @@ def enter(folder: str, inputs: list[Path]) -> list[Path]:
     """Make it the current folder, with a link to each input. Gives the links."""
     os.mkdir(folder)
     os.chdir(folder)
-    links = []
+    links, names = [], Counter(path.name for path in set(inputs))
     for path in set(inputs):
         # Where two inputs share a name it leads to neither, so that the wrong one is never read.
-        if all(other == path or other.name != path.name for other in inputs):
+        if names[path.name] == 1:
             links.append(link := Path(folder, path.name))
             link.symlink_to(path)
     return links
 
 
-def files_made(folder: str, links: list[Path], with_contents: bool) -> list[dict[str, Any]]:
+def files_made(
+    folder: str, links: list[Path], inputs: list[Path], with_contents: bool
+) -> list[dict[str, Any]]:
     for link in filter(Path.is_symlink, links):
         link.unlink()
     sizes: dict[Path, int] = {}
+    sources = set(inputs)
     for parent, _, names in os.walk(folder):
-        paths = (Path(parent, name) for name in names)
+        paths = [Path(parent, name) for name in names]
+        # The code took an input's link for the file and moved it, so it means the contents.
+        for moved in (path for path in paths if path.is_symlink() and path.readlink() in sources):
+            import shutil
+
+            source = moved.readlink()
+            moved.unlink()
+            shutil.copyfile(source, moved)
         sizes |= {path: path.stat().st_size for path in paths if path.is_file() and not path.is_symlink()}
         if len(sizes) > MAX_FILES:
             raise SkillLimitError(f"The code made over {MAX_FILES:,} files. Put them in an archive.")

@@ -88,7 +88,7 @@ def code_execute(
     stdout, stderr = streams.stdout.text(), streams.stderr.text()
     if failure is not None:
         raise explain(failure, stdout, stderr)
-    files = files_made(folder, links, with_contents=output_folder is None)
+    files = files_made(folder, links, inputs, with_contents=output_folder is None)
     return {"stdout": stdout, "stderr": stderr, "value": value, "files": files}
 
 
