@@ -8,6 +8,8 @@ validation  The corpus files that are called invalid, and the copies cut to half
 """
 
 import asyncio
+import gzip
+import re
 import shutil
 import sys
 import tempfile
@@ -33,7 +35,15 @@ SHAPES = {
 
 
 def letters(path):
-    return Counter(filter(str.isalnum, unicodedata.normalize("NFKC", read_document(path).text)))
+    without_labels = re.sub(r"\[\^[\w-]+\]", "", read_document(path).text)
+    return Counter(filter(str.isalnum, unicodedata.normalize("NFKC", without_labels)))
+
+
+def files_of(kind, corpus, folder):
+    for path in sorted((corpus / kind).rglob(f"*.{kind}*")):
+        if path.suffix == ".gz":
+            (folder / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
+        yield folder / path.stem if path.suffix == ".gz" else path
 
 
 async def convert(runtime, source, output):
@@ -50,7 +60,7 @@ async def fidelity(runtime, corpus, folder):
         ("pdf", "html"),
     ):
         shares = {}
-        for source in sorted((corpus / kind).rglob(f"*.{kind}")):
+        for source in files_of(kind, corpus, folder):
             result = await convert(runtime, source, output := folder / f"out.{target}")
             if result.is_err():
                 print(f"  refused {source.name[:30]}: {result.unwrap_err().message[:140]}")

@@ -15,7 +15,7 @@ from typing import Any
 
 from skillyard import SkillExecutionError, SkillLimitError, SkillValidationError
 from skillyard.catalog import archives
-from skillyard.catalog.documents.detect import IMAGES
+from skillyard.catalog.documents.detect import IMAGES, TYPES
 from skillyard.catalog.documents.reader import read_document
 
 from .faults import Fault, Subject, Unreadable, fault
@@ -25,6 +25,7 @@ _BROKEN = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOF
 _OPENERS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open, "tar": open}
 _XML_MEMBER = re.compile(r".*\.(?:xml|rels|opf|xhtml)", re.IGNORECASE)
 _OUTSIDE = re.compile(r"^(?:[/\\]|[A-Za-z]:[/\\])|(?:^|[/\\])\.\.(?:[/\\]|$)")
+_DEFLATED = re.compile(rb"/Filter\s*\[?\s*/FlateDecode(?:(?!endobj).){0,500}?>>\s*stream\r?\n", re.DOTALL)
 _MAX_PIXELS = 250_000_000
 
 
@@ -33,10 +34,9 @@ def _pdf(subject: Subject) -> Iterator[Fault]:
 
     from skillyard.catalog.documents.pdf import open_pdf
 
-    with subject.path.open("rb") as file:
-        file.seek(max(0, subject.path.stat().st_size - 4096))
-        if cut := b"%%EOF" not in file.read():
-            yield fault("The PDF does not end in %%EOF, so it is cut short. Download or export it again.")
+    content = subject.path.read_bytes()
+    if cut := b"%%EOF" not in content[-4096:]:
+        yield fault("The PDF does not end in %%EOF, so it is cut short. Download or export it again.")
     try:
         document = open_pdf(subject.path, subject.password)
     except (SkillValidationError, SkillExecutionError) as error:
@@ -47,15 +47,48 @@ def _pdf(subject: Subject) -> Iterator[Fault]:
             raise
         raise Unreadable(error.message) from None
     with document:
-        if not cut and not raw.FPDF_DocumentHasValidCrossReferenceTable(document):
-            yield fault(
-                "The PDF's cross-reference table is wrong, so readers must repair it. Export it again."
-            )
+        if not cut and not raw.FPDF_DocumentHasValidCrossReferenceTable(document) and _is_shifted(content):
+            yield fault("The PDF's objects are not where its table says: bytes were lost or added.")
+        if raw.FPDF_GetSecurityHandlerRevision(document) < 0:
+            yield from _deflated_streams(content)
         for number in range(len(document)):
             try:
                 document[number].close()
             except PdfiumError:
                 yield fault("The page cannot be loaded.", page=number + 1)
+
+
+def _is_shifted(content: bytes) -> bool:
+    """PDFium also rejects a table whose lines are only a byte short, as some programs write them."""
+    stated = re.findall(rb"startxref\s+(\d{1,12})", content[-4096:])
+    return not stated or b"/Linearized" in content[:1024] or not content.startswith(b"xref", int(stated[-1]))
+
+
+def _deflated_streams(content: bytes) -> Iterator[Fault]:
+    """PDFium shows what it can of a damaged stream, and reports nothing."""
+    end = 0
+    while found := _DEFLATED.search(content, end):
+        inflater, end = zlib.decompressobj(), found.end()
+        try:
+            while not inflater.eof and (block := content[end : end + 4096].partition(b"endstream")[0]):
+                inflater.decompress(block)
+                end += len(block)
+        except zlib.error:
+            if end > found.end() or block.strip():
+                yield fault(f"The compressed data at byte {found.end():,} is damaged.")
+
+
+def _compound(subject: Subject) -> Iterator[Fault]:
+    from olefile import OleFileIO
+
+    try:
+        with subject.path.open("rb") as file, OleFileIO(file) as container:
+            for name in container.listdir():
+                if len(container.openstream(name).read()) < container.get_size(name):
+                    yield fault("It is cut short.", member="/".join(name))
+    except Exception as error:  # olefile lets all kinds of errors out of a broken file.
+        yield fault(f"The file is damaged: {error}.")
+    raise Unreadable(f"it is {TYPES[subject.format]}, of which only the container can be read.")
 
 
 def _readable(subject: Subject) -> Iterator[Fault]:
@@ -117,12 +150,12 @@ def _zip(subject: Subject) -> Iterator[Fault]:
     name, unpacker, locked = None, _Unpacker(subject.path), False
     try:
         with zipfile.ZipFile(subject.path) as archive:
-            unpacker.spend(sum(member.file_size for member in archive.infolist()))
+            _Unpacker(subject.path).spend(sum(member.file_size for member in archive.infolist()))
             for member in archive.infolist():
                 yield from _escapes(name := member.filename)
                 try:
                     with archive.open(member) as file:
-                        _Unpacker(subject.path).drain(file)
+                        unpacker.drain(file)
                 except (RuntimeError, NotImplementedError):
                     locked = True
                 except _BROKEN as error:
@@ -172,6 +205,7 @@ PARSERS: dict[str, Callable[[Subject], Iterator[Fault]]] = {
     **dict.fromkeys(("html", "md", "txt"), _readable),
     **dict.fromkeys(("docx", "pptx"), _office),
     **dict.fromkeys(("zip", "odt", "odp", "epub"), _zip),
+    **dict.fromkeys(("doc", "ppt", "msg", "encrypted"), _compound),
     **dict.fromkeys(_OPENERS, _stream),
     **dict.fromkeys(IMAGES, _image),
 }

@@ -120,11 +120,12 @@ def _rows(subject: Subject) -> Iterator[Fault]:
             f"Of {sheets}, the schema checked only {table.metadata['sheet']!r}. See read_options.sheet."
         )
     if whole:
-        yield from schema.faults(list(records))
+        for found in schema.faults(list(records)):
+            yield found | ({"record": int(found["pointer"].split("/")[1]) + 1} if found["pointer"] else {})
         return
     for index, record in enumerate(records):
         for found in schema.faults(record):
-            yield found | {"pointer": f"/{index}{found['pointer']}"}
+            yield found | {"pointer": f"/{index}{found['pointer']}", "record": index + 1}
 
 
 def _types(root: dict[str, Any], row: Any) -> dict[str, set[str]]:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 from urllib.parse import unquote
 
 import jsonschema_rs
@@ -12,11 +12,18 @@ from lxml import etree
 
 from skillyard import SkillValidationError
 
-from .faults import Fault, fault
+from .faults import MAX_FAULTS, Fault, fault
 from .yaml_values import read_yaml
 
 # Without `huge_tree`, a text of 10 MB is a fault. The limit on what entities expand to holds with it too.
 XML_OPTIONS: dict[str, Any] = {"resolve_entities": "internal", "no_network": True, "huge_tree": True}
+
+
+class Discard:
+    """A parser's target that builds no tree, so that a file of any size can be checked."""
+
+    def close(self) -> None:
+        return None
 
 
 def pointer_to(steps: Iterable[str | int]) -> str:
@@ -82,10 +89,25 @@ class XmlSchema:
         except etree.LxmlError as error:
             raise _unusable(str(error), included.missing) from None
 
-    def faults(self, document: Any) -> Iterator[Fault]:
+    def faults(self, document: Any, file: IO[bytes]) -> Iterator[Fault]:
+        if not document.docinfo.internalDTD and (start := self._faulty_start(file)):
+            document = etree.fromstring(start, etree.XMLParser(recover=True, **XML_OPTIONS))
         self._validator.validate(document)
         for entry in self._validator.error_log:  # type: ignore[attr-defined]
             yield fault(entry.message, "schema", line=entry.line, pointer=entry.path)
+
+    def _faulty_start(self, file: IO[bytes]) -> bytes:
+        """Each fault's path takes a walk past its siblings, so a file full of faults is cut after enough."""
+        target: Any = Discard()
+        parser: Any = etree.XMLParser(schema=self._validator, target=target, **XML_OPTIONS)
+        file.seek(0)
+        while block := file.read(1 << 15):
+            parser.feed(block)
+            if len(parser.feed_error_log) > 2 * MAX_FAULTS:
+                size = file.tell()
+                file.seek(0)
+                return file.read(size)
+        return b""
 
 
 Schema: TypeAlias = JsonSchema | XmlSchema

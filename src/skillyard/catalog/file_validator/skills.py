@@ -11,7 +11,7 @@ _FAULT = {
     "properties": {
         "check": {"enum": ["type", "parse", "checksum", "schema"]},
         **dict.fromkeys(("message", "pointer", "member"), _TEXT),
-        **dict.fromkeys(("line", "column", "row", "page"), _COUNT),
+        **dict.fromkeys(("line", "column", "row", "record", "page"), _COUNT),
     },
     "required": ["check", "message"],
 }

@@ -13,7 +13,7 @@ from lxml import etree
 from skillyard import SkillLimitError
 
 from .faults import MAX_FAULTS, Fault, Subject, fault
-from .schemas import XML_OPTIONS, JsonSchema, XmlSchema, pointer_to
+from .schemas import XML_OPTIONS, Discard, JsonSchema, XmlSchema, pointer_to
 from .yaml_values import read_yaml
 
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*:)?|[\[\]{}]|[^\s\[\]{},]+')
@@ -24,7 +24,7 @@ class _JsonChecker:
     """Parses at full speed, and walks the tokens for their places only where something is wrong."""
 
     def __init__(self, subject: Subject) -> None:
-        self._schema = subject.schema
+        self._schema = subject.schema if isinstance(subject.schema, JsonSchema) else None
         self._decode = json.JSONDecoder(object_pairs_hook=self._object, parse_constant=self._constant).decode
         self._suspect = False
 
@@ -113,7 +113,7 @@ def _json_lines(text: str, subject: Subject) -> Iterator[Fault]:
 def _yaml(text: str, subject: Subject) -> Iterator[Fault]:
     try:
         for value, paths in list(read_yaml(text.encode())) or [(None, {})]:
-            if subject.schema:
+            if isinstance(subject.schema, JsonSchema):
                 lines = {pointer_to(path): line for path, line in paths.items()}
                 for found in subject.schema.faults(value):
                     yield fault(**found, line=lines.get(found["pointer"]))
@@ -136,17 +136,10 @@ def _toml(text: str, subject: Subject) -> Iterator[Fault]:
         yield from subject.schema.faults(json.loads(json.dumps(value, default=lambda day: day.isoformat())))
 
 
-class _Discard:
-    """A parser's target that builds no tree, so that a file of any size can be checked."""
-
-    def close(self) -> None:
-        return None
-
-
 def xml_faults(
     file: IO[bytes], schema: XmlSchema | None = None, member: str | None = None
 ) -> Iterator[Fault]:
-    target: Any = None if schema else _Discard()
+    target: Any = None if schema else Discard()
     parser: Any = etree.XMLParser(target=target, **XML_OPTIONS)
     try:
         document = etree.parse(file, parser)
@@ -155,9 +148,11 @@ def xml_faults(
             raise
     # After the first fault the parser only guesses, and what it then reports mostly follows from that one.
     if errors := parser.error_log.filter_from_errors():
+        if "amplification" in errors[0].message:
+            raise SkillLimitError("The XML has entities that expand without bound. Remove them.")
         yield fault(errors[0].message, line=errors[0].line, column=errors[0].column, member=member)
     elif schema:
-        yield from schema.faults(document)
+        yield from schema.faults(document, file)
 
 
 def _xml(subject: Subject) -> Iterator[Fault]:

@@ -8,7 +8,7 @@ import yaml
 
 from skillyard import SkillLimitError
 
-_MAX_REPEATED = 1_000_000
+_MAX_REPEATED = 200_000
 # PyYAML follows YAML 1.1, in which `no` and `on` are booleans and `12:30` is a number.
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)

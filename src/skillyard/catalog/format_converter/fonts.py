@@ -43,7 +43,7 @@ def substitutes(source: str, fonts: typst.Fonts) -> dict[str, str]:
         if sign.isalpha():
             raise SkillUnavailableError(
                 f"No installed font has {sign} ({name}), so the PDF would show boxes. Install one for "
-                "the whole system, such as Debian's fonts-noto-core or fonts-noto-cjk, or choose docx or html."
+                "the whole system, such as Debian's fonts-noto-core or fonts-noto-cjk, or choose docx."
             )
         found[sign] = f"[{name.lower()}]"
     return found

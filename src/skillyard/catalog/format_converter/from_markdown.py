@@ -207,7 +207,7 @@ class _Parser:
 
     def _link(self, address: str) -> str:
         if is_linkable(address) and not address.startswith("#"):
-            return address
+            return self._engine.normalizeLink(address)
         self._left_out["links"] += bool(address)
         return ""
 

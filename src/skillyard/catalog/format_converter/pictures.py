@@ -22,6 +22,7 @@ from skillyard.catalog.documents.render import escape, is_linkable
 from .tree import Inline, Picture
 
 EMUS_PER_POINT = 12_700
+_SHOWN_IMAGES = "img:not(pre *, code *, [hidden], [style*='display:none'], [style*='display: none'])"
 _MAX_PIXELS = 100_000_000
 
 
@@ -62,7 +63,7 @@ class Album:
         from selectolax.lexbor import LexborHTMLParser
 
         page = LexborHTMLParser(source)
-        for image in (images := page.css("img")):
+        for image in (images := page.css(_SHOWN_IMAGES)):
             width = whole_number(image.attrs.sget("width")) * 0.75
             image.insert_after(
                 self._add(self.picture(image.attrs.sget("alt"), image.attrs.sget("src"), width))
@@ -116,7 +117,8 @@ class Album:
 def stand_in(picture: Picture, left_out: Counter[str]) -> Span:
     """What shows where a picture cannot."""
     left_out["pictures"] += 1
-    return Span(f"[{picture.description or 'picture'}]", frozenset(["i"]), picture.address)
+    description = picture.description or ("picture" if picture.content else "")
+    return Span(description and f"[{description}]", frozenset(["i"]), picture.address)
 
 
 def bitmap(picture: Picture, room: tuple[float, float]) -> Bitmap | None:

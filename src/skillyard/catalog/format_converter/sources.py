@@ -17,12 +17,13 @@ from .pictures import Album
 from .to_text import plain_text
 from .tree import Block, Code, Draft, Grid, Inline, Text
 
-_MAX_CELLS = 200_000
+_MAX_CELLS = 1_000_000
 _TEXT_TARGETS = ("md", "txt")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(\w[\w-]*:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _LINED_UP = re.compile(r"\t|^  |[^.!?:\s]  +\S|   \S", re.MULTILINE)
 _MARKUP = re.compile(
-    r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))|<br>|<|&#?\w+;|`|~~|\[\^|\]:|\]\([^\s()]{0,200}",
+    r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))"
+    r"|<br>|<|&#?\w+;|`[^`\n]+`|`|~~|\[\^|\]:|\]\([^\s()]{0,200}",
     re.MULTILINE,
 )
 _MEDIA = "svg, video, audio, iframe, canvas, object"
@@ -93,8 +94,9 @@ def _only_layout_as_markup(page: flat.Page, printed: flat.Page) -> flat.Page:
                 "\\" * (found.string[found.start() : found.start() + 12].partition("\n")[0] in starts)
                 + markup
             )
-        is_printed = not found["kept"] and ("".join(markup.split()) in signs or markup == "<")
-        return re.sub(r"[<&`~\[\]]", r"\\\g<0>", markup) if is_printed else markup
+        telling = "`" if markup[0] == "`" else "".join(markup.split())
+        is_printed = not found["kept"] and (telling in signs or markup == "<")
+        return re.sub(r"(?<!\\)[<&`~\[\]]", r"\\\g<0>", markup) if is_printed else markup
 
     return page._replace(text=_MARKUP.sub(escaped, page.text))
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import typst
 
-from skillyard import SkillExecutionError
+from skillyard import SkillExecutionError, SkillLimitError
 
 from .fonts import string, substitutes, text_settings
 from .pictures import bitmap, stand_in
@@ -31,6 +31,8 @@ from .tree import (
 _PAPERS = {"a4": (595.28, 841.89), "letter": (612, 792)}
 _MARGIN, _TABLE_SIZE, _LEAST_SIZE = 62, 9.5, 7
 _EMS_PER_CHARACTER = 0.53
+# Typst takes about 17 KB of memory for each.
+_MAX_CELLS = 100_000
 _FUNCTIONS = {
     "code": "mono",
     "i": "emph",
@@ -59,6 +61,8 @@ _PREAMBLE = """
 
 
 def write_pdf(draft: Draft, path: Path, paper: str) -> None:
+    if sum(len(grid.rows) * len(grid.aligns) for grid in draft.blocks if isinstance(grid, Grid)) > _MAX_CELLS:
+        raise SkillLimitError(f"A PDF can take {_MAX_CELLS:,} table cells. Choose docx or html, or split it.")
     fonts = typst.Fonts()
     width, height = _PAPERS[paper]
     with TemporaryDirectory() as folder:
