@@ -1,5 +1,6 @@
 """Settles which columns are x, y and the group, where a call leaves that open."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import polars as pl
@@ -23,7 +24,7 @@ def settle(table: Table, request: Request) -> None:
             raise SkillValidationError(
                 "A histogram counts one kind of value. Give x or y, and split by group."
             )
-        request.x, request.y = None, [request.x]
+        request.y, request.x = [request.x], None
     if request.kind == "boxplot" and request.x:
         if request.group not in (None, request.x):
             raise SkillValidationError("A boxplot has a box for each value of one column. Give x or group.")
@@ -42,13 +43,7 @@ def settle(table: Table, request: Request) -> None:
         free.pop(request.x or "", None)
     if request.y or is_count:
         return
-    for name in free.keys() & table.doubts.keys():
-        if (
-            request.x
-            or not any(kind in _NUMERIC for kind in free.values())
-            or "date" not in table.doubts[name]
-        ):
-            raise SkillValidationError(table.doubts[name])
+    _refuse_doubts(table, free)
     request.y = [name for name, kind in free.items() if kind in _NUMERIC]
     if not request.y:
         counting = (
@@ -62,6 +57,13 @@ def settle(table: Table, request: Request) -> None:
         keys = [request.x] if request.x and request.kind != "scatter" else []
         if _repeats(table, others) and (not keys or _repeats(table, keys)):
             request.group = others[0]
+
+
+def _refuse_doubts(table: Table, names: Iterable[str]) -> None:
+    """A column of numbers with one stray word must not just vanish from the chart."""
+    for name in names:
+        if name in table.doubts:
+            raise SkillValidationError(table.doubts[name])
 
 
 def _repeats(table: Table, names: list[str]) -> bool:
@@ -81,14 +83,13 @@ def _choose_x(table: Table, request: Request, free: dict[str, str]) -> str | Non
     if request.kind == "scatter":
         if len(numbers) == wanted or len(dates) == 1:
             return (numbers if len(numbers) == wanted else dates)[0]
-        if doubts := [table.doubts[name] for name in free if name in table.doubts]:
-            raise SkillValidationError(doubts[0])
+        _refuse_doubts(table, free)
     else:
         counters = counters if len(numbers) >= wanted else []
         choices = dates or counters + texts if request.kind == "line" else dates + counters + texts
         if len(choices) == 1 or (len(choices) == 2 and len(numbers) - len(counters) == 1):
-            if len(choices) == 1 and choices[0] in table.doubts and len(free) < wanted:
-                raise SkillValidationError(table.doubts[choices[0]])
+            if len(free) < wanted:
+                _refuse_doubts(table, free)
             return choices[0]
         if not choices and (len(numbers) < wanted or not _could_be_positions(table, numbers[0])):
             return None

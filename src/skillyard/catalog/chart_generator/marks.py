@@ -1,6 +1,7 @@
 """Draws each type of chart."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,11 @@ from .chart import Array, Chart, listed
 from .labels import fit, number
 
 # The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
-_COLOURS = """#0072B2 #E69F00 #009E73 #CC79A7 #56B4E9 #D55E00 #F0E442 #5B4B9A #8C564B #8A8A8A
-#003F5C #FFD08A #8FD9B6 #F4B6D2 #B8DFF5 #8B1A1A #8A8A00 #B9A9E0 #D2B48C #222222""".split()
+_COLOURS = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"),
+    *("#5B4B9A", "#8C564B", "#8A8A8A", "#003F5C", "#FFD08A", "#8FD9B6", "#F4B6D2"),
+    *("#B8DFF5", "#8B1A1A", "#8A8A00", "#B9A9E0", "#D2B48C", "#222222"),
+)
 _MARKERS = "os^DvPX<>*"
 _DASHES = ("-", "--")
 _STRIPS = 2000
@@ -67,7 +71,7 @@ def bar(figure: Figure, axes: Axes, chart: Chart) -> None:
         handles.append(axes.add_collection(bars))
         for middle, value in zip(middles, series.y, strict=True) if has_room else ():
             _write_value(axes, middle, value, sideways)
-    axes.margins(**{"x": 0.04 + 0.02 * longest * has_room} if sideways else {"x": 0.01, "y": 0.08})
+    axes.margins(0.04 + 0.02 * longest * has_room if sideways else 0.01, 0.08)
     axes.autoscale_view()
     (axes.axvline if sideways else axes.axhline)(0, color="#444444", linewidth=0.8)
     axes.spines[:].set_visible(False)
@@ -100,8 +104,8 @@ def line(figure: Figure, axes: Axes, chart: Chart) -> None:
             kept = _outline(_numeric(x), y)
             x, y = x[kept], y[kept]
             chart.note(
-                f"A long line is drawn through the first, last, lowest and highest point of each of {_STRIPS:,} "
-                "strips, which keeps every peak."
+                f"A long line is drawn through the first, last, lowest and highest point of each of "
+                f"{_STRIPS:,} strips, which keeps every peak."
             )
         known = np.pad(np.isfinite(y), 1)
         alone = known[1:-1] & ~known[:-2] & ~known[2:]  # A line alone would not show these.
@@ -125,7 +129,7 @@ def _outline(x: Array, y: Array) -> Array:
     gaps = np.isnan(y)
     lows, highs = np.where(gaps, np.inf, y), np.where(gaps, -np.inf, y)
     kept = []
-    for start, end in zip(edges[:-1], edges[1:], strict=True):
+    for start, end in pairwise(edges):
         inside = lows[start:end].argmin(), highs[start:end].argmax(), gaps[start:end].argmax()
         kept += [start, end - 1, *(start + place for place in inside)]
     return np.unique(kept)
@@ -234,7 +238,7 @@ def boxplot(figure: Figure, axes: Axes, chart: Chart) -> None:
         samples,
         positions=range(len(samples)),
         orientation="horizontal" if sideways else "vertical",
-        widths=0.55 if len(samples) > 2 else 0.35,
+        widths=0.5,
         manage_ticks=False,
         patch_artist=True,
         boxprops={"facecolor": "#B8DFF5", "edgecolor": _COLOURS[0]},

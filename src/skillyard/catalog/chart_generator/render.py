@@ -44,7 +44,8 @@ _PAGE = """<!doctype html>
 <html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <title>{title}</title>
 <style>figure {{ margin: 2rem auto; max-width: 60rem }} svg {{ width: 100%; height: auto }}</style>
 <figure role="img" aria-label="{description}">

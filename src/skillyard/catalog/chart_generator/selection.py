@@ -27,6 +27,10 @@ def select(source: Source, request: Request) -> Chart:
     if not source.table.rows:
         raise SkillValidationError("The table has a header but no rows to draw.")
     settle(source.table, request)
+    # Typed labels such as 2023, 2024, 2025E are meant as they stand. A file's dates are meant as a scale.
+    needs_scale = request.kind == "scatter" or (request.kind == "line" and not source.written)
+    if needs_scale and (doubt := source.table.doubts.get(request.x or "")):
+        raise SkillValidationError(doubt)
     chart = Chart(request.kind, bins=request.bins)
     for note in (*source.notes, *source.table.metadata.get("notes", ())):
         chart.note(note)
@@ -93,13 +97,13 @@ def _collect(source: Source, request: Request, chart: Chart) -> pl.DataFrame:
 def _refuse_counted_ranges(source: Source, unused: list[str]) -> None:
     for name in unused:
         labels = source.table.frame.select(col(name).head(200)).collect().to_series()
-        if labels.dtype == pl.String and labels.is_unique().all():
-            if sum(bool(_RANGE.fullmatch(label or "")) for label in labels) * 2 > len(labels):
-                raise wrong_shape(
-                    f"{name!r} holds ranges that are already counted: draw those as a bar chart. "
-                    "A histogram takes raw values.",
-                    "histogram",
-                )
+        ranges = {label for label in labels if isinstance(label, str) and _RANGE.fullmatch(label)}
+        if len(ranges) * 2 > len(labels):
+            raise wrong_shape(
+                f"{name!r} holds ranges that are already counted: draw those as a bar chart. "
+                "A histogram takes raw values.",
+                "histogram",
+            )
 
 
 def _is_scale(frame: pl.DataFrame, request: Request) -> bool:
@@ -129,8 +133,8 @@ def _one_row_each(frame: pl.DataFrame, request: Request, chart: Chart) -> pl.Dat
     keys = keys.drop_nulls("x") if _is_scale(frame, request) else keys
     if (repeated := keys.filter(keys.is_duplicated())["x"]).len():
         raise SkillValidationError(
-            f"{_label(repeated[0])[:60]!r} is in several rows of {request.x!r}. Set aggregate (such as sum or "
-            "mean) to combine them, or group to the column that tells them apart."
+            f"{_label(repeated[0])[:60]!r} is in several rows of {request.x!r}. Set aggregate (such as sum "
+            "or mean) to combine them, or group to the column that tells them apart."
         )
     return frame
 

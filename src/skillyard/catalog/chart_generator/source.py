@@ -7,7 +7,7 @@ from typing import Any
 from skillyard import SkillValidationError
 from skillyard.catalog.tables.reader import read_table
 from skillyard.catalog.tables.records import by_column, read_columns
-from skillyard.catalog.tables.table import Options, Report, Table, check_width, unique_names
+from skillyard.catalog.tables.table import Options, Report, Table, unique_names
 
 from .chart import DISTRIBUTIONS, Request, listed
 
@@ -46,13 +46,13 @@ def load(data: Any, file_path: Path | None, options: dict[str, Any] | None, requ
         return Source(read_table(file_path, options))
     reader = _Reader(request)
     columns = reader.read(data)
-    check_width(len(columns))
+    columns = _named(list(columns), list(columns.values()))
     lengths = {name: len(values) for name, values in columns.items()}
     if not (rows := max(lengths.values(), default=0)):
         raise wrong_shape("data is empty.", request.kind)
-    if (short := min(lengths, key=lengths.__getitem__)) and lengths[short] < rows:
+    if lengths[short := min(lengths, key=lengths.__getitem__)] < rows:
         raise wrong_shape(
-            f"{short!r} has {lengths[short]} values where another list has {rows}. Put null for a missing one.",
+            f"{short!r} has {lengths[short]} values where another list has {rows}. Put null for a gap.",
             request.kind,
         )
     settings = Options(**{key: value for key, value in (options or {}).items() if value is not None})
@@ -205,8 +205,9 @@ class _Reader:
         if self.request.y:
             raise self._wrong("y chooses among columns, but data holds separate lists. Leave y out.")
         self.request.group = "series"
-        filled = {name: values or [None] for name, values in samples.items()}
+        if empty := [name for name, values in samples.items() if not values]:
+            self.notes.append(f"These lists are empty, and are not drawn: {listed(empty)}.")
         return {
-            "series": [name for name, values in filled.items() for _ in values],
-            "values": [value for values in filled.values() for value in values],
+            "series": [name for name, values in samples.items() for _ in values],
+            "values": [value for values in samples.values() for value in values],
         }
