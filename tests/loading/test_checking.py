@@ -95,3 +95,11 @@ async def test_a_step_that_names_no_skill_is_reported(write_skill, write_pack, c
     write_pack("sums", 'def count():\n    "Give one."', flow)
     message = "sums.go has the step 'cuont', which is no skill here. Did you mean 'count'?"
     assert await check() == [("warning", "pack.yaml", message)]
+
+
+async def test_scripts_that_their_interpreter_would_misread_are_errors(write_skill, check):
+    folder = write_skill("mail", GOOD, {"a.py": "print(1)\0", "c.sh": "echo 1"})
+    (folder / "b.sh").write_bytes(b"echo 1\r\n")
+    python, shell = await check()
+    assert python[2].startswith("It is not valid Python")
+    assert (*shell[:2], shell[2].startswith("It has Windows line ends")) == ("error", "b.sh", True)

@@ -146,3 +146,10 @@ async def test_a_script_answers_to_its_shortened_tool_name_before_any_listing(wr
     write_skill("é" + "k" * 60, files={"one.py": "print(1)"})
     name = (await load()).registry.get_schemas()[1]["function"]["name"]
     assert await call(await load(), name) == 1
+
+
+async def test_a_shell_script_with_windows_line_ends_is_refused_by_name(write_skill, load, call, workspace):
+    (write_skill("tool") / "make.sh").write_bytes(b"#!/bin/bash\r\nmkdir out\r\n")
+    error = await call(await load(), "tool.make")
+    assert (error.code, "make.sh: it has Windows line ends" in error.message) == ("unavailable", True)
+    assert not list(workspace.glob("out*"))

@@ -20,6 +20,7 @@ from skillyard.skills.places import is_within
 
 MAX_PARSED_CHARACTERS = 500_000
 MAX_DESCRIPTION = 600
+_WINDOWS_LINE_ENDS = "it has Windows line ends, which bash takes for text. Save it with LF line ends."
 
 _NEVER = re.compile(
     r"(^|/)(tests?|__tests__|_?vendor(ed)?|third[_-]party|fixtures)/|"
@@ -62,6 +63,7 @@ class _Source:
     path: str
     language: Language
     text: str
+    problem: str = ""
 
 
 def find_scripts(root: str, files: Iterable[str], document: str) -> list[Script]:
@@ -83,14 +85,18 @@ def find_scripts(root: str, files: Iterable[str], document: str) -> list[Script]
 
 
 def syntax_error(root: str, path: str) -> str:
-    """Why a Python file of the pack does not parse, or nothing."""
-    if not path.endswith(".py") or not (source := _read(root, path, set())):
+    """Why a Python file of the pack does not parse, or bash would misread a script, or nothing."""
+    if not (source := _read(root, path, set())):
         return ""
+    if not path.endswith(".py"):
+        return source.problem
     try:
         _parse(source.text)
     except SyntaxError as error:
         version = ".".join(map(str, sys.version_info[:2]))
-        return f"line {error.lineno} is not valid Python {version}: {error.msg}."
+        return (
+            f"{f'line {error.lineno}' if error.lineno else 'it'} is not valid Python {version}: {error.msg}."
+        )
     return ""
 
 
@@ -103,14 +109,17 @@ def _read(root: str, path: str, run_by_instructions: set[str]) -> _Source | None
     real = os.path.realpath(os.path.join(root, path))
     if not is_within(real, root) or not os.path.isfile(real):
         return None
-    text = ""
+    text, data = "", b""
     # Where the text cannot be read, the interpreter may still run the file, or will say why not.
     with suppress(ValueError):
-        text = as_text(read_file(real))
+        text = as_text(data := read_file(real))
         if not text.strip() or (_TEST_NAME.search(path) and _TEST_CODE.search(text)):
             return None
     by_first_line = (language for language, pattern in _INTERPRETERS.items() if pattern.match(text[:200]))
     language = cast("Language | None", LANGUAGES.get(name.suffix)) or next(by_first_line, None)
+    if language == "shell" and data.partition(b"\n")[0].endswith(b"\r"):
+        # It would often succeed, with a carriage return in each value and file name.
+        return _Source(path, language, text, _WINDOWS_LINE_ENDS)
     return _Source(path, language, text) if language else None
 
 
@@ -136,7 +145,8 @@ def _examine(source: _Source, is_entry: bool) -> Script | None:
         with suppress(SyntaxError):
             tree = _parse(text)
     if tree is None:
-        return Script(source.path, source.language, _describe(source, _leading_comment(text), is_typed=False))
+        description = _describe(source, _leading_comment(text), is_typed=False)
+        return Script(source.path, source.language, description, problem=source.problem)
     if not is_entry and not _acts(tree.body):
         return None
     command_line = read_command_line(tree) if "argparse" in text else None

@@ -12,7 +12,9 @@ from skillyard.loaders.manifest import Manifest, SkillSettings
 from skillyard.runners.pool import Pool
 from skillyard.runners.scripts import Language, ScriptSkill
 from skillyard.runners.spawner import Program
+from skillyard.skills.call import Call
 from skillyard.skills.definition import Pack, SkillDefinition
+from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.hints import Schema
 
 _STDIN = {"type": "string", "description": "Text for the script's standard input."}
@@ -31,6 +33,8 @@ class Script(Struct, frozen=True):
     language: Language
     description: str
     command_line: CommandLine | None = None
+    problem: str = ""
+    """Why it must not be run."""
 
 
 class FolderScript(ScriptSkill):
@@ -40,6 +44,14 @@ class FolderScript(ScriptSkill):
         self.bundled_file = script.path
         if script.command_line:
             self.accepted_schema = _accepting_raw(definition.parameters_schema)
+        self._problem = script.problem
+
+    async def run(self, call: Call) -> Any:
+        if self._problem:
+            raise SkillUnavailableError(
+                f"{self.definition.name} cannot run {self.bundled_file}: {self._problem}"
+            )
+        return await super().run(call)
 
 
 def script_skills(
