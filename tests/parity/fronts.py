@@ -7,6 +7,8 @@ from `world.once`.
 import asyncio
 import io
 import json
+import os
+import sys
 from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,10 +17,13 @@ from unittest.mock import patch
 from urllib.parse import urlencode
 
 import httpx2
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 from parity.house import FurnishedRuntime
 
 from skillyard import Runtime
 from skillyard.cli import main
+from skillyard.core.toolnames import tool_name
 from skillyard.fastskill import FastSkillService
 from skillyard.lexigram import Application, SkillExecutorProtocol, SkillsModule
 from skillyard.servers.http import HttpApp
@@ -120,6 +125,66 @@ async def http_operations(world, name, arguments):
         "results"
     ]
     return from_path_answer(result | {"result": result["code"]["output"]})
+
+
+@front
+async def mcp_http(world, name, arguments):
+    return await call_tool(await world.once(mcp_over_http), name, arguments)
+
+
+@front
+async def mcp_stdio_older(world, name, arguments):
+    return await call_tool(await world.once(mcp_over_stdio), name, arguments)
+
+
+@asynccontextmanager
+async def mcp_over_http(world):
+    http = await world.once(http_client)
+    transport = streamable_http_client(str(http.base_url.join("/mcp")), http_client=http)
+    async with in_own_task(Client(transport)) as client:
+        yield client
+
+
+def mcp_over_stdio(world):
+    program = (
+        "import parity.house, skillyard.cli.startup as startup; "
+        "startup.Runtime = parity.house.FurnishedRuntime; import skillyard.cli; skillyard.cli.main()"
+    )
+    words = ["-c", program, "mcp", "--config", str(world.config_file)]
+    variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    server = StdioServerParameters(command=sys.executable, args=words, env=variables)
+    return in_own_task(Client(server, mode="legacy"))
+
+
+@asynccontextmanager
+async def in_own_task(client):
+    """The SDK's client must be left by the task that entered it, and each test is another."""
+    entered, done = asyncio.Event(), asyncio.Event()
+
+    async def hold():
+        async with client:
+            entered.set()
+            await done.wait()
+
+    holder = asyncio.create_task(hold())
+    holder.add_done_callback(lambda _: entered.set())
+    await entered.wait()
+    yield client
+    done.set()
+    await holder
+
+
+async def call_tool(client, name, arguments):
+    try:
+        result = await client.call_tool(tool_name(name), arguments)
+    except MCPError as error:  # The protocol's own, for a client that cannot ask for a confirmation.
+        return Failure(*error.message.split(": ", 1))
+    text, structured = result.content[0].text, result.structured_content
+    if result.is_error:
+        return Failure(*text.split(": ", 1))
+    if structured is None:
+        return Output(text)
+    return Output(structured["result"] if structured.keys() == {"result"} else structured)
 
 
 @asynccontextmanager

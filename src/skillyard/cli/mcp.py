@@ -13,6 +13,7 @@ from contextlib import suppress
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.servers.http.server import on_stop_signals, run
 from skillyard.skills.config import SkillsConfig
+from skillyard.skills.errors import SkillValidationError, did_you_mean
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +21,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> None:
-    run(_serve(config_from(args), args.user))
+    config = config_from(args)
+    if args.user is not None and args.user not in (users := {*config.user_permissions, *config.user_tokens}):
+        fix = did_you_mean(args.user, users) or " Add it to user_permissions, and pass --config."
+        raise SkillValidationError(f"The config has no user {args.user!r}.{fix}")
+    run(_serve(config, args.user))
 
 
 async def _serve(config: SkillsConfig, user_id: str | None) -> None:

@@ -27,6 +27,7 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
 RELIST_SECONDS = 60
 MAX_TOOLS = 5000
 _MOST_PATIENCE = 8
+_LEAST_PAUSE_SECONDS = 0.1
 
 logger = logging.getLogger("skillyard")
 
@@ -64,9 +65,10 @@ class McpPack:
         async def report(progress: float, total: float | None, message: str | None) -> None:
             call.progress(progress, total, self._link.hide(message or ""))
 
+        await self.settled.wait()
         if self._client is None:
             self._doubt()
-        await self.settled.wait()
+            await self.settled.wait()
         if (client := self._client) is None:
             raise SkillUnavailableError(self._problem)
         # The executor fills in defaults, but many servers state a null that they would refuse.
@@ -143,6 +145,7 @@ class McpPack:
                 deadline.reschedule(None)
                 self._client = client
                 self.settled.set()
+                await asyncio.sleep(_LEAST_PAUSE_SECONDS)  # A server may announce a change at every listing.
                 await self._wait_for_doubt(RELIST_SECONDS)
                 deadline.reschedule(now() + self._settings.start_timeout)
 

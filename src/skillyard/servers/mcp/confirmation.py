@@ -134,7 +134,8 @@ class _Paused:
             self._shown.set_result(is_yes)
 
     async def _ask(self, call: Call) -> bool:
-        self._open[answer := asyncio.get_running_loop().create_future()] = _question(call)
+        answer: asyncio.Future[bool] = asyncio.Future()
+        self._open[answer] = _question(call)
         self._news.set()
         try:
             return await answer

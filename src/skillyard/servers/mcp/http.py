@@ -18,7 +18,6 @@ from skillyard.servers.mcp.server import UserServer
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
 
-MAX_SESSIONS = 1000
 _MODERN = {version.encode() for version in MODERN_PROTOCOL_VERSIONS}
 _END = {"type": "http.response.body", "body": b""}
 
@@ -103,7 +102,6 @@ class _Transports:
             StreamableHTTPSessionManager,
             server,
             max_request_body_size=int(runtime.config.max_request_mb * MEGABYTE) + 1,
-            max_sessions=MAX_SESSIONS,
         )
         self.server, self.plain, self.streaming = server, manager(json_response=True), manager()
         self.started, self._closed = asyncio.Event(), asyncio.Event()

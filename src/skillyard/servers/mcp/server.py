@@ -27,6 +27,7 @@ from skillyard.servers.mcp.progress import reporting
 from skillyard.servers.mcp.tools import ListedTool, Wire, answer
 from skillyard.skills.call import Call, Confirm
 from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.function import FunctionSkill
 from skillyard.skills.hints import Schema
 
 
@@ -84,6 +85,21 @@ class UserServer(Server[Any]):
         tool = self._tool(name)
         return tool.wire["inputSchema"] if tool and tool.mirrors_headers else None
 
+    def _may_ask(self, name: str) -> bool:
+        """Only a plain function with no Context is known to call no other skill."""
+        tool = self._by_name.get(name)
+        if tool is None or tool.definition is None or tool.definition.requires_confirmation:
+            return True
+        skill = self._executor.registry.get(name)
+        return not isinstance(skill, FunctionSkill) or skill.signature.context_name is not None
+
+    def _skill_name(self, name: str) -> str:
+        """A client may still list the tools of a pack that no longer loads, and should learn why."""
+        registry = self._executor.registry
+        if name not in self._by_name and name.partition("__")[0] in registry.broken_packs:
+            return name if registry.get(name) else name.replace("__", ".", 1)
+        return name
+
     async def _list_tools(self, *_: object) -> Wire:
         return {"resultType": "complete", "tools": self._listed(), **UNCACHED}
 
@@ -111,7 +127,11 @@ class UserServer(Server[Any]):
     ) -> ToolResult | Wire:
         async def start(confirm: Confirm | None, on_progress: OnProgress) -> ToolResult:
             return await self._toolbox.call(
-                params.name, params.arguments, self._user_id, confirm=confirm, on_progress=on_progress
+                self._skill_name(params.name),
+                params.arguments,
+                self._user_id,
+                confirm=confirm,
+                on_progress=on_progress,
             )
 
         def refuse(call: Call) -> bool:
@@ -123,12 +143,13 @@ class UserServer(Server[Any]):
         if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             ask = partial(ask_in_session, request) if can_ask(request) else cannot_ask
             return await start(ask, on_progress)
-        if can_ask(request) or params.request_state is not None:
+        # A call that may have to outlive its request needs a task, which a quick skill notices.
+        if (can_ask(request) and self._may_ask(params.name)) or params.request_state is not None:
             return await self.rounds.play(params, start, on_progress)
         unasked: list[Call] = []
         result = await start(refuse, on_progress)
         # The protocol's error invites the client to try again, so it is only for a call that did nothing.
         if unasked and unasked[0].parent is None:
-            needed = {"requiredCapabilities": {"elicitation": {"form": {}}}}
+            needed: Wire = {"requiredCapabilities": {"elicitation": {"form": {}}}}
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, result.text, needed)
         return result

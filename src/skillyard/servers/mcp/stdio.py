@@ -10,7 +10,7 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import mcp_types as types
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
@@ -69,11 +69,11 @@ class _Wire:
         self._writing = asyncio.Lock()
         self._running = 0
 
-    async def count(self, request: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
-        ends_by_itself = request.request_id is not None and request.method != "subscriptions/listen"
+    async def count(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        ends_by_itself = ctx.request_id is not None and ctx.method != "subscriptions/listen"
         self._running += ends_by_itself
         try:
-            return await call_next(request)
+            return await call_next(ctx)
         finally:
             self._running -= ends_by_itself
 
@@ -127,7 +127,7 @@ class _Wire:
         await self.write(f"{jsonvalue.encode(reply).decode()}\n")
 
 
-def _skip_rest(line: bytes, source: io.BufferedReader) -> _TooLong:
+def _skip_rest(line: bytes, source: BinaryIO) -> _TooLong:
     head, tail = line[:200], line[-200:]
     while line and not line.endswith(b"\n"):
         line = source.readline(1 << 16)

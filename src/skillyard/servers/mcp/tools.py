@@ -17,7 +17,7 @@ Wire: TypeAlias = dict[str, Any]
 
 class ListedTool:
     def __init__(self, tool: Tool) -> None:
-        self._tool = tool
+        self.definition = tool.definition
         schema = tool.output_schema
         # Before 2026-07-28, structured content had to be an object.
         self._wraps = bool(schema and schema.get("type") != "object")
@@ -44,7 +44,9 @@ class ListedTool:
             return reply
         # A client would raise on such a result, and the output of finished work would be lost.
         reason = next(self._validator.iter_errors(structured)).message[:200]
-        note = f"failed: {self._tool.name} ran, but its output does not fit its schema: {reason}. It follows."
+        note = (
+            f"failed: {self.wire['name']} ran, but its output does not fit its schema: {reason}. It follows."
+        )
         return {"content": [_text(note), *reply["content"]], "isError": True}
 
     @cached_property
@@ -94,7 +96,7 @@ def _text(value: Any) -> Wire:
 def _wrapping(schema: Schema) -> Schema | None:
     if b'"$ref":"#"' in jsonvalue.encode(schema):
         return None  # It would come to mean the wrapper.
-    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    shared: Schema = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     own = {key: value for key, value in schema.items() if key not in shared}
     return {"type": "object", "properties": {"result": own}, "required": ["result"], **shared}
 
@@ -102,7 +104,9 @@ def _wrapping(schema: Schema) -> Schema | None:
 def _with_object_members(schema: Schema) -> Schema:
     """Older clients refuse the whole listing over a property whose schema is `true` or `false`."""
     members = schema.get("properties", {})
-    spelled = {name: {} if one else {"not": {}} for name, one in members.items() if isinstance(one, bool)}
+    spelled: Schema = {
+        name: {} if one else {"not": {}} for name, one in members.items() if isinstance(one, bool)
+    }
     return schema | {"properties": members | spelled} if spelled else schema
 
 

@@ -1,0 +1,182 @@
+"""An MCP server as a pack."""
+
+import asyncio
+import json
+import logging
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from skillyard import Context, Runtime, SkillsConfig, skill
+
+SECRET = 'a-"secret"-key'
+UPSTREAM = {"command": sys.executable, "args": ["-S", str(Path(__file__).with_name("upstream.py"))]}
+
+
+async def add(a: int, b: int) -> int:
+    """Add two integers."""
+    return a + b
+
+
+@pytest.fixture
+def connect(start, tmp_path):
+    async def connect(settings=(), **config):
+        server = UPSTREAM | {"cwd": str(tmp_path)} | dict(settings)
+        return await start(add, mcp_servers={"up": server}, **config)
+
+    return connect
+
+
+async def output(runtime, name, arguments=None, user_id=None):
+    return (await runtime.executor.execute(name, arguments, user_id)).unwrap().output
+
+
+async def error(runtime, name, arguments=None):
+    return (await runtime.executor.execute(name, arguments)).unwrap_err()
+
+
+async def test_its_tools_are_validated_permitted_cached_and_composed_as_any_skill(connect):
+    async def twice(context: Context) -> list:
+        """Call twice."""
+        return [await context.call("up.pid") for _ in range(2)]
+
+    settings = {"permissions": ["up"], "cacheable": ["pid"], "requires_confirmation": ["die"]}
+    runtime = await connect(settings, user_permissions={"ada": ["up"]})
+    runtime.registry.register(twice)
+    assert await output(runtime, "up.echo", {"a": "5"}, "ada") == {"a": 5}
+    first, second = await output(runtime, "twice", None, "ada")
+    assert first == second
+    assert (await error(runtime, "up.echo", {"a": 1})).code == "permission_denied"
+    for name, arguments, code in [
+        ("up.echo", {"aa": 1}, "invalid_params"),
+        ("up.die", {}, "confirmation_required"),
+    ]:
+        assert (await runtime.executor.execute(name, arguments, "ada")).unwrap_err().code == code
+
+
+async def test_a_tool_with_a_bad_schema_is_left_out_alone_and_new_tools_appear(connect, caplog, until):
+    runtime = await connect()
+    assert [runtime.registry.get(name) for name in ("up.bad", "up.remote")] == [None, None]
+    assert "'bad' of the MCP server up is left out" in caplog.text
+    assert await output(runtime, "up.odd_name_", {"any": 1}) == {"any": 1}
+    assert await output(runtime, "up.read", {"file": "/its/own"}) == {"file": "/its/own"}
+    assert await output(runtime, "up.picture") == {"mime_type": "image/gif", "data": "R0lGODlh"}
+    await output(runtime, "up.grow")
+    await until(lambda: runtime.registry.get("up.grown"))
+
+
+async def test_it_gets_only_its_own_variables_and_they_never_show(connect, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("MY_KEY", SECRET)
+    runtime = await connect({"env": {"KEY": "${MY_KEY}", "LC_ALL": "C.UTF-8"}})
+    assert await output(runtime, "up.variables") == {"KEY": "[hidden]", "LC_ALL": "C.UTF-8"}
+    assert (await error(runtime, "up.fail")).message == "up.fail failed: [hidden] was refused"
+    assert (
+        "exited with status 1. Its stderr ends: dying with [hidden]"
+        in (await error(runtime, "up.die")).message
+    )
+    assert "secret" not in caplog.text + repr(runtime.registry.broken_packs)
+
+
+async def test_one_that_dies_or_hangs_fails_that_call_and_is_started_again(connect):
+    runtime = await connect({"start_timeout": 2}, limits={"up.hang": {"timeout": 0.2}})
+    pids = [(await output(runtime, "up.pid"))["pid"]]
+    for name, code in [("up.die", "unavailable"), ("up.hang", "timeout")]:
+        assert (await error(runtime, name)).code == code
+        assert await output(runtime, "add", {"a": 1, "b": 2}) == 3
+        pids.append((await output(runtime, "up.pid"))["pid"])
+    assert len(set(pids)) == 3
+    await runtime.close()
+    assert not any(map(psutil.pid_exists, pids))
+
+
+@pytest.mark.parametrize(
+    ("mood", "cause"),
+    [("dead", "no licence"), ("silent", "start_timeout"), ("garbled", "breaks the protocol")],
+)
+async def test_one_that_does_not_start_fails_alone_and_loads_once_it_does(
+    connect, tmp_path, until, mood, cause
+):
+    (tmp_path / "mood").write_text(mood)
+    runtime = await connect({"start_timeout": 0.5} if mood == "silent" else {})
+    failure = await error(runtime, "up.pid")
+    assert (failure.code, cause in failure.message) == ("unavailable", True), failure.message
+    assert await output(runtime, "add", {"a": 1, "b": 2}) == 3
+    (tmp_path / "mood").unlink()
+    await until(lambda: not runtime.registry.broken_packs)
+    assert await output(runtime, "up.echo", {"a": 1}) == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"command": "no-such-program"}, "no-such-program"),
+        ({"env": {"KEY": "${NOT_SET_ANYWHERE}"}}, "${NOT_SET_ANYWHERE}, which is not set"),
+        ({"requires_confirmation": ["dye"]}, "no tool 'dye'"),
+    ],
+)
+async def test_a_slip_that_only_a_start_shows_is_named(connect, settings, cause):
+    assert cause in (await error(await connect(settings), "up.die")).message
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({}, "either a command or a url"),
+        ({"comand": "a"}, "comand"),
+        ({"url": "a", "env": {"A": "b"}}, "go with"),
+    ],
+)
+async def test_a_config_that_cannot_work_is_refused(start, settings, cause):
+    with pytest.raises(ValueError, match=f"mcp_servers.up: .*{cause}"):
+        await start(mcp_servers={"up": settings})
+
+
+async def test_a_command_starts_in_the_folder_of_the_config_file(tmp_path, workspace):
+    (tmp_path / "mood").write_text("dead")
+    (file := tmp_path / "config.yaml").write_text(
+        json.dumps({"workspace": "workspace", "mcp_servers": {"up": UPSTREAM}})
+    )
+    async with Runtime(SkillsConfig.from_file(file)) as runtime:
+        assert "no licence" in runtime.registry.broken_packs["up"]
+
+
+async def test_a_confined_skill_with_no_network_cannot_act_through_it(connect, write_pack, skills_folder):
+    source = """
+        from skillyard import Context
+
+        async def go(context: Context):
+            return await context.call("up.pid")
+    """
+    write_pack("closed", source)
+    runtime = await connect(skill_paths=[skills_folder])
+    assert "has no network" in (await error(runtime, "closed.go")).message
+
+
+async def test_a_url_gets_its_headers_reports_progress_and_changes_and_can_go_down(serve, start, until):
+    async def token(context: Context) -> str:
+        """Leak."""
+        context.progress(1, 2, "half")
+        return "It is a-long-token."
+
+    site = await serve(add, token, user_tokens={"ada": "a-long-token"})
+    servers = {
+        "web": {"url": site.url, "headers": {"Authorization": "Bearer a-long-token"}},
+        "locked": {"url": site.url},
+    }
+    runtime, seen = await start(mcp_servers=servers), []
+    assert "status 401" in runtime.registry.broken_packs["locked"]
+    assert await output(runtime, "web.add", {"a": 1, "b": 2}) == 3
+    assert runtime.registry.get("web.add").definition.output_schema == {"type": "integer"}
+    result = await runtime.executor.execute("web.token", on_progress=seen.append)
+    assert (result.unwrap().output, await until(lambda: seen)) == ("It is [hidden].", [(1, 2, "half")])
+    site.runtime.registry.register(skill(name="sum")(add))
+    await until(lambda: runtime.registry.get("web.sum"))
+    await site.stop()
+    failures = await asyncio.gather(*(error(runtime, "web.add", {"a": 1, "b": 2}) for _ in range(3)))
+    assert {failure.code for failure in failures} == {"unavailable"}
+    again = await serve(add, user_tokens={"ada": "a-long-token"}, port=site.port)
+    assert again.url == site.url
+    assert await output(runtime, "web.add", {"a": 2, "b": 2}) == 4
