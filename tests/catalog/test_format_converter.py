@@ -38,8 +38,10 @@ Sales **rose** in *every* region, says [the office](https://example.com/a?b=1&c=
 | South | 800 |
 | West | 650 |
 """
-LOOKS_LIKE_MARKUP = '#read("a.md") ] $x$ "q" \\u{41} <b>x</b> </w:t> &amp; '
-    '*y* `z` [a](b.md) ![i](c.png) ~~s~~ [^1] <script> // @r'
+LOOKS_LIKE_MARKUP = (
+    '#read("a.md") ] $x$ "q" \\u{41} <b>x</b> </w:t> &amp; '
+    "*y* `z` [a](b.md) ![i](c.png) ~~s~~ [^1] <script> // @r"
+)
 TABLE = 'id,name,price,day\n007,"Zoë, Jr",1.5,2024-01-31\n012,北京,,2024-02-01\n'
 
 
@@ -198,6 +200,10 @@ def test_a_picture_within_a_document_is_carried_along(convert, kind):
     assert "left_out" not in metadata
     for route in (["md"], ["txt"], ["docx", "md"], ["pdf", "md"]):
         assert convert(source, "html", *route)[1]["left_out"] == {"pictures": 1}
+
+
+def test_a_picture_in_a_code_block_leaves_no_trace(convert):
+    assert squeezed(convert("<pre>a<img src=x.png>b</pre>", "html", "docx")[0]) == "ab"
 
 
 def test_a_document_cannot_pull_in_another_file(convert, folder):

@@ -10,6 +10,8 @@ NAMESPACES = (
 WORD_PARTS = ("styles", "numbering", "settings", "footnotes")
 # In twentieths of a point, as are all lengths but those of pictures.
 INDENT = 480
+# In points.
+CELL_SIZE, SMALLEST_CELL_SIZE = 10, 6
 
 _MEDIA = "application/vnd.openxmlformats-"
 _MONO = '<w:rFonts w:ascii="Consolas" w:hAnsi="Consolas" w:cs="Consolas"/>'
@@ -48,7 +50,15 @@ STYLES = "".join(
             for level, size in enumerate((36, 30, 26, 24, 22, 22), 1)
         ),
         _style("ListParagraph", "List Paragraph", '<w:spacing w:after="70"/>'),
-        _style("TableText", "Table Text", '<w:spacing w:before="40" w:after="40"/>', _size(20)),
+        *(
+            _style(
+                f"Table{size}",
+                f"Table Text {size}",
+                '<w:spacing w:before="40" w:after="40"/>',
+                _size(size * 2),
+            )
+            for size in range(SMALLEST_CELL_SIZE, CELL_SIZE + 1)
+        ),
         _style("Quote", "Quote", f'<w:pBdr><w:left {_LINE} w:sz="18" w:space="8"/></w:pBdr>'),
         _style("SourceCode", "Source Code", _GREY, _MONO + _size(18)),
         _style("FootnoteText", "footnote text", '<w:spacing w:after="40"/>', _size(18)),

@@ -93,7 +93,7 @@ class _Writer:
         self._draft = draft
         tables = (block for block in draft.blocks if isinstance(block, Grid))
         self._landscape = any(
-            sum(column_widths(grid, 0)) * _CHARACTER * 0.7 > width - 2 * _MARGIN for grid in tables
+            sum(column_widths(grid, 0)) * _CHARACTER * 0.8 > width - 2 * _MARGIN for grid in tables
         )
         self._width, self._height = (height, width) if self._landscape else (width, height)
         self._drawings = count(1)
@@ -176,13 +176,15 @@ class _Writer:
             )
         room = max(self._width - 2 * _MARGIN - place.indent, 2000)
         shares = column_widths(grid, room / _CHARACTER)
-        widths = [round(share * min(_CHARACTER, room / sum(shares))) for share in shares]
+        scale = min(1, round(room / _CHARACTER / sum(shares), 3))
+        size = max(parts.SMALLEST_CELL_SIZE, int(parts.CELL_SIZE * scale))
+        widths = [round(share * _CHARACTER * scale) for share in shares]
         rows = "".join(
             "<w:tr>"
             + "<w:trPr><w:tblHeader/></w:trPr>" * (not number)
             + "".join(
                 f'<w:tc><w:tcPr><w:tcW w:w="{width}" w:type="dxa"/></w:tcPr>'
-                f"{self._paragraph(cell, _Place('TableText'), align=align)}</w:tc>"
+                f"{self._paragraph(cell, _Place(f'Table{size}'), align=align)}</w:tc>"
                 for cell, width, align in zip(row, widths, grid.aligns, strict=True)
             )
             + "</w:tr>"
