@@ -324,3 +324,32 @@ def test_any_text_is_read_or_refused_with_a_message(read, text):
     except SkillValidationError:
         return
     assert table.frame.collect().height == table.rows
+
+
+LATE = [
+    "007",
+    "01.5",
+    '"007"',
+    " 007",
+    "+4712345678",
+    "1" * 17,
+    "NaN",
+    "NA",
+    "inf",
+    "1.234",
+    "24-01-15",
+    "2024/1/5",
+    "",
+]
+
+
+@pytest.mark.parametrize("late", LATE)
+@pytest.mark.parametrize("place", range(3))
+def test_a_late_value_gets_the_same_reading_however_the_file_is_split(read, monkeypatch, late, place):
+    last = ["5", "2.5", "2024-01-15", "x"]
+    last[place] = late
+    text = "a,b,c,d\n" + "12,1.5,2024-01-02,y\n" * 130 + ",".join(last) + "\n"
+    careful = read(text)
+    monkeypatch.setattr(delimited, "_SMALL_BYTES", 0)
+    quick = read(text)
+    assert (quick.types, rows(quick), quick.metadata) == (careful.types, rows(careful), careful.metadata)

@@ -35,10 +35,10 @@ MISSING = frozenset(
 ) | {"", "NaN", "<NA>", "NaT"}
 _SAMPLE = 40
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d{1,6})?)?")
-_INTEGER = re.compile(r"-?[0-9]+")
-_FLOAT = re.compile(r"-?[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
-_EITHER_MARK = re.compile(r"-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})")
-_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])")
+INTEGER = re.compile(r"-?[0-9]+")
+FLOAT = re.compile(r"-?[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
+EITHER_MARK = re.compile(r"-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})")
+DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])")
 
 
 def kind_of(text: str) -> str:
@@ -49,6 +49,15 @@ def kind_of(text: str) -> str:
     if text.lower() in ("true", "false"):
         return "boolean"
     return "time" if re.match(dates.TIME, text) else "text"
+
+
+def in_range(value: pl.Expr) -> pl.Expr:
+    """Tell that no number is NaN, or long enough to be an identifier."""
+    return (value.max() < 10**15) & (value.min() > -(10**15)) & value.sum().cast(pl.Float64).is_not_nan()
+
+
+def _unread(text: pl.Expr, value: pl.Expr) -> pl.Expr:
+    return text.filter(value.is_null() & text.is_not_null())
 
 
 def gather(frame: pl.LazyFrame, **facts: pl.Expr) -> dict[str, Any]:
@@ -137,8 +146,20 @@ class Typist:
         if self.in_memory:
             frame = frame.collect().lazy()
         checks = [check(pl.col(f"\0\0{name}")).alias(name) for name, (_, check) in plans.items()]
-        passed = frame.select(checks).collect(engine="in-memory" if self.in_memory else "streaming")
-        return frame, {name: pl.col(f"\0\0{name}").alias(name) for name in plans if passed[name][0]}
+        checks += [
+            (pl.col(f"\0\0{name}").null_count() > col(name).null_count()).alias(f"\0{name}") for name in plans
+        ]
+        facts = frame.select(checks).collect(engine="in-memory" if self.in_memory else "streaming")
+        done = {name: pl.col(f"\0\0{name}").alias(name) for name in plans if facts[name][0]}
+        for name in done:
+            if facts[f"\0{name}"][0]:
+                self._note_missing(name)
+        return frame, done
+
+    def _note_missing(self, name: str) -> None:
+        marks = self.cells.select(col(name).str.strip_chars()).filter(col(name).is_in(list(MISSING - {""})))
+        if found := sorted(marks.unique().collect(engine="streaming").to_series()):
+            self.report.note(f"Column {name!r} has {', '.join(found)} where a value is missing.")
 
     def _plain(
         self, name: str, kind: str, commas: bool
@@ -146,26 +167,23 @@ class Typist:
         text, sample = col(name), self._samples[name]
 
         def complete(value: pl.Expr) -> pl.Expr:
-            return value.null_count() == text.null_count()
+            return (value.null_count() == text.null_count()) | _unread(text, value).is_in(list(MISSING)).all()
 
         def quantities(value: pl.Expr) -> pl.Expr:
             padded = text.is_between(pl.lit("00"), pl.lit("0:")) | (text < "-")
-            small = (
-                (value.max() < 10**15) & (value.min() > -(10**15)) & value.sum().cast(pl.Float64).is_not_nan()
-            )
-            return complete(value) & small & ~padded.any()
+            return complete(value) & in_range(value) & ~padded.any()
 
         if kind == "text":
             each = text.unique() if self.in_memory and len(set(sample)) * 2 < len(sample) else text
             trimmed_ascii = each.str.strip_chars().str.len_chars() == each.str.len_bytes()
             return text, lambda _: (trimmed_ascii & (each != "")).all()
-        if all(map(_INTEGER.fullmatch, sample)):
-            if _DATE_NAME.search(name) and all(20_000 < float(value) < 60_000 for value in sample):
+        if all(map(INTEGER.fullmatch, sample)):
+            if DATE_NAME.search(name) and all(20_000 < float(value) < 60_000 for value in sample):
                 self.report.note(
                     f"Column {name!r} is read as numbers, but may hold spreadsheet serial dates."
                 )
             return text.cast(pl.Int64, strict=False), quantities
-        if all(map(_FLOAT.fullmatch, sample)) and self.options.decimal != ",":
+        if all(map(FLOAT.fullmatch, sample)) and self.options.decimal != ",":
             certain = self.options.decimal or (self.usual_decimal and not commas)
             # Beside a column with commas, the survey must learn from this one what the point means.
             if certain or not (commas or self._any_ambiguous()):
@@ -181,7 +199,7 @@ class Typist:
 
     def _any_ambiguous(self) -> bool:
         samples = self._samples.values()
-        return any(all(map(_EITHER_MARK.fullmatch, sample)) and "." in "".join(sample) for sample in samples)
+        return any(all(map(EITHER_MARK.fullmatch, sample)) and "." in "".join(sample) for sample in samples)
 
     def _present(self, name: str) -> pl.Expr:
         text = col(name).str.strip_chars()
@@ -206,17 +224,19 @@ class Typist:
         else:
             return None
         if reading and len(reading.ways) == 1:
-            stripped = col(name).str.strip_chars()
-            marks = self.cells.select(stripped).filter(col(name).is_in(list(MISSING - {""}))).unique()
-            if found := sorted(marks.collect(engine="streaming").to_series()):
-                self.report.note(f"Column {name!r} has {', '.join(found)} where a value is missing.")
+            self._note_missing(name)
         return reading
 
     def _survey_numbers(self, name: str, text: pl.Expr, values: pl.LazyFrame) -> _Reading | None:
         unit = next(filter(None, map(numbers.unit_of, self._samples[name])), None)
-        values, bare = values.with_columns(bare=numbers.bare(pl.col("text"), unit)), pl.col("bare")
+        # Short whole numbers fit every spelling and tell nothing, so the patterns pass over them as nulls.
+        cell, bare = pl.col("text"), pl.col("bare")
+        dull = (cell >= "1") & (cell.cast(pl.Int64, strict=False) < 10**15).fill_null(False)
+        values = values.with_columns(text=pl.when(~dull).then(cell)).with_columns(
+            bare=numbers.bare(cell, unit)
+        )
         mark = "." if name in self.stored_as_numbers else self.options.decimal
-        fits = {each: bare.str.contains(numbers.PATTERNS[each]) for each in mark or ".,"}
+        fits = {each: bare.str.contains(numbers.PATTERNS[each]).fill_null(True) for each in mark or ".,"}
         facts = gather(
             values,
             count=pl.len(),
@@ -225,7 +245,7 @@ class Typist:
             comma=bare.str.contains("[,eEiI]").any(),
             identifier=pl.col("text").str.contains(numbers.IDENTIFIER).any(),
             huge=bare.str.contains(r"^[+-]?(?:[0-9][ ',.]?){19,}$").any(),
-            spaced=pl.col("text").str.contains(r"^[0-9]{3}( [0-9]{3}){2,}$").all(),
+            spaced=pl.col("text").str.contains(r"^[0-9]{3}( [0-9]{3}){2,}$").fill_null(False).all(),
             **{each: fit.sum() for each, fit in fits.items()},
         )
         best = max(fits, key=facts.__getitem__)

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from skillyard import SkillValidationError
 from . import layout, numbers
 from .columns import Typist, gather
 from .decoding import decoded
+from .direct import agree, direct_types
 from .table import ROW, Options, Report, Table
 
 _HEAD_CHARACTERS = 1 << 15
@@ -124,7 +126,19 @@ class _File:
             regular = self.delimiter.isascii() and not padded and not re.search(r"\r(?!\n|\Z)", head)
             cells = None
             if size > _SMALL_BYTES and regular and codecs.lookup(self.encoding).name.startswith("utf-8"):
-                cells = self._scan(starts[header.rows_above_data], '""' in head)
+                scan = partial(self._scan, starts[header.rows_above_data], '""' in head)
+                unguided = not (
+                    self.options.decimal or self.options.missing_values or self.options.text_columns
+                )
+                sample = first[header.rows_above_data :]
+                if (
+                    typed
+                    and unguided
+                    and (types := direct_types(self.path, self.delimiter, header.names, sample))
+                ):
+                    cells = scan(types)
+                if cells is None:
+                    cells = scan({})
             if cells is None:
                 file.seek(0)
                 cells = self._parse(_split(file, self.delimiter, typed or padded))
@@ -134,7 +148,8 @@ class _File:
             return self.report.table(cells.drop(ROW), count)
         usual = "." if self.delimiter in (",", _UNUSED) else None
         typist = Typist(cells, self.options, self.report, self.in_memory, usual)
-        return self.report.table(typist.convert(cells.drop(ROW).collect_schema().names()), count)
+        texts = [name for name, dtype in cells.collect_schema().items() if dtype == pl.String]
+        return self.report.table(typist.convert(texts), count)
 
     def _first_rows(self, file: Iterable[str], trim: bool) -> tuple[list[list[str]], list[str], list[int]]:
         """Give the first rows, their lines, and how many lines come before each row."""
@@ -151,7 +166,9 @@ class _File:
             rows[0].insert(0, "")
         return rows, lines, starts
 
-    def _scan(self, skipped_lines: int, quotes_empty_cells: bool) -> pl.LazyFrame | None:
+    def _scan(
+        self, skipped_lines: int, quotes_empty_cells: bool, types: dict[str, type[pl.DataType]]
+    ) -> pl.LazyFrame | None:
         """Give the cells if polars can split every row."""
         names, start = self.header.names, self.header.rows_above_data + 1
         cells = pl.scan_csv(
@@ -159,7 +176,7 @@ class _File:
             has_header=False,
             separator=self.delimiter,
             skip_lines=skipped_lines,
-            schema=dict.fromkeys(names, pl.String),
+            schema={name: types.get(name, pl.String) for name in names},
             null_values=[""] if quotes_empty_cells else None,
             missing_columns="insert",
             truncate_ragged_lines=False,
@@ -170,7 +187,10 @@ class _File:
             if self.in_memory:
                 cells = cells.collect().lazy()
             # Counting every column makes polars look at every field.
-            counts = cells.select(pl.len().alias(ROW), pl.all().count()).collect(engine="streaming").row(0)
+            facts = cells.select(agree(types).alias("\0agreed"), pl.len().alias(ROW), pl.all().count())
+            agreed, *counts = facts.collect(engine="streaming").row(0)
+            if not agreed:
+                return None
             if counts[-1] < counts[0]:
                 # Polars pads a short row without a word, so count the delimiters of each line.
                 lines = pl.scan_lines(self.path, glob=False, credential_provider=None).slice(skipped_lines)

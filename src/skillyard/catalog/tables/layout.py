@@ -177,10 +177,13 @@ def _are_units(rows: list[list[str]]) -> bool:
 
 def trim(cells: pl.LazyFrame, header: Header, options: Options, report: Report) -> tuple[pl.LazyFrame, int]:
     """Leave out empty rows, repeated headers, the footer and unnamed empty columns. Count what remains."""
-    texts = [col(name).str.strip_chars().fill_null("") for name in header.names]
+    texts = [col(name).cast(pl.String).str.strip_chars().fill_null("") for name in header.names]
     first = col(header.names[0])
     # The first cell rules out nearly every row, and costs far less than all of them.
-    suspects = cells.filter(first.is_null() | (first < "!") | (first == header.labels[0])).select(
+    suspect = first.is_null()
+    if cells.collect_schema()[header.names[0]] == pl.String:
+        suspect |= (first < "!") | (first == header.labels[0])
+    suspects = cells.filter(suspect).select(
         ROW,
         empty=pl.all_horizontal(text == "" for text in texts),
         header=pl.all_horizontal(text == label for text, label in zip(texts, header.labels, strict=True)),
@@ -194,6 +197,7 @@ def trim(cells: pl.LazyFrame, header: Header, options: Options, report: Report) 
     facts = gather(cells, rows=pl.len(), **{str(place): (texts[place] != "").any() for place in unnamed})
     cells = cells.drop(header.names[place] for place in unnamed if not facts[str(place)])
     tail = cells.tail(max(_TAIL_ROWS, options.footer_rows or 0)).collect(engine="streaming")
+    tail = tail.with_columns(pl.exclude(ROW).cast(pl.String))
     footer = tail.tail(_count_notes(tail) if options.footer_rows is None else options.footer_rows)
     if footer.height:
         report.leave_out("footer", footer[ROW], (cell for row in footer.drop(ROW).rows() for cell in row))
@@ -231,7 +235,7 @@ def _without_totals(cells: pl.LazyFrame, last: pl.DataFrame, report: Report) -> 
     if not _TOTAL.match(label := next(filter(None, totals), "")):
         return cells, 0
     above = cells.filter(pl.col(ROW) < number)
-    subtotal = pl.any_horizontal(pl.exclude(ROW).str.contains(_SUBTOTAL).fill_null(False))
+    subtotal = pl.any_horizontal(pl.col(pl.String).str.contains(_SUBTOTAL).fill_null(False))
     if _adds_up(above.drop(ROW), totals):
         report.leave_out("total", [number], totals)
         return above, 1
@@ -252,7 +256,7 @@ def _adds_up(above: pl.LazyFrame, totals: list[str]) -> bool:
         for mark in ".," if numbers.looks_like_number(total) else "":
             stated, each = (
                 numbers.parse(numbers.bare(text, numbers.unit_of(total)), mark)
-                for text in (pl.lit(total), col(name).str.strip_chars())
+                for text in (pl.lit(total), col(name).cast(pl.String).str.strip_chars())
             )
             checks.append((stated != 0) & ((each.sum() - stated).abs() <= stated.abs() * 1e-3))
     return bool(checks) and bool(gather(above, fits=pl.any_horizontal(checks[:100]))["fits"])
