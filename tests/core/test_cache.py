@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from skillyard import InputPath, OutputPath, SkillError, skill
+from skillyard import Context, InputPath, OutputPath, SkillError, skill
 
 
 def counter(**options):
@@ -99,3 +99,17 @@ async def test_the_cache_can_be_off_or_expire(start, setting):
 async def test_the_least_recently_used_result_makes_room(start):
     runtime = await start(counter(), cache_limit_mb=1)
     assert [await run_number(runtime, key=key, padding=400_000) for key in "abacab"] == [1, 2, 1, 3, 1, 4]
+
+
+async def test_a_result_that_depends_on_a_nested_calls_file_is_not_remembered(start, workspace):
+    def read(path: InputPath):
+        return path.read_text()
+
+    @skill(cacheable=True)
+    async def notes(context: Context):
+        return await context.call("read", {"path": "notes.txt"})
+
+    runtime = await start(read, notes)
+    for text in ("one", "two"):
+        (workspace / "notes.txt").write_text(text)
+        assert (await runtime.executor.execute("notes")).unwrap().output == text

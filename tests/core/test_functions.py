@@ -138,6 +138,7 @@ async def test_a_function_receives_the_type_that_it_hints(start, hint, given, re
         (Annotated[str, pydantic.Field(max_length=2)], "abc", "2 characters"),
         (Annotated[list[int], msgspec.Meta(min_length=1)], [], "1 item"),
         (dict, object(), "JSON"),
+        (str, b"ab", "decode it"),
     ],
 )
 async def test_a_value_of_the_wrong_kind_is_refused_with_the_reason(start, hint, given, named):

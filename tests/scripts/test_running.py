@@ -186,3 +186,10 @@ async def test_a_link_gives_no_way_into_the_hosts_shared_memory(script):
 async def test_a_long_chain_of_links_fails_as_it_would_outside(script):
     source = "import os\nfor n in range(1200): os.symlink(str(n + 1), str(n))\nopen('0', 'w')"
     assert "Too many levels" in (await (await script(source))()).unwrap_err().message
+
+
+async def test_output_is_never_changed_by_reading_it(script):
+    run = await script('printf "$1"', "sh")
+    outputs = [(await run(args=[text])).unwrap() for text in ("1.10", "1234e56", "1.5", r"\211PNG")]
+    assert [done.output for done in outputs] == ["1.10", "1234e56", 1.5, "iVBORw=="]
+    assert outputs[-1].metadata["encoding"] == "base64"

@@ -52,7 +52,8 @@ class ResultCache:
         try:
             output = await run()
             shared = jsonvalue.encode_output([output, call.metadata], call.definition.name)
-            self._store(key, shared)
+            if not call.uncacheable:
+                self._store(key, shared)
             return output
         except Exception as error:
             shared = as_skill_error(error, call.definition.name)

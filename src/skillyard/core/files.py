@@ -49,6 +49,10 @@ class CallFiles:
         call.arguments = map_paths(call.arguments, entry.validator.schema, self._check)
         if entry.skill.edits_workspace:
             self._grant_workspace()
+        while call.parent:
+            call, covered = call.parent, call.parent.grants.read if call.parent.grants else []
+            if self.outputs or self.edited or not all(within_any(path, covered) for path in self.inputs):
+                call.uncacheable = True
 
     def stage(self) -> None:
         """Grant the paths for one attempt. Outputs go to a private folder beside their place."""
@@ -151,7 +155,8 @@ class CallFiles:
         if not within_any(path, [*grants.write, *grants.staging, *(grants.read if mode == "input" else ())]):
             raise SkillPermissionError(
                 f"{caller.definition.name} was not granted {path}, so it cannot pass it to "
-                f"{self._call.definition.name}. Make it an InputPath or OutputPath parameter."
+                f"{self._call.definition.name}. Make it a path parameter: InputPath, OutputPath or "
+                f"InPlacePath in Python, or `x-path: {mode}` in pack.yaml."
             )
 
     def _refuse_to_replace(self, path: str) -> None:

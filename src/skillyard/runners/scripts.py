@@ -1,5 +1,6 @@
 """Python, shell and JavaScript scripts, each call in a fresh confined process."""
 
+import base64
 import os
 import re
 import shutil
@@ -109,17 +110,13 @@ class ScriptSkill(Skill):
             call.metadata["files_not_listed"] = ended.written_count - len(ended.written)
         if not worker.process.confined:
             call.metadata["confined"] = False
-        text = stdout.decode(errors="replace")
         if ended.status or ended.exceeded or worker.error:
-            error = self._failure(call, worker, ended, answer, text)
+            error = self._failure(call, worker, ended, answer, stdout.decode(errors="replace"))
             error.metadata = call.metadata | {"exit_status": ended.status}
             raise error
         if call.logs:
             call.metadata["stderr"] = call.logs
-        try:
-            return jsonvalue.decode(stdout)
-        except (ValueError, RecursionError):
-            return text
+        return _value_of(stdout, call)
 
     def _failure(self, call: Call, worker: Worker, ended: Ended, answer: Answer, stdout: str) -> SkillError:
         failure = answer.failure
@@ -141,6 +138,19 @@ class ScriptSkill(Skill):
         if "pip install" in message:
             return type(error)(f"{message}\n{how_to_install(self._program.pack)}")
         return type(error)(f"{message}\n{SCRIPT_RULES}" if _REFUSED.search(message) else message)
+
+
+def _value_of(stdout: bytes, call: Call) -> Any:
+    with suppress(ValueError, RecursionError):
+        value = jsonvalue.decode(stdout)
+        # The version 1.10 and the hash 1234e56 only look like numbers.
+        if not isinstance(value, float) or jsonvalue.encode(value) == stdout.strip():
+            return value
+    try:
+        return stdout.decode()
+    except UnicodeDecodeError:
+        call.metadata["encoding"] = "base64"
+        return base64.b64encode(stdout).decode()
 
 
 class _ScriptWorker(Worker):

@@ -152,6 +152,7 @@ class WorkerContext(Context):
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
         import asyncio
 
+        jsonvalue.refuse_bytes(params)
         reply = await asyncio.wrap_future(self._channel.request(name, params or {}))
         if failure := reply.failure:
             raise error_with_code(failure.code, failure.message, failure.retryable, failure.metadata)

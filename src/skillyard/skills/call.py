@@ -97,6 +97,8 @@ class Call(Context):
     """The end of what the skill has logged or printed."""
     peak_memory_mb: float | None = None
     cached = False
+    uncacheable = False
+    """A nested call used files that this call's own arguments do not cover."""
     holds_slot = False
     nested_running = 0
     nested_total = 0

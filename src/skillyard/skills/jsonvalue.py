@@ -38,6 +38,13 @@ def plain(value: Any) -> Any:
     return msgspec.to_builtins(value, enc_hook=_simplify, str_keys=True)
 
 
+def refuse_bytes(params: object) -> None:
+    """They would become base64, which a text parameter would take as the text."""
+    for name, value in params.items() if isinstance(params, dict) else ():
+        if isinstance(value, bytes | bytearray):
+            raise TypeError(f"{name!r} is bytes; decode it, or pass base64 text if the skill takes bytes")
+
+
 def copy_output(value: Any, skill_name: str) -> Any:
     return decode(encode_output(value, skill_name))
 

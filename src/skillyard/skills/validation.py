@@ -73,6 +73,7 @@ class Validator:
         try:
             if isinstance(params, str):
                 params = jsonvalue.decode(params)
+            jsonvalue.refuse_bytes(params)
             params = coerce(jsonvalue.plain({} if params is None else params), self.schema)
             if not isinstance(params, dict):
                 return params, [f"takes its arguments as an object, not as {reprlib.repr(params)}."]
