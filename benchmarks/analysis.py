@@ -67,9 +67,8 @@ async def nist(runtime, corpus):
         mean, std = (
             re.search(rf"^Sample {name}.*:\s+(\S+)", text, re.MULTILINE)[1] for name in ("Mean", "St")
         )
-        print(
-            f"{file.stem}: digits in mean {digits(found['mean'], mean):.1f}, std {digits(found['std'], std):.1f}"
-        )
+        right = digits(found["mean"], mean), digits(found["std"], std)
+        print(f"{file.stem}: digits in mean {right[0]:.1f}, std {right[1]:.1f}")
 
 
 async def nab(runtime, corpus):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from skillyard import skill, skill_param
+from skillyard import FunctionSkill, skill, skill_param
 from skillyard.catalog.tables import takes_read_options
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -22,7 +22,7 @@ _FILE = "A table: CSV, spreadsheet, JSON, XML, Parquet or SQLite. Give either th
 
 def analysis_skill(
     tags: list[str], schema: Result, examples: list[str], **options: Any
-) -> Callable[[_Function], _Function]:
+) -> Callable[[Callable[..., Any]], FunctionSkill[..., Any]]:
     """`@skill`, with what all analyses have in common."""
     return skill(
         tags=["data", "statistics", *tags],
@@ -41,7 +41,7 @@ def takes_table(function: _Function) -> _Function:
 
 
 def fields(**kinds: str | Result) -> Result:
-    """An object's schema. `number?` may be null, and a schema in place of a type's name is an array's item."""
+    """An object's schema. `number?` may be null, and a schema stands for an array of such items."""
 
     def schema(kind: str | Result) -> Result:
         if isinstance(kind, dict):

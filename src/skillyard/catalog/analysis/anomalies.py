@@ -81,10 +81,9 @@ def _in_time(series: Series, false_alarms: float) -> tuple[Array, Array]:
 
 def _floor(values: Array) -> float:
     """Counts and rounded readings move in steps. A move of a step or two is no anomaly, however rare."""
-    sample = thinned(values)
-    levels = np.unique(sample)
+    levels = np.unique(thinned(values))
     step = float(len(levels) == 2 and np.ptp(levels) == 1)
-    if 2 < len(levels) < len(sample) / 2:
+    if len(levels) > 2:
         # In a flat series, the few other levels are the anomalies themselves.
         step = min(float(np.diff(levels).min()), 1.0)
     return 2.5 * max(step, resolution(values))
@@ -106,8 +105,9 @@ def _baseline(times: Array, values: Array) -> Array:
 
     def course(shape: Polynomial, every: int) -> Array:
         guess = shape(times[::every])
-        result: Array = _smooth(times[::every], values[::every] - guess, window // every)
-        return result + guess
+        smooth = _smooth(times[::every], values[::every] - guess, window // every)
+        smooth += guess
+        return smooth
 
     # On a steep slope a moving median only repeats each value. So the smoothest wins, not the closest.
     every = max(1, len(values) // 50_000)
@@ -135,8 +135,8 @@ def _scores(view: Array, false_alarms: float, floor: float) -> Array:
     chance = min(false_alarms / len(view) / 4, 0.01)
     normal = max(-special.stdtrit(max(4, independent), chance) * spread(view), floor)
     high, low = (_limit(side, normal, independent, false_alarms) for side in (view, -view))
-    view /= np.where(view > 0, high, -low)
-    return view
+    scores: Array = np.divide(view, np.where(view > 0, high, -low), out=view)
+    return scores
 
 
 def _limit(side: Array, normal: float, independent: float, false_alarms: float) -> float:

@@ -71,12 +71,12 @@ def separate_seasons(series: Series) -> tuple[list[Season], Array]:
         if period is None:
             break
         level -= _slow_part(slots, level, period)
-        if _fold(slots[:_LONGEST_GRID], level[:_LONGEST_GRID], period)[1] > _FALSE_ALARMS:
+        if _fold(slots[:_LONGEST_GRID], _tamed(level[:_LONGEST_GRID]), period)[1] > _FALSE_ALARMS:
             break
         profile = _profile(slots, level, period)
         effects = profile[_phases(slots, period, len(profile))]
         variance = variance or float(effects.var())
-        left = np.clip(level - effects, *np.quantile(thinned(level - effects), [0.005, 0.995]))
+        left = _tamed(thinned(level - effects))
         strength = effects.var() / (effects.var() + left.var() or 1)
         if effects.var() <= _LEAST_SHARE * variance or strength < _LEAST_SHARE:
             break
@@ -85,13 +85,20 @@ def separate_seasons(series: Series) -> tuple[list[Season], Array]:
     return seasons, rest
 
 
+def _tamed(values: Array) -> Array:
+    """Pulls in the few extremes. They would drown a cycle, whose own peaks come more often."""
+    few = max(len(values) // 500, min(2, len(values) // 12))
+    ordered = np.partition(values, [few, len(values) - 1 - few])
+    return np.clip(values, ordered[few], ordered[-1 - few])
+
+
 def _whole(period: float) -> float:
     return round(period) if abs(period - round(period)) < period * 1e-4 else period
 
 
 def _next_period(slots: Array, level: Array, natural: list[float], known: list[float]) -> float | None:
     slots, level = _densest_stretch(slots, level)
-    size = int(slots[-1]) + 1
+    size, level = int(slots[-1]) + 1, _tamed(level)
     if len(slots) < LEAST or not np.ptp(level):
         return None
     white, frequencies = _whiten(slots, level)
@@ -159,12 +166,11 @@ def _densest_stretch(slots: Array, level: Array) -> tuple[Array, Array]:
 
 
 def _whiten(slots: Array, level: Array) -> tuple[Array, Array]:
-    """The values with the spectrum's background levelled, and the frequencies that stand out, tallest first."""
+    """The values with their spectrum levelled, and the frequencies that stand out, tallest first."""
     places = slots.astype(np.intp)
     counts = np.bincount(places)
     size, filled = len(counts), np.flatnonzero(counts)
-    clipped = np.clip(level, *np.quantile(level, [0.002, 0.998], method="nearest"))
-    means = np.bincount(places, clipped if np.ptp(clipped) else level)[filled] / counts[filled]
+    means = np.bincount(places, level)[filled] / counts[filled]
     # What each value adds to the one before. This flattens the steep spectrum of a wandering series.
     memory = max(0.0, persistence(means))
     means -= means.mean()

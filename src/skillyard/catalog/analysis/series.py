@@ -49,7 +49,7 @@ class Series:
     def is_dated(self) -> bool:
         return self.clock is not None and self.clock.dtype.is_temporal()
 
-    @cached_property
+    @property
     def slots(self) -> Array:
         """Each value's place on an even grid."""
         return np.rint(self.times / self.step)
@@ -99,8 +99,9 @@ def time_column(table: Table, name: str | None, besides: str | None = None) -> s
         name = table.column(name)
         if types[name] not in ("date", "datetime", "time", *NUMERIC):
             raise SkillValidationError(
-                f"Column {name!r} is {types[name]}, so it gives no order in time. Write it as dates such as "
-                "2024-01-31 or as numbers, or leave time_column out to take the rows in their order."
+                table.doubts.get(name)
+                or f"Column {name!r} is {types[name]}, so it gives no order in time. Write dates as "
+                "2024-01-31, or leave time_column out to take the rows in their order."
             )
         return name
     found = [name for name, kind in types.items() if kind in ("date", "datetime")] or [
@@ -108,6 +109,10 @@ def time_column(table: Table, name: str | None, besides: str | None = None) -> s
         for name, kind in types.items()
         if kind in (*NUMERIC, "time") and name.casefold() in _TIME_NAMES and name != besides
     ]
+    # Dates that could not be read must not pass for no dates, with the rows then taken in any order.
+    for doubt in [] if found else table.doubts.values():
+        if "date_order" in doubt or "not a date" in doubt:
+            raise SkillValidationError(doubt)
     if len(found) > 1:
         raise SkillValidationError(
             f"Say which column is the time: set time_column to one of {listed(found)}."
@@ -126,7 +131,7 @@ def read_series(table: Table, column: str | None, time: str | None, least: int) 
 def make_series(column: pl.Series, clock: pl.Series | None, least: int) -> Series:
     values = floats(column)
     times = np.arange(len(values), dtype=float) if clock is None else _as_numbers(clock)
-    rows = np.flatnonzero(~(np.isnan(values) | np.isnan(times)))
+    rows = np.flatnonzero(~(np.isnan(values) | np.isnan(times))).astype(np.uint32)
     notes = [] if clock is not None else ["There is no time column, so the rows are taken in their order."]
     if missing := len(values) - len(rows):
         notes.append(f"Left out {counted(missing, 'row')} with no value or no time.")
@@ -189,7 +194,7 @@ def thinned(values: Array, most: int = 200_000) -> Array:
 def spread(residuals: Array) -> float:
     """A standard deviation that a fifth of wild values cannot inflate, and that ties do not bring to zero."""
     sizes = np.abs(thinned(residuals))
-    return float(np.quantile(sizes, 0.75) / 1.1503 or sizes.mean() * 1.2533)
+    return float(np.quantile(sizes, 0.75) / 1.1503 or (sizes.sum() - sizes.max()) / len(sizes) * 1.2533)
 
 
 def resolution(values: Array) -> float:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from skillyard import Context, SkillValidationError
 from skillyard.catalog.tables.reader import read_table, table_from_records
-from skillyard.catalog.tables.table import Table
+from skillyard.catalog.tables.table import Table, col
 
 from . import Data, ReadOptions
 
@@ -75,13 +75,7 @@ def listed(names: Any, most: int = 20) -> str:
 
 
 def collect(table: Table, names: Sequence[str]) -> pl.DataFrame:
-    # By place, since a name such as "*" or "^a$" would be taken as a pattern.
-    return table.frame.select(pl.selectors.by_index(_places(table, names))).collect(engine="streaming")
-
-
-def _places(table: Table, names: Sequence[str]) -> list[int]:
-    places = {name: place for place, name in enumerate(table.types)}
-    return [places[name] for name in dict.fromkeys(names)]
+    return table.frame.select(map(col, dict.fromkeys(names))).collect(engine="streaming")
 
 
 def batches(table: Table, names: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -90,13 +84,13 @@ def batches(table: Table, names: Sequence[str]) -> Iterator[Sequence[str]]:
     return (names[start : start + width] for start in range(0, len(names), width))
 
 
-def floats(column: pl.Series) -> Array:
+def floats(column: pl.Series, first_row: int = 1) -> Array:
     """The values, with NaN where one is missing."""
     values = column.cast(pl.Float64).to_numpy()
     if len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) > LARGEST:
         row = int(np.argmax(np.abs(values) > LARGEST))
         raise SkillValidationError(
-            f"Column {column.name!r} holds {values[row]} in row {row + 1}, which is too large to analyse. "
+            f"Column {column.name!r} holds {values[row]} in row {row + first_row}, which is too large. "
             "Remove it, or list it in read_options.missing_values."
         )
     return values

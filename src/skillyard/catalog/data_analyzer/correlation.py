@@ -8,8 +8,8 @@ from scipy import special
 
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.catalog.analysis import Result
-from skillyard.catalog.analysis.source import Array, collect, floats, listed
-from skillyard.catalog.tables.table import Table
+from skillyard.catalog.analysis.source import Array, batches, collect, floats, listed
+from skillyard.catalog.tables.table import Table, col
 
 from .inference import holm
 
@@ -21,13 +21,19 @@ _CELLS_AT_ONCE = 1 << 21
 def correlate(table: Table, names: list[str], method: str) -> Result:
     if len(names) < 2:
         raise SkillValidationError(
-            f"A correlation needs two numeric columns, and has {listed(names) or 'none'}. Name them in columns."
+            f"A correlation needs two numeric columns, and has {listed(names) or 'none'}."
         )
     if len(names) > _MOST_COLUMNS:
         raise SkillLimitError(f"There are {len(names):,} columns. Choose up to {_MOST_COLUMNS} with columns.")
-    frame = collect(table, names)
-    counts, matrix = _pearson(frame.select(pl.all().rank()) if method == "spearman" else frame)
-    notes, pairs, undefined = [], [], []
+    frame = table.frame.select(map(col, names))
+    if method != "pearson":
+        ranks = pl.DataFrame(
+            [column.rank() for batch in batches(table, names) for column in collect(table, batch)]
+        )
+        frame = ranks.lazy()
+    counts, matrix = _pearson(frame, len(names))
+    pairs: list[Result] = []
+    notes, undefined = [], []
     for i, j in combinations(range(len(names)), 2):
         n, p_value = int(counts[i, j]), None
         if n < 3 or np.isnan(matrix[i, j]):
@@ -35,7 +41,7 @@ def correlate(table: Table, names: list[str], method: str) -> Result:
             undefined.append((i, j))
             continue
         if method == "kendall" or (method == "spearman" and n < max(counts[i, i], counts[j, j], 9)):
-            matrix[i, j], p_value = _by_ranks(frame[:, [i, j]].drop_nulls(), method)
+            matrix[i, j], p_value = _by_ranks(ranks[:, [i, j]].drop_nulls(), method)
             matrix[j, i] = matrix[i, j]
         pairs.append({"x": names[i], "y": names[j]} | _test(float(matrix[i, j]), n, method, p_value))
     flat = {i for i in range(len(names)) if np.isnan(matrix[i, i]) or counts[i, i] < 3}
@@ -64,14 +70,16 @@ def correlate(table: Table, names: list[str], method: str) -> Result:
     }
 
 
-def _pearson(frame: pl.DataFrame) -> tuple[Array, Array]:
+def _pearson(frame: pl.LazyFrame, width: int) -> tuple[Array, Array]:
     """For each pair, the number of shared rows and the correlation, which is NaN where none exists."""
-    centres = np.array([column.cast(pl.Float64).mean() or 0 for column in frame])
-    counts, sums, squares, products = np.zeros((4, frame.width, frame.width))
-    for column in frame:
-        floats(column)  # Refuses infinities, naming the row.
-    for part in frame.iter_slices(_CELLS_AT_ONCE // frame.width):
-        values = part.cast(pl.Float64).to_numpy() - centres
+    counts, sums, squares, products = np.zeros((4, width, width))
+    centres, row = np.zeros(width), 1
+    for part in frame.collect_batches(chunk_size=_CELLS_AT_ONCE // width):
+        # Any point near a column's values keeps the sums from losing digits, so the first mean will do.
+        for place in np.flatnonzero(counts.diagonal() == 0):
+            centres[place] = part.to_series(int(place)).cast(pl.Float64).mean() or 0
+        values = np.column_stack([floats(column, row) for column in part]) - centres
+        row += len(part)
         present = (~np.isnan(values)).astype(float)
         np.nan_to_num(values, copy=False)
         counts += present.T @ present

@@ -49,7 +49,7 @@ def tally(table: Table, columns: list[str] | None, count_column: str | None) -> 
     frame = collect(table, [*names, weight] if weight else names).drop_nulls()
     if not columns and not weight and all(column.dtype.is_numeric() for column in frame):
         raise SkillValidationError(
-            "These numbers could be counts or categories. Give counts as observed, or name the categories' columns."
+            "These numbers could be counts or categories. Give counts as observed, or set columns."
         )
     levels = [frame[name].unique().sort() for name in names]
     _bound(*(shape := (1, *map(len, levels))[-2:]))
@@ -65,7 +65,7 @@ def tally(table: Table, columns: list[str] | None, count_column: str | None) -> 
 def _bound(height: int, width: int) -> None:
     if height * width > _MOST_CELLS:
         raise SkillLimitError(
-            f"A table of {height:,} by {width:,} categories is over {_MOST_CELLS:,} cells. Merge some, or bin numbers."
+            f"{height:,} by {width:,} categories make over {_MOST_CELLS:,} cells. Merge some of them."
         )
 
 

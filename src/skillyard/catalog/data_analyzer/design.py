@@ -57,7 +57,7 @@ class Design:
         levels = column.unique().sort()
         if len(levels) > MOST_TERMS:
             raise SkillLimitError(
-                f"Column {column.name!r} has {len(levels):,} categories, and a model takes {MOST_TERMS} terms. "
+                f"Column {column.name!r} has {len(levels):,} categories, over the limit of {MOST_TERMS}. "
                 "Leave it out of predictors."
             )
         codes = column.rank("dense").to_numpy() - 1

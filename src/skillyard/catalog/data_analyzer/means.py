@@ -82,7 +82,7 @@ def t_test(samples: Samples, mu: float | None, alternative: str, equal_variances
 
 
 def _doubts(names: list[str], samples: list[Array]) -> list[str]:
-    """The mean of a small sample is normal only if its values are. That of a large one, unless they are skewed."""
+    """A small sample's mean is normal only if its values are. A large one's is, unless they are skewed."""
     odd = [
         name
         for name, values in zip(names, samples, strict=True)
@@ -161,7 +161,7 @@ def _sums_of_squares(sizes: Array, means: Array, variances: Array) -> tuple[floa
 
 
 def _spreads_differ(values: list[Array], sizes: Array, variances: Array) -> bool:
-    """By Brown and Forsythe's test. It misses much in small groups, which matters where their sizes differ."""
+    """By Brown and Forsythe's test. It is weak, which matters most where the sizes differ."""
     known = variances[sizes > 1]
     if sizes.max() > 1.5 * sizes.min() and known.max() > 2 * known.min():
         return True
@@ -175,7 +175,7 @@ def _spreads_differ(values: list[Array], sizes: Array, variances: Array) -> bool
 def _welch_anova(samples: Samples, sizes: Array, means: Array, variances: Array) -> tuple[float, float]:
     if not variances.all():
         raise SkillValidationError(
-            f"{samples.names[variances.argmin()]!r} does not vary, which rules out Welch's test. Use rank_test."
+            f"{samples.names[variances.argmin()]!r} does not vary, so Welch's test fails. Use rank_test."
         )
     count, weights = len(sizes), sizes / variances
     shares = weights / weights.sum()

@@ -4,4 +4,4 @@ description: Summarise tables, fit regressions and test hypotheses.
 module: skills.py
 extra: data
 category: data_analysis
-execution: {timeout: 120, memory_limit_mb: 1024, requires_network: false}
+execution: {timeout: 300, memory_limit_mb: 1024, requires_network: false}

@@ -1,5 +1,8 @@
 """Least squares by QR decomposition, a chunk of rows at a time."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 from scipy import linalg, special
 
@@ -19,7 +22,7 @@ def fit(
     n, size = len(y), len(design.terms)
     offset = float(y.mean()) if intercept else 0.0
     noise_floor, y = 1e-30 * float(y @ y), y - offset
-    triangle = _triangle(design, y)
+    triangle = _triangle(np.column_stack([terms, y[rows]]) for rows, terms in design.chunks())
     _refuse_collinear(design.terms, triangle[:size, :size])
     inverse = linalg.solve_triangular(triangle[:size, :size], np.eye(size))
     scaled = linalg.solve_triangular(triangle[:size, :size], triangle[:size, size])
@@ -39,7 +42,7 @@ def fit(
     weights = to_original @ inverse
     errors = np.linalg.norm(weights @ root, axis=1)
     margin = special.stdtrit(freedom, 0.975)
-    coefficients = [
+    coefficients: list[Result] = [
         {"term": term, "estimate": estimate, "std_error": error, "t": estimate / error if error else None}
         | {"p_value": float(2 * special.stdtr(freedom, -abs(estimate / error))) if error else None}
         | {"confidence_interval": [float(estimate - margin * error), float(estimate + margin * error)]}
@@ -61,7 +64,7 @@ def fit(
         notes.append("The fit is exact, so there is no error to test against.")
     else:
         effects, tested = triangle[intercept:size, size], root[intercept:]
-        f = float(effects @ np.linalg.solve(tested @ tested.T, effects) / len(effects))
+        f = float(effects @ np.linalg.lstsq(tested @ tested.T, effects)[0] / len(effects))
         p_value = float(special.fdtrc(len(effects), freedom, f))
         durbin_watson = float(np.square(np.diff(residuals)).sum() / unexplained)
         notes += _doubts(design, inverse, residuals, leverage, durbin_watson, robust)
@@ -121,11 +124,12 @@ def _prepare(
     return design, y
 
 
-def _triangle(design: Design, y: Array) -> Array:
-    triangle = np.empty((0, len(design.terms) + 1))
-    for rows, terms in design.chunks():
-        triangle = np.linalg.qr(np.vstack([triangle, np.column_stack([terms, y[rows]])]), mode="r")
-    return triangle
+def _triangle(chunks: Iterable[Array]) -> Array:
+    """R of the QR decomposition of all the chunks, one below the other."""
+    triangle: Any = None
+    for chunk in chunks:
+        triangle = np.linalg.qr(chunk if triangle is None else np.vstack([triangle, chunk]), mode="r")
+    return np.asarray(triangle)
 
 
 def _refuse_collinear(terms: list[str], triangle: Array) -> None:
@@ -134,7 +138,7 @@ def _refuse_collinear(terms: list[str], triangle: Array) -> None:
         shares = np.abs(np.linalg.solve(triangle[:index, :index], triangle[:index, index])) * lengths[:index]
         sources = listed(terms[place] for place in np.flatnonzero(shares > 1e-6 * lengths[index]))
         raise SkillValidationError(
-            f"{terms[index]!r} follows exactly from {sources or 'zero'}, so their effects cannot be told apart. "
+            f"{terms[index]!r} follows exactly from {sources or 'zero'}, so it has no effect of its own. "
             "Leave one out of predictors, or lower degree."
         )
 
@@ -145,11 +149,8 @@ def _sandwich(design: Design, inverse: Array, residuals: Array, leverage: Array)
             "One row alone decides a term, as a category with a single row does, so robust errors do not "
             "exist. Remove that row, or leave robust off."
         )
-    triangle = np.empty((0, len(inverse)))
-    for rows, terms in design.chunks():
-        weighted = terms @ inverse * (residuals[rows] / (1 - leverage[rows]))[:, None]
-        triangle = np.linalg.qr(np.vstack([triangle, weighted]), mode="r")
-    return triangle.T
+    weights = (residuals / (1 - leverage))[:, None]
+    return _triangle(terms @ inverse * weights[rows] for rows, terms in design.chunks()).T
 
 
 def _doubts(
@@ -169,7 +170,7 @@ def _doubts(
         )
     if durbin_watson < min(1.5, 2 - 5 / np.sqrt(n)):
         notes.append(
-            "Neighbouring rows miss in the same direction, as in a time series or with a missed curve, so the "
+            "Neighbouring rows miss alike, as in a time series or with a missed curve, so the "
             "p-values are too small."
         )
     if influence.max() > 1:

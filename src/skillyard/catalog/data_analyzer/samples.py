@@ -41,7 +41,7 @@ class Samples:
         for name, values in zip(self.names, self.values, strict=True):
             if len(values) < least:
                 raise SkillValidationError(
-                    f"{name!r} has {counted(len(values), 'value')}. This test needs {least} or more in each sample."
+                    f"{name!r} has {counted(len(values), 'value')}. Each sample needs {least} or more."
                 )
 
     def need_variation(self) -> None:
@@ -115,5 +115,5 @@ def _by_group(table: Table, columns: list[str] | None, group: str, paired: bool)
 def _bound(count: int) -> None:
     if count > _MOST_GROUPS:
         raise SkillLimitError(
-            f"That makes {count:,} samples, and the limit is {_MOST_GROUPS:,}. Check that group names categories."
+            f"That makes {count:,} samples, over the limit of {_MOST_GROUPS:,}. Choose another group."
         )

@@ -17,7 +17,7 @@ _LONGEST_TEXT = 200
 
 
 def summarize_columns(table: Table, names: Sequence[str]) -> list[Result]:
-    types, summaries = table.types, []
+    types, summaries = table.types, list[Result]()
     for batch in batches(table, names):
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             summaries += pool.map(
@@ -70,7 +70,8 @@ def _quartiles(values: Array) -> list[float]:
 def _categories(column: pl.Series) -> Result:
     column = column.rename("value") if column.dtype == pl.Boolean else column.rename("value").cast(pl.String)
     # To count millions of identifiers one by one would take more memory than the table itself.
-    if len(column) > _COUNTED_EXACTLY and (estimate := column.approx_n_unique()) > _COUNTED_EXACTLY:  # type: ignore[operator]
+    estimate: Any = len(column) > _COUNTED_EXACTLY and column.approx_n_unique()
+    if estimate > _COUNTED_EXACTLY:
         return {"distinct_estimate": min(estimate, len(column))}
     counts = column.to_frame().lazy().group_by("value").len().collect(engine="streaming")
     top = counts.sort("len", "value", descending=[True, False]).head(_TOP).rows()

@@ -88,7 +88,8 @@ def _column(column: Result) -> str:
     elif "top" in column:
         top = column["top"][0]
         commonest = f"none more common than {top['value']!r} ({counted(top['count'], 'row')})"
-        text = f"has {counted(column['distinct'], 'distinct value')}, {commonest if top['count'] > 1 else 'with no repeats'}"
+        text = f"has {counted(column['distinct'], 'distinct value')}, "
+        text += commonest if top["count"] > 1 else "with no repeats"
     elif "distinct_estimate" in column:
         text = f"has about {column['distinct_estimate']:,} distinct values"
     else:
@@ -100,35 +101,35 @@ def _column(column: Result) -> str:
 
 
 def _correlation(result: Result) -> Iterator[str]:
+    def proof(pair: Result) -> str:
+        return (
+            f"({result['method'].title()} {pair['r']:.3g}, {chance(pair['p_adjusted'])}, n = {pair['n']:,})"
+        )
+
     found = [pair for pair in result["pairs"] if pair["p_adjusted"] < _SIGNIFICANT]
     for pair in found[:5]:
-        strength = ("negligible", "weak", "moderate", "strong")[
-            sum(abs(pair["r"]) >= b for b in (0.1, 0.3, 0.7))
-        ]
-        yield (
-            f"{pair['x']} and {pair['y']} have a {strength} {'positive' if pair['r'] > 0 else 'negative'} correlation "
-            f"({result['method'].title()} {pair['r']:.3g}, {chance(pair['p_adjusted'])}, {counted(pair['n'], 'row')})."
-        )
+        rank = sum(abs(pair["r"]) >= bound for bound in (0.1, 0.3, 0.7))
+        strength = ("negligible", "weak", "moderate", "strong")[rank]
+        sign = "positive" if pair["r"] > 0 else "negative"
+        yield f"{pair['x']} and {pair['y']} have a {strength} {sign} correlation {proof(pair)}."
     if len(found) > 5:
         yield "Weaker pairs are significant too."
     if found:
         yield "A correlation does not show that one causes the other."
     else:
         pair = result["pairs"][0]
-        yield (
-            f"No listed correlation is statistically significant. The strongest is between {pair['x']} and {pair['y']} "
-            f"({result['method'].title()} {pair['r']:.3g}, {chance(pair['p_adjusted'])}, {counted(pair['n'], 'row')})."
-        )
+        yield "No listed correlation is statistically significant."
+        yield f"The strongest is between {pair['x']} and {pair['y']} {proof(pair)}."
 
 
 def _regression(result: Result) -> Iterator[str]:
     target, overall = result["target"], result["p_value"]
     yield (
-        f"The model explains {result['r_squared']:.1%} of the variation in {target} over {counted(result['n'], 'row')}"
+        f"The model explains {result['r_squared']:.1%} of the variation in {target} (n = {result['n']:,}"
         + (
-            "."
+            ")."
             if overall is None
-            else f" ({chance(overall)}), and typically misses by {number(result['residual_std'])}."
+            else f", {chance(overall)}), and typically misses by {number(result['residual_std'])}."
         )
     )
     terms = [term for term in result["coefficients"] if term["term"] != "intercept"]
@@ -147,7 +148,8 @@ def _regression(result: Result) -> Iterator[str]:
         else:
             cause = f"Where {name}" if "=" in name else f"For each unit more of {name}"
             others = ", other things equal" * (len(terms) > 1)
-            yield f"{cause}, {target} is {number(abs(estimate))} {'higher' if estimate > 0 else 'lower'}{others}{proof}."
+            change = f"{number(abs(estimate))} {'higher' if estimate > 0 else 'lower'}"
+            yield f"{cause}, {target} is {change}{others}{proof}."
     if len(clear) > 10:
         yield f"Not described: {counted(len(clear) - 10, 'more term')}."
     if vague := [term["term"] for term in terms if term not in clear]:
@@ -180,7 +182,8 @@ def _comparison(result: Result) -> Iterator[str]:
     centres = [f"{number(group[centre])} for {group['name']} (n = {group['n']:,})" for group in groups]
     yield f"The {centre} is {joined(centres)}."
     if "difference" in result:
-        yield f"The difference is {number(result['difference'])} ({_interval(result['confidence_interval'])})."
+        interval = _interval(result["confidence_interval"])
+        yield f"The difference is {number(result['difference'])} ({interval})."
     apart = [
         f"{pair['first']} is {'above' if pair['difference'] > 0 else 'below'} {pair['second']}"
         for pair in result.get("pairwise", [])
@@ -210,11 +213,12 @@ def _trend(result: Result) -> Iterator[str]:
     if result["direction"] == "none":
         yield f"{name} shows no clear trend over {counted(result['n'], 'value')} ({proof})."
         return
+    start, end = number(result["fitted_start"]), number(result["fitted_end"])
     verb = {"increasing": "rises", "decreasing": "falls"}[result["direction"]]
     change = "" if result["percent_change"] is None else f" ({result['percent_change']:+,.1f}%)"
     yield (
-        f"{name} {verb} by about {number(abs(result['slope']))} per {result['per']} ({proof}). Its trend line goes "
-        f"from {number(result['fitted_start'])} to {number(result['fitted_end'])}{change}."
+        f"{name} {verb} by about {number(abs(result['slope']))} per {result['per']} ({proof}). "
+        f"Its trend line goes from {start} to {end}{change}."
     )
 
 
@@ -237,11 +241,13 @@ def _seasonality(result: Result) -> Iterator[str]:
 
 def _change_points(result: Result) -> Iterator[str]:
     changes = result["change_points"]
-    yield f"{result['column']} has {counted(len(changes), 'change point') if changes else 'no clear change point'}."
+    how_many = counted(len(changes), "change point") if changes else "no clear change point"
+    yield f"{result['column']} has {how_many}."
     for change in changes[:10]:
+        unit = f" per {change['per']}" if "per" in change else ""
         yield (
-            f"At {_when(result, change['time'])} its {change['kind']} goes from {number(change['before'])} to "
-            f"{number(change['after'])}{' per ' + change['per'] if 'per' in change else ''}."
+            f"At {_when(result, change['time'])} its {change['kind']} goes from "
+            f"{number(change['before'])} to {number(change['after'])}{unit}."
         )
     if len(changes) > 10:
         yield f"Not described: {counted(len(changes) - 10, 'later one')}."
