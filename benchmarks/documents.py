@@ -106,7 +106,7 @@ async def docx(run, corpus, scratch):
 
 
 async def search(run, corpus, scratch):
-    for copies in (1, 100):
+    for copies in (1, 30):
         (folder := scratch / f"books-{copies}").mkdir()
         for number in range(copies):
             shutil.copy(corpus / BOOK, folder / f"{number}.pdf")
@@ -115,9 +115,8 @@ async def search(run, corpus, scratch):
             (await run("document-search.search", query="kompakter Raum", folder=folder)).duration_ms / 1000
             for _ in range(6)
         ]
-        print(
-            f"Search of {copies} x the book: first {readable(first)}, again {readable(statistics.median(later))}"
-        )
+        again = statistics.median(later)
+        print(f"Search of {copies} x the book: first {readable(first)}, again {readable(again)}")
 
 
 async def main(corpus, *chosen):

@@ -81,7 +81,8 @@ async def test_a_url_is_fetched_through_the_guarded_client(start, site, extract)
 
 def test_links_become_numbered_references_each_address_once():
     html = """<base href="https://example.org/docs/"><a href=a>one</a>, <a href="#top">up</a>,
-    <a href=a>two </a>and    <a href="javascript:x()">run</a> <a href="mailto:a@example.org"><img alt="mail"></a>"""
+    <a href=a>two </a>and <a href="javascript:x()">run</a>
+    <a href="mailto:a@example.org"><img alt="mail"></a>"""
     assert read_html(html, references=True).text == (
         "one [1], up, two [1] and run mail [2]\n\n[1]: https://example.org/docs/a\n[2]: mailto:a@example.org"
     )
@@ -117,7 +118,9 @@ def test_markdown_keeps_the_structure_and_escapes_the_text():
 
 
 @pytest.mark.parametrize(
-    "html", ["<div>" * 3000, "<table><tr><th>" + "<td colspan=1000>" * 6000], ids=["deep", "wide"]
+    "html",
+    ["<div>" * 3000, "<div>" * 500_000, "<table><tr><th>" + "<td colspan=1000>" * 6000],
+    ids=["deep", "deeper", "wide"],
 )
 def test_a_page_past_the_limits_is_refused(html):
     with pytest.raises(SkillLimitError):

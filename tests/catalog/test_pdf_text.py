@@ -3,10 +3,15 @@ import shutil
 from pathlib import Path
 
 import pytest
+import pytest_asyncio
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from reportlab.lib.pdfencrypt import StandardEncryption
 from reportlab.pdfgen.canvas import Canvas
+
+from skillyard import Runtime, SkillsConfig
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "sample.pdf"
 SEEDED = settings(
@@ -50,6 +55,23 @@ def raw_pdf(drawing, letters=None, catalog="", font="/Subtype/Type1/BaseFont/Hel
 
 def picture(canvas):
     canvas.circle(300, 400, 100, fill=1)
+
+
+def runtime_in(workspace, **settings):
+    return Runtime(
+        SkillsConfig(enable_builtin=True, builtin_skills=["text-extractor"], workspace=workspace, **settings)
+    )
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return tmp_path_factory.mktemp("workspace")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def runtime(workspace):
+    async with runtime_in(workspace) as runtime:
+        yield runtime
 
 
 @pytest.fixture
@@ -257,15 +279,13 @@ async def test_a_corrupted_file_gives_text_or_a_clear_error(extract, place, nois
 
 
 @pytest.mark.parametrize("settings", [{"namespaces": False}, {"limits": {"*": {"process_limit": 1}}}])
-async def test_a_long_document_keeps_its_order_and_its_errors_within_the_process_limit(
-    start, workspace, settings
-):
-    runtime = await start(enable_builtin=True, builtin_skills=["text-extractor"], **settings)
+async def test_a_long_document_keeps_its_order_and_its_errors_within_the_process_limit(workspace, settings):
     (workspace / "long.pdf").write_bytes(pdf_of(*(f"page {number}" for number in range(1, 301))))
     (workspace / "lost.pdf").write_bytes(raw_pdf("(a) Tj", kids="3 0 R " * 40 + "9 0 R"))
-    result = await runtime.executor.execute(
-        "pdf_text_extractor", {"file_path": "long.pdf", "page_range": "9-,1"}
-    )
-    assert result.unwrap().output == "\n\n".join(f"page {number}" for number in [*range(9, 301), 1])
-    result = await runtime.executor.execute("pdf_text_extractor", {"file_path": "lost.pdf"})
-    assert "Page 41 of the PDF is damaged" in result.unwrap_err().message
+    async with runtime_in(workspace, **settings) as runtime:
+        long = await runtime.executor.execute(
+            "pdf_text_extractor", {"file_path": "long.pdf", "page_range": "9-,1"}
+        )
+        lost = await runtime.executor.execute("pdf_text_extractor", {"file_path": "lost.pdf"})
+    assert long.unwrap().output == "\n\n".join(f"page {number}" for number in [*range(9, 301), 1])
+    assert "Page 41 of the PDF is damaged" in lost.unwrap_err().message

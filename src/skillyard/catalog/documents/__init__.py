@@ -10,8 +10,9 @@
     whose values describe them in words. It looks at the content. The suffix counts only where the content
     cannot tell: Markdown from other text, and an HTML fragment from text. CSV and JSON are "txt", and
     `tables.formats` tells those apart. Naming a type does not prove that the file parses: read it for that.
-`reader.read_document(path, markdown=False, password=None)` reads each type in `reader.READABLE`: pdf, docx,
-    pptx, html, md, txt, xml (as text) and spreadsheets. It gives a `blocks.Document`:
+`reader.read_document(path, markdown=False, password=None, page_range=None)` reads each type in
+    `reader.READABLE`: pdf, docx, pptx, html, md, txt, xml (as text) and spreadsheets. It gives a
+    `blocks.Document`:
     `text`      all of it, with a blank line between pages.
     `pages`     a `Page(text, number, name)` for each page, slide or sheet, counted from 1. Other types have
                 one page, whose number is None.

@@ -52,12 +52,11 @@ _SIGNATURES = re.compile(
     rb"|(?P<pdf>(?:\xef\xbb\xbf)?\s*%PDF-|.{0,1024}?%PDF-\d\.\d.{0,200}?\d \d+ obj)",
     re.DOTALL,
 )
-_ZIP_MEMBERS = {
-    "docx": r"word/document\d*\.xml",
-    "pptx": r"ppt/presentation\.xml",
-    "xlsx": r"xl/workbook\.xml",
-    "xlsb": r"xl/workbook\.bin",
-}
+_MAIN_PART = re.compile(
+    r"(?P<docx>word/document\d*\.xml)|(?P<pptx>ppt/presentation\.xml)"
+    r"|(?P<xlsx>xl/workbook\.xml)|(?P<xlsb>xl/workbook\.bin)",
+    re.IGNORECASE,
+)
 _MEDIA_TYPES = {b".text": "odt", b".presentation": "odp", b".spreadsheet": "ods", b"epub+zip": "epub"}
 _OLE_STREAMS = {
     "EncryptedPackage": "encrypted",
@@ -101,8 +100,7 @@ def _zip_type(path: Path) -> str:
                 return next((kind for end, kind in _MEDIA_TYPES.items() if end in media_type), "zip")
     except (zipfile.BadZipFile, OSError, EOFError, ValueError, RuntimeError):
         return "damaged"
-    listing = "\n".join(names)
-    found = (kind for kind, name in _ZIP_MEMBERS.items() if re.search(f"(?im)^{name}$", listing))
+    found = (str(part.lastgroup) for part in map(_MAIN_PART.fullmatch, names) if part)
     return next(found, "ods" if "content.xml" in names else "zip")
 
 

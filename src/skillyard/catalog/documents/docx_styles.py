@@ -15,6 +15,8 @@ Settings = dict[str, str]
 
 _MAX_INHERITANCE = 30
 _LEVELS = 9
+_HEADING = re.compile(r"heading ([1-9])|title")
+_SLOT = re.compile(r"%([1-9])")
 _ROMAN = dict(
     zip(
         ["m", "cm", "d", "cd", "c", "xc", "l", "xl", "x", "ix", "v", "iv", "i"],
@@ -52,7 +54,7 @@ class Styles:
                 about = settings_of(style)
                 name = about.get("name", "").lower()
                 own = {"name": name} | settings_of(style.find(W + kind))
-                if level := re.fullmatch(r"heading ([1-9])|title", name):
+                if level := _HEADING.fullmatch(name):
                     own["outlineLvl"] = str(int(level[1] or 1) - 1)
                 settings, style_id = own | settings, about.get("basedOn", "")
             self._resolved[key] = settings
@@ -99,7 +101,7 @@ class Numbering:
             form = "" if is_on(level, "isLgl") else levels.get(int(slot[1]) - 1, {}).get("numFmt", "")
             return spell_number(counts.get(int(slot[1]) - 1, 1), form)
 
-        return re.sub(r"%([1-9])", spelled, level.get("lvlText", "")[:100]).strip(), at + 1
+        return _SLOT.sub(spelled, level.get("lvlText", "")[:100]).strip(), at + 1
 
     def _read_list(self, list_id: str) -> _List:
         counter = settings_of(self._instances[list_id]).get("abstractNumId", "")

@@ -104,6 +104,10 @@ _MARKS: dict[str, Mark] = {
 }
 _NUMBER_FORMS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
+_CONTAINER = re.compile(
+    r"<(/?)(?:div|[oud]l|section|article|blockquote|center|nav|aside)[\s>]", re.IGNORECASE
+)
+_TOO_DEEP = f"The page nests more than {MAX_DEPTH:,} tags deep. Close its tags."
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 
 
@@ -130,6 +134,7 @@ def read_html(
     main_content: bool = False,
 ) -> Document:
     """With `references`, each link is followed by a number, and the addresses are listed at the end."""
+    _refuse_endless_nesting(source)
     page = LexborHTMLParser(source.removeprefix("\ufeff").encode(errors="replace"))
     metadata: dict[str, Any] = {"format": "html"}
     if (title := page.css_first("head title")) and (words := " ".join(title.text().split())):
@@ -142,6 +147,15 @@ def read_html(
     text = render(reader.blocks(page.root, _Place()) if page.root else [], markdown)
     listing = "\n".join(f"[{number}]: {address}" for address, number in reader.addresses.items())
     return Document([Page(f"{text}\n\n{listing}" if listing else text)], metadata)
+
+
+def _refuse_endless_nesting(source: str) -> None:
+    """Before it is parsed, which takes time by the square of the depth. Scripts can mislead this count."""
+    depth = 0
+    for closing in _CONTAINER.findall(source):
+        depth = max(depth - 1, 0) if closing else depth + 1
+        if depth > 5 * MAX_DEPTH:
+            raise SkillLimitError(_TOO_DEEP)
 
 
 def _article(source: str, with_links: bool) -> str:
@@ -207,7 +221,7 @@ class _Reader:
                 spans.append(Span(" " * (not after_space) + name))
                 after_space = False
             elif len(stack) > MAX_DEPTH:
-                raise SkillLimitError(f"The page nests more than {MAX_DEPTH:,} tags deep. Close its tags.")
+                raise SkillLimitError(_TOO_DEEP)
             else:
                 if tag == "li":
                     marker = next(place.markers, BULLET) if place.markers else BULLET

@@ -12,6 +12,10 @@ CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 BREAK = "\ufffe"
 """PDFium's mark for a hyphen and the end of the line after it."""
 _WORD = re.compile(r"[^\W_]+")
+_COMPOUND = re.compile(r"(?<![^\W_])(?=([^\W_]+-[^\W_]+))")
+_SPACE = re.compile(r"\s")
+_NO_LETTER = re.compile(r"[\W_]")
+_ADDRESS = re.compile(r"[@/]|www\.")
 _NUMBER = re.compile(r"[0-9][0-9.,]*[0-9]")
 _BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
 
@@ -61,9 +65,9 @@ def rejoin_broken_words(text: str) -> str:
     pieces = text.split(BREAK)
     if len(pieces) == 1:
         return text
-    spellings = " ".join(set(text.lower().split()))
-    whole_words = set(_WORD.findall(re.sub(rf"(?<!\S)\S*{BREAK}\S*", "", spellings)))
-    compounds = set(re.findall(r"(?<![^\W_])(?=([^\W_]+-[^\W_]+))", spellings))
+    spellings = set(text.lower().split())
+    whole_words = set(_WORD.findall(" ".join(word for word in spellings if BREAK not in word)))
+    compounds = set(_COMPOUND.findall(" ".join(word for word in spellings if "-" in word)))
     halves = [_halves(before, after) for before, after in pairwise(pieces)]
     # Word processors break lines only at real hyphens, so a typesetter's habit must show at least once.
     breaks_words = any(pair and "".join(pair) in whole_words for pair in halves)
@@ -80,7 +84,7 @@ def rejoin_broken_words(text: str) -> str:
 
 def _halves(before: str, after: str) -> tuple[str, str] | None:
     """The two parts of a word, or None where the hyphen belongs to a name, a number or an address."""
-    left, right = re.split(r"\s", before[-100:])[-1], re.split(r"\s", after[:100])[0]
-    head, tail = re.split(r"[\W_]", left)[-1], re.split(r"[\W_]", right)[0]
+    left, right = _SPACE.split(before[-100:])[-1], _SPACE.split(after[:100])[0]
+    head, tail = _NO_LETTER.split(left)[-1], _NO_LETTER.split(right)[0]
     is_word = (head + tail).isalpha() and head[-1:].islower() == tail[:1].islower() and head and tail
-    return (head.lower(), tail.lower()) if is_word and not re.search(r"[@/]|www\.", left + right) else None
+    return (head.lower(), tail.lower()) if is_word and not _ADDRESS.search(left + right) else None
