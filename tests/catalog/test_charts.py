@@ -173,6 +173,17 @@ def test_more_series_than_colours_are_refused():
         chart_of("line", {"x": [1], **{f"s{n}": [n] for n in range(21)}})
 
 
+def test_idle_columns_change_nothing_and_are_reported():
+    data = {"day": ["2024-01-01", "2024-01-02"] * 2, "side": list("NNSS"), "n": [1, 2, 3, 4]}
+    chart = chart_of("line", data | {"remark": list("abcd"), "blank": [None] * 4})
+    assert values_of(chart) == values_of(chart_of("line", data))
+    assert chart.notes == ["Columns that are not drawn: 'remark', 'blank'."]
+
+
+def test_two_spellings_of_a_label_are_pointed_out():
+    assert "'Oslo', 'OSLO.'" in chart_of("bar", {"Oslo": 1, "Rome": 2, "OSLO.": 3}).notes[0]
+
+
 def test_labels_that_look_like_numbers_stay_as_written():
     assert chart_of("bar", {"3.9": 1, "3.10": 2, "3.1": 3}).categories == ["3.9", "3.10", "3.1"]
 
@@ -258,6 +269,12 @@ def test_any_shape_gives_values_or_a_message(kind, data):
 def test_one_point_is_visible(kind):
     pixels = np.asarray(Image.open(io.BytesIO(render(chart_of(kind, {"x": [1], "y": [2]}), "png"))), int)
     assert (pixels[..., 2] - pixels[..., 0] > 60).sum() > 30
+
+
+@pytest.mark.parametrize(("top", "tick"), [(2000, "2000"), (40_000, "40,000"), (2.5e13, "25T")])
+def test_large_numbers_are_easy_to_read(top, tick):
+    axes = draw(chart_of("bar", {"A": top})).axes[0]
+    assert tick in [label.get_text() for label in axes.get_yticklabels()]
 
 
 def test_labels_stay_text():

@@ -8,7 +8,7 @@ import polars as pl
 from skillyard import SkillValidationError
 from skillyard.catalog.tables.table import Table, col
 
-from .chart import DISTRIBUTIONS, Request, listed
+from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Request, listed
 from .source import wrong_shape
 
 _NUMERIC = ("integer", "number")
@@ -50,13 +50,18 @@ def settle(table: Table, request: Request) -> None:
             "" if request.kind in (*DISTRIBUTIONS, "scatter") else ' To count rows, set aggregate="count".'
         )
         raise wrong_shape(f"There are no numbers to draw in {listed(table.types)}.{counting}", request.kind)
-    others = [name for name, kind in free.items() if kind in ("text", "boolean")]
-    if len(request.y) == len(others) == 1 and not (
-        request.group or request.aggregate or request.kind == "pie"
-    ):
-        keys = [request.x] if request.x and request.kind != "scatter" else []
-        if _repeats(table, others) and (not keys or _repeats(table, keys)):
-            request.group = others[0]
+    if len(request.y) == 1 and not (request.group or request.aggregate or request.kind == "pie"):
+        request.group = _choose_group(table, request, [n for n in free if free[n] in ("text", "boolean")])
+
+
+def _choose_group(table: Table, request: Request, names: list[str]) -> str | None:
+    """The one column that sorts the rows into a few series, and tells apart those with the same x."""
+    most = min(MAX_CATEGORIES if request.kind == "boxplot" else MAX_SERIES, table.rows - 1)
+    names = [name for name in names if 1 < _distinct(table, name) <= most]
+    if request.x and request.kind != "scatter" and names:
+        repeats = _distinct(table, request.x) < table.rows
+        names = [name for name in names if repeats and _distinct(table, request.x, name) == table.rows]
+    return names[0] if len(names) == 1 else None
 
 
 def _refuse_doubts(table: Table, names: Iterable[str]) -> None:
@@ -66,8 +71,12 @@ def _refuse_doubts(table: Table, names: Iterable[str]) -> None:
             raise SkillValidationError(table.doubts[name])
 
 
-def _repeats(table: Table, names: list[str]) -> bool:
-    return bool(table.frame.select(map(col, names)).unique().select(pl.len()).collect().item() < table.rows)
+def _distinct(table: Table, *names: str) -> int:
+    return int(table.frame.select(map(col, names)).unique().select(pl.len()).collect().item())
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    return table.frame.select(col(name)).drop_nulls().head(1).collect().is_empty()
 
 
 def _choose_x(table: Table, request: Request, free: dict[str, str]) -> str | None:
@@ -76,7 +85,7 @@ def _choose_x(table: Table, request: Request, free: dict[str, str]) -> str | Non
         return named[0]
     numbers = [name for name, kind in free.items() if kind in _NUMERIC]
     dates = [name for name, kind in free.items() if kind in _TEMPORAL]
-    texts = [name for name in free if name not in numbers + dates]
+    texts = [name for name in free if name not in numbers + dates and not _is_empty(table, name)]
     texts = [name for name in texts if name not in table.doubts] or texts
     counters = [name for name in numbers if name.lower() in _COUNTER_NAMES]
     wanted = 1 if request.y or request.aggregate == "count" else 2

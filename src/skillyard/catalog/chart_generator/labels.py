@@ -46,14 +46,21 @@ def number(value: float) -> str:
 
 
 class GroupedDigits(ScalarFormatter):
-    """Whole values with thousands marks, from where they cannot be years."""
+    """Thousands marks from where values cannot be years, and 25M for round millions."""
 
     def __init__(self) -> None:
         super().__init__(useOffset=False)
-        self.set_powerlimits((-6, 13))
+        self.set_powerlimits((-6, 16))
 
     def format_ticks(self, values: Any) -> list[str]:
-        texts = super().format_ticks(values)
-        if max(map(abs, values), default=0) < 10_000:
+        texts, largest = super().format_ticks(values), max(map(abs, values), default=0)
+        if largest < 10_000:
             return texts
+        for unit, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
+            if (
+                1e7 <= largest < 1e15
+                and largest >= unit
+                and all(value % (unit / 100) == 0 for value in values)
+            ):
+                return [number(value / unit) + letter * bool(value) for value in values]
         return [regex.sub(r"(?<!\.\d*)(?<=\d)(?=(\d{3})+\b)", ",", text) for text in texts]

@@ -1,6 +1,7 @@
 """From a table to the series of a chart, with a note of all that changes on the way."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,17 @@ def select(source: Source, request: Request) -> Chart:
     if request.kind == "pie":
         _make_slices(chart)
     _name_axes(chart, request, names)
+    _note_lookalikes(chart, [series.name for series in chart.series])
+    _note_lookalikes(chart, chart.categories[:MAX_CATEGORIES])
     return chart
+
+
+def _note_lookalikes(chart: Chart, labels: list[str]) -> None:
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(" ."), []).append(label)
+    if alike := [label for same in spellings.values() if len(same) > 1 for label in same]:
+        chart.note(f"These may be spellings of one label, and are drawn apart: {listed(alike)}.")
 
 
 def _check_options(request: Request) -> None:
@@ -162,7 +173,11 @@ def _place(frame: pl.DataFrame, request: Request, chart: Chart) -> pl.DataFrame:
             )
     if request.kind == "bar" and frame.height * len(request.y or [""]) > MAX_BARS:
         raise SkillLimitError(f"That would be more than {MAX_BARS:,} bars. Draw a line chart.")
-    if request.kind == "line" and not frame["x"].is_sorted():
+    goes_back = pl.col("x") < pl.col("x").shift()
+    if (
+        request.kind == "line"
+        and frame.select((goes_back.over("group") if request.group else goes_back).any()).item()
+    ):
         chart.note(f"The points are joined in the order of {request.x!r}.")
         return frame.sort("x")
     return frame
