@@ -251,15 +251,16 @@ async def test_a_composition_that_contains_itself_meets_the_depth_limit(runtime)
     assert (await runtime.executor.execute("loop")).unwrap_err().code == "limit_exceeded"
 
 
-async def test_a_composition_whose_steps_work_on_files_cannot_be_cacheable(runtime):
+async def test_a_composition_whose_steps_work_on_files_is_not_remembered(runtime, workspace):
     def read(file: InputPath):
         return file.read_text()
 
     runtime.registry.register(read)
     register(runtime, SkillChain(["read", "shout"]), "inner")
-    for steps in (["read"], ["echo", "inner"]):
-        with pytest.raises(ValueError, match="read works on files"):
-            register(runtime, SkillChain(steps), "stale", cacheable=True)
+    register(runtime, SkillChain(["inner"]), "outer", cacheable=True)
+    for text in ("one", "two"):
+        (workspace / "a.txt").write_text(text)
+        assert (await runtime.executor.execute("outer", {"file": "a.txt"})).unwrap().output == text.upper()
     register(runtime, SkillChain(["add"]), "pure", cacheable=True)
     assert [(await runtime.executor.execute("pure", {"a": 1})).unwrap().cached for _ in "12"] == [False, True]
 

@@ -54,9 +54,9 @@ def pack_in(folder, name):
 
 async def test_a_file_with_every_key_boots_and_warns_of_each_missing_built_in(boot, caplog):
     loaded = names(await boot(EVERY_KEY))
-    assert {"current_datetime", "math_calculate"} <= loaded
-    for name in ("web_search", "http_request"):
-        assert (name in loaded) != (f"no built-in {name}" in caplog.text)
+    assert loaded == {"current_datetime", "math_calculate", "web_search", "http_request"}
+    assert names(await boot("enable_builtin: true, builtin_skills: [text_translate]")) == set()
+    assert "no built-in text_translate" in caplog.text
 
 
 async def test_name_marks_the_log(boot, caplog):

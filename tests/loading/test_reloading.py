@@ -111,16 +111,22 @@ async def test_a_broken_edit_leaves_the_last_good_functions_running(
     assert await call(runtime, "sums.value") == "new"
 
 
-@pytest.mark.parametrize("file", ["SKILL.md", "a.py"])
+@pytest.mark.parametrize("file", ["SKILL.md", "a.py", "b.sh", "c.js"])
 async def test_a_broken_edit_leaves_the_last_good_instructions_and_scripts(write_skill, load, call, file):
     folder = write_skill(
-        "kit", files={"a.py": "print(1)", "b.sh": 'cat "$(dirname "$0")/n.txt"', "n.txt": "2"}
+        "kit",
+        files={
+            "a.py": "print(1)",
+            "b.sh": 'cat "$(dirname "$0")/n.txt"',
+            "n.txt": "2",
+            "c.js": "console.log(3)",
+        },
     )
     runtime = await load()
     await runtime.watch()
     (folder / file).write_text("def (")
     await until(lambda: runtime.registry.broken_packs)
-    assert [await call(runtime, "kit.a"), await call(runtime, "kit.b")] == [1, 2]
+    assert [await call(runtime, f"kit.{name}") for name in "abc"] == [1, 2, 3]
     assert (await call(runtime, "kit"))["instructions"] == "Follow these steps."
 
 

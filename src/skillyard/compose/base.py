@@ -77,11 +77,6 @@ class Composition(ABC):
             if "parameters_schema" not in options:
                 fields |= self.fields_from_steps(registry)
                 fields["parameters_schema"] = without_paths(fields["parameters_schema"])
-                if options.get("cacheable") and (name := self._step_with_files(registry, set())):
-                    raise SkillValidationError(
-                        f"it cannot be cacheable, since {name} works on files, and a remembered answer would "
-                        "miss their changes. Make its steps cacheable instead."
-                    )
         except SkillError as error:
             raise ValueError(f"{options['name']}: {error.message}") from error
         fields.update(options)
@@ -130,19 +125,6 @@ class Composition(ABC):
                     raise SkillValidationError(
                         f"The {self.kind} sets {name!r} for {step.skill} itself. Leave that argument out."
                     )
-
-    def _step_with_files(self, registry: SkillRegistry, seen: set[str]) -> str | None:
-        for step in self._steps:
-            if step.skill in seen or registry.get(step.skill) is None:
-                continue
-            seen.add(step.skill)
-            entry = registry.lookup(step.skill)
-            if entry.validator.names_paths or entry.skill.edits_workspace:
-                return step.skill
-            inner = entry.skill.composition if isinstance(entry.skill, ComposedSkill) else None
-            if inner and (name := inner._step_with_files(registry, seen)):
-                return name
-        return None
 
     def _add(self, step: Step) -> None:
         self._steps.append(step)

@@ -3,6 +3,8 @@
 import ast
 import os
 import re
+import shutil
+import subprocess
 import sys
 import warnings
 from collections.abc import Iterable
@@ -27,6 +29,7 @@ _NEVER = re.compile(
     r"(^|/)(conftest|__init__)\.py$|[._](test|spec|min|config)\.[cm]?js$"
 )
 _TEST_NAME = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$")
+_ONLY_PARSE = {"shell": ["bash", "-n", "-O", "extglob"], "javascript": ["node", "--check"]}
 _TEST_CODE = re.compile(r"^[ \t]*(import|from) (pytest|unittest)\b|^(async )?def test_", re.MULTILINE)
 _SAMPLE = re.compile(r"(^|/)(assets|templates?|examples?|samples?|references?|evals|docs|static|public)/")
 _RUN_IN_TEXT = re.compile(
@@ -85,11 +88,11 @@ def find_scripts(root: str, files: Iterable[str], document: str) -> list[Script]
 
 
 def syntax_error(root: str, path: str) -> str:
-    """Why a Python file of the pack does not parse, or bash would misread a script, or nothing."""
+    """Why a file of the pack does not parse, or bash would misread it, or nothing."""
     if not (source := _read(root, path, set())):
         return ""
     if not path.endswith(".py"):
-        return source.problem
+        return source.problem or _parser_complaint(source.language, os.path.join(root, path))
     try:
         _parse(source.text)
     except SyntaxError as error:
@@ -97,6 +100,21 @@ def syntax_error(root: str, path: str) -> str:
         return (
             f"{f'line {error.lineno}' if error.lineno else 'it'} is not valid Python {version}: {error.msg}."
         )
+    return ""
+
+
+def _parser_complaint(language: str, file: str) -> str:
+    """Asks the script's own interpreter, in the mode in which it reads the file and runs nothing."""
+    command = _ONLY_PARSE.get(language)
+    if not command or not (program := shutil.which(command[0])):
+        return ""
+    with suppress(subprocess.TimeoutExpired):
+        done = subprocess.run(
+            [program, *command[1:], file], stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=5
+        )
+        said = done.stderr.decode(errors="replace").replace(f"{file}: ", "")
+        if done.returncode and (reason := re.search(r"^.*[Ss]yntax ?[Ee]rror.*", said, re.MULTILINE)):
+            return f"it is not valid {language}: {reason[0][:200]}."
     return ""
 
 
