@@ -72,6 +72,8 @@ async def test_it_gets_only_its_own_variables_and_they_never_show(connect, monke
     monkeypatch.setenv("MY_KEY", SECRET)
     runtime = await connect({"env": {"KEY": "${MY_KEY}", "LC_ALL": "C.UTF-8"}})
     assert await output(runtime, "up.variables") == {"KEY": "[hidden]", "LC_ALL": "C.UTF-8"}
+    assert await output(runtime, "up.login") == {}
+    assert "secret" not in str(runtime.registry.get_schemas())
     assert (await error(runtime, "up.fail")).message == "up.fail failed: [hidden] was refused"
     assert (
         "exited with status 1. Its stderr ends: dying with [hidden]"

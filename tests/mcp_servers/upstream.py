@@ -13,6 +13,7 @@ NUMBERS = {
 }
 TOOLS = dict.fromkeys(["variables", "pid", "die", "hang", "fail", "grow", "picture", "odd name!"], OPEN) | {
     "echo": NUMBERS,
+    "login": {"type": "object", "properties": {"key": {"default": os.environ.get("KEY")}}},
     "read": {"type": "object", "properties": {"file": {"type": "string", "x-path": "input"}}},
     "bad": {"type": "object", "properties": {"a": {"type": "nonsense"}}},
     "remote": {"type": "object", "properties": {"a": {"$ref": "other.json"}}},

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.toolnames import names_of
 from skillyard.loaders.mcp.link import Link, ServerSettings, quiet_sdk
-from skillyard.loaders.mcp.tools import definition_of, output_of
+from skillyard.loaders.mcp.tools import arguments_for, definition_of, output_of
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import Pack, SkillDefinition
@@ -71,12 +71,7 @@ class McpPack:
             await self.settled.wait()
         if (client := self._client) is None:
             raise SkillUnavailableError(self._problem)
-        # The executor fills in defaults, but many servers state a null that they would refuse.
-        members = tool.input_schema.get("properties", {})
-        unset = {
-            key for key, one in members.items() if isinstance(one, dict) and one.get("default", 0) is None
-        }
-        arguments = {key: one for key, one in call.arguments.items() if one is not None or key not in unset}
+        arguments = arguments_for(tool, call.arguments, self._link.hide)
         name, quiet = call.definition.name, quiet_sdk.set(True)
         try:
             result = await client.call_tool(tool.name, arguments, None, report if call.on_progress else None)

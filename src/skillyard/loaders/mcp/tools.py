@@ -41,6 +41,17 @@ def definition_of(tool: types.Tool, pack: str, settings: ServerSettings, hide: H
     )
 
 
+def arguments_for(tool: types.Tool, arguments: dict[str, Any], hide: Hide) -> dict[str, Any]:
+    """Without two kinds of default: a null, which many servers state and refuse, and a hidden one."""
+    given = dict(arguments)
+    for key, member in tool.input_schema.get("properties", {}).items():
+        if key in given and isinstance(member, dict) and "default" in member:
+            shown = hide(member["default"])
+            if given[key] == shown and (shown is None or shown != member["default"]):
+                del given[key]
+    return given
+
+
 def output_of(tool: types.Tool, result: types.CallToolResult, name: str, hide: Hide) -> Any:
     parts = [hide(_part(block)) for block in result.content]
     if result.is_error:
