@@ -35,7 +35,7 @@ AGES = XSD.format(
     '<xs:element name="age" type="xs:integer" maxOccurs="unbounded"/>'
     "</xs:sequence></xs:complexType></xs:element>"
 )
-BINARY = ["pdf", "docx", "xlsx", "parquet", "sqlite", "png", "jpg", "gif", "tiff", "webp", "bmp"]
+BINARY = ["pdf", "docx", "xlsx", "parquet", "sqlite", "png", "jpg", "gif", "tiff", "webp", "bmp", "avif"]
 BINARY += ["zip", "tar", "tar.gz", "gz", "bz2", "xz"]
 
 
@@ -73,7 +73,7 @@ def samples(folder):
     pl.DataFrame({"age": [30, -1]}).write_parquet(folder / "a.parquet")
     with closing(sqlite3.connect(folder / "a.sqlite")) as database:
         database.executescript("CREATE TABLE t (age INTEGER); INSERT INTO t VALUES (30), (-1)")
-    for kind in ("png", "jpg", "gif", "tiff", "webp", "bmp"):
+    for kind in ("png", "jpg", "gif", "tiff", "webp", "bmp", "avif"):
         Image.radial_gradient("L").save(folder / f"a.{kind}")
     for kind, pack in (("gz", gzip), ("bz2", bz2), ("xz", lzma)):
         (folder / f"a.{kind}").write_bytes(pack.compress(text))
@@ -339,3 +339,17 @@ def test_damage_that_pdf_readers_hide_is_a_fault(check, folder, samples):
         "compressed data" in check("d.pdf", content[:at] + b"rot" + content[at + 3 :])["faults"][0]["message"]
     )
     assert "lost or added" in check("d.pdf", content.replace(b"endobj", b"endobj  "))["faults"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("[1, ]", "no comma"),
+        ("// a\n[]", "no comments"),
+        ("```\n[]", "fence"),
+        ("['a']", "double"),
+        ("[1", "early"),
+    ],
+)
+def test_a_common_slip_in_json_is_named(check, content, words):
+    assert words in check("s.json", content)["faults"][0]["message"]

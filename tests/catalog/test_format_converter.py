@@ -299,3 +299,7 @@ def test_the_stated_format_must_agree_with_the_name(folder):
     assert target_format(folder / "out", "Markdown") == "md"
     with pytest.raises(SkillError, match="agree"):
         target_format(folder / "out.pdf", "docx")
+
+
+def test_a_small_table_padded_with_nul_is_still_a_table(convert):
+    assert convert("id,name\n1,Ada\0\n2,Bob\n", "csv", "json")[1]["rows"] == 2

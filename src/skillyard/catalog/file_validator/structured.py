@@ -17,6 +17,11 @@ from .schemas import XML_OPTIONS, Discard, JsonSchema, XmlSchema, pointer_to
 from .yaml_values import read_yaml
 
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*:)?|[\[\]{}]|[^\s\[\]{},]+')
+_HABITS = {
+    **dict.fromkeys(("//", "/*", "#"), "JSON has no comments."),
+    "```": "A Markdown fence is no part of JSON. Remove it.",
+    "'": "JSON takes double quotes.",
+}
 _NOT_JSON = ("NaN", "Infinity", "-Infinity")
 
 
@@ -41,7 +46,7 @@ class _JsonChecker:
         try:
             value = self._decode(text)
         except json.JSONDecodeError as error:
-            yield fault(error.msg.removesuffix(" at"), line=first_line + error.lineno - 1, column=error.colno)
+            yield fault(_cause(error), line=first_line + error.lineno - 1, column=error.colno)
             return
         except ValueError:
             raise SkillLimitError("The JSON has a number of thousands of digits. Write it as text.") from None
@@ -59,6 +64,14 @@ class _JsonChecker:
             lines = dict(islice(places, len(wanted)))
             located = (found | {"line": lines.get(found["pointer"], first_line)} for found in faults)
             yield from sorted(located, key=lambda found: found["line"])
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 3]
+    if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+        return "JSON allows no comma before a closing bracket."
+    habits = (message for start, message in _HABITS.items() if rest.startswith(start))
+    return next(habits, error.msg.removesuffix(" at") if rest else "The JSON ends too early.")
 
 
 def _places(text: str, line: int) -> Iterator[tuple[str, int, str, bool]]:

@@ -42,6 +42,8 @@ def convert_file(
 ) -> dict[str, Any]:
     """Write the output, and give the metadata."""
     kind = detect_type(path)
+    if kind == "binary" and _format(path.suffix) in TABLES:
+        kind = "txt"  # The table reader forgives the NUL padding of old exports, and refuses the rest.
     if kind not in READABLE + _TABLE_TYPES:
         raise refusal(path, kind)
     if target in TABLES:
