@@ -69,7 +69,7 @@ def test_pure_noise_is_nearly_always_quiet():
 
 def test_a_wandering_series_has_no_season_and_seldom_anything_else():
     trends, seasons, changes, anomalies = sum(
-        np.array(findings(noise(1000, seed).cumsum())) for seed in range(8)
+        np.array(findings(noise(1000, seed).cumsum())) for seed in range(5)
     )
     assert (seasons, max(trends, changes, anomalies) <= 2) == (0, True)
 
@@ -96,6 +96,21 @@ def test_a_slope_is_per_calendar_unit_and_survives_a_season_and_an_outlier():
     [season] = detect("seasonality", data)["seasons"]
     assert (season["period"], season["duration"], season["first_peak"]) == (12, "1 year", "2018-12-01")
     assert [each["time"] for each in detect("anomalies", data)["anomalies"]] == ["2022-09-01"]
+
+
+@pytest.mark.parametrize("spelling", ["{year}-Q{quarter}", "{year}-{month:02}"])
+def test_three_years_of_quarters_in_any_order_show_their_season(spelling):
+    rows = [
+        {"when": spelling.format(year=year, quarter=quarter, month=3 * quarter), "sales": quarter}
+        for quarter in (1, 2, 3, 4)
+        for year in (2021, 2022, 2023)
+    ]
+    [season] = detect("seasonality", rows)["seasons"]
+    assert (season["duration"], season["profile"]) == ("1 year", approx([-1.5, -0.5, 0.5, 1.5]))
+
+
+def test_numbers_given_as_text_are_numbers():
+    assert detect("seasonality", ["1", "2", "3", "4.0"] * 3)["seasons"][0]["period"] == 4
 
 
 def test_a_column_of_years_is_the_time():

@@ -87,7 +87,7 @@ def separate_seasons(series: Series) -> tuple[list[Season], Array]:
 
 def _tamed(values: Array) -> Array:
     """Pulls in the few extremes. They would drown a cycle, whose own peaks come more often."""
-    few = max(len(values) // 500, min(2, len(values) // 12))
+    few = max(len(values) // 500, min(2, len(values) // 16))
     ordered = np.partition(values, [few, len(values) - 1 - few])
     return np.clip(values, ordered[few], ordered[-1 - few])
 
@@ -99,7 +99,7 @@ def _whole(period: float) -> float:
 def _next_period(slots: Array, level: Array, natural: list[float], known: list[float]) -> float | None:
     slots, level = _densest_stretch(slots, level)
     size, level = int(slots[-1]) + 1, _tamed(level)
-    if len(slots) < LEAST or not np.ptp(level):
+    if np.count_nonzero(np.diff(slots)) < LEAST - 1 or not np.ptp(level):
         return None
     white, frequencies = _whiten(slots, level)
     # A cycle whose height varies leaves peaks beside those of its own.
@@ -147,9 +147,10 @@ def _short_period(slots: Array, level: Array, natural: list[float]) -> float | N
     chances = {}
     for period in {*natural, *range(2, int((slots[-1] + 1) / _LEAST_CYCLES) + 1)}:
         phases = _phases(slots, period, _bins(period, len(slots)))
-        left = level - (np.bincount(phases, level) / np.maximum(np.bincount(phases), 1))[phases]
+        flat = level - _drift(slots, level, period) * slots
+        left = flat - (np.bincount(phases, flat) / np.maximum(np.bincount(phases), 1))[phases]
         memory = np.clip(persistence(left) + 4 / len(slots), 0, 1)
-        chance = _fold(slots[1:], level[1:] - memory * level[:-1], period)[1]
+        chance = _fold(slots[1:], flat[1:] - memory * flat[:-1], period)[1]
         chances[period] = chance * (1 if period in natural else len(slots))
     best = min(chances, key=lambda period: (chances[period], period))
     return best if chances[best] < _FALSE_ALARMS else None
@@ -235,10 +236,20 @@ def _fold(slots: Array, white: Array, period: float) -> tuple[float, float]:
 
 def _slow_part(slots: Array, level: Array, period: float) -> Array:
     """The level under the cycle: what is left of a first guess at the cycle, smoothed over a whole period."""
+    slope = _drift(slots, level, period)
+    level = level - slope * slots
     first = _profile(slots, level, period)
     rest = level - first[_phases(slots, period, len(first))]
     per_cycle = np.searchsorted(slots, slots[len(slots) // 2] + period) - len(slots) // 2
-    return moving_median(rest, max(2 * int(per_cycle), 15))
+    return moving_median(rest, max(2 * int(per_cycle), 15)) + slope * slots
+
+
+def _drift(slots: Array, level: Array, period: float) -> float:
+    """The slope from each value to the one a period later. Over few cycles, their shape tilts any other."""
+    if len(slots) >= _SHORT:
+        return 0.0
+    earlier, later = np.nonzero(slots - slots[:, None] == period)
+    return float(np.median(level[later] - level[earlier]) / period) if len(later) else 0.0
 
 
 def _profile(slots: Array, level: Array, period: float) -> Array:

@@ -9,12 +9,13 @@ import polars as pl
 from scipy import ndimage
 
 from skillyard import SkillValidationError
-from skillyard.catalog.tables.table import Table
+from skillyard.catalog.tables.table import Table, col
 
 from . import Result, counted
 from .source import NUMERIC, Array, collect, floats, listed, only_numeric_column
 
 DAY = 86_400
+_PERIOD = r"^([12][0-9]{3})(?:[-/](0[1-9]|1[0-2])|[- ]?Q([1-4]))$"
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY}
 SECONDS |= {"month": 2_629_746, "year": 31_556_952}
 _TIME_NAMES = {
@@ -97,14 +98,15 @@ def time_column(table: Table, name: str | None, besides: str | None = None) -> s
     types = table.types
     if name:
         name = table.column(name)
-        if types[name] not in ("date", "datetime", "time", *NUMERIC):
+        if types[name] not in ("date", "datetime", "time", *NUMERIC) and not _names_periods(table, name):
             raise SkillValidationError(
                 table.doubts.get(name)
                 or f"Column {name!r} is {types[name]}, so it gives no order in time. Write dates as "
                 "2024-01-31, or leave time_column out to take the rows in their order."
             )
         return name
-    found = [name for name, kind in types.items() if kind in ("date", "datetime")] or [
+    dated = [name for name, kind in types.items() if kind.startswith("date") or _names_periods(table, name)]
+    found = dated or [
         name
         for name, kind in types.items()
         if kind in (*NUMERIC, "time") and name.casefold() in _TIME_NAMES and name != besides
@@ -120,6 +122,23 @@ def time_column(table: Table, name: str | None, besides: str | None = None) -> s
     return found[0] if found and len(types) > 1 else None
 
 
+def _names_periods(table: Table, name: str) -> bool:
+    if table.frame.collect_schema()[name] != pl.String:
+        return False
+    first = table.frame.select(col(name)).head(20).collect().to_series().drop_nulls()
+    return bool(len(first)) and bool(first.str.contains(_PERIOD).all())
+
+
+def _first_days(periods: pl.Series) -> pl.Series:
+    year, month, quarter = periods.str.extract_groups(_PERIOD).struct.unnest().cast(pl.Int32)
+    days = pl.select(pl.date(year, month.fill_null(quarter * 3 - 2), 1)).to_series().rename(periods.name)
+    if len(unread := periods.filter(days.is_null()).drop_nulls()):
+        raise SkillValidationError(
+            f"Column {periods.name!r} holds {unread[0]!r}, which is no month or quarter."
+        )
+    return days
+
+
 def read_series(table: Table, column: str | None, time: str | None, least: int) -> Series:
     column = column and table.column(column, numeric=True)
     time = time_column(table, time, besides=column)
@@ -130,6 +149,8 @@ def read_series(table: Table, column: str | None, time: str | None, least: int) 
 
 def make_series(column: pl.Series, clock: pl.Series | None, least: int) -> Series:
     values = floats(column)
+    if clock is not None and clock.dtype == pl.String:
+        clock = _first_days(clock)
     times = np.arange(len(values), dtype=float) if clock is None else _as_numbers(clock)
     rows = np.flatnonzero(~(np.isnan(values) | np.isnan(times))).astype(np.uint32)
     notes = [] if clock is not None else ["There is no time column, so the rows are taken in their order."]
@@ -213,7 +234,7 @@ def robust_line(times: Array, values: Array) -> tuple[float, float]:
     times, values = block_means(times, 200), block_means(values, 200)
     first, second = np.triu_indices(len(times), 1)
     runs, rises = times[second] - times[first], values[second] - values[first]
-    slope = float(np.median(rises[runs > 0] / runs[runs > 0]))
+    slope = float(np.median(rises[runs > 0] / runs[runs > 0])) if (runs > 0).any() else 0.0
     return slope, float(np.median(values - slope * times))
 
 

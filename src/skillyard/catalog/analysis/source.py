@@ -1,10 +1,12 @@
 """From a call's data or file to columns of numbers."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -47,7 +49,14 @@ def _records(data: Any) -> list[dict[str, Any]]:
         raise SkillValidationError(
             'data must be numbers [3, 5], rows [{"x": 1, "y": 3}], or named columns {"x": [1], "y": [3]}.'
         )
-    return [{"value": value} for value in data]
+    return [{"value": _unquoted(value)} for value in data]
+
+
+def _unquoted(value: Any) -> Any:
+    """A command line, and many a model, gives each number as text."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(value, type=int | float) if isinstance(value, str) else value
+    return value
 
 
 def numeric_columns(table: Table, names: Sequence[str] | None = None) -> list[str]:

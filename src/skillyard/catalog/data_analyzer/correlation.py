@@ -77,7 +77,8 @@ def _pearson(frame: pl.LazyFrame, width: int) -> tuple[Array, Array]:
     for part in frame.collect_batches(chunk_size=_CELLS_AT_ONCE // width):
         # Any point near a column's values keeps the sums from losing digits, so the first mean will do.
         for place in np.flatnonzero(counts.diagonal() == 0):
-            centres[place] = part.to_series(int(place)).cast(pl.Float64).mean() or 0
+            seen = floats(part.to_series(int(place)), row)
+            centres[place] = np.nansum(seen) / max(1, np.count_nonzero(~np.isnan(seen)))
         values = np.column_stack([floats(column, row) for column in part]) - centres
         row += len(part)
         present = (~np.isnan(values)).astype(float)

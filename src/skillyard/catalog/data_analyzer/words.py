@@ -138,12 +138,10 @@ def _regression(result: Result) -> Iterator[str]:
     clear = [term for term in terms if term["p_value"] is None or term["p_value"] < _SIGNIFICANT]
     for term in clear[:10]:
         name, estimate = term["term"], term["estimate"]
-        proof = (
-            ""
-            if overall is None
-            else f" ({_interval(term['confidence_interval'])}, {chance(term['p_value'])})"
-        )
-        if is_curved or ("=" in name and not has_intercept):
+        is_bare = is_curved or ("=" in name and not has_intercept)
+        bounds = sorted(-end if estimate < 0 and not is_bare else end for end in term["confidence_interval"])
+        proof = "" if overall is None else f" ({_interval(bounds)}, {chance(term['p_value'])})"
+        if is_bare:
             yield f"The coefficient of {name} is {number(estimate)}{proof}."
         else:
             cause = f"Where {name}" if "=" in name else f"For each unit more of {name}"
