@@ -260,7 +260,7 @@ async def test_a_composition_whose_steps_work_on_files_is_not_remembered(runtime
     register(runtime, SkillChain(["inner"]), "outer", cacheable=True)
     for text in ("one", "two"):
         (workspace / "a.txt").write_text(text)
-        assert (await runtime.executor.execute("outer", {"file": "a.txt"})).unwrap().output == text.upper()
+        assert (await runtime.executor.execute("outer", {"file": "a.txt"})).unwrap().output == f"{text}!"
     register(runtime, SkillChain(["add"]), "pure", cacheable=True)
     assert [(await runtime.executor.execute("pure", {"a": 1})).unwrap().cached for _ in "12"] == [False, True]
 

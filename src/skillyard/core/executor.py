@@ -154,9 +154,9 @@ class SkillExecutor:
         return outcome.unwrap().output
 
     def check_grants(self, definition: SkillDefinition) -> None:
-        """Built-in packs, and skills registered from code, get what they declare. Others only ask."""
+        """What is built in, registered from code or configured gets what it declares. Others only ask."""
         pack = self.registry.packs.get(definition.pack or "")
-        if definition.source != "injected" and not (pack and pack.builtin):
+        if definition.source not in ("injected", "mcp") and not (pack and pack.builtin):
             self.permissions.check_requests(definition)
 
     def _nest(self, call: Call, parent: Call) -> None:

@@ -134,7 +134,7 @@ class SkillRegistry:
         """As `resolve`, but also for a disabled skill."""
         if entry := self._find(name):
             return entry
-        pack = name.partition(".")[0]
+        pack = name.partition("." if "." in name else "__")[0]
         if reason := self.broken_packs.get(pack if pack not in self.packs else ""):
             raise SkillUnavailableError(f"The pack {pack} did not load. {reason}")
         raise SkillNotFoundError(f"There is no skill {name[:200]!r}.{self._suggest(name)}")

@@ -46,6 +46,7 @@ class Newcomers:
         self._code = code
         self._latest = next(reversed(sys.modules))
         self._variables = dict(os.environ)
+        self._sources: set[str] = set()
 
     def take(self, script: str = "") -> Warm | None:
         # Reading from the end leaves the inherited names alone. To touch one is to copy its page.
@@ -59,17 +60,26 @@ class Newcomers:
         own = {file for file in (script, *others) if is_within(file, self._code.root)}
         sources = [file for file in own if file not in _compiled]
         modules = [name for name, file in files.items() if file not in own and self._can_share(name, file)]
+        self._sources |= own
+        # Libraries set variables of their own. A pack may mean its own for one to read on import.
+        if modules and self._variables != os.environ and any(map(_sets_variables, self._sources)):
+            modules = []
         return Warm(modules, sources) if modules or sources else None
 
     def _can_share(self, name: str, file: str) -> bool:
-        # A pack that sets a variable may do so for a library that reads it on import. And with libraries of
-        # its own, the interpreter's could be loaded against other versions than the pack's.
+        # With libraries of its own, the interpreter's could be loaded against other versions than the pack's.
         return (
-            self._variables == os.environ
-            and (not self._code.libraries or name.partition(".")[0] in sys.stdlib_module_names)
+            (not self._code.libraries or name.partition(".")[0] in sys.stdlib_module_names)
             and os.path.isabs(file)
             and (name.startswith(_CATALOG) or within_any(os.path.realpath(file), _LIBRARIES))
         )
+
+
+def _sets_variables(source: str) -> bool:
+    with suppress(OSError), open(source, "rb") as file:
+        text = file.read()
+        return b"environ" in text or b"dotenv" in text
+    return True
 
 
 def code_of(path: str) -> CodeType:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 from skillyard.skills.errors import SkillLimitError
 
 SandboxLevel: TypeAlias = Literal["none", "basic", "strict"]
-Source: TypeAlias = Literal["injected", "python", "folder", "wasm"]
+Source: TypeAlias = Literal["injected", "python", "folder", "wasm", "mcp"]
 
 MEGABYTE = 1 << 20
 TOKEN_VARIABLE = "SKILLYARD_TOKEN"
@@ -87,6 +87,8 @@ class SkillDefinition:
     def where_to_set(self, setting: str) -> str:
         """The setting as its user would write it, for error messages."""
         key = setting.removesuffix("_seconds")
+        if self.source == "mcp":
+            return f"it with --limit {key}=N or the config's `limits`"
         own = (
             f"{setting} in its @skill decorator"
             if self.source == "injected"

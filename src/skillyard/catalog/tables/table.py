@@ -1,7 +1,6 @@
 """What the reader takes and gives."""
 
 import difflib
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +8,6 @@ from typing import Any
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-
-# Importing polars sets this for its allocator, which has read it by now. The sandbox keeps nothing warm for a
-# pack that leaves the environment changed.
-os.environ.pop("_RJEM_MALLOC_CONF", None)
 
 MAX_COLUMNS = 16_384
 # The column that holds each row's number in the file while it is read.

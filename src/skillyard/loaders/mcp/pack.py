@@ -44,7 +44,7 @@ class McpPack:
             self._settings = msgspec.convert(dict(written), ServerSettings)
         except msgspec.ValidationError as error:
             raise ValueError(f"mcp_servers.{name}: {error}.") from error
-        self._pack = Pack(name, description=f"The tools of the MCP server {name}.")
+        self._pack = Pack(name, source="mcp", description=f"The tools of the MCP server {name}.")
         self._registry, self._link = registry, Link(self._settings)
         self._client: Client | None = None
         self._tools: list[types.Tool] | None = None

@@ -30,6 +30,7 @@ def definition_of(tool: types.Tool, pack: str, settings: ServerSettings, hide: H
         parameters_schema=parameters,
         output_schema=hide(_output_schema(tool)),
         pack=pack,
+        source="mcp",
         tags=["mcp"],
         permissions=settings.permissions,
         requires_confirmation=guarded if isinstance(guarded, bool) else tool.name in guarded,

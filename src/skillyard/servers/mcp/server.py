@@ -93,13 +93,6 @@ class UserServer(Server[Any]):
         skill = self._executor.registry.get(name)
         return not isinstance(skill, FunctionSkill) or skill.signature.context_name is not None
 
-    def _skill_name(self, name: str) -> str:
-        """A client may still list the tools of a pack that no longer loads, and should learn why."""
-        registry = self._executor.registry
-        if name not in self._by_name and name.partition("__")[0] in registry.broken_packs:
-            return name if registry.get(name) else name.replace("__", ".", 1)
-        return name
-
     async def _list_tools(self, *_: object) -> Wire:
         return {"resultType": "complete", "tools": self._listed(), **UNCACHED}
 
@@ -127,7 +120,7 @@ class UserServer(Server[Any]):
     ) -> ToolResult | Wire:
         async def start(confirm: Confirm | None, on_progress: OnProgress) -> ToolResult:
             return await self._toolbox.call(
-                self._skill_name(params.name),
+                params.name,
                 params.arguments,
                 self._user_id,
                 confirm=confirm,
