@@ -131,7 +131,11 @@ def _names_periods(table: Table, name: str) -> bool:
 
 def _first_days(periods: pl.Series) -> pl.Series:
     year, month, quarter = periods.str.extract_groups(_PERIOD).struct.unnest().cast(pl.Int32)
-    days = pl.select(pl.date(year, month.fill_null(quarter * 3 - 2), 1)).to_series().rename(periods.name)
+    days = (
+        pl.select(pl.date(pl.lit(year), pl.lit(month.fill_null(quarter * 3 - 2)), 1))
+        .to_series()
+        .rename(periods.name)
+    )
     if len(unread := periods.filter(days.is_null()).drop_nulls()):
         raise SkillValidationError(
             f"Column {periods.name!r} holds {unread[0]!r}, which is no month or quarter."

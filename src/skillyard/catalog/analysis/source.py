@@ -87,9 +87,9 @@ def collect(table: Table, names: Sequence[str]) -> pl.DataFrame:
     return table.frame.select(map(col, dict.fromkeys(names))).collect(engine="streaming")
 
 
-def batches(table: Table, names: Sequence[str]) -> Iterator[Sequence[str]]:
+def batches(table: Table, names: Sequence[str], cells: int = _CELLS_AT_ONCE) -> Iterator[Sequence[str]]:
     """As many columns at a time as fit in memory."""
-    width = max(1, _CELLS_AT_ONCE // max(1, table.rows))
+    width = max(1, cells // max(1, table.rows))
     return (names[start : start + width] for start in range(0, len(names), width))
 
 

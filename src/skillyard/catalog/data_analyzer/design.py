@@ -54,13 +54,13 @@ class Design:
                 self._expansions.append((first + lower - 1 if lower else 0, first + power - 1, weight))
 
     def _add_levels(self, column: pl.Series) -> None:
-        levels = column.unique().sort()
+        levels = column.to_frame().lazy().unique().collect(engine="streaming").to_series().sort()
         if len(levels) > MOST_TERMS:
             raise SkillLimitError(
                 f"Column {column.name!r} has {len(levels):,} categories, over the limit of {MOST_TERMS}. "
                 "Leave it out of predictors."
             )
-        codes = column.rank("dense").to_numpy() - 1
+        codes = column.cast(pl.String).cast(pl.Enum(levels.cast(pl.String))).to_physical().to_numpy()
         if not self._needs_every_level:
             self.notes.append(f"The terms of {column.name} are differences from {levels[0]!r}.")
         for code in range(not self._needs_every_level, len(levels)):

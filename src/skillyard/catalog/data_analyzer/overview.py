@@ -10,6 +10,7 @@ from skillyard.catalog.tables.table import Table
 from .summary import summarize_columns
 
 _ANOMALIES_A_COLUMN = 20
+_CELLS_BESIDE_A_SERIES = 8_000_000
 
 
 def analyze(table: Table, kind: str, columns: Sequence[str], time: str | None) -> Result:
@@ -54,13 +55,16 @@ def _part(
             f"No column holds numbers to analyse. The columns are {listed(table.types)}."
         )
     clock, found, faults = collect(table, [time]).to_series() if time else None, [], []
-    for column in (column for batch in batches(table, names) for column in collect(table, batch)):
+    for column in (
+        column for batch in batches(table, names, _CELLS_BESIDE_A_SERIES) for column in collect(table, batch)
+    ):
         try:
             if part == "trends":
                 found.append(trend.find_trend(series.make_series(column, clock, trend.LEAST)))
             else:
                 values = series.make_series(column, clock, anomalies.LEAST)
                 found.append(anomalies.find_anomalies(values, limit=_ANOMALIES_A_COLUMN, ordered=bool(time)))
+                del values  # Or it would still take up memory while the next is made.
         except SkillValidationError as error:
             faults.append(error.message)
     if not found:

@@ -106,8 +106,8 @@ def _prepare(
     for name in names:
         if table.types[name] == "text":
             # Numbers with one stray word among them would otherwise be taken for hundreds of categories.
-            is_number = frame[name].cast(str).cast(float, strict=False).is_not_null()
-            if 0.8 * len(frame) < is_number.sum() < len(frame):
+            is_number = frame[name].head(10_000).cast(str).cast(float, strict=False).is_not_null()
+            if 0.8 * len(is_number) < is_number.sum() and name in table.doubts:
                 table.column(name, numeric=True)
         elif table.types[name] == "nested":
             table.column(name, numeric=True)
@@ -160,7 +160,10 @@ def _doubts(
     n, size, notes = len(residuals), len(inverse), []
     squares = residuals**2
     variance = squares.sum() / (n - size)
-    influence = squares * leverage / np.maximum(1 - leverage, 1e-9) ** 2 / (size * variance)
+    # Cook's distance can pass 1 only in these rows.
+    suspects = np.flatnonzero((leverage > 0.5) | (squares > size * variance / 2))
+    pull = leverage[suspects]
+    influence = squares[suspects] * pull / np.maximum(1 - pull, 1e-9) ** 2 / (size * variance)
     squares -= squares.mean()
     along = sum(squares[rows] @ terms for rows, terms in design.chunks()) @ inverse
     # Koenker's form of the Breusch-Pagan test.
@@ -173,6 +176,6 @@ def _doubts(
             "Neighbouring rows miss alike, as in a time series or with a missed curve, so the "
             "p-values are too small."
         )
-    if influence.max() > 1:
-        notes.append(f"Complete row {influence.argmax() + 1:,} pulls the fit strongly. Check its values.")
+    if influence.max(initial=0) > 1:
+        notes.append(f"Complete row {suspects[influence.argmax()] + 1:,} pulls the fit strongly. Check it.")
     return notes
