@@ -95,6 +95,7 @@ def echo_of(hint):
         (str, "007", "007"),
         (int | str, "007", "007"),
         (list[int], "1, 2", [1, 2]),
+        (list[float | None], "1,2.5", [1.0, 2.5]),
         (list[int], "[1,2]", [1, 2]),
         (list[int], (1, 2), [1, 2]),
         (list[str], "Smith, John", ["Smith, John"]),

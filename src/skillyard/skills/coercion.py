@@ -63,6 +63,8 @@ def _from_text(text: str, schemas: list[Schema], root: Schema) -> Any:
     items = member_schemas(schemas, 0, root)
     # A comma can be part of a text or an object, but not of a number or a listed choice.
     choices = [choice for item in items for choice in item.get("enum", ())]
-    if (choices and word not in choices) or {"integer", "number", "boolean"} >= (types_of(items) or {"any"}):
+    if (choices and word not in choices) or {"integer", "number", "boolean", "null"} >= (
+        types_of(items) or {"any"}
+    ):
         return [part.strip() for part in word.split(",")]
     return [text]
