@@ -37,16 +37,19 @@ _ABBREVIATIONS = {
     ],
     read_only=True,
 )
-@skill_param("format", maxLength=1000)
-@skill_param("timezone", maxLength=100)
+@skill_param(
+    "format",
+    description="`iso` for ISO 8601 with the UTC offset, or a strftime pattern such as `%Y-%m-%d %H:%M`.",
+    maxLength=1000,
+)
+@skill_param(
+    "timezone",
+    description="An IANA name such as `Europe/Oslo`, `UTC`, an offset such as `+05:30`, or `local` for the "
+    "zone of the machine.",
+    maxLength=100,
+)
 def current_datetime(context: Context, format: str = "iso", timezone: str = "local") -> str:
-    """Get the current date and time.
-
-    Args:
-        format: `iso` for ISO 8601 with the UTC offset, or a strftime pattern such as `%Y-%m-%d %H:%M`.
-        timezone: An IANA name such as `Europe/Oslo`, `UTC`, an offset such as `+05:30`, or `local` for
-            the zone of the machine.
-    """
+    """Get the current date and time."""
     now = datetime.now(UTC).astimezone(_find_zone(timezone.strip()))
     context.metadata.update(timezone=str(now.tzinfo), iso=now.isoformat(timespec="seconds"))
     if format.lower() in ("", "iso", "iso8601", "iso 8601"):

@@ -68,10 +68,7 @@ class Signature:
 
     def describe(self, declared: Mapping[str, DeclaredParameter]) -> tuple[str, Schema, Schema | None]:
         """The description, the parameters' schema and the output's schema."""
-        import docstring_parser
-
-        docstring = docstring_parser.parse(inspect.getdoc(self.function) or "")
-        documented = {entry.arg_name: entry.description for entry in docstring.params if entry.description}
+        description, documented = _read_docstring(inspect.getdoc(self.function) or "")
         definitions: Schema = {}
         properties: Schema = {}
         required = []
@@ -92,7 +89,6 @@ class Signature:
             "required": required,
             "additionalProperties": self.takes_any,
         }
-        description = "\n\n".join(filter(None, (docstring.description or "").strip().split("\n\n")))
         return description, _with_definitions(parameters, definitions), self._output_schema()
 
     def _parameter_schema(self, name: str, stated: Schema, definitions: Schema) -> Schema:
@@ -158,6 +154,17 @@ class Signature:
         except ValueError as error:
             reasons = [entry["msg"] for entry in error.errors()] if hasattr(error, "errors") else [str(error)]
             raise SkillValidationError(f"{self.name}: '{name}': {'; '.join(reasons)}.") from error
+
+
+def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
+    """The description, and that of each parameter."""
+    if "\n" not in text:  # It has no sections, and the parser is slow to import.
+        return text, {}
+    import docstring_parser
+
+    parsed = docstring_parser.parse(text)
+    description = "\n\n".join(filter(None, (parsed.description or "").strip().split("\n\n")))
+    return description, {entry.arg_name: entry.description for entry in parsed.params if entry.description}
 
 
 def _with_definitions(schema: Schema, definitions: Schema) -> Schema:

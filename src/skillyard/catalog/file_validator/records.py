@@ -45,7 +45,7 @@ def _delimited(subject: Subject) -> Iterator[Fault]:
 def _ragged_rows(subject: Subject, remark: str) -> Iterator[Fault]:
     """The table reader tells of the first row that is too long or too short. This finds them all."""
     from skillyard.catalog.tables.decoding import decoded
-    from skillyard.catalog.tables.delimited import _sniff
+    from skillyard.catalog.tables.delimited import sniff_delimiter
     from skillyard.catalog.tables.table import Options, Report
 
     if not (stated := re.search(r"(?:the header has|Rows with fewer than) (\d+)", remark)):
@@ -53,7 +53,7 @@ def _ragged_rows(subject: Subject, remark: str) -> Iterator[Fault]:
     text = decoded(
         subject.path, Options(encoding=subject.read_options.get("encoding")), Report(), subject.path.read_text
     )
-    delimiter = subject.read_options.get("delimiter") or _sniff(text[: 1 << 15])
+    delimiter = subject.read_options.get("delimiter") or sniff_delimiter(text[: 1 << 15])
     rows = csv.reader(re.split("(?<=\n)", text), delimiter=delimiter, skipinitialspace=True)
     width, in_table, line = int(stated[1]), False, 1
     for number, row in enumerate(rows, 1):

@@ -76,7 +76,7 @@ def _split(lines: Iterable[str], delimiter: str, trim: bool = True) -> Iterator[
             yield row
 
 
-def _sniff(head: str) -> str:
+def sniff_delimiter(head: str) -> str:
     if stated := re.match(r'"?sep=(.)', head):
         return stated[1]
     lines = io.StringIO(head, newline="").readlines()[: layout.HEAD_ROWS]
@@ -113,7 +113,7 @@ class _File:
     def read(self, typed: bool) -> Table:
         with self.path.open(encoding=self.encoding, newline="") as file:
             head = file.read(_HEAD_CHARACTERS)
-            self.delimiter = self.options.delimiter or _sniff(head)
+            self.delimiter = self.options.delimiter or sniff_delimiter(head)
             self.report.metadata["delimiter"] = self.delimiter.replace(_UNUSED, ",")
             file.seek(0)
             padded = f'{self.delimiter} "' in head
