@@ -189,7 +189,10 @@ class Typist:
             if certain or not (commas or self._any_ambiguous()):
                 return text.cast(pl.Float64, strict=False), quantities
         elif (iso := _ISO.fullmatch(sample[0])) and iso[1]:
-            stamp = text.str.to_datetime(f"%Y-%m-%d{iso[1]}%H:%M:%S%.f", strict=False, cache=False)
+            # An optional fraction takes polars off its fast parser. One that comes later goes to the survey.
+            fraction = "%.f" if "." in "".join(sample) else ""
+            pattern = f"%Y-%m-%d{iso[1]}%H:%M:%S{fraction}"
+            stamp = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
             sized = text.str.len_bytes().is_between(19, 26).all()
             return stamp, lambda value: complete(value) & sized
         elif iso:
