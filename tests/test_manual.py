@@ -3,7 +3,8 @@
 - A block with `title="PATH"` is written to that file.
 - A `python` block runs as a program. A `text` block right after it is what it must print.
 - In a `console` block each `$` line runs, and must print the lines below it. `...` stands for any text.
-- Other blocks, such as `sh` for installing or serving, are only shown.
+- A `shell-session` block needs a server or a mount, and runs with the tests of that front.
+- Other blocks, such as `sh` for installing, are only shown.
 """
 
 import dataclasses

@@ -114,13 +114,14 @@ async def test_a_request_that_cannot_fit_is_refused(load, guest):
 
 
 async def test_idle_workers_retire_and_a_killed_one_is_replaced(load, zig):
+    others = set(psutil.Process().children())
     runtime = await load(zig["execute"], {"worker_idle_seconds": 0.3})
     assert workers() == []
     call = await running(runtime, "sleep")
     workers()[0].kill()
     assert "SIGKILL" in await failure(call, "failed")
     assert await output(act(runtime, "echo", value=1)) == 1
-    while psutil.Process().children():
+    while set(psutil.Process().children()) - others:
         await asyncio.sleep(0.05)
 
 

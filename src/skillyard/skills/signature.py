@@ -143,9 +143,9 @@ class Signature:
         if value is None:
             return None
         form = self._json_default(name) if value or self.hints[name] is Any else _EMPTY
-        if type(form) is type(value) and form == value:
+        default = self.defaults.get(name)
+        if type(form) is type(value) and form == value and repr(default) != repr(form):
             # The default itself, which may be more than its JSON form can say.
-            default = self.defaults[name]
             return deepcopy(default) if isinstance(value, list | dict) else default
         if name not in self._converters:
             self._converters[name] = converter_for(self.hints[name])
