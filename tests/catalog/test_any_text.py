@@ -182,3 +182,9 @@ def test_an_archive_is_known_by_its_members(tmp_path):
         with zipfile.ZipFile(file := tmp_path / "file", "w") as archive:
             archive.writestr(name, content)
         assert detect_type(file) == kind
+
+
+async def test_markdown_keeps_angle_brackets_and_short_footnotes(runtime, workspace):
+    (workspace / "a.md").write_text("A List<String> is <b>fine</b>.[^1]\n\n[^1]: Mostly")
+    result = await runtime.executor.execute("text-extractor.extract_text", {"file_path": "a.md"})
+    assert result.unwrap().output == "A List<String> is fine.[^1]\n\n[^1]: Mostly"

@@ -1,6 +1,7 @@
 """What every composition shares: how it is checked, run, and made into a skill."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from time import monotonic
 from typing import Any, ClassVar, NamedTuple, Unpack
 
@@ -187,11 +188,8 @@ class ComposedSkill(Skill):
         self._declared = frozenset(definition.parameters_schema.get("properties", ()))
 
     async def run(self, call: Call) -> Any:
-        async def invoke(step: Step, params: dict[str, Any]) -> Outcome:
-            try:
-                return Ok(SkillResult(step.skill, True, await call.call(step.skill, params)))
-            except SkillError as error:
-                return Err(error)
+        def invoke(step: Step, params: dict[str, Any]) -> Awaitable[Outcome]:
+            return call.outcome_of(step.skill, params)
 
         # Counted as a nested call itself, so that it does not queue for a slot again between its steps.
         call.nested_running += 1

@@ -108,8 +108,10 @@ class SkillExecutor:
                 await self._confirm(call)
             if self._middleware:
                 output = await self._through_middleware(entry, files, call)
-            else:
+            elif definition.cacheable:
                 output = await self._through_cache(entry, files, call)
+            else:
+                output = await self._attempts(entry, files, call)
         except (Exception, SystemExit, asyncio.CancelledError) as raised:
             # A skill can meet the cancellation of other work. Only that of this call's task goes on.
             task = asyncio.current_task()
@@ -125,10 +127,12 @@ class SkillExecutor:
         call_id = self.history.add(name, user_id, None, duration_ms, call)
         return Ok(SkillResult(name, True, output, None, duration_ms, call.cached, call.metadata, call_id))
 
-    async def call_from(self, parent: Call, name: str, params: dict[str, Any]) -> Any:
+    async def call_from(self, parent: Call, name: str, params: dict[str, Any]) -> Outcome:
         """A skill's call to another. The caller gives up its slot, or a limit of 1 would deadlock."""
         parent.nested_running += 1
-        self._release_slot(parent)
+        if parent.holds_slot:
+            parent.holds_slot = False
+            self._slots.give_back()
         try:
             outcome = await self.execute(
                 name,
@@ -151,13 +155,16 @@ class SkillExecutor:
             parent.nested_error = outcome.error
         elif outcome.value.metadata.get("confined") is False:
             parent.metadata["confined"] = False
-        return outcome.unwrap().output
+        return outcome
 
     def check_grants(self, definition: SkillDefinition) -> None:
         """What is built in, registered from code or configured gets what it declares. Others only ask."""
-        pack = self.registry.packs.get(definition.pack or "")
-        if definition.source not in ("injected", "mcp") and not (pack and pack.builtin):
+        if definition.source not in ("injected", "mcp") and not self._is_builtin(definition):
             self.permissions.check_requests(definition)
+
+    def _is_builtin(self, definition: SkillDefinition) -> bool:
+        pack = self.registry.packs.get(definition.pack or "")
+        return bool(pack and pack.builtin)
 
     def _nest(self, call: Call, parent: Call) -> None:
         name, caller = call.definition.name, parent.definition
@@ -171,8 +178,7 @@ class SkillExecutor:
         if parent.deadline <= monotonic():
             raise SkillTimeoutError(f"{caller.name} has ended, so it cannot call {name}.")
         call.parent, call.depth, call.lent = parent, parent.depth + 1, parent.lent
-        pack = self.registry.packs.get(caller.pack or "")
-        is_bounded = caller.sandbox_level != "none" and not (pack and pack.builtin)
+        is_bounded = caller.sandbox_level != "none" and not self._is_builtin(caller)
         bound = call.bounded_by = parent if is_bounded else parent.bounded_by
         if bound and call.definition.requires_network and not bound.definition.requires_network:
             raise SkillPermissionError(
@@ -234,7 +240,9 @@ class SkillExecutor:
                     raise
             finally:
                 call.deadline = 0.0  # A thread that outlives its call can make no further ones.
-                self._release_slot(call)
+                if call.holds_slot:
+                    call.holds_slot = False
+                    slots.give_back()
             await asyncio.sleep(FIRST_RETRY_SECONDS * 2**retries)
             call.metadata = {}
             retries += 1
@@ -259,11 +267,6 @@ class SkillExecutor:
             and retries < self._config.max_retries
             and not (came_from_nested_call or out_of_time)
         )
-
-    def _release_slot(self, call: Call) -> None:
-        if call.holds_slot:
-            call.holds_slot = False
-            self._slots.give_back()
 
 
 def _reported(raised: BaseException, skill_name: str) -> SkillError:

@@ -50,7 +50,8 @@ class CallFiles:
         if entry.skill.edits_workspace:
             self._grant_workspace()
         while call.parent:
-            call, covered = call.parent, call.parent.grants.read if call.parent.grants else []
+            call = call.parent
+            covered = call.grants.read if call.grants else []
             if self.outputs or self.edited or not all(within_any(path, covered) for path in self.inputs):
                 call.uncacheable = True
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.paths import PathGrants
+from skillyard.skills.result import Outcome
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -66,7 +67,7 @@ class Context(ABC):
 
 
 class Dispatcher(Protocol):
-    async def call_from(self, parent: "Call", name: str, params: dict[str, Any]) -> Any: ...
+    async def call_from(self, parent: "Call", name: str, params: dict[str, Any]) -> Outcome: ...
 
 
 Confirm: TypeAlias = Callable[["Call"], bool | Awaitable[bool]]
@@ -132,14 +133,18 @@ class Call(Context):
             from asyncio import to_thread
 
             return await to_thread(self.turns, **params or {})
+        return (await self.outcome_of(name, params or {})).unwrap().output
+
+    def outcome_of(self, name: str, params: dict[str, Any]) -> Awaitable[Outcome]:
+        """As `call`, but with the whole outcome, and a failure as a value."""
         if self._dispatcher is None:
             raise SkillUnavailableError(f"{self.definition.name} calls other skills: run it in a Runtime.")
-        nested = self._dispatcher.call_from(self, name, params or {})
+        nested = self._dispatcher.call_from(self, name, params)
         if self.loop is None:
-            return await nested
+            return nested
         import asyncio
 
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         self._notify(self.on_progress, Progress(done, total, message))

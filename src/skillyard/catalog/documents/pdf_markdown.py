@@ -10,6 +10,11 @@ from skillyard import SkillExecutionError
 from .render import escape
 
 _NUMBER = re.compile(r"\d[\d.,]*\d|\d")
+_MARKUP = re.compile(
+    r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))"
+    r"|<br>|<|&#?\w+;|`[^`\n]+`|`|~~|\[\^|\]:|\]\([^\s()]{0,200}",
+    re.MULTILINE,
+)
 
 
 def marked_up_pages(path: Path, password: str | None, count: int) -> dict[int, str]:
@@ -43,4 +48,23 @@ def checked_against(markdown: str, text: str) -> str:
     mended = _NUMBER.sub(
         lambda found: found[0] if found[0] in numbers else pairs.get(found[0], found[0]), markdown
     )
-    return mended.strip() or escape(text)
+    return _only_layout_as_markup(mended.strip(), text) or escape(text)
+
+
+def _only_layout_as_markup(markdown: str, printed: str) -> str:
+    """Escape what looks like markup but is printed on the page, as in a manual that shows a tag."""
+    signs = "".join(printed.split())
+    starts = {line.strip()[:12] for line in printed.split("\n")}
+
+    def escaped(found: re.Match[str]) -> str:
+        markup = found[0]
+        if found["start"]:
+            return (
+                "\\" * (found.string[found.start() : found.start() + 12].partition("\n")[0] in starts)
+                + markup
+            )
+        telling = "`" if markup[0] == "`" else "".join(markup.split())
+        is_printed = not found["kept"] and (telling in signs or markup == "<")
+        return re.sub(r"(?<!\\)[<&`~\[\]]", r"\\\g<0>", markup) if is_printed else markup
+
+    return _MARKUP.sub(escaped, markdown)

@@ -21,11 +21,6 @@ _MAX_CELLS = 1_000_000
 _TEXT_TARGETS = ("md", "txt")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(\w[\w-]*:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _LINED_UP = re.compile(r"\t|^  |[^.!?:\s]  +\S|   \S", re.MULTILINE)
-_MARKUP = re.compile(
-    r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))"
-    r"|<br>|<|&#?\w+;|`[^`\n]+`|`|~~|\[\^|\]:|\]\([^\s()]{0,200}",
-    re.MULTILINE,
-)
 _MEDIA = "svg, video, audio, iframe, canvas, object"
 
 
@@ -67,9 +62,6 @@ def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft
         document = read_document(path, markdown, password)
     if kind == "pdf":
         draft.left_out["pictures"] += _pictures_in_pdf(path, password)
-        if markdown:
-            printed = read_document(path, password=password).pages
-            document.pages = list(map(_only_layout_as_markup, document.pages, printed))
     for key, value in document.metadata.items():
         if key.endswith("_left_out"):
             draft.left_out[key.removesuffix("_left_out")] += value
@@ -80,25 +72,6 @@ def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft
     hidden = draft.metadata.pop("hidden_pages", [])
     draft.left_out["hidden_slides" if kind == "pptx" else "hidden_sheets"] += len(hidden)
     return "\n\n".join(page.text for page in document.pages if page.text and page.number not in hidden)
-
-
-def _only_layout_as_markup(page: flat.Page, printed: flat.Page) -> flat.Page:
-    """Escape what looks like markup but is printed on the page, as in a manual that shows a tag."""
-    signs = "".join(printed.text.split())
-    starts = {line.strip()[:12] for line in printed.text.split("\n")}
-
-    def escaped(found: re.Match[str]) -> str:
-        markup = found[0]
-        if found["start"]:
-            return (
-                "\\" * (found.string[found.start() : found.start() + 12].partition("\n")[0] in starts)
-                + markup
-            )
-        telling = "`" if markup[0] == "`" else "".join(markup.split())
-        is_printed = not found["kept"] and (telling in signs or markup == "<")
-        return re.sub(r"(?<!\\)[<&`~\[\]]", r"\\\g<0>", markup) if is_printed else markup
-
-    return page._replace(text=_MARKUP.sub(escaped, page.text))
 
 
 def _pictures_in_pdf(path: Path, password: str | None) -> int:

@@ -52,11 +52,13 @@ def _may_hold_identifiers(path: Path, delimiter: str) -> bool:
     """Look for a plus sign, or a zero and a digit at the start of a field or word."""
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES) + file.readline():
-            codes = np.frombuffer(b"\n" + block, np.uint8)
-            before, after = codes[:-2], codes[2:]
+            codes = np.frombuffer(b"\n%b\n" % block, np.uint8)
+            before, first, second, third = codes[:-3], codes[1:-2], codes[2:-1], codes[3:]
             starts = before <= ord(",")
             if delimiter > ",":
                 starts |= before == ord(delimiter)
-            if b"+" in block or (starts & (codes[1:-1] == ord("0")) & (after - ord("0") < 10)).any():
+            padded = starts & (first == ord("0")) & (second - ord("0") < 10)
+            # An hour such as 07:30 is no number to polars either.
+            if b"+" in block or (third[padded] != ord(":")).any():
                 return True
     return False
