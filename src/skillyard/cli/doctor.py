@@ -40,7 +40,7 @@ async def execute(args: Namespace) -> int:
 def _extras() -> Iterator[Check]:
     lacking: dict[str, list[str]] = {}
     for found in map(_EXTRA_REQUIREMENT.fullmatch, metadata.requires("skillyard") or ()):
-        if found and found[2] not in ("all", "dev"):
+        if found and found[2] not in ("all", "bench", "dev"):
             packages = lacking.setdefault(found[2], [])
             if not any(metadata.distributions(name=found[1])):
                 packages.append(found[1])
