@@ -41,7 +41,7 @@ def test_the_examples_do_what_the_page_says(page, tmp_path, workspace):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     def run(*command):
-        environment = {**os.environ, "HOME": str(home), "PATH": path}
+        environment = {**os.environ, "HOME": str(home), "PATH": path, "SKILLYARD_TOKEN": "example"}
         merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
         return subprocess.run(command, cwd=workspace, env=environment, text=True, **merged)
 

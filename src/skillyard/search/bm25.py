@@ -144,7 +144,7 @@ class Bm25:
         counts = np.add.reduceat(occurrences % (1 << _WEIGHT_BITS), starts)
         postings = occurrences[starts]
         places = postings.astype(np.uint16) >> _WEIGHT_BITS
-        terms = postings >> SPARE_BITS << SPARE_BITS
+        terms = (postings >> SPARE_BITS << SPARE_BITS).astype(np.uint64, copy=False)
         return _Segment.of(terms, rows[places], np.minimum(counts, _MAX_COUNT).astype(np.uint16))
 
     def _push(self, segment: _Segment) -> None:

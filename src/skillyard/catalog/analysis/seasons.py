@@ -89,7 +89,7 @@ def _tamed(values: Array) -> Array:
     """Pulls in the few extremes. They would drown a cycle, whose own peaks come more often."""
     few = max(len(values) // 500, min(2, len(values) // 16))
     ordered = np.partition(values, [few, len(values) - 1 - few])
-    return np.clip(values, ordered[few], ordered[-1 - few])
+    return np.asarray(np.clip(values, ordered[few], ordered[-1 - few]))
 
 
 def _whole(period: float) -> float:
@@ -241,7 +241,7 @@ def _slow_part(slots: Array, level: Array, period: float) -> Array:
     first = _profile(slots, level, period)
     rest = level - first[_phases(slots, period, len(first))]
     per_cycle = np.searchsorted(slots, slots[len(slots) // 2] + period) - len(slots) // 2
-    return moving_median(rest, max(2 * int(per_cycle), 15)) + slope * slots
+    return np.asarray(moving_median(rest, max(2 * int(per_cycle), 15)) + slope * slots)
 
 
 def _drift(slots: Array, level: Array, period: float) -> float:

@@ -53,7 +53,7 @@ class Series:
     @property
     def slots(self) -> Array:
         """Each value's place on an even grid."""
-        return np.rint(self.times / self.step)
+        return np.asarray(np.rint(self.times / self.step))
 
     def time(self, index: int) -> Any:
         row = int(self.rows[index])

@@ -165,7 +165,7 @@ def _doubts(
     pull = leverage[suspects]
     influence = squares[suspects] * pull / np.maximum(1 - pull, 1e-9) ** 2 / (size * variance)
     squares -= squares.mean()
-    along = sum(squares[rows] @ terms for rows, terms in design.chunks()) @ inverse
+    along = np.sum([squares[rows] @ terms for rows, terms in design.chunks()], axis=0) @ inverse
     # Koenker's form of the Breusch-Pagan test.
     if not robust and n * (along @ along) > special.chdtri(max(1, size - 1), 0.01) * (squares @ squares):
         notes.append(

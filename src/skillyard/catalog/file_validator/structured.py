@@ -68,7 +68,8 @@ class _JsonChecker:
 
 def _cause(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos : error.pos + 3]
-    if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+    after_comma = rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(",")
+    if after_comma or "trailing comma" in error.msg:  # Python 3.13 points at the comma itself.
         return "JSON allows no comma before a closing bracket."
     habits = (message for start, message in _HABITS.items() if rest.startswith(start))
     return next(habits, error.msg.removesuffix(" at") if rest else "The JSON ends too early.")
