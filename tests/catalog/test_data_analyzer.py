@@ -388,3 +388,10 @@ def test_any_value_is_told_as_it_stands(analysis, text):
 def test_words_for_any_json_are_short_sentences(value):
     assert words(value).endswith(".")
     assert len(words(value)) < 10_000
+
+
+def test_a_summary_points_out_two_spellings_of_one_value(tmp_path):
+    (path := tmp_path / "sales.csv").write_text("region,kind\nNord,a\nNORD,b\nWest,a\n")
+    region, kind = run("analyze_csv_data", file_path=path)["columns"]
+    assert "'NORD', 'Nord'" in region["note"]
+    assert "note" not in kind

@@ -1,13 +1,13 @@
 """From a table to the series of a chart, with a note of all that changes on the way."""
 
 import re
-import unicodedata
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
+from skillyard.catalog.labels import lookalikes
 from skillyard.catalog.tables.table import col
 
 from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Chart, Request, Series, listed
@@ -57,10 +57,7 @@ def select(source: Source, request: Request) -> Chart:
 
 
 def _note_lookalikes(chart: Chart, labels: list[str]) -> None:
-    spellings: dict[str, list[str]] = {}
-    for label in labels:
-        spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(" ."), []).append(label)
-    if alike := [label for same in spellings.values() if len(same) > 1 for label in same]:
+    if alike := lookalikes(labels):
         chart.note(f"These may be spellings of one label, and are drawn apart: {listed(alike)}.")
 
 

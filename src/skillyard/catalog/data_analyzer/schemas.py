@@ -12,6 +12,7 @@ _COLUMN = fields(
     quartiles={"type": "number"},
     distinct="integer",
     distinct_estimate="integer",
+    note="string",
     top=fields(count="integer"),
 )
 _PAIR = fields(

@@ -9,10 +9,12 @@ import polars as pl
 
 from skillyard.catalog.analysis import Result
 from skillyard.catalog.analysis.source import LARGEST, NUMERIC, Array, batches, collect
+from skillyard.catalog.labels import lookalikes
 from skillyard.catalog.tables.table import Table
 
 _TOP = 5
 _COUNTED_EXACTLY = 100_000
+_MOST_CATEGORIES = 5000
 _LONGEST_TEXT = 200
 
 
@@ -75,7 +77,13 @@ def _categories(column: pl.Series) -> Result:
         return {"distinct_estimate": min(estimate, len(column))}
     counts = column.to_frame().lazy().group_by("value").len().collect(engine="streaming")
     top = counts.sort("len", "value", descending=[True, False]).head(_TOP).rows()
-    return {"distinct": len(counts), "top": [{"value": _cut(value), "count": count} for value, count in top]}
+    commonest = [{"value": _cut(value), "count": count} for value, count in top]
+    summary: Result = {"distinct": len(counts), "top": commonest}
+    is_category = column.dtype == pl.String and len(counts) <= _MOST_CATEGORIES
+    if is_category and (alike := lookalikes(sorted(counts["value"]))):
+        listed = ", ".join(repr(_cut(label)) for label in alike[:10])
+        summary["note"] = f"These may be spellings of one value, and are counted apart: {listed}."
+    return summary
 
 
 def _cut(value: Any) -> Any:
