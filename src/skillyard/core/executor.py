@@ -41,6 +41,8 @@ Middleware: TypeAlias = Callable[[Call, Next], Awaitable[Any]]
 MAX_DEPTH = 8
 MAX_NESTED_CALLS = 10_000
 FIRST_RETRY_SECONDS = 0.05
+# The host's own code, a server that the operator configured, and a worker that applies its own grants.
+_ENFORCED_ELSEWHERE = ("injected", "mcp", "remote")
 
 logger = logging.getLogger("skillyard")
 
@@ -120,7 +122,7 @@ class SkillExecutor:
             error = _reported(raised, skill_name)
             error.duration_ms = (monotonic() - started) * 1000
             name = call.definition.name if call else str(skill_name)[:200]
-            error.call_id = self.history.add(name, user_id, error.code, error.duration_ms, call)
+            error.call_id = self.history.add(name, user_id, error, error.duration_ms, call)
             return Err(error)
         duration_ms = (monotonic() - started) * 1000
         name = definition.name
@@ -159,7 +161,7 @@ class SkillExecutor:
 
     def check_grants(self, definition: SkillDefinition) -> None:
         """What is built in, registered from code or configured gets what it declares. Others only ask."""
-        if definition.source not in ("injected", "mcp") and not self._is_builtin(definition):
+        if definition.source not in _ENFORCED_ELSEWHERE and not self._is_builtin(definition):
             self.permissions.check_requests(definition)
 
     def _is_builtin(self, definition: SkillDefinition) -> bool:
