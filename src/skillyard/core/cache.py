@@ -6,13 +6,17 @@ import os
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from skillyard.core.registry import Entry
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillError, as_skill_error, error_with_code
+
+if TYPE_CHECKING:
+    from skillyard.core.shared_cache import SharedCache
 
 _ENTRY_OVERHEAD = 400
 _MAX_HASHED_BYTES = MEGABYTE
@@ -24,11 +28,16 @@ class ResultCache:
         self._capacity = self._room = config.cache_limit_mb * MEGABYTE
         self._stored: OrderedDict[Hashable, tuple[float, bytes]] = OrderedDict()
         self._running: dict[Hashable, asyncio.Future[bytes | SkillError | None]] = {}
+        self._shared = _shared_cache(config) if config.cache_backend == "redis" else None
 
     async def through(
-        self, version: Hashable, call: Call, paths: list[str], run: Callable[[], Awaitable[Any]]
+        self,
+        version: tuple[Entry, frozenset[str]],
+        call: Call,
+        paths: list[str],
+        run: Callable[[], Awaitable[Any]],
     ) -> Any:
-        """The output of `run`, or a copy of an earlier one. `version` stands for the skill."""
+        """The output of `run`, or a copy of an earlier one. `version` has the caller's permissions."""
         files = await asyncio.to_thread(lambda: [list(_state_of(path)) for path in paths]) if paths else ()
         identity = jsonvalue.encode(
             [call.user_id, call.session_id, sorted(call.arguments.items()), call.route, files]
@@ -36,31 +45,42 @@ class ResultCache:
         key = version, hashlib.sha256(identity).digest()
         stored = self._lookup(key)
         while stored is None and key in self._running:
-            shared = await asyncio.shield(self._running[key])
-            if isinstance(shared, SkillError):
-                raise error_with_code(shared.code, shared.message, shared.retryable, dict(shared.metadata))
-            stored = shared  # None if that call was cancelled, in which case this one takes over.
+            answer = await asyncio.shield(self._running[key])
+            if isinstance(answer, SkillError):
+                raise error_with_code(answer.code, answer.message, answer.retryable, dict(answer.metadata))
+            stored = answer  # None if that call was cancelled, in which case this one takes over.
         if stored is None:
+            if self._shared:
+                shared_key = hashlib.sha256(self._shared.identity_of(*version) + identity).hexdigest()
+                return await self._lead(key, call, run, shared_key)
             return await self._lead(key, call, run)
-        output, call.metadata = jsonvalue.decode(stored)
-        call.cached = True
-        return output
+        return _recalled(stored, call)
 
-    async def _lead(self, key: Hashable, call: Call, run: Callable[[], Awaitable[Any]]) -> Any:
+    async def close(self) -> None:
+        if self._shared:
+            await self._shared.close()
+
+    async def _lead(
+        self, key: Hashable, call: Call, run: Callable[[], Awaitable[Any]], shared_key: str = ""
+    ) -> Any:
         waiting = self._running[key] = asyncio.get_running_loop().create_future()
-        shared: bytes | SkillError | None = None
+        answer: bytes | SkillError | None = None
         try:
+            if self._shared and (answer := await self._shared.get(shared_key)):
+                return _recalled(answer, call)
             output = await run()
-            shared = jsonvalue.encode_output([output, call.metadata], call.definition.name)
-            if not call.uncacheable:
-                self._store(key, shared)
+            answer = jsonvalue.encode_output([output, call.metadata], call.definition.name)
+            if not call.uncacheable and len(answer) + _ENTRY_OVERHEAD <= self._capacity:
+                self._store(key, answer)
+                if self._shared:
+                    await self._shared.put(shared_key, answer)
             return output
         except Exception as error:
-            shared = as_skill_error(error, call.definition.name)
+            answer = as_skill_error(error, call.definition.name)
             raise
         finally:
             del self._running[key]
-            waiting.set_result(shared)
+            waiting.set_result(answer)
 
     def _lookup(self, key: Hashable) -> bytes | None:
         expiry, stored = self._stored.get(key, (0, None))
@@ -73,8 +93,6 @@ class ResultCache:
         return stored
 
     def _store(self, key: Hashable, stored: bytes) -> None:
-        if len(stored) + _ENTRY_OVERHEAD > self._capacity:
-            return
         self._stored[key] = time.monotonic() + self._lifetime, stored
         self._room -= len(stored) + _ENTRY_OVERHEAD
         while self._room < 0:
@@ -82,6 +100,20 @@ class ResultCache:
 
     def _evict(self, key: Hashable) -> None:
         self._room += len(self._stored.pop(key)[1]) + _ENTRY_OVERHEAD
+
+
+def _shared_cache(config: SkillsConfig) -> "SharedCache":
+    try:
+        from skillyard.core.shared_cache import SharedCache
+    except ImportError as error:
+        raise ValueError("cache_backend: redis needs its extra: pip install 'skillyard[redis]'") from error
+    return SharedCache(config)
+
+
+def _recalled(stored: bytes, call: Call) -> Any:
+    output, call.metadata = jsonvalue.decode(stored)
+    call.cached = True
+    return output
 
 
 def _state_of(path: str) -> Iterator[object]:

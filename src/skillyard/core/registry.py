@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from skillyard.core.discovery import Discovery
 
 Registrable: TypeAlias = SkillProtocol | Callable[..., Any]
+Hasher: TypeAlias = Callable[[], str]
 
 _MAX_NAMES_TO_COMPARE = 2000
 
@@ -43,7 +44,15 @@ class Entry:
     """The skill's own definition, with the operator's settings applied."""
     validator: Validator
     adds_overwrite: bool
+    hash_content: Hasher
     enabled: bool = True
+    _content_hash: str = ""
+
+    @property
+    def content_hash(self) -> str:
+        """SHA-256 in hex, worked out on first use, since most skills are never called."""
+        self._content_hash = self._content_hash or self.hash_content()
+        return self._content_hash
 
 
 class SkillRegistry:
@@ -61,7 +70,7 @@ class SkillRegistry:
         self._entries: dict[str, Entry] = {}
         self._aliases: dict[str, str] = {}
         self._members: dict[str | None, dict[str, None]] = {}
-        self._deferred: dict[str, Callable[[], Iterable[Skill]]] = {}
+        self._deferred: dict[str, tuple[Callable[[], Iterable[Skill]], Hasher | None]] = {}
         self._discovery: Discovery | None = None
         # What the operator did, by skill, to be done again when its pack is reloaded.
         self._updates: dict[str, dict[str, Any]] = {}
@@ -87,6 +96,7 @@ class SkillRegistry:
         *,
         replace_pack: bool = False,
         deferred: Callable[[], Iterable[Skill]] | None = None,
+        hash_content: Hasher | None = None,
     ) -> None:
         """Add all of a pack's skills or none. Those that name no pack yet become `pack.name`.
 
@@ -94,7 +104,7 @@ class SkillRegistry:
         """
         if pack.id in self.packs and not replace_pack:
             raise ValueError(f"A pack named {pack.id!r} is already registered. Rename or remove one.")
-        entries = [self._entry_for(as_skill(skill), pack) for skill in skills]
+        entries = [self._entry_for(as_skill(skill), pack, hash_content) for skill in skills]
         if replace_pack:
             entries = [entry for entry in entries if entry.definition.name not in self._removed]
         self._check_names(entries, replacing=self._members.get(pack.id, {}))
@@ -102,7 +112,7 @@ class SkillRegistry:
         self.remove_pack(pack.id)
         self.packs[pack.id] = pack
         if deferred:
-            self._deferred[pack.id] = deferred
+            self._deferred[pack.id] = deferred, hash_content
         for entry in entries:
             self._removed.discard(entry.definition.name)
             self._put(entry)
@@ -237,9 +247,10 @@ class SkillRegistry:
         if not (deferred := self._deferred.pop(pack_id, None)):
             return
         revision = self.revision  # To every reader, these skills were there all along.
-        for skill in deferred():
+        read, hash_content = deferred
+        for skill in read():
             try:
-                entry = self._entry_for(skill, self.packs[pack_id])
+                entry = self._entry_for(skill, self.packs[pack_id], hash_content)
                 self._check_names([entry], replacing={})
             except ValueError as error:
                 logger.warning("The skill %s did not load. %s", skill.definition.name, error)
@@ -252,8 +263,8 @@ class SkillRegistry:
         for pack_id in list(self._deferred):
             self._complete(pack_id)
 
-    def _entry_for(self, skill: Skill, pack: Pack | None = None) -> Entry:
-        definition = skill.definition
+    def _entry_for(self, skill: Skill, pack: Pack | None = None, hash_content: Hasher | None = None) -> Entry:
+        definition, hash_content = skill.definition, hash_content or skill.content_hash
         changes: dict[str, Any] = {}
         if pack and definition.pack is None:
             changes = {"name": f"{pack.id}.{definition.name}", "pack": pack.id, "version": pack.version}
@@ -274,7 +285,7 @@ class SkillRegistry:
                 raise ValueError(f"{definition.name} asks to run confined: register it with a Runtime.")
             skill = self._confine(skill)
         definition = replace(definition, **changes) if changes else definition
-        return Entry(skill, definition, validator, bool(extended), name not in self._disabled)
+        return Entry(skill, definition, validator, bool(extended), hash_content, name not in self._disabled)
 
     def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:
         claimed: set[str] = set()

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from skillyard.fastskill.listing import service_name_of
 from skillyard.fastskill.requests import Registration, ServiceSpec, read
+from skillyard.loaders.content import hash_of_files
 from skillyard.loaders.manifest import Manifest, PackError
 from skillyard.loaders.python import load_functions
 from skillyard.runners.spawner import Program
@@ -55,16 +57,21 @@ async def register_module(runtime: Runtime, given: Mapping[str, Any]) -> str:
     wanted = read(given, Registration, "register_skill")
     try:
         pack, services = await _load(runtime, wanted)
+        file = real_path(wanted.skill_file, runtime.workspace.base)
         registry = runtime.registry
         if pack.id in registry.packs and not any(registry.entries(pack.id)):
             registry.remove_pack(pack.id)
-        registry.add_pack(pack, services)
+        registry.add_pack(
+            pack,
+            services,
+            hash_content=partial(hash_of_files, os.path.dirname(file), [os.path.basename(file)]),
+        )
     except (PackError, ValueError) as error:
         raise ValueError(f"register_skill: {error}") from None
     for service in () if wanted.enabled else services:
         registry.disable(service.definition.name)
     # Its code holds whatever was granted here, so no script may rewrite it.
-    runtime.workspace.protect(real_path(wanted.skill_file, runtime.workspace.base))
+    runtime.workspace.protect(file)
     return pack.id
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillyard.core.prompt import MANUAL_TAG
 from skillyard.core.registry import SkillRegistry
+from skillyard.loaders.content import hash_of_files
 from skillyard.loaders.dependencies import libraries_for
 from skillyard.loaders.document import read_document, split
 from skillyard.loaders.header import Header
@@ -36,6 +37,7 @@ class LoadedPack(NamedTuple):
     pack: Pack
     skills: list[Skill]
     deferred: Callable[[], list[FolderScript]] | None = None
+    hash_content: Callable[[], str] | None = None
 
 
 class PackBuilder:
@@ -67,7 +69,8 @@ class PackBuilder:
 
                 if problem := syntax_error(root, path):
                     raise PackError(f"{root}/{path}: {problem}")
-            return await self._build(folder, header, pack, snapshot)
+            loaded = await self._build(folder, header, pack, snapshot)
+            return loaded._replace(hash_content=partial(self._hash, folder, snapshot))
         except (PackError, OSError, ValueError, TypeError) as error:
             reason = str(error) if isinstance(error, PackError) else f"{root}: {error}"
         raise PackError(reason.replace(root, folder.path))
@@ -118,6 +121,14 @@ class PackBuilder:
 
             skills += load_compositions(pack, manifest, dict(zip(names, skills, strict=True)), self._registry)
         return LoadedPack(pack, skills)
+
+    def _hash(self, folder: PackFolder, snapshot: "Snapshot | None") -> str:
+        """Remembered, since a pack may hold large files."""
+        subject = f"content of {folder.path}"
+        if not (found := self.store.read(subject, folder.stamp, str)):
+            found = hash_of_files(snapshot.path if snapshot else folder.path, folder.files)
+            self.store.write(subject, folder.stamp, found)
+        return found
 
     def _wasm(self, pack: Pack, manifest: Manifest, snapshot: "Snapshot | None") -> list[Skill]:
         from skillyard.loaders.wasm import load_wasm

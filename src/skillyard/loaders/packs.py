@@ -182,7 +182,13 @@ class PackLoader:
         tracked.version = candidate.version
         if isinstance(outcome, LoadedPack):
             try:
-                registry.add_pack(outcome.pack, outcome.skills, replace_pack=True, deferred=outcome.deferred)
+                registry.add_pack(
+                    outcome.pack,
+                    outcome.skills,
+                    replace_pack=True,
+                    deferred=outcome.deferred,
+                    hash_content=outcome.hash_content,
+                )
             except ValueError as error:
                 outcome = PackError(f"{candidate.folder.path}: {error}")
         if tracked.running and isinstance(outcome, PackError):

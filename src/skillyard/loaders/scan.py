@@ -34,6 +34,8 @@ class PackFolder:
     has_manifest: bool
     code: dict[str, bytes] = field(default_factory=dict)
     """The stamp of each file that may be code, by relative path. A nested pack keeps its own."""
+    files: list[str] = field(default_factory=list)
+    """The relative paths of all that its stamp covers."""
     stamp: str = ""
 
 
@@ -116,8 +118,9 @@ class _Scan:
             self.newest = max(self.newest, status.st_ctime_ns)
             times = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             self.stamps[pack].append(stamp := b"%b %d %d %d %d" % (os.fsencode(entry.path), *times))
+            pack.files.append(path := entry.path[len(pack.path) + 1 :].replace(os.sep, "/"))
             if code:
-                pack.code[entry.path[len(pack.path) + 1 :].replace(os.sep, "/")] = stamp
+                pack.code[path] = stamp
 
 
 def _home_of(document: os.DirEntry[str]) -> str:

@@ -31,6 +31,7 @@ class ConfinedFunction(Skill):
         self._pool = pool
         self.program = program
         self.function = function
+        self.settings = program.settings
 
     async def run(self, call: Call) -> Any:
         name = call.definition.name

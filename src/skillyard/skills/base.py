@@ -26,12 +26,23 @@ class Skill(ABC):
     """The file in its pack that it runs, for a script."""
     accepted_schema: dict[str, Any] | None = None
     """What calls are checked against, where that is looser than the schema that it advertises."""
+    settings: tuple[str, ...] = ()
+    """The config keys on which its answers depend."""
     edits_workspace = False
     """True where each call is granted the whole workspace, as a script is."""
 
     @abstractmethod
     def run(self, call: Call) -> Coroutine[Any, Any, Any]:
         """Give the output for `call.arguments`, which are already valid, or raise."""
+
+    def content_hash(self) -> str:
+        """Changes with its code. A pack on disk has one hash for all its skills, in place of this."""
+        from skillyard.skills.content import hash_of_host_code
+
+        return hash_of_host_code(self.definition, self._host_code())
+
+    def _host_code(self) -> object:
+        return type(self)
 
     async def check(self) -> None:  # noqa: B027 (most skills have been checked by loading them)
         """Raise `SkillError` if it could not run, without running it."""
@@ -61,6 +72,9 @@ class ProtocolSkill(Skill):
     def __init__(self, original: SkillProtocol) -> None:
         self.original = original
         self.definition = original.definition
+
+    def _host_code(self) -> object:
+        return type(self.original)
 
     async def run(self, call: Call) -> Any:
         name = self.definition.name

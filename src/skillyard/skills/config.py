@@ -72,6 +72,7 @@ class SkillsConfig:
     cache_ttl_seconds: float = 300.0
     cache_limit_mb: int = 64
     cache_backend: str = "in_memory"
+    redis_url: str | Mapping[str, str] = field(default="redis://localhost:6379/0", repr=False)
 
     search_model: str | None = None
     """An embedding model on the hub or in a folder. None uses the default one if it is downloaded."""
@@ -133,8 +134,8 @@ class SkillsConfig:
             from skillyard.skills.hosts import parse_host
 
             parse_host(host)
-        if self.cache_backend != "in_memory":
-            raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory'.")
+        if self.cache_backend not in ("in_memory", "redis"):
+            raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory' or 'redis'.")
         known = ("timeout", *LIMIT_UNITS)
         for key in {key for limits in self.limits.values() for key in limits}.difference(known):
             raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")

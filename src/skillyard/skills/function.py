@@ -71,6 +71,9 @@ class FunctionSkill(Skill, Generic[P, R]):
             **self.options,
         }
 
+    def _host_code(self) -> object:
+        return self.function
+
     def run(self, call: Call) -> Coroutine[Any, Any, Any]:
         arguments = self.signature.bind(call.arguments, call)
         function: Callable[..., Any] = self.function

@@ -195,6 +195,8 @@ class McpPack:
 
 
 class _RemoteSkill(Skill):
+    settings = ("mcp_servers",)
+
     def __init__(self, definition: SkillDefinition, tool: types.Tool, pack: McpPack) -> None:
         self.definition, self._tool, self._pack = definition, tool, pack
 
