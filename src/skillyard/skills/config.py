@@ -56,6 +56,8 @@ class SkillsConfig:
     secrets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """By name, credentials that the web skills send to one host."""
     web_search: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    model_endpoint: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The OpenAI-compatible API through which built-in skills write, summarise and translate."""
 
     enforce_permissions: bool = True
     anonymous_permissions: Sequence[str] = ()
