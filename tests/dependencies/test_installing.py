@@ -253,7 +253,7 @@ def test_a_pack_can_be_named_by_its_folder(cli, publish, write_skill):
     [
         (["install"], "skillyard deps install PACK"),
         (["add", "demo"], "skillyard deps add PACK NAME"),
-        (["model", "demo"], "skillyard deps model"),
+        (["model", "demo"], "There is no kind of model"),
         (["list", "--upgrade"], "does not take --upgrade"),
         (["install", "dmeo"], "Did you mean 'demo'?"),
         (["install", "./absent"], "no SKILL.md or pack.yaml"),

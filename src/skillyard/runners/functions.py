@@ -52,7 +52,12 @@ class ConfinedFunction(Skill):
 
             order.settings = self._pool.config.settings_for(self.program.settings)
             call.turns = partial(take_turn, self._pool.config.state_folder())
-        return await _exchange(self._pool, self.program, call, order)
+        program = self.program
+        if program.models:
+            from skillyard.runners.models import with_models
+
+            program = with_models(program, self._pool.config, call, order)
+        return await _exchange(self._pool, program, call, order)
 
 
 async def inspect_program(pool: Pool, program: Program, definition: SkillDefinition) -> Any:

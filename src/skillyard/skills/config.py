@@ -78,6 +78,8 @@ class SkillsConfig:
 
     search_model: str | None = None
     """An embedding model on the hub or in a folder. None uses the default one if it is downloaded."""
+    language_models: Mapping[str, str] = field(default_factory=dict)
+    """For `sentiment`, `entities` or `translation`: a model on the hub, a folder, or `none`."""
 
     max_listed_skills: int = 40
     """Past this many, a model gets tools that search for skills and call them, in place of the list."""
@@ -138,6 +140,8 @@ class SkillsConfig:
             parse_host(host)
         if self.cache_backend not in ("in_memory", "redis"):
             raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory' or 'redis'.")
+        for kind in self.language_models.keys() - {"sentiment", "entities", "translation"}:
+            raise ValueError(f"language_models has no {kind!r}. Use sentiment, entities or translation.")
         known = ("timeout", *LIMIT_UNITS)
         for key in {key for limits in self.limits.values() for key in limits}.difference(known):
             raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")
@@ -161,6 +165,9 @@ class SkillsConfig:
                 values[key] = [base / os.path.expanduser(path) for path in value]
             elif key in _PATH_KEYS and value is not None:
                 values[key] = base / os.path.expanduser(value)
+        for kind, source in values.get("language_models", {}).items():
+            if source.startswith("."):
+                values["language_models"][kind] = os.path.abspath(base / source)
         for server in values.get("mcp_servers", {}).values():
             if "command" in server:
                 server["cwd"] = str(base / os.path.expanduser(str(server.get("cwd", ""))))
