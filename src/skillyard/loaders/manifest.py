@@ -105,6 +105,8 @@ class Manifest(_Settings, kw_only=True):
     """For a built-in pack, the extra that installs its libraries."""
     settings: list[str] = msgspec.field(default_factory=list)
     """For a built-in pack, the config keys that it gets as `context.settings`."""
+    models: list[Literal["sentiment", "entities", "translation"]] = msgspec.field(default_factory=list)
+    """For a built-in pack, the local models whose folders it gets as `context.settings["models"]`."""
     runs_callers_code: bool = False
     """Such a built-in is trusted no more than a user's pack where the system cannot confine it."""
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)

@@ -42,7 +42,7 @@ async def load_functions(
     if manifest.runs_callers_code:
         program = replace(program, builtin=False)
     if program.builtin:
-        program = replace(program, settings=tuple(manifest.settings))
+        program = replace(program, settings=tuple(manifest.settings), models=tuple(manifest.models))
     skills: list[Skill] = []
     for function, stated in found.items():
         name = stated["name"]

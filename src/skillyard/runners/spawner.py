@@ -36,6 +36,8 @@ class Program:
     """Programs in one group start from the same warm interpreter."""
     settings: tuple[str, ...] = ()
     """For a built-in pack, the config keys that its calls get."""
+    models: tuple[str, ...] = ()
+    """For a built-in pack, the kinds of local model that it may read."""
 
 
 class Spawner:

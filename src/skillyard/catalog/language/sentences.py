@@ -1,0 +1,43 @@
+"""Where a text's sentences and words are."""
+
+from collections.abc import Iterator
+
+import regex
+import sentencex
+
+Span = tuple[int, int]
+
+WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:[-'\u2019.][\p{L}\p{N}][\p{L}\p{M}\p{N}]*)*")
+ADDRESS = regex.compile(
+    r"(?:\bhttps?://|\bwww\.)[^\s<>\"]*[^\s<>\".,;:!?')\]]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
+)
+"""A web or mail address."""
+_TRIMMED = regex.compile(r"(?s)[^\s\ufeff](?:.*[^\s\ufeff])?")
+_BREAKS = tuple(map(regex.compile, (r"(?r)\n", r"(?r)[;:,]\s|[\u3001\uff0c\uff1b]", r"(?r)\s")))
+
+
+def split_sentences(text: str, language: str = "en") -> list[Span]:
+    """Each sentence's start and end, in order. Only white space lies outside them.
+
+    `language` says which abbreviations do not end a sentence.
+    """
+    same_length = text.replace("\r\n", " \n").replace("\r", "\n")
+    ends = [found["end_index"] for found in sentencex.get_sentence_boundaries(language, same_length)]
+    return list(_trimmed(text, zip([0, *ends], [*ends, len(text)], strict=True)))
+
+
+def split_pieces(text: str, longest: int, language: str = "en") -> list[Span]:
+    """As `split_sentences`, but one of over `longest` characters is divided at lines, clauses or words."""
+    spans = []
+    for start, end in split_sentences(text, language):
+        while end - start > longest:
+            breaks = (pattern.search(text, start + longest // 3, start + longest) for pattern in _BREAKS)
+            cut = next((found.end() for found in breaks if found), start + longest)
+            spans.append((start, cut))
+            start = cut
+        spans.append((start, end))
+    return list(_trimmed(text, iter(spans)))
+
+
+def _trimmed(text: str, spans: Iterator[Span]) -> Iterator[Span]:
+    return (found.span() for start, end in spans if (found := _TRIMMED.search(text, start, end)))

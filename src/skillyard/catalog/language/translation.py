@@ -1,0 +1,142 @@
+"""Translation by the local model, which `skillyard deps model translation` installs.
+
+A pack that uses it needs these lines in its pack.yaml:
+
+    extra: language
+    models: [translation]
+    execution: {timeout: 300, memory_limit_mb: 1024}
+
+The model stays loaded between calls that name no path. Such a pack's results are not cached.
+"""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+import regex
+
+from skillyard import Context, SkillUnavailableError
+
+from .local import BATCH_TOKENS, THREADS, Model, model_folder
+from .sentences import ADDRESS, split_pieces
+
+_LONGEST_PIECE = 400
+_LETTER = regex.compile(r"\p{L}")
+_CHUNK = regex.compile(rf"({ADDRESS.pattern}|`[^`\n]+`|</?\w[^<>\n]*>|[\w/+=]{{40,}})|\S*[^\s.,;:!?]")
+
+
+def local_pairs(context: Context) -> set[tuple[str, str]]:
+    """The ISO 639-1 pairs that the installed model was trained on. Empty if none is installed."""
+    folder = context.settings.get("models", {}).get("translation")
+    prefixes = json.loads(Path(folder, "model.json").read_bytes())["prefixes"] if folder else {}
+    return {(source, target) for source, targets in prefixes.items() for target in targets}
+
+
+def translate_locally(
+    context: Context, sentences: list[str], source: str, target: str
+) -> tuple[list[str], str]:
+    """One translation for each piece of text, and the method's name.
+
+    Nothing is cut. Addresses, tags, `code` and words that the model cannot spell are carried over as they are.
+    """
+    folder, pairs = model_folder(context, "translation"), local_pairs(context)
+    if not folder:
+        raise SkillUnavailableError(
+            "No translation model is installed. Run `skillyard deps model translation`."
+        )
+    if (source, target) not in pairs:
+        known = ", ".join(map(" to ".join, sorted(pairs)))
+        raise SkillUnavailableError(f"The local model cannot translate {source} to {target}, only {known}.")
+    model = _load(folder)
+    prefix = model.facts["prefixes"][source][target]
+    # Given two sentences, the model often answers with one.
+    spans = [split_pieces(text, _LONGEST_PIECE, source) for text in sentences]
+    pieces = [text[start:end] for text, own in zip(sentences, spans, strict=True) for start, end in own]
+    translated = iter(model.translate(prefix, pieces))
+    return [_replaced(text, own, translated) for text, own in zip(sentences, spans, strict=True)], model.name
+
+
+class _Translator(Model):
+    def __init__(self, folder: str) -> None:
+        from ctranslate2 import Translator
+
+        super().__init__(folder)
+        self._translator = Translator(folder, inter_threads=THREADS, intra_threads=1)
+
+    def translate(self, prefix: str, pieces: list[str]) -> list[str]:
+        masks = {piece: self._mask(piece) for piece in pieces}
+        answers = self._answers(prefix, [masked for masked, _ in masks.values()])
+        done = {
+            piece: _unmasked(answer, kept) or self._in_parts(prefix, piece)
+            for (piece, (_, kept)), answer in zip(masks.items(), answers, strict=True)
+        }
+        return [done[piece] for piece in pieces]
+
+    def _verbatim(self, piece: str) -> list[tuple[int, int]]:
+        chunks = _CHUNK.finditer(piece)
+        return [chunk.span() for chunk in chunks if chunk[1] or "<unk>" in self.tokens_of(chunk[0])]
+
+    def _mask(self, piece: str) -> tuple[str, dict[str, str]]:
+        """Puts a name that the model copies in place of each part that it would garble."""
+        names = (name for number in count(1) if (name := f"X{number}") not in piece)
+        spans = self._verbatim(piece)
+        kept = {next(names): piece[start:end] for start, end in spans}
+        return _replaced(piece, spans, iter(kept)), kept
+
+    def _in_parts(self, prefix: str, piece: str) -> str:
+        """For a piece that the model did not finish, or of which it dropped a name."""
+        if verbatim := self._verbatim(piece):
+            edges = [0, *(edge for span in verbatim for edge in span), len(piece)]
+            spans = [
+                (start + first, start + last)
+                for start, end in zip(edges[::2], edges[1::2], strict=True)
+                for first, last in split_pieces(piece[start:end], _LONGEST_PIECE)
+            ]
+        elif len(piece.split()) > 1:
+            spans = split_pieces(piece, max(len(piece) * 2 // 3, *map(len, piece.split())))
+        else:
+            return piece
+        return _replaced(piece, spans, iter(self.translate(prefix, [piece[a:b] for a, b in spans])))
+
+    def _answers(self, prefix: str, pieces: list[str]) -> list[str]:
+        """An empty answer is one that ran on without an end."""
+        wordy = [piece for piece in pieces if _LETTER.search(regex.sub(r"\bX\d+", "", piece))]
+        rows = [[*self.tokens_of(prefix + piece), "</s>"] for piece in wordy]
+        results = self._translator.translate_batch(
+            rows,
+            max_batch_size=BATCH_TOKENS,
+            batch_type="tokens",
+            beam_size=2,
+            max_input_length=0,
+            max_decoding_length=3 * max(map(len, rows), default=1),
+            disable_unk=True,
+            return_end_token=True,
+        )
+        answers = {}
+        for piece, row, result in zip(wordy, rows, results, strict=True):
+            *tokens, last = result.hypotheses[0]
+            ids = [self.tokenizer.token_to_id(token) or 0 for token in tokens]
+            ended = last == "</s>" and len(tokens) < 3 * len(row)
+            answers[piece] = self.tokenizer.decode(ids).strip() if ended else ""
+        return [answers.get(piece, piece) for piece in pieces]
+
+
+_load = cache(_Translator)
+
+
+def _unmasked(answer: str, kept: dict[str, str]) -> str:
+    """Empty unless each name is in the answer once."""
+    found = [name for name in regex.finditer(r"X\d+", answer) if name[0] in kept]
+    if sorted(name[0] for name in found) != sorted(kept):
+        return ""
+    return _replaced(answer, [name.span() for name in found], (kept[name[0]] for name in found))
+
+
+def _replaced(text: str, spans: list[tuple[int, int]], replacements: Iterator[str]) -> str:
+    parts, done = [], 0
+    for start, end in spans:
+        parts += text[done:start], next(replacements)
+        done = end
+    return "".join([*parts, text[done:]])

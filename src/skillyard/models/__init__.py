@@ -1,0 +1,1 @@
+"""The language models of built-in packs: where they are kept, and how they get there."""
