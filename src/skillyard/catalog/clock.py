@@ -50,7 +50,7 @@ _ABBREVIATIONS = {
 )
 def current_datetime(context: Context, format: str = "iso", timezone: str = "local") -> str:
     """Get the current date and time."""
-    now = datetime.now(UTC).astimezone(_find_zone(timezone.strip()))
+    now = datetime.now(UTC).astimezone(find_zone(timezone.strip()))
     context.metadata.update(timezone=str(now.tzinfo), iso=now.isoformat(timespec="seconds"))
     if format.lower() in ("", "iso", "iso8601", "iso 8601"):
         return now.isoformat(timespec="seconds")
@@ -74,7 +74,7 @@ def _expand(code: re.Match[str], now: datetime) -> str:
     return now.strftime(code[0])
 
 
-def _find_zone(name: str) -> tzinfo | None:
+def find_zone(name: str) -> tzinfo | None:
     key = name.lower().replace(" ", "_")
     if key in ("", "local"):
         return None
