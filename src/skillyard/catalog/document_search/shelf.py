@@ -5,7 +5,6 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import msgspec
 
 from skillyard import Context, SkillError, SkillLimitError
 from skillyard.catalog import documents
-from skillyard.catalog.documents.forks import allowed_forks, in_forks
+from skillyard.catalog.documents.forks import allowed_forks, in_forks, within_limits
 
 from .listing import File
 from .passages import Reading, read_passages
@@ -95,7 +94,7 @@ def _read_all(files: list[File], forks: int) -> Iterator[tuple[File, Reading | E
         import_module(name)
     deadline = time.monotonic() + READING_SECONDS
     outcomes = (
-        in_forks(partial(_read_within_limits, _memory_in_use()), files, forks)
+        in_forks(within_limits(_read, FILE_SECONDS, FILE_MEMORY_BYTES), files, forks)
         if forks
         else ((file, _read(file)) for file in files)
     )
@@ -115,25 +114,6 @@ def _read(file: File) -> Reading | Exception:
         return error
     except Exception as error:
         return Reading([], f"It cannot be read: {type(error).__name__}: {str(error)[:200]}")
-
-
-def _read_within_limits(inherited: int, file: File) -> Reading | Exception:
-    """Only in a fork, whose end then costs the search one file."""
-    import resource
-    import signal
-
-    ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
-    wanted = inherited + FILE_MEMORY_BYTES
-    resource.setrlimit(resource.RLIMIT_DATA, (wanted if ceiling < 0 else min(wanted, ceiling), ceiling))
-    signal.alarm(FILE_SECONDS)
-    try:
-        return _read(file)
-    finally:
-        signal.alarm(0)
-
-
-def _memory_in_use() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[5]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _reason(error: Exception) -> str:

@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from skillyard import Context, SkillExecutionError
@@ -29,6 +30,26 @@ def allowed_forks(context: Context) -> int:
     if sys.platform != "linux":
         return 0
     return min(len(os.sched_getaffinity(0)), context.process_limit - 1, MAX_FORKS)
+
+
+def within_limits(
+    work: Callable[[_Item], _Result], seconds: int, memory_bytes: int
+) -> Callable[[_Item], _Result]:
+    """Only for `in_forks`, where the end of a fork costs one item."""
+    import resource
+
+    inherited = int(Path("/proc/self/statm").read_text().split()[5]) * os.sysconf("SC_PAGE_SIZE")
+    wanted, ceiling = inherited + memory_bytes, resource.getrlimit(resource.RLIMIT_DATA)[1]
+
+    def limited(item: _Item) -> _Result:
+        resource.setrlimit(resource.RLIMIT_DATA, (wanted if ceiling < 0 else min(wanted, ceiling), ceiling))
+        signal.alarm(seconds)
+        try:
+            return work(item)
+        finally:
+            signal.alarm(0)
+
+    return limited
 
 
 def in_forks(
