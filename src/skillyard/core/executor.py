@@ -134,7 +134,7 @@ class SkillExecutor:
         parent.nested_running += 1
         if parent.holds_slot:
             parent.holds_slot = False
-            self._slots.give_back()
+            self._slots.give_back(parent.user_id)
         try:
             outcome = await self.execute(
                 name,
@@ -148,9 +148,9 @@ class SkillExecutor:
         finally:
             parent.nested_running -= 1
         if not parent.nested_running and parent.deadline > monotonic():
-            await self._slots.take()
+            await self._slots.take(parent.user_id)
             if parent.holds_slot or parent.nested_running or parent.deadline <= monotonic():
-                self._slots.give_back()
+                self._slots.give_back(parent.user_id)
             else:
                 parent.holds_slot = True
         if isinstance(outcome, Err):
@@ -219,7 +219,7 @@ class SkillExecutor:
             if slots.free:
                 slots.free -= 1
             else:
-                await slots.take()
+                await slots.take(call.user_id)
             call.holds_slot = True
             call.deadline = monotonic() + definition.timeout_seconds
             if call.parent and call.parent.deadline < call.deadline:
@@ -244,7 +244,7 @@ class SkillExecutor:
                 call.deadline = 0.0  # A thread that outlives its call can make no further ones.
                 if call.holds_slot:
                     call.holds_slot = False
-                    slots.give_back()
+                    slots.give_back(call.user_id)
             await asyncio.sleep(FIRST_RETRY_SECONDS * 2**retries)
             call.metadata = {}
             retries += 1

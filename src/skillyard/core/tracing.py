@@ -1,5 +1,6 @@
 """Carries a trace from one process to another. Until tracing is on, it imports nothing and does nothing."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -8,6 +9,17 @@ _NOTHING = nullcontext()
 
 is_on = False
 """Set once a runtime of this process makes spans."""
+
+
+def has_providers() -> bool:
+    """Whether the program has set a global tracer or meter provider, in place of the API's stand-ins."""
+    getters = {"opentelemetry.trace": "get_tracer_provider", "opentelemetry.metrics": "get_meter_provider"}
+    for name, getter in getters.items():
+        # Another thread may be half-way through importing it.
+        get = getattr(sys.modules.get(name), getter, None)
+        if get and not type(get()).__module__.startswith(name):
+            return True
+    return False
 
 
 def outgoing_headers() -> dict[str, str]:

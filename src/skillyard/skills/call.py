@@ -108,6 +108,9 @@ class Call(Context):
     unread_bytes = 0
     """On an outermost call, the replies that the host holds for all the workers under it."""
     nested_error: SkillError | None = None
+    span: Any = None
+    """Its open span, while tracing is on."""
+    audit_id = ""
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 MAX_MESSAGE_LENGTH = 8000
+RETRY_AFTER = "retry_after_seconds"
 
 
 class SkillError(Exception):
@@ -58,6 +59,12 @@ class SkillLimitError(SkillError):
     code, exit_code, http_status = "limit_exceeded", 8, 422
 
 
+class SkillRateError(SkillLimitError):
+    """The user is over one of its `user_limits`. The metadata says how many seconds to wait."""
+
+    http_status = 429
+
+
 class SkillUnavailableError(SkillError):
     code, exit_code, http_status = "unavailable", 9, 503
 
@@ -68,7 +75,10 @@ ERROR_BY_CODE: dict[str, type[SkillError]] = {kind.code: kind for kind in SkillE
 def error_with_code(
     code: str, message: str, retryable: bool = False, metadata: dict[str, Any] | None = None
 ) -> SkillError:
-    return ERROR_BY_CODE.get(code, SkillExecutionError)(message, retryable=retryable, metadata=metadata)
+    kind = ERROR_BY_CODE.get(code, SkillExecutionError)
+    if kind is SkillLimitError and metadata and RETRY_AFTER in metadata:
+        kind = SkillRateError
+    return kind(message, retryable=retryable, metadata=metadata)
 
 
 def only_cause(error: BaseException) -> BaseException:
