@@ -9,7 +9,7 @@ unexport FILE
 MAKEOVERRIDES :=
 demo: export DEMO_FILE := $(value FILE)
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint docs clean
 
 demo: .venv/has-documents
 	@$(BIN)/skillyard run text-extractor.extract_text_from_pdf "file_path=$$DEMO_FILE"
@@ -22,6 +22,9 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/has-dev
+	$(BIN)/python docs/generate.py
 
 clean:
 	rm -rf .venv dist

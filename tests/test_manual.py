@@ -11,6 +11,7 @@ import dataclasses
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -68,6 +69,12 @@ def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text())
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_generated_references_are_current():
+    current = runpy.run_path(PROJECT / "docs/generate.py")["current"]
+    stale = [page.name for page in PAGES if current(page) != page.read_text()]
+    assert stale == [], "Run `make docs`."
 
 
 def test_the_readme_lists_every_page():

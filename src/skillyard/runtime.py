@@ -27,7 +27,7 @@ _CATALOG = Path(__file__).resolve().parent / "catalog"
 _CUSTOMARY_BUILTINS = {"web_search", "http_request", "text_summarize", "text_translate", "code_execute"}
 
 logger = logging.getLogger("skillyard")
-_OPT_IN = {"code_execute", "http_request"}
+OPT_IN = {"code_execute", "http_request"}
 
 
 class Runtime:
@@ -60,7 +60,7 @@ class Runtime:
         for root in self.config.skill_paths:
             if not Path(root).expanduser().is_dir():
                 raise ValueError(f"The skills folder {root} does not exist. Make it, or name another.")
-        for name in _OPT_IN:
+        for name in OPT_IN:
             self.registry.hints[name] = (
                 f"It is a built-in that is off. Pass --builtin {name}, or set enable_builtin and "
                 f"builtin_skills: [{DEFAULT_BUILTINS}, {name}]."
@@ -120,7 +120,7 @@ class Runtime:
         self.registry.register(import_module("skillyard.catalog.clock").current_datetime)
         wanted = self.config.builtin_skills
         loader = PackLoader(self.registry, self.pool, [str(_CATALOG)], builtin=True)
-        loader.left_out = {str(_CATALOG / name) for name in _OPT_IN.difference(wanted or ())}
+        loader.left_out = {str(_CATALOG / name) for name in OPT_IN.difference(wanted or ())}
         await loader.load()
         if wanted is None:
             return
@@ -134,7 +134,7 @@ class Runtime:
             for entry in self.registry.entries()
             if entry.definition.pack in self.registry.packs or entry.definition.name == "current_datetime"
         }
-        known = _OPT_IN.union(*names.values())
+        known = OPT_IN.union(*names.values())
         for name in set(wanted) - known - _CUSTOMARY_BUILTINS:
             hint = did_you_mean(name, known | _CUSTOMARY_BUILTINS)
             raise ValueError(f"builtin_skills: there is no built-in {name!r}.{hint}")
