@@ -1,3 +1,4 @@
+import os
 import textwrap
 
 import pytest
@@ -10,6 +11,9 @@ def private_state_folder(tmp_path_factory):
     """No test reads or writes the state of the user who runs it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        for name in [name for name in os.environ if name.startswith("OTEL_")]:
+            patch.delenv(name)
         patch.delenv("HF_HOME", raising=False)
         yield
 

@@ -43,6 +43,7 @@ def test_the_examples_do_what_the_page_says(page, tmp_path, workspace):
 
     def run(*command):
         environment = {**os.environ, "HOME": str(home), "PATH": path, "SKILLYARD_TOKEN": "example"}
+        environment["XDG_STATE_HOME"] = str(home / "state")
         merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
         return subprocess.run(command, cwd=workspace, env=environment, text=True, **merged)
 

@@ -16,6 +16,7 @@ USUAL_FOLDERS = (os.path.join(".agents", "skills"), os.path.join(".claude", "ski
 @dataclass(frozen=True, kw_only=True)
 class _CommandLineConfig(SkillsConfig):
     enable_builtin: bool = True
+    audit: bool | None = True
 
 
 def config_from(args: Namespace) -> SkillsConfig:

@@ -16,7 +16,7 @@ Location: TypeAlias = str | os.PathLike[str]
 DEFAULT_BUILTINS = "default"
 """In `builtin_skills`, all that are not opt-in."""
 
-_PATH_KEYS = ("workspace", "state_dir")
+_PATH_KEYS = ("workspace", "state_dir", "audit_dir")
 _PATH_LIST_KEYS = ("skill_paths", "read_paths", "write_paths", "secret_paths")
 
 
@@ -69,6 +69,8 @@ class SkillsConfig:
     """By skill, pack or `*`: a timeout or limits that replace the skill's own."""
     max_retries: int = 2
     max_concurrent_executions: int = 10
+    user_limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By user or `*`: how often it may call, and how many of its calls may run or wait."""
 
     cache_enabled: bool = True
     cache_ttl_seconds: float = 300.0
@@ -96,6 +98,11 @@ class SkillsConfig:
     """Where the system cannot confine skills, run them all the same."""
     state_dir: Location | None = None
     """Skillyard's own files, which no skill can reach. None is the user's cache folder."""
+
+    audit: bool | None = None
+    """Keep an audit log. None keeps one if `audit_dir` is set."""
+    audit_dir: Location | None = None
+    audit_limit_mb: float = 250
 
     user_tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
     """By user, the bearer token that makes a request that user's."""
@@ -142,6 +149,12 @@ class SkillsConfig:
             raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory' or 'redis'.")
         for kind in self.language_models.keys() - {"sentiment", "entities", "translation"}:
             raise ValueError(f"language_models has no {kind!r}. Use sentiment, entities or translation.")
+        if not self.audit_limit_mb >= 0.01:
+            raise ValueError("audit_limit_mb must be at least 0.01.")
+        if self.user_limits:
+            from skillyard.skills.user_limits import parse_user_limits
+
+            parse_user_limits(self.user_limits)
         known = ("timeout", *LIMIT_UNITS)
         for key in {key for limits in self.limits.values() for key in limits}.difference(known):
             raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")
@@ -196,6 +209,15 @@ class SkillsConfig:
     def settings_for(self, keys: Sequence[str]) -> dict[str, Any]:
         """What a built-in pack gets as `context.settings`."""
         return {key: _with_variables(getattr(self, key)) for key in keys}
+
+    def audit_folder(self) -> Path:
+        if self.audit_dir is not None:
+            return Path(self.audit_dir).expanduser().resolve()
+        if self.state_dir is not None:
+            return (self.state_folder() / "audit").resolve()
+        from platformdirs import user_state_path
+
+        return (user_state_path("skillyard") / "audit").resolve()
 
     def state_folder(self) -> Path:
         if self.state_dir is not None:
