@@ -19,7 +19,7 @@ from skillyard.skills.errors import (
     SkillValidationError,
 )
 from skillyard.skills.function import FunctionSkill, skill, skill_param
-from skillyard.skills.paths import InPlacePath, InputPath, OutputPath
+from skillyard.skills.paths import DestinationPath, InPlacePath, InputPath, OutputPath
 from skillyard.skills.protocols import SkillExecutorProtocol, SkillProtocol, SkillRegistryProtocol
 from skillyard.skills.result import Err, Ok, Result, SkillResult
 
@@ -46,6 +46,7 @@ _HOST_NAMES = {
 __all__ = [
     "Call",
     "Context",
+    "DestinationPath",
     "Err",
     "FunctionSkill",
     "InPlacePath",

@@ -5,7 +5,7 @@ from typing import Any
 
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
-from skillyard.skills.paths import PATH_KEYWORD, PathMode
+from skillyard.skills.paths import PATH_KEYWORD, STAGED_MODES, PathMode
 from skillyard.skills.schema import branches, member_schemas
 
 OVERWRITE = "overwrite"
@@ -19,7 +19,8 @@ _OVERWRITE_SCHEMA = {
 def with_overwrite(schema: Schema) -> Schema | None:
     """The schema with an `overwrite` parameter, if it names an output and has none."""
     properties = schema.get("properties", {})
-    if OVERWRITE in properties or f'"{PATH_KEYWORD}":"output"'.encode() not in jsonvalue.encode(schema):
+    marks = (f'"{PATH_KEYWORD}":"{mode}"'.encode() for mode in STAGED_MODES)
+    if OVERWRITE in properties or not any(map(jsonvalue.encode(schema).__contains__, marks)):
         return None
     return schema | {"properties": properties | {OVERWRITE: _OVERWRITE_SCHEMA}}
 
@@ -42,7 +43,7 @@ def map_paths(
             return [visit(item, member_schemas(schemas, index, root)) for index, item in enumerate(value)]
         modes = {schema.get(PATH_KEYWORD) for schema in schemas}
         # Where a union leaves a doubt, the path gets the least access.
-        for mode in ("input", "output", "in_place"):
+        for mode in ("input", "output", "destination", "in_place"):
             if mode in modes and isinstance(value, str):
                 return change(value, mode)
         return value

@@ -55,6 +55,8 @@ class SkillsConfig:
     """Authorities that the web skills trust beside the system's, as PEM text."""
     secrets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """By name, credentials that the web skills send to one host."""
+    backup_keys: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    """By name, an age `identity`, `recipient` or `passphrase` for backups."""
     web_search: Mapping[str, Any] = field(default_factory=dict, repr=False)
     model_endpoint: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The OpenAI-compatible API through which built-in skills write, summarise and translate."""
