@@ -369,3 +369,15 @@ async def test_null_means_absent_for_a_parameter_that_only_another_branch_requir
     assert (
         "needs the parameter 'name'" in (await execute("git", {"command": "add", "name": None})).error.message
     )
+
+
+async def test_a_pack_may_name_its_module_like_a_standard_one(start, skills_folder):
+    (pack := skills_folder / "mail").mkdir()
+    (pack / "pack.yaml").write_text("name: mail\nmodule: email.py\n")
+    (pack / "email.py").write_text(
+        "import pydantic\nfrom email.utils import parseaddr\n"
+        "def address(header: str) -> str: return parseaddr(header)[1]\n"
+    )
+    runtime = await start(skill_paths=[skills_folder])
+    result = await runtime.executor.execute("mail.address", {"header": "Ada <ada@example.com>"})
+    assert result.unwrap().output == "ada@example.com"

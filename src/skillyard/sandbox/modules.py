@@ -19,23 +19,31 @@ _PACKAGE = "_pack"
 _NEVER_SHADOWED = {"__main__", "skillyard", "msgspec", *sys.builtin_module_names}
 
 
-def add_to_path(code: Code, *folders: str) -> None:
+def add_to_path(code: Code, *folders: str, unshadowed: str = "") -> None:
     """Let the pack's files and libraries come before the interpreter's, as they would in a new process."""
+
+    class PackFinder(FileFinder):
+        def find_spec(self, fullname: str, target: ModuleType | None = None) -> ModuleSpec | None:
+            return None if fullname == unshadowed else super().find_spec(fullname, target)
 
     def find_in_pack(folder: str) -> FileFinder:
         if not is_within(folder, code.root):
             raise ImportError(folder)
-        return FileFinder(folder, (ExtensionFileLoader, EXTENSION_SUFFIXES), (PackLoader, [".py"]))
+        return PackFinder(folder, (ExtensionFileLoader, EXTENSION_SUFFIXES), (PackLoader, [".py"]))
 
     sys.path_hooks.insert(0, find_in_pack)
     for folder in reversed(dict.fromkeys(filter(None, (*folders, code.libraries)))):
         sys.path.insert(0, folder)
-        _forget_shadowed(folder)
+        _forget_shadowed(folder, unshadowed)
 
 
-def _forget_shadowed(folder: str) -> None:
+def _forget_shadowed(folder: str, unshadowed: str) -> None:
     for entry in os.listdir(folder):
-        if (name := entry.removesuffix(".py")) not in sys.modules or name in _NEVER_SHADOWED:
+        if (
+            (name := entry.removesuffix(".py")) not in sys.modules
+            or name in _NEVER_SHADOWED
+            or name == unshadowed
+        ):
             continue
         base = os.path.join(folder, name)
         if os.path.isfile(f"{base}.py") or os.path.isfile(os.path.join(base, "__init__.py")):
@@ -48,12 +56,14 @@ def import_code(code: Code) -> ModuleType:
         if code.root not in sys.path:
             sys.path.insert(0, code.root)
         return importlib.import_module(code.module)
-    add_to_path(code, os.path.dirname(os.path.join(code.root, code.module)), code.root)
+    *folders, stem = code.module.removesuffix(".py").split("/")
+    # `email.py` is a natural name for a pack's module, and it, or a library, may import the standard one.
+    standard = stem if stem in sys.stdlib_module_names else ""
+    add_to_path(code, os.path.join(code.root, *folders), code.root, unshadowed=standard)
     # Inside a package, the module can import its neighbours by relative names as well as by plain ones.
     package = ModuleSpec(_PACKAGE, None, is_package=True)
     package.submodule_search_locations = [code.root]
     sys.modules[_PACKAGE] = module_from_spec(package)
-    *folders, stem = code.module.removesuffix(".py").split("/")
     name, path = ".".join([_PACKAGE, *folders, stem.replace(".", "_")]), os.path.join(code.root, code.module)
     spec = spec_from_file_location(name, path, loader=PackLoader(name, path))
     assert spec
