@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillyard.runtime import Runtime
+from skillyard.servers.http.events import EVENTS, EventStream
 from skillyard.servers.http.gate import Gate
 from skillyard.servers.http.intake import Intake
 from skillyard.servers.http.messages import (
@@ -26,8 +27,10 @@ from skillyard.servers.http.messages import (
     rpc_error,
 )
 from skillyard.servers.http.openapi import OpenApi
+from skillyard.servers.http.overview import DETAILS, OVERVIEW, OverviewRoutes
 from skillyard.servers.http.paths import PathRoutes, path_error
-from skillyard.servers.http.skills import CALLS, SKILLS, SkillRoutes
+from skillyard.servers.http.shell import CONSOLE, console_file
+from skillyard.servers.http.skills import CALLS, SKILLS, STREAMS, SkillRoutes
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
@@ -47,7 +50,7 @@ class _Route:
     methods: dict[str, tuple[Handler, bool]] = field(default_factory=dict)
 
 
-_NO_ROUTE = _Route()
+_NO_ROUTE, _CONSOLE_FILES = _Route(), _Route()
 
 
 class HttpApp:
@@ -60,7 +63,7 @@ class HttpApp:
         self.runtime = runtime
         self.gate = Gate(runtime.config, token or os.environ.get(TOKEN_VARIABLE, "").strip(), auth)
         self.intake = Intake(runtime.config)
-        self._routes: dict[str, _Route] = {}
+        self._routes = dict.fromkeys([CONSOLE[:-1], CONSOLE], _CONSOLE_FILES)
         self._prefixes: list[str] = []
         self._mcp: McpRoute | None = None
         self._app: ASGIApp = self._answer
@@ -71,6 +74,12 @@ class HttpApp:
         toolfs = ToolFS(runtime)
         skills, paths = SkillRoutes(runtime, toolfs), PathRoutes(toolfs, runtime.executor)
         self.add_route(SKILLS, ["POST"], skills.call)
+        self.add_route(STREAMS, ["POST"], skills.stream)
+        self._streams = self._routes[STREAMS]
+        overview = OverviewRoutes(runtime, auth)
+        self.add_route(OVERVIEW, ["GET", "HEAD"], overview.summary, runs_skills=False)
+        self.add_route(DETAILS, ["GET", "HEAD"], overview.details, runs_skills=False)
+        self.add_route(CALLS[:-1], ["GET", "HEAD"], overview.calls, runs_skills=False)
         self.add_route("/toolfs/", ["GET"], paths.read, error_body=path_error)
         self.add_route("/toolfs/skills/execute", ["POST"], paths.execute, error_body=path_error)
         self.add_route(
@@ -92,6 +101,8 @@ class HttpApp:
         error_body: ErrorBody = error_envelope,
     ) -> None:
         """A path that ends in `/` takes all below it. `error_body` shapes the JSON of the path's errors."""
+        if self._routes.get(path) is _CONSOLE_FILES:  # A host program's own route takes their place.
+            del self._routes[path]
         route = self._routes.setdefault(path, _Route(error_body))
         route.methods |= dict.fromkeys(methods, (handler, runs_skills))
         self._prefixes = sorted((known for known in self._routes if known.endswith("/")), reverse=True)
@@ -116,10 +127,14 @@ class HttpApp:
         if (prefix := scope.get("root_path")) and path.startswith(f"{prefix}/"):
             path = path[len(prefix) :]
         route, headers = self._route_for(path), dict(scope["headers"])
+        if route is self._streams:
+            send = scope[EVENTS] = EventStream(send)
         reply: ASGIApp = _HEALTHY
         try:
             self.gate.check_source(scope, headers)
-            if path != "/health" or scope["method"] not in ("GET", "HEAD"):
+            if route is _CONSOLE_FILES and scope["method"] in ("GET", "HEAD"):
+                reply = console_file(path)
+            elif path != "/health" or scope["method"] not in ("GET", "HEAD"):
                 handler, runs_skills = route.methods.get(scope["method"], (None, False))
                 user_id = self.gate.identify(headers, runs_skills)
                 if handler is None:
@@ -150,7 +165,7 @@ class HttpApp:
 
 
 def _no_handler(route: _Route, path: str) -> Exception:
-    if allowed := "GET, HEAD" if path == "/health" else ", ".join(route.methods):
+    if allowed := "GET, HEAD" if path == "/health" or route is _CONSOLE_FILES else ", ".join(route.methods):
         error = SkillValidationError(f"{path[:200]!r} takes only {allowed}.")
         return Refusal(405, error, [(b"allow", allowed.encode())])
     return SkillNotFoundError(f"There is no route {path[:200]!r}. GET /openapi.json lists the routes.")
