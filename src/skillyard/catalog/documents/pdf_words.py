@@ -60,7 +60,7 @@ def clean(text: str) -> str:
     return "\n".join(map(str.rstrip, text.splitlines())).strip("\n")
 
 
-def rejoin_broken_words(text: str) -> str:
+def rejoin_broken_words(text: str, typeset: bool = False) -> str:
     """Mend 'pro-gramming' but keep 'well-known', by how the rest of the document spells its words."""
     pieces = text.split(BREAK)
     if len(pieces) == 1:
@@ -70,7 +70,7 @@ def rejoin_broken_words(text: str) -> str:
     compounds = set(_COMPOUND.findall(" ".join(word for word in spellings if "-" in word)))
     halves = [_halves(before, after) for before, after in pairwise(pieces)]
     # Word processors break lines only at real hyphens, so a typesetter's habit must show at least once.
-    breaks_words = any(pair and "".join(pair) in whole_words for pair in halves)
+    breaks_words = typeset or any(pair and "".join(pair) in whole_words for pair in halves)
 
     def joint(pair: tuple[str, str] | None) -> str:
         if pair is None or "-".join(pair) in compounds:
