@@ -8,18 +8,21 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from math import inf
 from time import monotonic
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec import Raw
 
+from skillyard.core import tracing
 from skillyard.core.cache import ResultCache
 from skillyard.core.deadline import finish_in_time
+from skillyard.core.endings import CANCELLED, OK, Ending, Observer
 from skillyard.core.files import CallFiles
 from skillyard.core.history import CallHistory
 from skillyard.core.permissions import Permissions
 from skillyard.core.registry import Entry, SkillRegistry
-from skillyard.core.slots import Slots
+from skillyard.core.slots import CappedSlots, Slots
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
@@ -30,10 +33,19 @@ from skillyard.skills.errors import (
     SkillError,
     SkillLimitError,
     SkillPermissionError,
+    SkillRateError,
     SkillTimeoutError,
     as_skill_error,
 )
 from skillyard.skills.result import Err, Ok, Outcome, SkillResult
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.trace import TracerProvider
+
+    from skillyard.core.admission import Admission
+    from skillyard.core.audit.writer import AuditLog
+    from skillyard.core.telemetry import Telemetry
 
 Next: TypeAlias = Callable[[Call], Awaitable[Any]]
 Middleware: TypeAlias = Callable[[Call, Next], Awaitable[Any]]
@@ -59,7 +71,34 @@ class SkillExecutor:
         self.history = CallHistory()
         self._middleware: list[Middleware] = []
         self._cache = ResultCache(config) if config.cache_enabled else None
-        self._slots = Slots(config.max_concurrent_executions)
+        self.slots: Slots | CappedSlots = Slots(config.max_concurrent_executions)
+        self.observers: list[Observer] = []
+        self.audit: AuditLog | None = None
+        self._admission: Admission | None = None
+        self._telemetry: Telemetry | None = None
+        if config.user_limits:
+            from skillyard.core import admission
+
+            self._admission = admission.Admission(config)
+            self.slots = CappedSlots(config.max_concurrent_executions, self._admission.slots_of)
+        if config.audit or (config.audit is None and config.audit_dir is not None):
+            from skillyard.core.audit import writer
+
+            self.audit = writer.AuditLog(config)
+            self.observers.append(self.audit.add)
+        if tracing.has_providers():
+            self.instrument()
+
+    def instrument(
+        self, tracer_provider: "TracerProvider | None" = None, meter_provider: "MeterProvider | None" = None
+    ) -> None:
+        """Make OpenTelemetry spans and metrics with these providers, or with the global ones."""
+        from skillyard.core.telemetry import Telemetry
+
+        if self._telemetry:
+            self.observers.remove(self._telemetry.end)
+        self._telemetry = Telemetry(tracer_provider, meter_provider)
+        self.observers.insert(0, self._telemetry.end)  # The audit log names its trace.
 
     def use(self, middleware: Middleware) -> Middleware:
         """Wrap every call. `await next(call)` gives the output or raises. The first added is outermost."""
@@ -86,9 +125,14 @@ class SkillExecutor:
         `paths_anywhere` lets path arguments lie outside the workspace, for those that the operator typed.
         """
         started = monotonic()
-        call = None
+        entry = call = files = span = admitted = None
         try:
+            if self._admission and not parent:
+                self._admission.enter(user_id)
+                admitted = self._admission
             entry = self.registry.resolve(skill_name)
+            if self._telemetry:
+                span = self._telemetry.begin(entry, parent)
             definition = entry.definition
             if definition.permissions:
                 self.permissions.check_caller(definition, user_id)
@@ -103,7 +147,8 @@ class SkillExecutor:
                 call.lent = lent
             if parent:
                 self._nest(call, parent)
-            files = None
+            if span:
+                call.span = span
             if entry.validator.names_paths or entry.skill.edits_workspace or definition.uses_cache_folder:
                 files = CallFiles(self.workspace, entry, call, params, paths_anywhere)
             if definition.requires_confirmation:
@@ -114,27 +159,60 @@ class SkillExecutor:
                 output = await self._through_cache(entry, files, call)
             else:
                 output = await self._attempts(entry, files, call)
-        except (Exception, SystemExit, asyncio.CancelledError) as raised:
-            # A skill can meet the cancellation of other work. Only that of this call's task goes on.
-            task = asyncio.current_task()
-            if isinstance(raised, asyncio.CancelledError) and task and task.cancelling():
+        except BaseException as raised:
+            duration_ms = (monotonic() - started) * 1000
+            ending = Ending(skill_name, user_id, CANCELLED, duration_ms, 0, entry, call, files, parent, span)
+            if _ends_the_caller(raised):
+                self._tell(ending)
                 raise
             error = _reported(raised, skill_name)
-            error.duration_ms = (monotonic() - started) * 1000
+            error.duration_ms = duration_ms
             name = call.definition.name if call else str(skill_name)[:200]
-            error.call_id = self.history.add(name, user_id, error, error.duration_ms, call)
+            error.call_id = self.history.add(name, user_id, error, duration_ms, call)
+            ending.outcome, ending.call_id = error.code, error.call_id
+            ending.refused = (not call or call.deadline == inf) and error.code not in ("failed", "timeout")
+            self._tell(ending)
             return Err(error)
+        finally:
+            if admitted:
+                admitted.leave(user_id)
         duration_ms = (monotonic() - started) * 1000
         name = definition.name
         call_id = self.history.add(name, user_id, None, duration_ms, call)
+        if self.observers:
+            self._tell(Ending(name, user_id, OK, duration_ms, call_id, entry, call, files, parent, span))
         return Ok(SkillResult(name, True, output, None, duration_ms, call.cached, call.metadata, call_id))
+
+    def note_refusal(
+        self,
+        name: str | None,
+        user_id: str | None,
+        error: SkillError,
+        status: int = 0,
+        peer: str | None = None,
+    ) -> None:
+        """For a front that refuses a request before it becomes a call. `status` and `peer` are HTTP's."""
+        self._tell(Ending(name, user_id, error.code, refused=True, status=status, peer=peer))
+
+    async def close(self) -> None:
+        if self.audit:
+            self.audit.close()
+        if self._cache:
+            await self._cache.close()
+
+    def _tell(self, ending: Ending) -> None:
+        for observer in self.observers:
+            try:
+                observer(ending)
+            except Exception:  # The work is done, and its caller must have the answer.
+                logger.exception("The end of a call could not be recorded.")
 
     async def call_from(self, parent: Call, name: str, params: dict[str, Any]) -> Outcome:
         """A skill's call to another. The caller gives up its slot, or a limit of 1 would deadlock."""
         parent.nested_running += 1
         if parent.holds_slot:
             parent.holds_slot = False
-            self._slots.give_back(parent.user_id)
+            self.slots.give_back(parent.user_id)
         try:
             outcome = await self.execute(
                 name,
@@ -148,9 +226,9 @@ class SkillExecutor:
         finally:
             parent.nested_running -= 1
         if not parent.nested_running and parent.deadline > monotonic():
-            await self._slots.take(parent.user_id)
+            await self.slots.take(parent.user_id)
             if parent.holds_slot or parent.nested_running or parent.deadline <= monotonic():
-                self._slots.give_back(parent.user_id)
+                self.slots.give_back(parent.user_id)
             else:
                 parent.holds_slot = True
         if isinstance(outcome, Err):
@@ -213,7 +291,7 @@ class SkillExecutor:
         return self._attempts(entry, files, call)
 
     async def _attempts(self, entry: Entry, files: CallFiles | None, call: Call) -> Any:
-        definition, skill, slots = call.definition, entry.skill, self._slots
+        definition, skill, slots = call.definition, entry.skill, self.slots
         retries = 0
         while True:
             if slots.free:
@@ -264,11 +342,21 @@ class SkillExecutor:
         out_of_time = call.parent is not None and call.parent.deadline <= monotonic()
         if isinstance(error, SkillTimeoutError) and not call.definition.idempotent:
             return False
+        if isinstance(error, SkillRateError):  # From another machine, which wants a longer pause.
+            return False
         return (
             error.retryable
             and retries < self._config.max_retries
             and not (came_from_nested_call or out_of_time)
         )
+
+
+def _ends_the_caller(raised: BaseException) -> bool:
+    if isinstance(raised, asyncio.CancelledError):
+        # A skill can meet the cancellation of other work. Only that of this call's task goes on.
+        task = asyncio.current_task()
+        return bool(task and task.cancelling())
+    return not isinstance(raised, Exception | SystemExit)
 
 
 def _reported(raised: BaseException, skill_name: str) -> SkillError:

@@ -31,6 +31,7 @@ class Gate:
         self._knows_host = lru_cache(64)(self._is_own_host)
         tokens: dict[str | None, str] = {None: token} if token else {}
         self._users = _by_digest(tokens | dict(config.user_tokens)) if auth else {}
+        self.users = list(self._users.values())
         if auth and not self._users:
             raise ValueError(
                 f"The server needs a token. Pass token=, or set {TOKEN_VARIABLE} or user_tokens."

@@ -1,22 +1,44 @@
 """How many requests are taken, how large and slow they may be, and what ends one early."""
 
 import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive
+from starlette.types import ASGIApp, Receive, Scope
 
-from skillyard.servers.http.messages import Handler, Refusal, Request
+from skillyard.core import tracing
+from skillyard.core.executor import SkillExecutor
+from skillyard.servers.http.messages import Handler, Headers, Refusal, Request
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import SkillLimitError, SkillTimeoutError, SkillUnavailableError
+from skillyard.skills.errors import (
+    RETRY_AFTER,
+    SkillError,
+    SkillLimitError,
+    SkillTimeoutError,
+    SkillUnavailableError,
+)
 
 LARGEST_BODIES_HELD = 16
 """All requests together may hold this many bodies of the largest size."""
+_BY_NAME = "/v1/skills/"
+
+
+@dataclass(slots=True)
+class _Share:
+    """What one user's requests hold."""
+
+    places: int = 0
+    size: int = 0
 
 
 class Intake:
-    def __init__(self, config: SkillsConfig) -> None:
+    """Where there are several `users`, none may hold more than it leaves free, so a newcomer finds room."""
+
+    def __init__(self, config: SkillsConfig, users: Sequence[str | None] = ()) -> None:
         self._config = config
+        self._shares = {user: _Share() for user in users} if len(users) > 1 else {}
         self._max_body = int(config.max_request_mb * MEGABYTE)
         self._free_places = config.max_concurrent_executions + config.max_queued_requests
         self._free_bytes = LARGEST_BODIES_HELD * self._max_body
@@ -27,18 +49,26 @@ class Intake:
         declared = request.headers.get(b"content-length", b"")
         if declared.isdigit() and float(declared) > self._max_body:
             raise self._too_large()
-        if not self._free_places:
-            raise _busy("max_queued_requests")
+        share = self._shares.get(request.user_id)
+        # The metrics wait for nothing, and matter most when the queue is full.
+        if self._free_places <= (share.places if share else 0) and not _is_scrape(request):
+            raise _busy("max_queued_requests", is_own_share=self._free_places > 0)
         self._free_places -= 1
+        if share:
+            share.places += 1
         exchange = _Exchange(receive)
         # A timer and a listener cost more than a quick skill, so only a request that has to wait gets them.
         on_first_wait = exchange.task.get_loop().call_soon(self._watch, exchange)
         try:
             if request.scope["method"] != "GET":
-                request.body = await self._read_body(exchange)
+                request.body = await self._read_body(exchange, share)
             exchange.has_body = True
             if exchange.watcher:
                 exchange.listen()
+            # An MCP session outlives the request that opens it, so there each call finds its own trace.
+            if tracing.is_on and request.path != "/mcp":
+                with tracing.continuing(_trace_headers(request)):
+                    return await handler(request)
             return await handler(request)
         except asyncio.CancelledError:
             if exchange.ended_by is None or exchange.task.uncancel():
@@ -48,6 +78,9 @@ class Intake:
             on_first_wait.cancel()
             self._free_places += 1
             self._free_bytes += exchange.size
+            if share:
+                share.places -= 1
+                share.size -= exchange.size
             if exchange.watcher:
                 exchange.watcher.cancel()
                 self._waiting.discard(exchange)
@@ -58,16 +91,18 @@ class Intake:
             error = SkillUnavailableError("The server stopped before the call ended. Send it again later.")
             exchange.end(Refusal(503, error))
 
-    async def _read_body(self, exchange: "_Exchange") -> bytes:
+    async def _read_body(self, exchange: "_Exchange", share: _Share | None) -> bytes:
         body = bytearray()
         while (message := await exchange.receive())["type"] == "http.request":
             chunk: bytes = message.get("body", b"")
             exchange.size += len(chunk)
             self._free_bytes -= len(chunk)
+            if share:
+                share.size += len(chunk)
             if exchange.size > self._max_body:
                 raise self._too_large()
-            if self._free_bytes < 0:
-                raise _busy("max_request_mb")
+            if self._free_bytes < (share.size - exchange.size if share else 0):
+                raise _busy("max_request_mb", is_own_share=self._free_bytes >= 0)
             if not message.get("more_body"):
                 return bytes(body) + chunk if body else chunk
             body += chunk
@@ -123,6 +158,28 @@ def _time_out(exchange: _Exchange, seconds: float) -> None:
     exchange.end(Refusal(408, error, [(b"connection", b"close")]))
 
 
-def _busy(setting: str) -> Refusal:
-    error = SkillUnavailableError(f"The server is full. Send the request again later, or raise {setting}.")
+def retry_after(error: SkillError | None) -> Headers:
+    seconds = error.metadata.get(RETRY_AFTER) if error and error.http_status == 429 else None
+    return [(b"retry-after", b"%d" % seconds)] if isinstance(seconds, int) else []
+
+
+def note_refusal(
+    executor: SkillExecutor, scope: Scope, path: str, user_id: str | None, refusal: Refusal
+) -> None:
+    """Other paths can hold arguments, so only one that is just a skill's name is passed on."""
+    name = path.removeprefix(_BY_NAME) if path.startswith(_BY_NAME) else None
+    executor.note_refusal(name, user_id, refusal.error, refusal.status, (scope.get("client") or [None])[0])
+
+
+def _is_scrape(request: Request) -> bool:
+    return request.path == "/metrics" and request.scope["method"] == "GET"
+
+
+def _trace_headers(request: Request) -> dict[str, str]:
+    return {name: request.headers.get(name.encode(), b"").decode("latin-1") for name in tracing.TRACE_HEADERS}
+
+
+def _busy(setting: str, is_own_share: bool) -> Refusal:
+    cause = "Your share of the server is full" if is_own_share else "The server is full"
+    error = SkillUnavailableError(f"{cause}. Send the request again later, or raise {setting}.")
     return Refusal(429, error, [(b"retry-after", b"1")])

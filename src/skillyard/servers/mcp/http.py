@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skillyard.providers import Toolbox
 from skillyard.runtime import Runtime
-from skillyard.servers.http.intake import Intake
+from skillyard.servers.http.intake import Intake, note_refusal
 from skillyard.servers.http.messages import Refusal, Reply, Request, rpc_error
 from skillyard.servers.mcp.server import UserServer
 from skillyard.skills import jsonvalue
@@ -88,6 +88,7 @@ class McpRoute:
             with suppress(ClientDisconnect):
                 await self._intake.handle(answer, request, _replaying(request.body, until_client_leaves))
         except Refusal as refusal:
+            note_refusal(self._runtime.executor, scope, request.path, request.user_id, refusal)
             if not response.is_started:
                 reply = Reply(jsonvalue.encode(rpc_error(refusal.error)), refusal.status, refusal.headers)
                 await reply(scope, receive, response.send)

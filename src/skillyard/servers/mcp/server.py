@@ -1,5 +1,6 @@
 """The SDK's low-level server, for one user. Sessions, questions and listeners so belong to that user."""
 
+from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -11,6 +12,7 @@ from mcp.server.subscriptions import ListenHandler, ResourcesListChanged, ToolsL
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from skillyard.core import tracing
 from skillyard.providers import Tool, Toolbox, ToolResult
 from skillyard.runtime import Runtime
 from skillyard.servers.mcp.changes import Changes
@@ -103,6 +105,7 @@ class UserServer(Server[Any]):
             # An older client's call outlives its HTTP request, and stdio has no other limit.
             if self._free_places < 0:
                 error = SkillUnavailableError("The server is full. Call later, or raise max_queued_requests.")
+                self._executor.note_refusal(params.name, self._user_id, error)
                 result: ToolResult | Wire = ToolResult(f"{error.code}: {error.message}", None, {}, error)
             elif request.meta and request.meta.get("progress_token") is not None:
                 async with reporting(request.session) as on_progress:
@@ -119,13 +122,10 @@ class UserServer(Server[Any]):
         self, request: Request, params: types.CallToolRequestParams, on_progress: OnProgress
     ) -> ToolResult | Wire:
         async def start(confirm: Confirm | None, on_progress: OnProgress) -> ToolResult:
-            return await self._toolbox.call(
-                params.name,
-                params.arguments,
-                self._user_id,
-                confirm=confirm,
-                on_progress=on_progress,
-            )
+            with tracing.continuing(_trace_carrier(request) if tracing.is_on else None):
+                return await self._toolbox.call(
+                    params.name, params.arguments, self._user_id, confirm=confirm, on_progress=on_progress
+                )
 
         def refuse(call: Call) -> bool:
             unasked.append(call)
@@ -146,3 +146,10 @@ class UserServer(Server[Any]):
             needed: Wire = {"requiredCapabilities": {"elicitation": {"form": {}}}}
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, result.text, needed)
         return result
+
+
+def _trace_carrier(request: Request) -> Mapping[str, object] | None:
+    """The message's own trace comes before that of the HTTP request which brought it."""
+    if request.meta and "traceparent" in request.meta:
+        return request.meta
+    return getattr(request.request, "headers", None)

@@ -21,6 +21,7 @@ from skillyard.runtime import Runtime
 from skillyard.servers.mcp.server import UserServer
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.errors import SkillLimitError
 
 _LINES_AHEAD = 4
 _SETTLING_SECONDS = 0.02
@@ -36,7 +37,7 @@ class _TooLong(NamedTuple):
 async def serve_stdio(runtime: Runtime, user_id: str | None = None) -> None:
     """Serves until the client closes the input. From here on, all else that is printed goes to stderr."""
     server = UserServer(runtime, Toolbox(runtime), user_id)
-    wire = _Wire(runtime)
+    wire = _Wire(runtime, user_id)
     server.middleware.append(wire.count)
     try:
         # The SDK's own streams cross to a thread three times for each call, and cannot be cancelled.
@@ -60,8 +61,8 @@ def claim_streams() -> tuple[int, int]:
 
 
 class _Wire:
-    def __init__(self, runtime: Runtime) -> None:
-        self._config = runtime.config
+    def __init__(self, runtime: Runtime, user_id: str | None) -> None:
+        self._config, self._executor, self._user_id = runtime.config, runtime.executor, user_id
         self._input, self._output = claim_streams()
         self._loop = asyncio.get_running_loop()
         self._lines: asyncio.Queue[bytes | _TooLong] = asyncio.Queue()
@@ -122,6 +123,7 @@ class _Wire:
             f"The message is larger than {self._config.max_request_mb:g} MB. "
             "Pass the data as a file's path, or raise max_request_mb."
         )
+        self._executor.note_refusal(None, self._user_id, SkillLimitError(message))
         error = {"code": types.INVALID_REQUEST, "message": message}
         reply = {"jsonrpc": "2.0", "id": line.request_id, "error": error}
         await self.write(f"{jsonvalue.encode(reply).decode()}\n")
