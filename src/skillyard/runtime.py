@@ -100,8 +100,7 @@ class Runtime:
             await watcher.stop()
         await self.closing.aclose()
         await self.pool.close()
-        if self.executor._cache:
-            await self.executor._cache.close()
+        await self.executor.close()
         if watcher and self.loader.builder.snapshots:
             self.loader.builder.snapshots.close()
 

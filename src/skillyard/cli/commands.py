@@ -15,6 +15,7 @@ COMMANDS = {
     "check": "Validate packs, and explain each finding",
     "doctor": "Show what confinement holds on this machine",
     "deps": "Install the packages that a pack needs",
+    "log": "Show the audit log",
     "serve": "Serve the skills over HTTP",
     "mcp": "Serve the skills to an MCP client over stdio",
     "mount": "Mount the packs as a folder",
