@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from skillyard.runtime import Runtime
 from skillyard.servers.http.events import EVENTS, EventStream
 from skillyard.servers.http.gate import Gate
-from skillyard.servers.http.intake import Intake
+from skillyard.servers.http.intake import Intake, note_refusal
 from skillyard.servers.http.messages import (
     CALL_ID_HEADER,
     ErrorBody,
@@ -26,6 +26,7 @@ from skillyard.servers.http.messages import (
     error_envelope,
     rpc_error,
 )
+from skillyard.servers.http.metrics import Metrics
 from skillyard.servers.http.openapi import OpenApi
 from skillyard.servers.http.overview import DETAILS, OVERVIEW, OverviewRoutes
 from skillyard.servers.http.paths import PathRoutes, path_error
@@ -62,7 +63,7 @@ class HttpApp:
     def __init__(self, runtime: Runtime, *, token: str | None = None, auth: bool = True) -> None:
         self.runtime = runtime
         self.gate = Gate(runtime.config, token or os.environ.get(TOKEN_VARIABLE, "").strip(), auth)
-        self.intake = Intake(runtime.config)
+        self.intake = Intake(runtime.config, self.gate.users)
         self._routes = dict.fromkeys([CONSOLE[:-1], CONSOLE], _CONSOLE_FILES)
         self._prefixes: list[str] = []
         self._mcp: McpRoute | None = None
@@ -88,6 +89,7 @@ class HttpApp:
         self.add_route("/v1/skills", ["GET", "HEAD"], skills.find, runs_skills=False)
         self.add_route(SKILLS, ["GET", "HEAD"], skills.show, runs_skills=False)
         self.add_route(CALLS, ["GET", "HEAD"], skills.record, runs_skills=False)
+        self.add_route("/metrics", ["GET"], Metrics(runtime.executor).get, runs_skills=False)
         self.add_route("/mcp", ["POST", "GET", "DELETE"], self._serve_mcp, error_body=rpc_error)
         self.add_route("/openapi.json", ["GET", "HEAD"], OpenApi(runtime, auth).get, runs_skills=False)
 
@@ -130,6 +132,7 @@ class HttpApp:
         if route is self._streams:
             send = scope[EVENTS] = EventStream(send)
         reply: ASGIApp = _HEALTHY
+        user_id, runs_skills = None, False
         try:
             self.gate.check_source(scope, headers)
             if route is _CONSOLE_FILES and scope["method"] in ("GET", "HEAD"):
@@ -141,8 +144,11 @@ class HttpApp:
                     raise _no_handler(route, path)
                 reply = await self.intake.handle(handler, Request(scope, headers, path, user_id), receive)
         except Refusal as refusal:
+            note_refusal(self.runtime.executor, scope, path, user_id, refusal)
             reply = Reply(jsonvalue.encode(route.error_body(refusal.error)), refusal.status, refusal.headers)
         except SkillError as error:
+            if runs_skills or error.code == "permission_denied":
+                note_refusal(self.runtime.executor, scope, path, user_id, Refusal(error.http_status, error))
             reply = Reply(jsonvalue.encode(route.error_body(error)), error.http_status)
         except ClientDisconnect:
             reply = _CLIENT_LEFT
