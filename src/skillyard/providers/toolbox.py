@@ -93,6 +93,7 @@ class Toolbox:
                     lent=substitution.lent if substitution else (),
                 )
         except SkillError as error:
+            self._executor.note_refusal(name, user_id, error)
             outcome = Err(error)
         finally:
             if substitution:

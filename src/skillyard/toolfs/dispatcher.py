@@ -111,6 +111,7 @@ class ToolFS:
                 target = self.resolve(place)
             arguments = target.arguments(query, data)
         except SkillError as error:
+            self._executor.note_refusal(target.definition.name if target else None, user_id, error)
             return _failed(Answer(success=False, result=None, metadata=_metadata(target, {})), error)
         outcome = await self._executor.execute(
             target.definition.name,
@@ -146,6 +147,9 @@ class ToolFS:
         check_count(operations := body["operations"])
         planned = list(map(self._step_for, operations))
         steps = [step for step, _ in planned]
+        for step, target in planned:
+            if step.refusal:
+                self._executor.note_refusal(target.definition.name if target else None, user_id, step.refusal)
         outcomes = await run_batch(self._executor, steps, user_id, session_id, **options)
         return {"results": list(map(_result, planned, outcomes))}
 
