@@ -1,0 +1,1 @@
+"""Engagement, top posts, tags, timing and sentiment of social media posts."""
