@@ -1,4 +1,4 @@
-"""Serve the skills over HTTP, and reload packs as they change.
+"""Serve the skills and the console over HTTP, and reload packs as they change.
 
 skillyard serve
 curl -H "Authorization: Bearer $SKILLYARD_TOKEN" http://127.0.0.1:8000/v1/skills
@@ -17,6 +17,7 @@ from skillyard.cli.startup import config_from, open_runtime
 from skillyard.servers.http import HttpApp
 from skillyard.servers.http.gate import is_loopback
 from skillyard.servers.http.server import Server, listen, on_stop_signals, run
+from skillyard.servers.http.shell import CONSOLE
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillValidationError
@@ -69,5 +70,12 @@ async def _serve(
         if is_generated:
             output.note(f"Token: {token}\nIt lasts until the server stops. Set {TOKEN_VARIABLE} to keep one.")
         host, port = listener.getsockname()[:2]
-        output.note(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}")
+        output.note(f"Serving on {_url(host, port)}")
+        # Browsers do not open the address that stands for every interface.
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        output.note(f"Console: {_url(reachable, port)}{CONSOLE}")
         await server.serve([listener])
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"

@@ -1,20 +1,22 @@
-"""Show a skill's parameters and limits, or a pack's skills."""
+"""Show a skill's parameters, its limits and what it may touch, or a pack's skills."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from skillyard.access import Access, access_of
 from skillyard.cli import output
 from skillyard.cli.definitions import print_definitions
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.skills import jsonvalue
-from skillyard.skills.definition import LIMIT_UNITS, Pack, SkillDefinition
+from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.hints import Schema
 from skillyard.skills.paths import PATH_KEYWORD
 from skillyard.skills.schema import branches, member_schemas, types_of
 
 _PATH_WORDS = {"input": "path to read", "output": "path to write", "in_place": "path to change"}
+_PATH_WORDS["destination"] = "path or folder to write"
 _TRAITS = ("read_only", "idempotent", "cacheable", "requires_confirmation", "requires_network")
 _LISTS = ("aliases", "permissions", "environment", "tags", "capabilities", "supported_formats", "examples")
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "format", "pattern")
@@ -33,7 +35,8 @@ async def execute(args: Namespace) -> None:
     if members and registry.get(args.name) is None:
         print_definitions(members, args.json)
         return
-    definition = registry.lookup(args.name).definition
+    entry = registry.lookup(args.name)
+    definition = entry.definition
     if args.json:
         output.print_json(definition)
         return
@@ -44,7 +47,7 @@ async def execute(args: Namespace) -> None:
     if rows := [_parameter(name, schema) for name in schema.get("properties", ())]:
         output.print_table(("Parameter", "Type", "Description"), rows)
         output.print_text("\n")
-    facts = _facts(definition, registry.packs.get(definition.pack or ""))
+    facts = _facts(definition, registry.packs.get(definition.pack or ""), access_of(runtime, entry))
     # A SKILL.md folder shares its name with one skill, so its scripts would not be shown otherwise.
     if scripts := [one.name for one in members if one is not definition]:
         facts.append(("also in this pack", ", ".join(scripts)))
@@ -73,15 +76,17 @@ def _type_words(schemas: list[Schema]) -> str:
     return " or ".join(paths[:1] + sorted(types_of(schemas) - {"null", "string" if paths else ""})) or "any"
 
 
-def _facts(definition: SkillDefinition, pack: Pack | None) -> list[tuple[str, str]]:
-    limits = [f"{key}={getattr(definition, key)}" for key in LIMIT_UNITS]
+def _facts(definition: SkillDefinition, pack: Pack | None, access: Access) -> list[tuple[str, str]]:
+    limits = [f"{key.removesuffix('_seconds')}={value:.12g}" for key, value in access.limits.items()]
     facts = {
         "pack": pack and f"{pack.id} {pack.version} ({'built in' if pack.builtin else pack.source})",
         "folder": pack and not pack.builtin and pack.folder,
         "category": definition.category,
         "sandbox": definition.sandbox_level,
-        "limits": " ".join([f"timeout={definition.timeout_seconds:g}", *limits]),
+        "limits": " ".join(limits),
         "traits": ", ".join(trait for trait in _TRAITS if getattr(definition, trait)),
         **{key: ", ".join(getattr(definition, key)) for key in _LISTS},
     }
-    return [(key, str(value)) for key, value in facts.items() if value]
+    rules = [(rule.subject.lower(), f"{rule.text} {', '.join(rule.names)}".strip()) for rule in access.rules]
+    rows = [*facts.items(), *rules, ("refused", access.refusal)]
+    return [(key, str(value)) for key, value in rows if value]

@@ -12,7 +12,8 @@ from skillyard.runtime import Runtime
 from skillyard.servers.http.confirmation import CONFIRM_HEADER
 from skillyard.servers.http.embedding import COMPONENTS, embed
 from skillyard.servers.http.messages import Reply, Request
-from skillyard.servers.http.skills import CALLS, LISTING_PARAMETERS, SKILLS
+from skillyard.servers.http.overview import DETAILS, OVERVIEW
+from skillyard.servers.http.skills import CALLS, LISTING_PARAMETERS, SKILLS, STREAMS
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import ERROR_BY_CODE
 from skillyard.skills.hints import Schema
@@ -53,14 +54,30 @@ _SHARED = {
         name=_TEXT, description=_TEXT, pack=_or_null(_TEXT), source=_TEXT, parameters_schema=_OBJECT
     ),
     "Call": _object(
+        ("logs",),
         call_id=_INTEGER,
         skill=_TEXT,
         error_code=_or_null(_TEXT),
+        error_message=_or_null(_TEXT),
+        ended_at=_NUMBER,
         duration_ms=_NUMBER,
         peak_memory_mb=_or_null(_NUMBER),
         logs=_TEXT,
     ),
+    "Access": _object(
+        confined=_or_null(_FLAG),
+        rules=_array(_object(subject=_TEXT, text=_TEXT, names=_array(_TEXT))),
+        limits={"type": "object", "additionalProperties": _NUMBER},
+        refusal=_or_null(_TEXT),
+    ),
 }
+_EVENTS = """Run a skill, and follow it as server-sent events. Closing the connection cancels the call.
+
+- `progress`: `{done, total, message}`
+- `log`: `{text}`
+- `unconfirmed`: `{skill}`, which needs its name in the Skillyard-Confirm header
+- `dropped`: `{events}`, how many were left out here because the client read too slowly
+- `result`: always the last. It holds what the plain route answers, and its `id` is the call's"""
 
 
 class OpenApi:
@@ -121,17 +138,38 @@ def _fixed_routes() -> dict[str, Any]:
     page = _object(skills=_array(_named("Skill")), next_offset=_or_null(_INTEGER))
     filters = [_parameter(name, "query", schema) for name, schema in LISTING_PARAMETERS.items()]
     name, call_id = _parameter("name", "path", _TEXT), _parameter("call_id", "path", _INTEGER)
+    counts = {"type": "object", "additionalProperties": _INTEGER}
+    overview = _object(name=_TEXT, user_id=_or_null(_TEXT), needs_token=_FLAG, categories=counts)
+    details = _object(
+        definition=_named("Skill"),
+        instructions=_TEXT,
+        access=_named("Access"),
+        cli_options=_array(_array(_TEXT)),
+    )
     reads = {
         "/health": _operation(
             "server.health", "Say that the server is up.", _object(status=_TEXT), security=[]
         ),
         SKILLS[:-1]: _operation("skills.find", "List or search the skills.", page, parameters=filters),
         SKILLS + "{name}": _operation("skills.show", "Define a skill.", _named("Skill"), parameters=[name]),
+        OVERVIEW: _operation("server.overview", "Name the caller, and count its skills.", overview),
+        DETAILS + "{name}": _operation(
+            "skills.details", "Give a skill's instructions and what it may touch.", details, parameters=[name]
+        ),
+        CALLS[:-1]: _operation(
+            "calls.list",
+            "List the caller's recent calls, without logs.",
+            _object(calls=_array(_named("Call"))),
+        ),
         CALLS + "{call_id}": _operation(
             "calls.show", "Give a recent call's log and resource use.", _named("Call"), parameters=[call_id]
         ),
     }
-    return {path: {"get": operation} for path, operation in reads.items()} | _path_routes()
+    confirm = _parameter(CONFIRM_HEADER, "header", _TEXT)
+    stream = _operation("skills.stream", _EVENTS, {}, parameters=[name, confirm], requestBody=_json(_OBJECT))
+    stream["responses"]["200"]["content"] = {"text/event-stream": {"schema": _TEXT}}
+    routes = {path: {"get": operation} for path, operation in reads.items()}
+    return routes | {STREAMS + "{name}": {"post": stream}} | _path_routes()
 
 
 def _path_routes() -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The routes under /v1."""
 
 import asyncio
+from collections.abc import Awaitable
 from operator import attrgetter
 from typing import Any
 
@@ -8,15 +9,17 @@ from starlette.datastructures import QueryParams
 
 from skillyard.runtime import Runtime
 from skillyard.servers.http.confirmation import confirmer
+from skillyard.servers.http.events import EVENTS, EventStream
 from skillyard.servers.http.messages import CALL_ID_HEADER, Reply, Request
 from skillyard.skills import jsonvalue
+from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
-from skillyard.skills.errors import SkillNotFoundError, SkillValidationError
-from skillyard.skills.result import Ok, envelope
+from skillyard.skills.errors import SkillConfirmationError, SkillNotFoundError, SkillValidationError
+from skillyard.skills.result import Ok, Outcome, envelope
 from skillyard.skills.validation import validator_for
 from skillyard.toolfs import ToolFS
 
-SKILLS, CALLS = "/v1/skills/", "/v1/calls/"
+SKILLS, STREAMS, CALLS = "/v1/skills/", "/v1/streams/", "/v1/calls/"
 
 LISTING_PARAMETERS: dict[str, Any] = {
     "q": {"type": "string", "maxLength": 10_000, "description": "Plain words. The best match comes first."},
@@ -37,23 +40,39 @@ class SkillRoutes:
         self._searching = asyncio.Lock()
 
     async def call(self, request: Request) -> Reply:
-        if request.scope["query_string"]:
-            # Or `?dry_run=true` would be dropped, and the skill would run with its default.
-            raise SkillValidationError("This route takes no query. Send the arguments as a JSON body.")
         outcome = await self._executor.execute(
             name := request.path[len(SKILLS) :],
-            request.json() if request.body else {},
+            _arguments(request),
             request.user_id,
             confirm=confirmer(self._executor, request),
         )
-        if isinstance(outcome, Ok):
-            status, call_id = 200, outcome.value.call_id
-        else:
-            status, call_id = outcome.error.http_status, outcome.error.call_id
-        # The metadata of a skill in this process can hold anything.
-        return Reply(
-            jsonvalue.encode_output(envelope(outcome), name), status, [(CALL_ID_HEADER, b"%d" % call_id)]
-        )
+        return _reply(outcome, name)
+
+    async def stream(self, request: Request) -> Reply:
+        name, arguments = request.path[len(STREAMS) :], _arguments(request)
+        events: EventStream = request.scope[EVENTS]
+        ask = confirmer(self._executor, request)
+
+        def confirm(call: Call) -> bool | Awaitable[bool]:
+            try:
+                return ask(call)
+            except SkillConfirmationError:
+                events.emit("unconfirmed", {"skill": call.definition.name})
+                raise
+
+        await events.open()
+        try:
+            outcome = await self._executor.execute(
+                name,
+                arguments,
+                request.user_id,
+                confirm=confirm,
+                on_progress=events.progress,
+                on_log=events.log,
+            )
+        finally:
+            events.close()
+        return _reply(outcome, name)
 
     async def show(self, request: Request) -> Reply:
         if request.path == SKILLS:
@@ -94,3 +113,20 @@ class SkillRoutes:
         else:
             found = registry.list_skills(permissions=held)
         return found if words else sorted(found, key=attrgetter("name"))
+
+
+def _arguments(request: Request) -> Any:
+    if request.scope["query_string"]:
+        # Or `?dry_run=true` would be dropped, and the skill would run with its default.
+        raise SkillValidationError("This route takes no query. Send the arguments as a JSON body.")
+    return request.json() if request.body else {}
+
+
+def _reply(outcome: Outcome, name: str) -> Reply:
+    if isinstance(outcome, Ok):
+        status, call_id = 200, outcome.value.call_id
+    else:
+        status, call_id = outcome.error.http_status, outcome.error.call_id
+    # The metadata of a skill in this process can hold anything.
+    body = jsonvalue.encode_output(envelope(outcome), name)
+    return Reply(body, status, [(CALL_ID_HEADER, b"%d" % call_id)])

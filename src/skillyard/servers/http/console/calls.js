@@ -1,0 +1,54 @@
+// The caller's recent calls, with their errors, logs and latency.
+
+import { figures } from "./about.js";
+import { get } from "./api.js";
+import { fill, h } from "./dom.js";
+import { duration, moment } from "./format.js";
+import { badge, button, code, empty, fold, load, paged, problem, skillHref } from "./widgets.js";
+
+export function callsView(skill) {
+  const onlyFailed = h("input", { type: "checkbox", onchange: () => refresh() });
+  const body = h("div.stack");
+  const refresh = () =>
+    load(body, async () => {
+      const calls = (await get("v1/calls")).calls.filter((call) => !skill || call.skill === skill);
+      if (!calls.length) return empty("No calls yet", "Your calls appear here, from the console and from any client.");
+      const shown = onlyFailed.checked ? calls.filter((call) => call.error_code) : calls;
+      const list = h("div.card.calls");
+      const more = paged(list, shown, 50, "call", row);
+      return [h("div.card", summary(calls)), shown.length ? [list, more] : empty("No errors", "Every call succeeded.")];
+    });
+  refresh();
+  return h("div.stack", h("div.row", button("Refresh", refresh), h("label.check", onlyFailed, "Errors only")), body);
+}
+
+function summary(calls) {
+  const times = calls.map((call) => call.duration_ms).sort((a, b) => a - b);
+  const percentile = (share) => duration(times[Math.ceil(share * times.length) - 1]);
+  return figures([
+    ["Calls", String(calls.length)],
+    ["Errors", String(calls.filter((call) => call.error_code).length)],
+    ["Median", percentile(0.5)],
+    ["95th percentile", percentile(0.95)],
+  ]);
+}
+
+function row(call) {
+  const title = [
+    h("span.name", call.skill),
+    call.error_code ? badge(call.error_code, "bad") : badge("ok", "good"),
+    h("span.number", duration(call.duration_ms)),
+    h("time.muted.number", moment(call.ended_at)),
+  ];
+  return fold(title, () => {
+    const log = h("div");
+    load(log, async () => {
+      const { logs } = await get(`v1/calls/${call.call_id}`);
+      return logs ? code(logs, "Log") : h("p.muted", "It logged nothing.");
+    });
+    const memory = call.peak_memory_mb === null ? "" : ` · peak memory ${Math.round(call.peak_memory_mb)} MB`;
+    const link = call.error_code !== "not_found" && [" · ", h("a", { href: skillHref(call.skill) }, "Open the skill")];
+    const error = call.error_message && problem({ message: call.error_message });
+    return fill(h("div.stack"), error, log, h("p.muted", `Call ${call.call_id}${memory}`, link));
+  });
+}

@@ -1,0 +1,59 @@
+"""The routes from which the console draws: the caller, a skill in full, and recent calls."""
+
+import asyncio
+from collections import Counter
+
+from skillyard.access import access_of
+from skillyard.runtime import OPT_IN, Runtime
+from skillyard.servers.http.messages import Reply, Request
+from skillyard.skills import jsonvalue
+from skillyard.skills.definition import SkillDefinition
+
+OVERVIEW, DETAILS = "/v1/overview", "/v1/details/"
+
+
+class OverviewRoutes:
+    def __init__(self, runtime: Runtime, auth: bool) -> None:
+        self._runtime, self._auth = runtime, auth
+
+    async def summary(self, request: Request) -> Reply:
+        runtime = self._runtime
+        held = list(runtime.executor.permissions.held_by(request.user_id))
+        counts = Counter(definition.category for definition in runtime.registry.list_skills(permissions=held))
+        categories = dict(sorted(counts.items()))
+        facts = {"name": runtime.config.name, "user_id": request.user_id, "needs_token": self._auth}
+        return Reply(jsonvalue.encode(facts | {"categories": categories}))
+
+    async def details(self, request: Request) -> Reply:
+        entry = self._runtime.registry.resolve(request.path[len(DETAILS) :])
+        self._runtime.executor.permissions.check_caller(entry.definition, request.user_id)
+        details = {
+            "definition": entry.definition,
+            "instructions": await asyncio.to_thread(getattr, entry.skill, "instructions"),
+            "access": access_of(self._runtime, entry),
+            "cli_options": self._cli_options(entry.definition),
+        }
+        return Reply(jsonvalue.encode(details))
+
+    async def calls(self, request: Request) -> Reply:
+        own = [call for call in self._runtime.executor.history.recent() if call.user_id == request.user_id]
+        # A thousand logs could take 16 MB, so each is fetched by its call's id.
+        calls = [{key: value for key, value in call._asdict().items() if key != "logs"} for call in own]
+        return Reply(jsonvalue.encode({"calls": calls}))
+
+    def _cli_options(self, definition: SkillDefinition) -> list[tuple[str, str]]:
+        """What `skillyard run` needs to find the skill and to grant it what this server does."""
+        runtime, pack_id = self._runtime, definition.pack or definition.name
+        config, pack = runtime.config, runtime.registry.packs.get(pack_id)
+        is_on_disk = pack and pack.folder and not pack.builtin
+        variables = set(definition.environment).intersection(config.allow_env.get(pack_id, ()))
+        values = {
+            "--workspace": filter(None, [runtime.workspace.root]),
+            "--skills": runtime.loader.roots if is_on_disk else [],
+            "--builtin": [pack_id] if pack and pack.builtin and pack_id in OPT_IN else [],
+            "--permit": definition.permissions,
+            "--allow-network": [pack_id] if pack_id in config.allow_network else [],
+            "--allow-host": config.allow_hosts if definition.requires_network else [],
+            "--allow-env": [f"{pack_id}:{name}" for name in sorted(variables)],
+        }
+        return [(option, value) for option, listed in values.items() for value in listed]
