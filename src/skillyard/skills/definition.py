@@ -9,10 +9,12 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 from skillyard.skills.errors import SkillLimitError
 
 SandboxLevel: TypeAlias = Literal["none", "basic", "strict"]
-Source: TypeAlias = Literal["injected", "python", "folder", "wasm", "mcp"]
+Source: TypeAlias = Literal["injected", "python", "folder", "wasm", "mcp", "remote"]
 
 MEGABYTE = 1 << 20
 TOKEN_VARIABLE = "SKILLYARD_TOKEN"
+OWN_VARIABLES = {TOKEN_VARIABLE}
+"""Those that hold Skillyard's own credentials. A config adds the ones that it names."""
 NAME_PATTERN = re.compile(r"\w[\w.-]{0,199}")
 LIMIT_UNITS = {
     "memory_limit_mb": "MB of memory",
@@ -77,11 +79,11 @@ class SkillDefinition:
                 raise TypeError(f"{self.name}: {setting} must be a list of strings, not one string.")
 
     def host_variables(self) -> dict[str, str]:
-        """Those that it asks for. The server's token is Skillyard's own, whatever was granted."""
+        """Those that it asks for. Skillyard's own are left out, whatever was granted."""
         return {
             name: os.environ[name]
             for name in self.environment
-            if name in os.environ and name != TOKEN_VARIABLE
+            if name in os.environ and name not in OWN_VARIABLES
         }
 
     def where_to_set(self, setting: str) -> str:
@@ -89,6 +91,8 @@ class SkillDefinition:
         key = setting.removesuffix("_seconds")
         if self.source == "mcp":
             return f"it with --limit {key}=N or the config's `limits`"
+        if self.source == "remote":
+            return f"it with --limit {key}=N or the config's `limits`, here and on its workers"
         own = (
             f"{setting} in its @skill decorator"
             if self.source == "injected"
