@@ -33,7 +33,15 @@ OPT_IN = {"code_execute", "http_request"}
 class Runtime:
     """A registry, an executor and their workers. Use it as `async with Runtime(config) as runtime`."""
 
-    def __init__(self, config: SkillsConfig | None = None, *, confirm: Confirm | None = None) -> None:
+    def __init__(
+        self,
+        config: SkillsConfig | None = None,
+        *,
+        confirm: Confirm | None = None,
+        remote_skills: bool = True,
+    ) -> None:
+        """`remote_skills=False` is for a worker, whose `nats` says where it serves and adds no skills."""
+        self._remote_skills = remote_skills
         self.config = config = config or SkillsConfig()
         self.workspace = Workspace(config)
         self.pool = Pool(config, Spawner(config, self.workspace))
@@ -75,6 +83,8 @@ class Runtime:
         await self.pool.spawner.close(only_group=INSPECTION)
         if self.config.mcp_servers:
             await self._connect_servers()
+        if self.config.nats and self._remote_skills:
+            await self._connect_workers()
         logger.info("%s has started, with %d packs.", self.config.name, len(self.registry.packs))
 
     async def reload(self) -> Changes:
@@ -113,6 +123,14 @@ class Runtime:
             packs.append(McpPack(name, settings, self.registry))
         for pack in packs:
             await pack.settled.wait()
+
+    async def _connect_workers(self) -> None:
+        from skillyard.loaders.nats import Fleet
+        from skillyard.skills.nats import nats_settings
+
+        fleet = Fleet(nats_settings(self.config.nats), self.executor)
+        self.closing.push_async_callback(fleet.close)
+        await fleet.start()
 
     async def _load_builtins(self) -> None:
         # By name, as a user's would be: the catalogue depends on this package, not the other way round.

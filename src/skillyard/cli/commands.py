@@ -18,5 +18,6 @@ COMMANDS = {
     "log": "Show the audit log",
     "serve": "Serve the skills over HTTP",
     "mcp": "Serve the skills to an MCP client over stdio",
+    "worker": "Serve the skills to other machines through NATS",
     "mount": "Mount the packs as a folder",
 }

@@ -65,6 +65,7 @@ def add_shared_options(parser: ArgumentParser) -> None:
         metavar="KEY=N",
         help=f"replace a limit of every skill: {', '.join(_LIMITS)}",
     )
+    add("--nats", metavar="URL", help="the NATS server on which workers serve their packs")
     add("--unconfined", action="store_true", help="where the system cannot confine skills, run them anyway")
     add("--verbose", action="store_true", help="write the debug log, with tracebacks, to stderr")
 

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from skillyard.runtime import Runtime
 from skillyard.skills.config import DEFAULT_BUILTINS, SkillsConfig
@@ -36,6 +37,10 @@ def config_from(args: Namespace) -> SkillsConfig:
         allow_env[pack] = [*allow_env.get(pack, ()), name]
     # In every scope, or a limit that the file sets for one pack would outrank the option.
     limits = {scope: {**stated, **dict(args.limit)} for scope, stated in {"*": {}, **config.limits}.items()}
+    if args.nats:
+        config = replace(
+            config, nats={**({} if isinstance(config.nats, str) else config.nats), "url": args.nats}
+        )
     if args.builtin:
         already = [DEFAULT_BUILTINS] if config.builtin_skills is None else config.builtin_skills
         names = [*(already if config.enable_builtin else ()), *args.builtin]
@@ -54,7 +59,7 @@ def config_from(args: Namespace) -> SkillsConfig:
 
 
 @asynccontextmanager
-async def open_runtime(config: SkillsConfig) -> AsyncIterator[Runtime]:
+async def open_runtime(config: SkillsConfig, **options: Any) -> AsyncIterator[Runtime]:
     """As `async with Runtime(config)`, with a setting that cannot be used reported as the user's error."""
     if any(name.startswith("OTEL_") for name in os.environ):
         from skillyard.core.exporting import export_by_environment
@@ -62,7 +67,7 @@ async def open_runtime(config: SkillsConfig) -> AsyncIterator[Runtime]:
         export_by_environment()
     async with AsyncExitStack() as stack:
         try:
-            runtime = await stack.enter_async_context(Runtime(config))
+            runtime = await stack.enter_async_context(Runtime(config, **options))
         except ValueError as error:
             raise SkillValidationError(str(error)) from error
         yield runtime

@@ -102,7 +102,7 @@ class SkillRegistry:
 
         `deferred` gives further skills that are slow to work out. It runs when one of them could be meant.
         """
-        if pack.id in self.packs and not replace_pack:
+        if pack.id in self.packs and not (replace_pack or self._is_remote(pack.id)):
             raise ValueError(f"A pack named {pack.id!r} is already registered. Rename or remove one.")
         entries = [self._entry_for(as_skill(skill), pack, hash_content) for skill in skills]
         if replace_pack:
@@ -124,8 +124,11 @@ class SkillRegistry:
             by_pack.pop(pack_id, None)
 
     def is_taken(self, name: str) -> bool:
-        """Whether a pack, a skill or an alias has this name."""
-        return name in self.packs or name in self._entries or name in self._aliases
+        """Whether a pack, a skill or an alias has this name. Remote ones do not count: they give way."""
+        if name in self.packs and not self._is_remote(name):
+            return True
+        entry = self._entries.get(self._aliases.get(name, name))
+        return entry is not None and entry.definition.source != "remote"
 
     def lone_skills(self) -> list[str]:
         """The names of the skills that belong to no registered pack."""
@@ -236,6 +239,17 @@ class SkillRegistry:
         folders = [entry.definition for entry in entries if entry.definition.source == "folder"]
         return catalog_prompt(folders, max_characters)
 
+    def _is_remote(self, pack_id: str | None) -> bool:
+        return pack_id in self.packs and self.packs[pack_id].source == "remote"
+
+    def _displace_remote(self, definition: SkillDefinition) -> None:
+        """A local skill takes its names from remote packs, whose loader then puts back what still fits."""
+        rivals = (self._entries.get(self._aliases.get(name, name)) for name in names_of(definition))
+        packs = [definition.name, definition.pack, *(rival.definition.pack for rival in rivals if rival)]
+        for pack_id in packs:
+            if pack_id and self._is_remote(pack_id):
+                self.remove_pack(pack_id)
+
     def _find(self, name: str) -> Entry | None:
         if self._deferred and name not in self._entries and name not in self._aliases:
             pack, dot, _ = name.partition(".")
@@ -288,6 +302,9 @@ class SkillRegistry:
         return Entry(skill, definition, validator, bool(extended), hash_content, name not in self._disabled)
 
     def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:
+        for entry in entries:
+            if entry.definition.source != "remote":
+                self._displace_remote(entry.definition)
         claimed: set[str] = set()
         for name in (name for entry in entries for name in names_of(entry.definition)):
             owner = name if name in self._entries else self._aliases.get(name)

@@ -33,6 +33,8 @@ class SkillsConfig:
     """Built-in skills or packs to load. None, like the name "default", loads all that are not opt-in."""
     mcp_servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """By pack name, an MCP server's `command` or `url`, and its settings. Such a server is not confined."""
+    nats: str | Mapping[str, Any] = field(default="", repr=False)
+    """The NATS server on which workers serve packs: its URL, or `url` with credentials and TLS files."""
 
     workspace: Location | None = None
     """Where path arguments resolve. None is the current folder, unless that is `/` or the home folder."""
@@ -157,6 +159,7 @@ class SkillsConfig:
             from skillyard.skills.user_limits import parse_user_limits
 
             parse_user_limits(self.user_limits)
+        self.nats_secrets()
         known = ("timeout", *LIMIT_UNITS)
         for key in {key for limits in self.limits.values() for key in limits}.difference(known):
             raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")
@@ -186,6 +189,10 @@ class SkillsConfig:
         for server in values.get("mcp_servers", {}).values():
             if "command" in server:
                 server["cwd"] = str(base / os.path.expanduser(str(server.get("cwd", ""))))
+        if isinstance(nats := values.get("nats"), dict):
+            for key, path in nats.items():
+                if str(key).endswith("_file") and path and isinstance(path, str):
+                    nats[key] = str(base / os.path.expanduser(path))
         return cls(**values)
 
     @classmethod
@@ -220,6 +227,14 @@ class SkillsConfig:
         from platformdirs import user_state_path
 
         return (user_state_path("skillyard") / "audit").resolve()
+
+    def nats_secrets(self) -> list[str]:
+        """The files that let their holder into NATS. Raises ValueError for a bad `nats`."""
+        if not self.nats:
+            return []
+        from skillyard.skills.nats import nats_settings
+
+        return nats_settings(self.nats).files()
 
     def state_folder(self) -> Path:
         if self.state_dir is not None:
