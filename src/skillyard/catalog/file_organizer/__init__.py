@@ -1,0 +1,1 @@
+"""Sorts a folder's files into subfolders, and back."""
