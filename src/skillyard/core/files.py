@@ -3,8 +3,10 @@
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from typing import Any
 
 from skillyard.core.arguments import OVERWRITE, map_paths
@@ -18,10 +20,11 @@ from skillyard.skills.errors import (
     SkillPermissionError,
     SkillValidationError,
 )
-from skillyard.skills.paths import PathGrants, PathMode
+from skillyard.skills.paths import STAGED_MODES, PathGrants, PathMode
 from skillyard.skills.places import is_within, pinned, remove_tree, within_any
 
 MAX_PATHS = 1000
+_MAX_SINGLE_SYNCS = 200
 
 
 class CallFiles:
@@ -43,6 +46,7 @@ class CallFiles:
         self._real_path = workspace.checker(filter(os.path.isdir, [*held.read, *held.write]) if held else ())
         self._staging_name = ""
         self._staged: dict[str, str] = {}
+        self._destinations: set[str] = set()
         self.inputs: list[str] = []
         self.outputs: list[str] = []
         self.edited: list[str] = []
@@ -63,7 +67,7 @@ class CallFiles:
         named = self.inputs or self.outputs or self.edited
         grants = call.grants = PathGrants(self.inputs, self.edited) if named else None
         for path in self.outputs:
-            anchor = os.path.dirname(path)
+            anchor = path if self._takes_additions(path) else os.path.dirname(path)
             while not os.path.lexists(anchor):
                 anchor = os.path.dirname(anchor)
             staging, below = os.path.join(anchor, self._staging_name), os.path.relpath(path, anchor)
@@ -74,7 +78,7 @@ class CallFiles:
                     )
             except OSError as error:
                 raise SkillValidationError(f"{path} cannot be written: {error.strerror}.") from error
-            self._staged[path] = os.path.join(staging, below)
+            self._staged[path] = os.path.normpath(os.path.join(staging, below))
             if grants and staging not in grants.staging:
                 grants.staging.append(staging)
         arguments = map_paths(call.arguments, self._entry.validator.schema, self._staged_name)
@@ -85,6 +89,10 @@ class CallFiles:
     def flush(self) -> None:
         """Or a power cut just after the move could leave an empty file in place of the old one."""
         for staged in self._staged.values():
+            is_large = next(islice(_files_in(staged), _MAX_SINGLE_SYNCS, None), None)
+            if is_large and sys.platform == "linux":
+                _sync_file_system(os.path.dirname(staged))
+                continue
             for file in _files_in(staged):
                 with suppress(FileNotFoundError, PermissionError):
                     if stat.S_ISREG(os.lstat(file).st_mode):
@@ -95,10 +103,10 @@ class CallFiles:
         """Move the outputs into place. Every process of the call must have ended."""
         with ExitStack() as folders:
             # All are checked before any is moved, so that a refusal changes nothing.
-            moves = [self._prepare(path, staged, folders) for path, staged in self._staged.items()]
-            for path, source, target in filter(None, moves):
+            moves = [move for output in self._staged.items() for move in self._prepare(*output, folders)]
+            for path, source, target in moves:
                 self._move(path, source, target)
-        self._call.metadata["files"] = [move[0] for move in moves if move]
+        self._call.metadata["files"] = [move[0] for move in moves]
 
     def discard(self) -> None:
         for staging in self._call.grants.staging if self._call.grants else ():
@@ -129,9 +137,11 @@ class CallFiles:
         path = text if is_lent else self._real_path(text, mode, None if anywhere else roots)
         if caller:
             self._require_of_caller(caller, path, mode)
-        if mode == "output":
+        if mode == "destination":
+            self._destinations.add(path)
+        if mode in STAGED_MODES:
             self._refuse_to_replace(path)
-        listed = {"input": self.inputs, "output": self.outputs, "in_place": self.edited}[mode]
+        listed = {"input": self.inputs, "in_place": self.edited}.get(mode, self.outputs)
         if path not in listed:
             listed.append(path)
         return path
@@ -160,9 +170,12 @@ class CallFiles:
                 f"InPlacePath in Python, or `x-path: {mode}` in pack.yaml."
             )
 
+    def _takes_additions(self, path: str) -> bool:
+        return path in self._destinations and os.path.isdir(path)
+
     def _refuse_to_replace(self, path: str) -> None:
         if os.path.isdir(path):
-            if os.listdir(path):
+            if path not in self._destinations and os.listdir(path):
                 raise SkillValidationError(f"{path} is a folder with files in it. Name a new file or folder.")
         elif os.path.lexists(path) and not (self._overwrite and os.path.isfile(path)):
             raise SkillValidationError(
@@ -176,29 +189,48 @@ class CallFiles:
             )
 
     def _staged_name(self, path: str, mode: PathMode) -> str:
-        if mode == "output" and path not in self._staged:
+        if mode in STAGED_MODES and path not in self._staged:
             raise SkillPermissionError(f"{path} became an output after the call's paths were checked.")
-        return self._staged[path] if mode == "output" else path
+        return self._staged[path] if mode in STAGED_MODES else path
 
-    def _prepare(self, path: str, staged: str, folders: ExitStack) -> tuple[str, str, str] | None:
+    def _prepare(self, path: str, staged: str, folders: ExitStack) -> list[tuple[str, str, str]]:
         if not os.path.lexists(staged):
-            return None
+            return []
+        if self._takes_additions(path):
+            return self._prepare_additions(path, staged, folders)
         name = os.path.basename(path)
         source = os.path.join(folders.enter_context(pinned(os.path.dirname(staged))), name)
         if stat.S_IFMT(os.lstat(source).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
             raise SkillExecutionError(f"{self._call.definition.name} left a link or a pipe as {path}.")
         self._refuse_to_replace(path)
-        return (
-            path,
-            source,
-            os.path.join(folders.enter_context(pinned(_made_folder(os.path.dirname(path)))), name),
-        )
+        parent = folders.enter_context(pinned(_made_folder(os.path.dirname(path))))
+        return [(path, source, os.path.join(parent, name))]
+
+    def _prepare_additions(self, path: str, staged: str, folders: ExitStack) -> list[tuple[str, str, str]]:
+        source, target = (folders.enter_context(pinned(folder)) for folder in (staged, path))
+        moves = []
+        for name in sorted(os.listdir(source)):
+            added = os.path.join(path, name)
+            if not stat.S_ISREG(os.lstat(os.path.join(source, name)).st_mode):
+                raise SkillExecutionError(f"{self._call.definition.name} may add only files to {path}.")
+            # The skill chose this name, so `overwrite` does not cover it.
+            if os.path.lexists(added):
+                raise SkillValidationError(f"{added} already exists. Move it, or name another folder.")
+            self._real_path(added, "output", None)
+            moves.append((added, os.path.join(source, name), os.path.join(target, name)))
+        return moves
 
     def _move(self, path: str, source: str, target: str) -> None:
-        if self._overwrite or os.path.isdir(source):
+        if (self._overwrite and path in self._staged) or os.path.isdir(source):
             with suppress(FileNotFoundError):
                 os.chmod(source, os.stat(target).st_mode & 0o777)  # A private file stays private.
+            mode = os.stat(source).st_mode
+            # A folder cannot move to another parent unless its own `..` may be written.
+            if is_closed := stat.S_ISDIR(mode) and not mode & stat.S_IWUSR:
+                os.chmod(source, mode | stat.S_IWUSR)
             os.replace(source, target)
+            if is_closed:
+                os.chmod(target, mode)
             return
         try:
             os.link(source, target)  # Unlike a rename, it fails if another call has just made the file.
@@ -215,6 +247,19 @@ def _files_in(path: str) -> Iterator[str]:
         return
     for folder, _, names in os.walk(path):
         yield from (os.path.join(folder, name) for name in names)
+
+
+def _sync_file_system(folder: str) -> None:
+    """One wait for the disk, where a large tree would otherwise take one for each file."""
+    import ctypes
+
+    with pinned(folder) as held:
+        descriptor = os.open(held, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
+    finally:
+        os.close(descriptor)
 
 
 def _made_folder(folder: str) -> str:

@@ -13,7 +13,7 @@ from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES
 from skillyard.sandbox.system import interpreter_paths
 from skillyard.skills.config import Location, SkillsConfig
 from skillyard.skills.errors import SkillPermissionError, SkillValidationError
-from skillyard.skills.paths import PathMode
+from skillyard.skills.paths import STAGED_MODES, PathMode
 from skillyard.skills.places import is_within, within_any
 
 
@@ -90,7 +90,7 @@ class Workspace:
             )
         if mode == "output" and path in all_tops:
             raise SkillValidationError(f"{text} cannot be an output as a whole. Name a file or folder in it.")
-        if mode != "output" and not (os.path.isfile(path) or os.path.isdir(path)):
+        if mode not in STAGED_MODES and not (os.path.isfile(path) or os.path.isdir(path)):
             raise SkillValidationError(
                 f"There is no file or folder {text}. Relative paths start at {self.base}."
             )

@@ -1,11 +1,15 @@
 """Parameter types that name files. The sandbox grants these paths, and nothing else of the user's."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-PathMode: TypeAlias = Literal["input", "output", "in_place"]
+PathMode: TypeAlias = Literal["input", "output", "destination", "in_place"]
 PATH_KEYWORD = "x-path"
+STAGED_MODES = ("output", "destination")
+STAGING_NAME = re.compile(r"\.skillyard-[0-9a-f]{16}")
+"""The private folder that holds a call's outputs until it succeeds."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,17 @@ InputPath = Annotated[Path, PathMarker("input")]
 OutputPath = Annotated[Path, PathMarker("output")]
 """A file or folder that the skill makes. It appears whole on success, or not at all."""
 
+DestinationPath = Annotated[Path, PathMarker("destination")]
+"""An `OutputPath` that may also name an existing folder. The skill then gets an empty one, and the files that
+it puts there are added to the real one on success. They replace nothing."""
+
 InPlacePath = Annotated[Path, PathMarker("in_place")]
 """An existing folder or file that the skill changes where it is."""
+
+
+def final_place(output: Path) -> Path:
+    """Where an output will be once the call has succeeded."""
+    return Path(*(part for part in output.parts if not STAGING_NAME.fullmatch(part)))
 
 
 @dataclass(slots=True)
