@@ -1,0 +1,1 @@
+"""Backups as tar, zstd and age."""

@@ -1,0 +1,38 @@
+"""What a result says of the entries that a skill went through."""
+
+import os
+import tarfile
+import time
+from typing import Any
+
+from skillyard import Context
+
+MAX_NAMED = 10_000
+_PROGRESS_SECONDS = 0.5
+
+
+def shown(name: str) -> str:
+    """JSON cannot carry a name that is not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+class Report:
+    def __init__(self, context: Context, *lists: str) -> None:
+        self._context, self._next_progress = context, time.monotonic() + _PROGRESS_SECONDS
+        self.output: dict[str, Any] = dict.fromkeys(("files", "folders", "links", "bytes"), 0)
+        for key in lists:
+            self.output |= {key: [], f"{key}_count": 0}
+
+    def count(self, member: tarfile.TarInfo) -> None:
+        self.output["folders" if member.isdir() else "links" if member.issym() else "files"] += 1
+
+    def advance(self, size: int) -> None:
+        self.output["bytes"] += size
+        if (now := time.monotonic()) > self._next_progress:
+            self._next_progress = now + _PROGRESS_SECONDS
+            self._context.progress(self.output["bytes"], None, f"{self.output['files']:,} files")
+
+    def name(self, key: str, path: str, reason: str) -> None:
+        self.output[f"{key}_count"] += 1
+        if len(self.output[key]) < MAX_NAMED:
+            self.output[key].append({"path": shown(path), "reason": reason})

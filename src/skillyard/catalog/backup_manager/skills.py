@@ -1,0 +1,203 @@
+"""Backups as skills."""
+
+from typing import Any
+
+from skillyard import Context, DestinationPath, InPlacePath, InputPath, OutputPath, skill, skill_param
+
+
+def _object(**properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _list(items: dict[str, Any], description: str) -> dict[str, Any]:
+    return {"type": "array", "items": items, "description": description}
+
+
+_TEXT, _COUNT, _FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
+_NAMED = _object(path=_TEXT, reason=_TEXT)
+_CONTENTS = dict.fromkeys(("files", "folders", "links", "bytes"), _COUNT)
+_FILE = {"backup": _TEXT, "size": _COUNT, "encrypted": _FLAG}
+_LABEL: dict[str, dict[str, Any]] = {
+    **{key: {"type": ["string", "null"]} for key in ("source", "host", "created")},
+    "exclude": {"type": ["array", "null"], "items": _TEXT},
+    "format_version": {"type": ["integer", "null"]},
+}
+_SKIPPED = _list(_NAMED, "Archives that are damaged, locked or another program's.")
+_TAGS = ["files", "backup", "archive"]
+_FORMATS = ["tar.zst", "tar.zst.age"]
+
+
+@skill(
+    tags=[*_TAGS, "compression", "encryption"],
+    supported_formats=_FORMATS,
+    examples=[
+        "Back up this project",
+        "Make an encrypted backup of my documents",
+        "Save a compressed snapshot of a folder before I change it",
+        "Archive the photos folder to the backup drive",
+        "Create a tarball of this directory without node_modules",
+    ],
+    output_schema=_object(
+        **_FILE,
+        **_CONTENTS,
+        left_out=_list(_NAMED, "What is not in the backup, up to 10,000 entries. Tell the user."),
+        left_out_count=_COUNT,
+        changed=_list(_NAMED, "Files whose copy may be wrong, up to 10,000. Tell the user."),
+        changed_count=_COUNT,
+    ),
+)
+@skill_param("exclude", maxItems=200)
+def create_backup(
+    source: InputPath,
+    destination: DestinationPath,
+    context: Context,
+    exclude: list[str] | None = None,
+    key: str | None = None,
+    recipient: str | None = None,
+) -> dict[str, Any]:
+    """Back up a folder or a file as one compressed archive, which can be encrypted.
+
+    Secrets such as .env are left out. The result names all that was.
+
+    Args:
+        source: The folder or file to back up.
+        destination: A folder, new or existing, that gets a dated backup. Or a file that ends in .tar.zst.
+        exclude: Names or patterns to leave out, such as node_modules, *.log or build/cache.
+        key: To encrypt, the name of an entry under backup_keys in the config. Never the secret itself.
+        recipient: Or an age public key (age1...) to encrypt to.
+    """
+    from skillyard.catalog.backup_manager.keys import lock_for
+    from skillyard.catalog.backup_manager.packing import create
+
+    return create(source, destination, exclude or [], lock_for(context.settings, key, recipient), context)
+
+
+@skill(
+    tags=[*_TAGS, "restore", "recovery"],
+    supported_formats=_FORMATS,
+    examples=[
+        "Restore my backup to a new folder",
+        "Recover the files that I deleted from yesterday's snapshot",
+        "Decrypt and unpack this backup",
+        "Extract a .tar.zst archive",
+    ],
+    output_schema=_object(
+        backup=_TEXT,
+        destination=_TEXT,
+        **_CONTENTS,
+        not_restored=_list(_NAMED, "What differs from the archive, up to 10,000 entries."),
+        not_restored_count=_COUNT,
+    ),
+)
+def restore_backup(
+    backup: InputPath,
+    destination: OutputPath,
+    context: Context,
+    key: str | None = None,
+    identity_file: InputPath | None = None,
+) -> dict[str, Any]:
+    """Restore a backup into a new or empty folder, whole or not at all. It never replaces a file.
+
+    Args:
+        backup: The backup file, or a folder of one source's backups, for the newest.
+        destination: The new or empty folder that gets what the source held.
+        key: If it is encrypted, the name of an entry under backup_keys in the config.
+        identity_file: Or a file with its age secret key, as age-keygen writes it.
+    """
+    from skillyard.catalog.backup_manager.keys import keys_for
+    from skillyard.catalog.backup_manager.shelf import chosen
+    from skillyard.catalog.backup_manager.unpacking import restore
+
+    keys = keys_for(context.settings, key, identity_file)
+    return restore(chosen(backup, keys), destination, keys, context)
+
+
+@skill(
+    tags=_TAGS,
+    supported_formats=_FORMATS,
+    examples=["List my backups", "When was this folder last backed up?", "Which snapshots can I restore?"],
+    output_schema=_object(backups=_list(_object(**_FILE, **_LABEL), "Newest first."), skipped=_SKIPPED),
+    read_only=True,
+    idempotent=True,
+)
+def list_backups(
+    directory: InputPath, context: Context, key: str | None = None, identity_file: InputPath | None = None
+) -> dict[str, Any]:
+    """List the backups in a folder, newest first, each with its source, time and size.
+
+    Args:
+        directory: The folder that holds the backups.
+        key: For encrypted ones, the name of an entry under backup_keys in the config.
+        identity_file: Or a file with their age secret key.
+    """
+    from skillyard.catalog.backup_manager.keys import keys_for
+    from skillyard.catalog.backup_manager.shelf import listing
+
+    return listing(directory, keys_for(context.settings, key, identity_file))
+
+
+@skill(
+    tags=[*_TAGS, "integrity"],
+    supported_formats=_FORMATS,
+    examples=["Verify this backup", "Is my backup intact or corrupted?", "Test that a snapshot can be read"],
+    output_schema=_object(valid=_FLAG, **_FILE, **_LABEL, **_CONTENTS),
+    read_only=True,
+)
+def verify_backup(
+    backup: InputPath, context: Context, key: str | None = None, identity_file: InputPath | None = None
+) -> dict[str, Any]:
+    """Read a whole backup and check its checksum, without writing anything. A damaged one is an error.
+
+    Args:
+        backup: The backup file, or a folder of one source's backups, for the newest.
+        key: If it is encrypted, the name of an entry under backup_keys in the config.
+        identity_file: Or a file with its age secret key.
+    """
+    from skillyard.catalog.backup_manager.keys import keys_for
+    from skillyard.catalog.backup_manager.shelf import chosen, verify
+
+    keys = keys_for(context.settings, key, identity_file)
+    return verify(chosen(backup, keys), keys, context)
+
+
+@skill(
+    tags=[*_TAGS, "retention", "cleanup"],
+    supported_formats=_FORMATS,
+    examples=[
+        "Delete old backups and keep the last three",
+        "Free space on the backup drive",
+        "Rotate my snapshots",
+    ],
+    output_schema=_object(
+        dry_run=_FLAG,
+        kept=_list(_TEXT, "Newest first."),
+        would_remove=_list(_TEXT, "What dry_run=false would delete."),
+        removed=_list(_TEXT, "What was deleted."),
+        bytes={**_COUNT, "description": "The size of either."},
+        skipped=_SKIPPED,
+    ),
+)
+@skill_param("keep", minimum=1)
+def prune_backups(
+    directory: InPlacePath,
+    context: Context,
+    keep: int = 5,
+    source: InputPath | None = None,
+    dry_run: bool = True,
+    key: str | None = None,
+    identity_file: InputPath | None = None,
+) -> dict[str, Any]:
+    """Delete old backups, keeping the newest good ones of each source. By default it only previews.
+
+    Args:
+        directory: The folder that holds the backups.
+        keep: How many backups of each source to keep. Only those that pass verification count.
+        source: Prune only the backups of this folder or file.
+        dry_run: Only say what would be deleted. Pass false to delete.
+        key: For encrypted ones, the name of an entry under backup_keys in the config.
+        identity_file: Or a file with their age secret key.
+    """
+    from skillyard.catalog.backup_manager.keys import keys_for
+    from skillyard.catalog.backup_manager.shelf import prune
+
+    return prune(directory, source, keep, dry_run, keys_for(context.settings, key, identity_file), context)
