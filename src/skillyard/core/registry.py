@@ -124,7 +124,11 @@ class SkillRegistry:
             by_pack.pop(pack_id, None)
 
     def is_taken(self, name: str) -> bool:
-        """Whether a pack, a skill or an alias has this name. Remote ones do not count: they give way."""
+        """Whether a pack, a skill or an alias has this name."""
+        return name in self.packs or name in self._entries or name in self._aliases
+
+    def is_local(self, name: str) -> bool:
+        """As `is_taken`, but remote packs and skills do not count, since they give way."""
         if name in self.packs and not self._is_remote(name):
             return True
         entry = self._entries.get(self._aliases.get(name, name))

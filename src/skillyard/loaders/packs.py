@@ -133,7 +133,7 @@ class PackLoader:
 
         def is_taken(name: str, path: str) -> bool:
             holder = holders.get(name)
-            return (holder != path and holder not in gone) if holder else self._registry.is_taken(name)
+            return (holder != path and holder not in gone) if holder else self._registry.is_local(name)
 
         new = [(folder, header) for folder, header, _ in candidates if folder.path not in kept]
         names = choose_names(new, self.roots, is_taken)
