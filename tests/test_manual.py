@@ -83,6 +83,6 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
-def test_the_configuration_page_has_every_key_and_no_other():
+def test_the_configuration_page_has_every_key():
     documented = re.findall(r"^\| `(\w+)` \|", (PROJECT / "docs/configuration.md").read_text(), re.MULTILINE)
     assert sorted(documented) == sorted(field.name for field in dataclasses.fields(SkillsConfig))

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import msgspec
 
-from skillyard.skills.definition import LIMIT_UNITS
+from skillyard.skills.config_checks import PATH_LIST_KEYS, check_config
 from skillyard.skills.errors import did_you_mean
 
 Location: TypeAlias = str | os.PathLike[str]
@@ -17,152 +17,159 @@ DEFAULT_BUILTINS = "default"
 """In `builtin_skills`, all that are not opt-in."""
 
 _PATH_KEYS = ("workspace", "state_dir", "audit_dir")
-_PATH_LIST_KEYS = ("skill_paths", "read_paths", "write_paths", "secret_paths")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SkillsConfig:
+    """docs/configuration.md is generated from these keys, their docstrings and the headings between them."""
+
+    # Skills
     name: str = "skillyard"
-    """Tells this runtime from others in the log."""
+    """Tells this runtime from others in the log, and in a shared cache."""
     skill_paths: Sequence[Location] = ()
     """Packs, or folders that hold packs."""
     auto_discover: bool = False
-    """Also load the packs in the workspace's usual folders, and those that installed packages advertise."""
+    """Also loads the packs [found in the workspace and in installed packages](lexigram.md#discovery)."""
     enable_builtin: bool = False
+    """Loads the [built-in skills](catalog.md). On the command line it is on."""
     builtin_skills: Sequence[str] | None = None
-    """Built-in skills or packs to load. None, like the name "default", loads all that are not opt-in."""
+    """The built-in skills or packs to load. Unset is `[default]`, which stands for all but
+    [`code_execute`](code.md) and [`http_request`](catalog-web.md)."""
     mcp_servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By pack name, an MCP server's `command` or `url`, and its settings. Such a server is not confined."""
+    """By pack name, an [MCP server](mcp.md#an-mcp-server-as-a-pack) whose tools become skills. It is not
+    confined."""
     nats: str | Mapping[str, Any] = field(default="", repr=False)
-    """The NATS server on which workers serve packs: its URL, or `url` with credentials and TLS files."""
+    """The NATS server on which [workers](workers.md) serve packs: a URL, or [`url` with credentials and TLS
+    files](workers.md#credentials-and-tls)."""
+    search_model: str | None = None
+    """The [embedding model](search.md), or `none`. Unset is the default one, once it is downloaded."""
+    language_models: Mapping[str, str] = field(default_factory=dict)
+    """By kind, a [local model](catalog-language.md#models) in place of the default one: a name on the hub, a
+    folder, or `none`."""
+    state_dir: Location | None = None
+    """Skillyard's own files: caches and packs' libraries. Unset is the user's cache folder."""
 
+    # Grants
     workspace: Location | None = None
-    """Where path arguments resolve. None is the current folder, unless that is `/` or the home folder."""
+    """Where path arguments resolve and scripts work. Unset is the current folder, unless that is `/`, the
+    home folder or one above it."""
     read_paths: Sequence[Location] = ()
+    """More that path arguments and scripts may read."""
     write_paths: Sequence[Location] = ()
+    """More that they may write."""
     secret_paths: Sequence[Location] = ()
-    """Closed to every skill, beside the usual names such as `.env`."""
+    """Closed to every skill, beside the [usual names](security.md#the-workspace). A config file adds
+    itself."""
     allow_network: Sequence[str] = ()
     """Packs whose request for the network is granted."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By pack, the host variables that it may have if it requests them."""
+    """By pack, the host variables that it may have if it asks."""
 
+    # Web
     allow_hosts: Sequence[str] = ()
-    """Private, loopback and link-local hosts that the built-in web skills may reach."""
+    """Private, loopback and link-local hosts that they may reach. `--allow-host` adds to it."""
     rate_limits: Mapping[str, float] = field(default_factory=dict)
-    """By host or `*`, the requests that the web skills may send in a second."""
+    """By host or `*`, requests a second. Otherwise 5, for a host that `allow_hosts` does not name."""
     max_response_mb: float = 20
+    """The largest page or API response, after decompression."""
     max_download_mb: float = 200
+    """The largest document or other file."""
     trusted_certificates: str | Mapping[str, str] = ""
-    """Authorities that the web skills trust beside the system's, as PEM text."""
+    """More certificate authorities, as PEM text."""
     secrets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By name, credentials that the web skills send to one host."""
-    backup_keys: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By name, an age `identity`, `recipient` or `passphrase` for backups."""
-    web_search: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """By name, [credentials](catalog-web.md#secrets) that are bound to a host."""
     model_endpoint: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """The OpenAI-compatible API through which built-in skills write, summarise and translate."""
+    """The [OpenAI-compatible API](catalog-writing.md#the-model-endpoint) that writes, summarises and
+    translates."""
+    web_search: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The [search provider](catalog-web.md#web_search). Unset is `{provider: ddgs}`."""
 
+    # Backups
+    backup_keys: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    """By name, the [keys and passphrases](catalog-backup.md#encryption) that encrypt and open backups."""
+
+    # Callers
     enforce_permissions: bool = True
+    """A skill's `permissions` must be held by its caller."""
     anonymous_permissions: Sequence[str] = ()
-    """What every caller holds, with or without a user id."""
+    """Held by every caller, with or without a user id."""
     user_permissions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By user id. `*` holds all. `executor.permissions.grant` and `revoke` change them while running."""
 
+    # Calls
     default_timeout_seconds: float = 30.0
+    """For skills that state none."""
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """By skill, pack or `*`: a timeout or limits that replace the skill's own."""
+    """By skill, pack or `*`: a `timeout` or [limits](packs.md#packyaml) that replace the skill's own. The
+    most specific wins."""
     max_retries: int = 2
+    """For errors marked retryable."""
     max_concurrent_executions: int = 10
-    user_limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """By user or `*`: how often it may call, and how many of its calls may run or wait."""
-
+    """Further calls wait their turn, before their deadline starts."""
     cache_enabled: bool = True
+    """For `cacheable` skills."""
     cache_ttl_seconds: float = 300.0
-    cache_limit_mb: int = 64
+    """How long a result is good."""
     cache_backend: str = "in_memory"
+    """`redis` also [shares results](deployment.md#a-shared-cache) with other processes."""
     redis_url: str | Mapping[str, str] = field(default="redis://localhost:6379/0", repr=False)
+    """That Redis: also `rediss://` and `unix://`, or `{env: NAME}`."""
+    cache_limit_mb: int = 64
+    """Past it, the least recently used results go."""
 
-    search_model: str | None = None
-    """An embedding model on the hub or in a folder. None uses the default one if it is downloaded."""
-    language_models: Mapping[str, str] = field(default_factory=dict)
-    """For `sentiment`, `entities` or `translation`: a model on the hub, a folder, or `none`."""
-
+    # Models
     max_listed_skills: int = 40
-    """Past this many, a model gets tools that search for skills and call them, in place of the list."""
+    """Past this many, a model gets search, describe and call tools in place of the list."""
     max_result_bytes: int = 40_000
-    """Past this size, a model gets a preview of an output and a handle."""
+    """Past it, an output becomes a preview and a handle. Also the size of a page. At least 1,000."""
     handle_ttl_seconds: float = 3600.0
+    """How long a handle is good."""
     handle_limit_mb: float = 256
+    """Disk for all handles, under `state_dir`. Past it, whoever holds most loses the oldest."""
 
-    max_workers: int = 16
-    worker_idle_seconds: float = 60.0
-    namespaces: bool = True
-    """Use Linux namespaces where the kernel gives them. Every rule also holds without."""
-    unconfined: bool = False
-    """Where the system cannot confine skills, run them all the same."""
-    state_dir: Location | None = None
-    """Skillyard's own files, which no skill can reach. None is the user's cache folder."""
-
+    # Audit and users
     audit: bool | None = None
-    """Keep an audit log. None keeps one if `audit_dir` is set."""
+    """Keeps the [audit log](audit.md). Unset is on for every command, and in a program if `audit_dir` is
+    set."""
     audit_dir: Location | None = None
+    """A folder for the log alone, which no skill can reach. Unset is `audit` under `state_dir` if that is
+    set, and else under the user's state folder."""
     audit_limit_mb: float = 250
+    """Disk for the log. Past it, the oldest file goes."""
+    user_limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By user or `*`, [how often it may call and how many calls it may have
+    open](audit.md#limits-for-each-user)."""
 
+    # Serving
     user_tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """By user, the bearer token that makes a request that user's."""
+    """By user, the bearer token that makes an [HTTP request](http.md) that user's."""
     server_names: Sequence[str] = ()
-    """Host names by which clients may reach the server, beside `localhost` and addresses."""
+    """Host names by which clients may reach the server, beside `localhost` and addresses. `*` is any."""
     allowed_origins: Sequence[str] = ()
-    """Web origins, such as `https://app.example.com`, whose pages may call the server."""
+    """Web origins whose pages may call the server."""
     max_request_mb: float = 16
-    max_queued_requests: int = 256
-    """Requests that may wait, beside the `max_concurrent_executions` that run."""
+    """One body, chunked or not. All bodies in progress may take 16 times as much."""
     upload_timeout_seconds: float = 60.0
+    """The time for a body to arrive. A connection that sends no whole request head is closed after one to two
+    times this."""
+    max_queued_requests: int = 256
+    """Requests in progress beyond `max_concurrent_executions`."""
     drain_seconds: float = 30.0
-    """How long a server that is told to stop lets its calls go on."""
+    """How long calls may go on after SIGTERM, SIGHUP or Ctrl-C. A second signal ends them at once."""
+
+    # Workers
+    max_workers: int = 16
+    """Idle ones make room, or a call waits, within its deadline. Nested calls may reach four times as many,
+    since their callers hold workers."""
+    worker_idle_seconds: float = 60.0
+    """Then a worker ends, and as long after, its pack's warm interpreter."""
+    namespaces: bool = True
+    """Uses Linux namespaces where the kernel gives them."""
+    unconfined: bool = False
+    """Where the system cannot confine skills, runs them anyway."""
 
     def __post_init__(self) -> None:
-        lists = (*_PATH_LIST_KEYS, "builtin_skills", "allow_network", "allow_hosts", "anonymous_permissions")
-        named = {key: getattr(self, key) for key in (*lists, "server_names", "allowed_origins")}
-        named |= {**self.allow_env, **self.user_permissions}
-        for key, value in named.items():
-            if isinstance(value, str | os.PathLike):
-                raise TypeError(f"{key} takes a list: write [{os.fspath(value)!r}].")
-        positive = ("default_timeout_seconds", "max_concurrent_executions", "cache_ttl_seconds")
-        of_requests = ("max_request_mb", "upload_timeout_seconds")
-        for key in (*positive, *of_requests, "cache_limit_mb", "max_workers", "worker_idle_seconds"):
-            if not getattr(self, key) > 0:
-                raise ValueError(f"{key} must be above zero.")
-        for key in ("max_retries", "max_queued_requests", "drain_seconds"):
-            if not getattr(self, key) >= 0:
-                raise ValueError(f"{key} cannot be negative.")
-        least = {"max_listed_skills": 0, "max_result_bytes": 1000}
-        for key, floor in (least | {"handle_ttl_seconds": 1, "handle_limit_mb": 1}).items():
-            if not getattr(self, key) >= floor:
-                raise ValueError(f"{key} must be at least {floor}.")
-        for key in ("max_response_mb", "max_download_mb"):
-            if not getattr(self, key) > 0:
-                raise ValueError(f"{key} must be above zero.")
-        if not all(rate >= 1 / 3600 for rate in self.rate_limits.values()):
-            raise ValueError("rate_limits are requests a second, and must allow at least one an hour.")
-        for host in (*self.allow_hosts, *self.rate_limits.keys() - {"*"}):
-            from skillyard.skills.hosts import parse_host
-
-            parse_host(host)
-        if self.cache_backend not in ("in_memory", "redis"):
-            raise ValueError(f"There is no cache_backend {self.cache_backend!r}. Use 'in_memory' or 'redis'.")
-        for kind in self.language_models.keys() - {"sentiment", "entities", "translation"}:
-            raise ValueError(f"language_models has no {kind!r}. Use sentiment, entities or translation.")
-        if not self.audit_limit_mb >= 0.01:
-            raise ValueError("audit_limit_mb must be at least 0.01.")
-        if self.user_limits:
-            from skillyard.skills.user_limits import parse_user_limits
-
-            parse_user_limits(self.user_limits)
-        self.nats_secrets()
-        known = ("timeout", *LIMIT_UNITS)
-        for key in {key for limits in self.limits.values() for key in limits}.difference(known):
-            raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(known)}.")
+        check_config(self)
 
     @classmethod
     def from_mapping(cls, settings: object, base: Path) -> Self:
@@ -170,7 +177,7 @@ class SkillsConfig:
         if not isinstance(settings, dict):
             raise ValueError("A config must be a mapping of keys to values.")
         hints: dict[str, Any] = {entry.name: entry.type for entry in fields(cls)}
-        hints |= dict.fromkeys(_PATH_KEYS, str | None) | dict.fromkeys(_PATH_LIST_KEYS, list[str])
+        hints |= dict.fromkeys(_PATH_KEYS, str | None) | dict.fromkeys(PATH_LIST_KEYS, list[str])
         values = {}
         for key, value in settings.items():
             if key not in hints:
@@ -179,7 +186,7 @@ class SkillsConfig:
                 values[key] = value = msgspec.convert(value, hints[key])
             except msgspec.ValidationError as error:
                 raise ValueError(f"Config key {key!r}: {error}.") from error
-            if key in _PATH_LIST_KEYS:
+            if key in PATH_LIST_KEYS:
                 values[key] = [base / os.path.expanduser(path) for path in value]
             elif key in _PATH_KEYS and value is not None:
                 values[key] = base / os.path.expanduser(value)
@@ -228,13 +235,14 @@ class SkillsConfig:
 
         return (user_state_path("skillyard") / "audit").resolve()
 
-    def nats_secrets(self) -> list[str]:
-        """The files that let their holder into NATS. Raises ValueError for a bad `nats`."""
-        if not self.nats:
-            return []
-        from skillyard.skills.nats import nats_settings
+    def closed_paths(self) -> list[Location]:
+        """Those that no skill may reach, beside the state folder. Other processes may keep the audit log."""
+        closed = [*self.secret_paths, self.audit_folder()]
+        if self.nats:
+            from skillyard.skills.nats import nats_settings
 
-        return nats_settings(self.nats).files()
+            closed += nats_settings(self.nats).files()
+        return closed
 
     def state_folder(self) -> Path:
         if self.state_dir is not None:
