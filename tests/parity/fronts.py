@@ -10,7 +10,7 @@ import json
 import os
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -19,15 +19,17 @@ from urllib.parse import urlencode
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from parity.cluster import NatsServer
 from parity.house import FurnishedRuntime
 
-from skillyard import Runtime
+from skillyard import Runtime, SkillsConfig
 from skillyard.cli import main
 from skillyard.core.toolnames import tool_name
 from skillyard.fastskill import FastSkillService
 from skillyard.lexigram import Application, SkillExecutorProtocol, SkillsModule
 from skillyard.servers.http import HttpApp
 from skillyard.servers.http.server import Server, listen
+from skillyard.servers.nats import Worker
 from skillyard.skills.errors import ERROR_BY_CODE, SkillExecutionError
 from skillyard.toolfs import ToolFS
 
@@ -135,6 +137,23 @@ async def mcp_http(world, name, arguments):
 @front
 async def mcp_stdio_older(world, name, arguments):
     return await call_tool(await world.once(mcp_over_stdio), name, arguments)
+
+
+@front
+async def remote(world, name, arguments):
+    return from_outcome(await (await world.once(caller_of_worker)).executor.execute(name, arguments))
+
+
+@asynccontextmanager
+async def caller_of_worker(world):
+    with NatsServer(world.config_file.parent / "nats") as server:
+        config = replace(world.runtime.config, nats=server.url)
+        async with (
+            FurnishedRuntime(config, remote_skills=False) as serving,
+            Worker(serving),
+            Runtime(SkillsConfig(nats=server.url, workspace=config.workspace)) as caller,
+        ):
+            yield caller
 
 
 @asynccontextmanager

@@ -14,6 +14,8 @@ from skillyard.skills.errors import ERROR_BY_CODE
 ODD_TEXT = 'Zoë & <b>=100%+1?#/ \n"日本" 🙂'
 # Each front tells its own caller how to spell a name and how to confirm.
 WORDED_BY_FRONT = {"not_found", "confirmation_required"}
+# These also say that the limit or the fault is a worker's.
+WORDED_FOR_WORKERS = {"timeout", "unavailable"}
 
 # By title: the skill, its arguments, and what comes of it. An object may have further keys.
 CALLS = {
@@ -82,7 +84,7 @@ async def test_a_call_has_the_same_outcome_on_every_front(world, front, title, m
     else:
         assert outcome.code == expected.code, outcome
         assert expected.message in outcome.message
-        if outcome.code not in WORDED_BY_FRONT:
+        if outcome.code not in WORDED_BY_FRONT | (WORDED_FOR_WORKERS if front == "remote" else set()):
             assert outcome == await python(world, name, arguments)
 
 

@@ -81,7 +81,7 @@ class RemotePacks:
     def _install(self, remote: RemotePack) -> None:
         registry, listing, name = self._registry, remote.listing, remote.listing.name
         is_broken_here = registry.broken_packs.get(name) not in (None, self._problems.get(name))
-        if registry.is_taken(name) or is_broken_here or not NAME_PATTERN.fullmatch(name):
+        if registry.is_local(name) or is_broken_here or not NAME_PATTERN.fullmatch(name):
             return
         if listing.problem:
             self._report(name, f"On its worker: {listing.problem[:2000]}")
@@ -108,7 +108,7 @@ class RemotePacks:
             entry.enabled &= remote.skills[entry.definition.name].enabled
 
     def _is_free(self, skill: OfferedSkill) -> bool:
-        return not any(map(self._registry.is_taken, names_of(skill.definition)))
+        return not any(map(self._registry.is_local, names_of(skill.definition)))
 
     def _report(self, name: str, problem: str) -> None:
         self._registry.remove_pack(name)

@@ -101,7 +101,7 @@ class RemoteSkill(Skill):
         return result.output
 
     def _request(self, call: Call) -> wire.Request:
-        bound = call.bounded_by and call.bounded_by.definition
+        bound = call.bounded_by.definition if call.bounded_by else None
         return wire.Request(
             new_id(),
             "",
@@ -110,7 +110,7 @@ class RemoteSkill(Skill):
             call.user_id,
             call.session_id,
             confirmed=call.definition.requires_confirmation,  # The executor has asked by now.
-            bound=bound and wire.Bound(bound.name, bound.requires_network),
+            bound=wire.Bound(bound.name, bound.requires_network) if bound else None,
             route=call.route,
             trace=tracing.outgoing_headers(),
         )

@@ -4,7 +4,7 @@ import asyncio
 import random
 import re
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -57,13 +57,13 @@ async def _connect_to(
     async def tell(error: Exception | None = None) -> None:
         listener(error)
 
-    on_close: Callable[[], Awaitable[None]] = tell
+    options = {**options, **server.login}
     try:
         await client.connect(
             server.url,
             name=name,
             error_cb=tell,
-            closed_cb=on_close,
+            closed_cb=tell,
             # On reconnecting, the library sends what it had buffered: calls whose callers have given up.
             allow_reconnect=False,
             pending_size=0,
@@ -71,7 +71,7 @@ async def _connect_to(
             reconnect_time_wait=0,
             connect_timeout=round(settings.silence_seconds),
             ping_interval=round(settings.silence_seconds),
-            **(options | server.login),
+            **options,
         )
     except BaseException as error:
         cause = next(filter(None, errors), error)

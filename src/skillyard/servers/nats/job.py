@@ -55,7 +55,7 @@ class Job:
     def end(self, error: SkillError | None = None, cut_off: bool = False) -> None:
         """With an error, the caller is told so once the skill has stopped."""
         if not self._is_ended:
-            self._is_ended, self._farewell = True, error and (error, cut_off)
+            self._is_ended, self._farewell = True, (error, cut_off) if error else None
             self.task.cancel()
 
     def hear(self, verdict: wire.Verdict) -> None:
@@ -99,7 +99,7 @@ class Job:
                 on_log=self._report,
                 paths_anywhere=bool(self._folder),
                 route=request.route,
-                parent=request.bound and self._bounding_call(request.bound),
+                parent=self._bounding_call(request.bound) if request.bound else None,
             )
         if isinstance(outcome, Err):
             return wire.Result(failure=wire.Failure.of(outcome.error))

@@ -128,7 +128,7 @@ class Worker(Link):
                 self._peers.pop(message.sender, None)
             case wire.Status() if message.sender != self.id:
                 if message.sender not in self._peers:  # So that it can name this one to callers too.
-                    self._tell_status(wire.inbox("worker", message.sender))
+                    self._tell_status(wire.STATUSES)
                 self._peers[message.sender] = 0
 
     def on_absent(self, tag: str) -> None:
@@ -193,7 +193,7 @@ class Worker(Link):
         leaving = [self._groups.pop(key) for key in self._groups.keys() - kept]
         # Callers get a moment to hear of it: the library can drop a message that crosses its unsubscribe.
         await asyncio.sleep(LEAVING_SECONDS)
-        await asyncio.gather(*(group.drain() for group in leaving), return_exceptions=True)
+        await asyncio.gather(*(group.drain() for group in leaving), return_exceptions=True)  # type: ignore[no-untyped-call]
 
     async def _idle(self) -> None:
         while self.jobs:
