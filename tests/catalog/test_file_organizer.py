@@ -227,7 +227,7 @@ def test_after_a_kill_at_any_point_undo_restores_the_folder(folder, mishap):
 
 
 async def test_a_confined_run_that_is_killed_halfway_is_undone(begin, folder):
-    fill(folder, {f"{number}.txt": str(number) for number in range(2500)})
+    fill(folder, {f"{number}.txt": str(number) for number in range(4000)})
     call, before = await begin(), snapshot(folder)
     inode = f":{folder.stat().st_ino} "
 
@@ -238,7 +238,7 @@ async def test_a_confined_run_that_is_killed_halfway_is_undone(begin, folder):
             os.kill(pid, signal.SIGKILL)
 
     assert (await call("organize", dry_run=False, on_progress=kill)).code == "failed"
-    assert 999 <= (moved := len(os.listdir(folder / "Documents"))) < 2500
+    assert 999 <= (moved := len(os.listdir(folder / "Documents"))) < 4000
     result = await call("undo", limit=7)
     assert (result["files"], result["truncated"], result["not_listed"]) == (moved, True, {"moves": moved - 7})
     assert snapshot(folder) == before
@@ -433,7 +433,7 @@ async def test_content_goes_by_what_a_file_is_and_says_whatever_its_name(begin, 
         "wide": (INVOICE.encode("utf-16"), "Invoices"),
         "page": (f"<html><body><p>{CONTRACT}", "Contracts"),
         "note.csv": ("Well, I sent the invoice.\nThen, I slept.", "Documents"),
-        "table": ("name;age\nAda;36\nBo;4\n", "Spreadsheets"),
+        "table": ("name;age\nAda;36\n \n \nBo;4\n", "Spreadsheets"),
         "object": ('{"invoice": 1}', "Data"),
         "script": ("import os\n\nprint(os.name)\n", "Code"),
         "drawing": ('<?xml version="1.0"?><svg xmlns="x"/>', "Images"),

@@ -33,6 +33,7 @@ _KINDS = BY_SUFFIX | {"encrypted": "Documents"}
 _MEDIA = {"image": "Images", "audio": "Audio", "video": "Videos"}
 _SVG = re.compile(r"\s*(?:<[?!][^>]*>\s*)*<svg[\s>]")
 _MAIL_HEADER = re.compile(r"(?im)^(?:message-id|mime-version|received|return-path|delivered-to):")
+_CLAUSE = re.compile(r" [^\W\d]+(?: [^\W\d]|[.!?])")
 _CODE_LINE = re.compile(
     r"""(?x) (?:from\ [\w.]+\ )?import\ [\w.{*"(] | \#(?:include|define)\b
     | (?:async\ )?(?:def|fn|func|function)\ \w
@@ -105,11 +106,11 @@ def _structured_folder(path: Path, text: str) -> str | None:
     """The folder of a text that is not prose."""
     if _SVG.match(text):
         return "Images"
-    if text.startswith("#!"):
+    if text.startswith(("#!", "/*", "<?php", '"""\n')):
         return "Code"
     if text.startswith(("BEGIN:VCALENDAR", "BEGIN:VCARD")) or _MAIL_HEADER.search(text.partition("\n\n")[0]):
         return "Mail"
-    if detect_format(path) in ("json", "jsonl", "xml"):
+    if detect_format(path) in ("json", "jsonl", "xml") and not text.startswith("<!--"):
         return "Data"
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if "\n```" not in text and sum(bool(_CODE_LINE.match(line[:200])) for line in lines) * 4 > len(lines) > 1:
@@ -118,13 +119,18 @@ def _structured_folder(path: Path, text: str) -> str | None:
 
 
 def _is_table(text: str) -> bool:
-    lines = text.splitlines(keepends=True)[: -1 if len(text) == OPENING else None]
-    for delimiter in ",;\t":
+    """Prose has commas too, but in uneven numbers, with a space after each and sentences between them."""
+    # A table in Markdown is part of a document.
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("|")]
+    for delimiter in ",;\t|":
         with suppress(csv.Error):
             rows = [row for row in csv.reader(lines, delimiter=delimiter) if row]
-            # A title may stand above a table. In prose, a space follows each comma.
+            if len(text) == OPENING and len(rows) > 1:
+                rows.pop()
+            # A title may stand above a table.
             width = len(rows[len(rows) // 2]) if rows else 0
-            even = sum(len(row) == width and not row[-1].startswith(" ") for row in rows) if width > 1 else 0
-            if even > 1 and even * 3 > len(rows) * 2:
+            alike = (row for row in rows if width > 1 and abs(len(row) - width) * 10 <= width)
+            even = sum(not any(map(_CLAUSE.match, row[1:])) for row in alike)
+            if (even > 1 or width > 10) and even * 3 >= len(rows) * 2 > 0:
                 return True
     return False
