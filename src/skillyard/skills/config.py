@@ -236,8 +236,9 @@ class SkillsConfig:
         return (user_state_path("skillyard") / "audit").resolve()
 
     def closed_paths(self) -> list[Location]:
-        """Those that no skill may reach, beside the state folder. Other processes may keep the audit log."""
-        closed = [*self.secret_paths, self.audit_folder()]
+        """Those that no skill may reach, beside the state folder."""
+        # Whatever this config says, other processes may keep an audit log here or in the usual place.
+        closed = [*self.secret_paths, *{self.audit_folder(), SkillsConfig().audit_folder()}]
         if self.nats:
             from skillyard.skills.nats import nats_settings
 
