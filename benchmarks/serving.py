@@ -2,9 +2,11 @@
 
 Each server is one worker on uvloop and httptools, with no access log, and adds two integers in process.
 Skillyard checks its token. FastAPI has the easier job: it checks none.
+The audit log, which `skillyard serve` keeps by default, is written to a temporary folder.
 """
 
 import argparse
+import os
 import re
 import socket
 import statistics
@@ -23,6 +25,7 @@ import uvicorn
 TOKEN = "a-token-for-this-benchmark"
 HEADERS = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
 TARGET = 2
+AUDIT_TARGET = 0.1
 OPERATION = {"type": "execute_code_skill", "skill_path": "/toolfs/add", "skill_data": {"a": 1, "b": 2}}
 # By title: the path, the body, and where the sum lies in the answer.
 REQUESTS = {
@@ -41,13 +44,13 @@ async def add(a: int, b: int) -> int:
     return a + b
 
 
-def serve_skillyard(listener, as_mounted=False):
-    from skillyard import Runtime
+def serve_skillyard(listener, as_mounted=False, audit=False):
+    from skillyard import Runtime, SkillsConfig
     from skillyard.servers.http import HttpApp
     from skillyard.servers.http.server import Server, run
 
     async def serve():
-        async with Runtime() as runtime:
+        async with Runtime(SkillsConfig(audit=audit, state_dir=os.getcwd())) as runtime:
             runtime.registry.register(add)
             app = HttpApp(runtime, token=TOKEN)
             await (plain_uvicorn(app) if as_mounted else Server(app)).serve([listener])
@@ -97,15 +100,16 @@ def plain_uvicorn(app):
 
 SERVERS = {
     "Skillyard": serve_skillyard,
+    "with its audit log": partial(serve_skillyard, audit=True),
     "its app on plain uvicorn": partial(serve_skillyard, as_mounted=True),
     "FastAPI": serve_fastapi,
 }
 
 
-def start(name, stack):
+def start(name, folder, stack):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, __file__, "--serve", name, "--socket", str(listener.fileno())]
-        process = psutil.Popen(command, pass_fds=[listener.fileno()])
+        process = psutil.Popen(command, pass_fds=[listener.fileno()], cwd=folder)
         stack.callback(process.wait)
         stack.callback(process.kill)
         return process, f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -136,7 +140,7 @@ def load(process, url, script, seconds):
 def compare(rounds, seconds):
     with ExitStack() as stack:
         script = Path(stack.enter_context(tempfile.TemporaryDirectory()), "request.lua")
-        servers = {name: start(name, stack) for name in SERVERS}
+        servers = {name: start(name, script.parent, stack) for name in SERVERS}
         for title, (path, body, find_sum) in REQUESTS.items():
             script.write_text(f"wrk.method = 'POST'\nwrk.body = '{dumps(body)}'\n" if body else "")
             runs = {name: [] for name in servers}
@@ -155,6 +159,11 @@ def compare(rounds, seconds):
             verdict = "met" if ratio >= TARGET else "MISSED"
             print(f"{title}: {', '.join(figures)}")
             print(f"    {ratio:.2f}x, and {cpu_ratio:.2f}x by CPU time (target {TARGET}x: {verdict})")
+            audited_rate, audited_cpu = medians["with its audit log"]
+            cost, cpu_cost = 1 - audited_rate / our_rate, 1 - our_cpu / audited_cpu
+            verdict = "met" if cost <= AUDIT_TARGET else "MISSED"
+            target = f"target {AUDIT_TARGET:.0%}: {verdict}"
+            print(f"    The audit log costs {cost:.1%}, and {cpu_cost:.1%} by CPU time ({target})")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """How often each user may call, and how many of its calls may be open. Only outermost calls count."""
 
-from collections import Counter
-from math import inf
+from math import ceil, inf
 from time import monotonic
 
 from skillyard.skills.config import SkillsConfig
@@ -15,7 +14,7 @@ class Admission:
     def __init__(self, config: SkillsConfig) -> None:
         self._limits = parse_user_limits(config.user_limits)
         self._slots = config.max_concurrent_executions
-        self._open: Counter[str | None] = Counter()
+        self._open: dict[str | None, int] = {}
         self._rested_at: dict[str | None, float] = {}
         """When each user will have its whole burst again."""
         self._sweep_at = _FIRST_SWEEP
@@ -25,18 +24,17 @@ class Admission:
 
     def enter(self, user_id: str | None) -> None:
         """Raises `SkillRateError`, or must be followed by `leave`. A refused call uses nothing up."""
-        limits = self._limits_of(user_id)
-        if self._open[user_id] >= self.slots_of(user_id) + limits.max_queued:
-            cause = f"already has {self._open[user_id]} running or waiting, which is its limit of calls"
+        limits, held = self._limits_of(user_id), self._open.get(user_id, 0)
+        if held and held >= self.slots_of(user_id) + limits.max_queued:
+            cause = f"already has {held} running or waiting, which is its limit of calls"
             raise _refusal(user_id, cause, 1, "max_queued")
         if limits.calls_per_minute < inf:
             self._spend(user_id, limits)
-        self._open[user_id] += 1
+        self._open[user_id] = held + 1
 
     def leave(self, user_id: str | None) -> None:
-        self._open[user_id] -= 1
-        if not self._open[user_id]:
-            del self._open[user_id]
+        if held := self._open.pop(user_id) - 1:
+            self._open[user_id] = held
 
     def _limits_of(self, user_id: str | None) -> UserLimits:
         return self._limits.get(user_id) or self._limits["*"]
@@ -47,7 +45,7 @@ class Admission:
         owed = max(0, self._rested_at.get(user_id, now) - now)
         if (wait := owed - (burst - 1) * interval) > 0:
             cause = f"is over its limit of {limits.calls_per_minute:g} a minute"
-            raise _refusal(user_id, cause, int(wait) + 1, "calls_per_minute")
+            raise _refusal(user_id, cause, ceil(wait), "calls_per_minute")
         self._rested_at[user_id] = now + owed + interval
         if len(self._rested_at) > self._sweep_at:
             self._rested_at = {user: time for user, time in self._rested_at.items() if time > now}

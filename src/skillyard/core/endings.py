@@ -33,6 +33,8 @@ class Ending(Struct):
     status: int = 0
     """With `peer`, for an HTTP request that got no further than the server."""
     peer: str | None = None
+    at: float = 0.0
+    """In seconds since the epoch. The audit log sets it."""
 
 
 Observer: TypeAlias = Callable[[Ending], None]

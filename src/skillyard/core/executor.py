@@ -9,7 +9,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from math import inf
-from time import monotonic
+from time import monotonic, time
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec import Raw
@@ -80,6 +80,7 @@ class SkillExecutor:
             from skillyard.core import admission
 
             self._admission = admission.Admission(config)
+        if self._admission and any("max_concurrent" in limits for limits in config.user_limits.values()):
             self.slots = CappedSlots(config.max_concurrent_executions, self._admission.slots_of)
         if config.audit or (config.audit is None and config.audit_dir is not None):
             from skillyard.core.audit import writer
@@ -168,7 +169,7 @@ class SkillExecutor:
             error = _reported(raised, skill_name)
             error.duration_ms = duration_ms
             name = call.definition.name if call else str(skill_name)[:200]
-            error.call_id = self.history.add(name, user_id, error, duration_ms, call)
+            error.call_id = self.history.add_failure(name, user_id, error, call)
             ending.outcome, ending.call_id = error.code, error.call_id
             ending.refused = (not call or call.deadline == inf) and error.code not in ("failed", "timeout")
             self._tell(ending)
@@ -177,8 +178,11 @@ class SkillExecutor:
             if admitted:
                 admitted.leave(user_id)
         duration_ms = (monotonic() - started) * 1000
-        name = definition.name
-        call_id = self.history.add(name, user_id, None, duration_ms, call)
+        name, history = definition.name, self.history
+        history.count = call_id = history.count + 1
+        history.rows.append(
+            (call_id, name, user_id, None, duration_ms, call.peak_memory_mb, call.logs, None, time())
+        )
         if self.observers:
             self._tell(Ending(name, user_id, OK, duration_ms, call_id, entry, call, files, parent, span))
         return Ok(SkillResult(name, True, output, None, duration_ms, call.cached, call.metadata, call_id))

@@ -25,24 +25,24 @@ class CallRecord(NamedTuple):
 
 
 class CallHistory:
-    def __init__(self) -> None:
-        self._count = 0
-        # Plain tuples, since every call pays for this and few are ever looked up.
-        self._rows: deque[tuple[Any, ...]] = deque(maxlen=KEPT_CALLS)
+    """The executor adds the row of a success itself, as a plain tuple, since every call pays for that."""
 
-    def add(
-        self, skill: str, user_id: str | None, error: SkillError | None, duration_ms: float, call: Call | None
-    ) -> int:
-        self._count = call_id = self._count + 1
-        memory, logs = (call.peak_memory_mb, call.logs) if call else (None, "")
-        code, message = (error.code, error.message) if error else (None, None)
-        self._rows.append((call_id, skill, user_id, code, duration_ms, memory, logs, message, time()))
-        return call_id
+    def __init__(self) -> None:
+        self.count = 0
+        self.rows: deque[tuple[Any, ...]] = deque(maxlen=KEPT_CALLS)
+
+    def add_failure(self, skill: str, user_id: str | None, error: SkillError, call: Call | None) -> int:
+        self.count += 1
+        used = (call.peak_memory_mb, call.logs) if call else (None, "")
+        self.rows.append(
+            (self.count, skill, user_id, error.code, error.duration_ms, *used, error.message, time())
+        )
+        return self.count
 
     def get(self, call_id: int) -> CallRecord | None:
-        age = self._count - call_id
-        return CallRecord(*self._rows[-1 - age]) if 0 <= age < len(self._rows) else None
+        age = self.count - call_id
+        return CallRecord(*self.rows[-1 - age]) if 0 <= age < len(self.rows) else None
 
     def recent(self) -> list[CallRecord]:
         """Newest first."""
-        return [CallRecord(*row) for row in reversed(self._rows)]
+        return [CallRecord(*row) for row in reversed(self.rows)]

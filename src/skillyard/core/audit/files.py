@@ -22,25 +22,25 @@ def files_of(folder: Path, series: str) -> dict[int, Path]:
 
 class Series:
     def __init__(self, folder: Path, name: str, limit_bytes: float) -> None:
-        self._folder, self._name, self._file_bytes = folder, name, limit_bytes / KEPT_FILES
+        self._folder, self._name, self.file_bytes = folder, name, limit_bytes / KEPT_FILES
         self._file = -1
         self._end = 0
 
-    def append(self, line: bytes) -> None:
-        """Raises OSError unless the line stands whole in the file."""
-        while True:
-            if (
-                self._file < 0
-                or (now := os.fstat(self._file)).st_size >= self._file_bytes
-                or not now.st_nlink
-            ):
+    def append(self, lines: list[bytes]) -> None:
+        """Takes from the list each line that stands whole in the file. Raises OSError if any is left."""
+        while lines:
+            if self._file < 0 or (now := os.fstat(self._file)).st_size >= self.file_bytes or not now.st_nlink:
                 self._open_newest()
-            if os.write(self._file, line) < len(line):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            data = b"".join(lines)
+            written = os.write(self._file, data)
             own_end, self._end = self._end, os.lseek(self._file, 0, os.SEEK_CUR)
-            # If a writer died just before, this line has joined its fragment, and is written once more.
-            if (start := self._end - len(line)) == own_end or self._starts_line(start):
-                return
+            # If a writer died just before, the first line has joined its fragment, and is written once more.
+            is_joined = (start := self._end - written) != own_end and not self._starts_line(start)
+            if written < len(data):
+                del lines[is_joined : data.count(b"\n", 0, written)]
+                self._end = 0
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            del lines[is_joined:]
 
     def close(self) -> None:
         file, self._file = self._file, -1
@@ -54,7 +54,7 @@ class Series:
         number = max(files, default=1)
         while True:
             self._file = os.open(self._folder / f"{self._name}-{number:06}.jsonl", _FLAGS, 0o600)
-            if (size := os.fstat(self._file).st_size) < self._file_bytes:
+            if (size := os.fstat(self._file).st_size) < self.file_bytes:
                 break
             self.close()
             number += 1

@@ -1,13 +1,18 @@
-"""Turns each ending into a record, before its caller has the answer."""
+"""Turns each ending into a record.
+
+A record is written before its caller has the answer. Only in a long run of quick calls, each of which a write
+of its own would slow by a quarter, do records wait a moment and share one.
+"""
 
 import asyncio
+import atexit
 import logging
 import os
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
-from time import monotonic
+from time import monotonic, time
 from typing import NamedTuple
 
 from msgspec.json import Encoder
@@ -15,6 +20,8 @@ from msgspec.json import Encoder
 from skillyard.core.audit.files import Series
 from skillyard.core.audit.record import CALLS, LOST, REFUSALS, VERSION, Grants, Record
 from skillyard.core.endings import Ending
+from skillyard.core.files import CallFiles
+from skillyard.core.registry import Entry
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
@@ -23,10 +30,14 @@ REFUSAL_SHARE = 0.2
 ALIKE_REFUSALS = 100
 """In one window, so many get a record each. The rest share one, which counts them."""
 WINDOW_SECONDS = 60.0
+QUICK_MS = 1
+BATCH_SECONDS = 0.02
+LONG_RUN = 50
 _MAX_TEXT = 200
+_USUAL_RECORD_BYTES = 400
 
 logger = logging.getLogger("skillyard")
-_encode = Encoder().encode
+_encode_lines, _from_timestamp = Encoder().encode_lines, datetime.fromtimestamp
 
 
 class _Kind(NamedTuple):
@@ -44,29 +55,63 @@ class AuditLog:
         limit = config.audit_limit_mb * MEGABYTE
         self._calls = Series(self.folder, CALLS, limit * (1 - REFUSAL_SHARE))
         self._refusals = Series(self.folder, REFUSALS, limit * REFUSAL_SHARE)
-        self._ids = map(f"{os.urandom(6).hex()}-{{}}".format, count(1))
+        self._run, self._numbers = os.urandom(6).hex(), count(1)
         self._unreported = 0
         self._alike: Counter[_Kind] = Counter()
         self._window_end = 0.0
-        self._timer: asyncio.TimerHandle | None = None
+        self._window_timer: asyncio.TimerHandle | None = None
+        self._batch: list[Ending] = []
+        # Small beside a file, since a batch is not split where one is full.
+        self._batch_limit = min(50, self._calls.file_bytes / _USUAL_RECORD_BYTES / 20)
+        self._last_call_at, self._in_a_row = 0.0, 0
+        self._batch_timer: asyncio.TimerHandle | None = None
         # Now, since the sandbox can close only a folder that exists. The first record reports a failure.
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        atexit.register(self.close)
 
     def add(self, ending: Ending) -> None:
-        entry, call, user = ending.entry, ending.call, _text(ending.user_id)
-        if ending.refused and self._is_one_too_many(
-            _Kind(user, entry.definition.name if entry else None, ending.outcome, ending.status)
-        ):
+        ending.at = now = time()
+        if ending.refused:
+            skill = ending.entry.definition.name if ending.entry else None
+            if not self._is_one_too_many(_Kind(_text(ending.user_id), skill, ending.outcome, ending.status)):
+                self._write(self._refusals, [self._record(ending)])
             return
+        self._batch.append(ending)
+        self._in_a_row = self._in_a_row + 1 if now - self._last_call_at < BATCH_SECONDS else 0
+        self._last_call_at = now
+        if (
+            self._in_a_row < LONG_RUN
+            or ending.duration_ms >= QUICK_MS
+            or len(self._batch) >= self._batch_limit
+        ):
+            self.flush()
+        elif self._batch_timer is None:
+            self._batch_timer = asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
+
+    def flush(self) -> None:
+        if self._batch_timer:
+            self._batch_timer.cancel()
+        batch, self._batch, self._batch_timer = self._batch, [], None
+        self._write(self._calls, list(map(self._record, batch)))
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._end_window()
+        self.flush()
+        self._calls.close()
+        self._refusals.close()
+
+    def _record(self, ending: Ending) -> Record:
+        entry, call, user = ending.entry, ending.call, ending.user_id
         record = Record(
             VERSION,
-            datetime.now(UTC),
-            (call and call.audit_id) or next(self._ids),
-            user,
+            _from_timestamp(ending.at, UTC),
+            (call and call.audit_id) or self._new_id(),
+            user if user is None else _text(user),
             entry.definition.name if entry else _text(ending.skill),
             entry.content_hash if entry else None,
-            None if ending.refused else _grants(ending),
+            _grants(entry, call, ending.files) if entry and call and not ending.refused else None,
             ending.outcome,
             int(ending.duration_ms * 1000) / 1000,
             ending.call_id,
@@ -81,25 +126,24 @@ class AuditLog:
             call.audit_id = record.id  # For a nested call that is cancelled after it.
         elif ending.status:
             record.status, record.peer = ending.status, _text(ending.peer)
-        self._write(self._refusals if ending.refused else self._calls, record)
-
-    def close(self) -> None:
-        self._end_window()
-        if self._unreported:
-            with suppress(OSError):
-                self._report_gap(self._calls)
-        self._calls.close()
-        self._refusals.close()
+        return record
 
     def _id_of(self, call: Call) -> str:
-        call.audit_id = call.audit_id or next(self._ids)
+        call.audit_id = call.audit_id or self._new_id()
         return call.audit_id
 
-    def _write(self, series: Series, record: Record) -> None:
+    def _new_id(self) -> str:
+        return f"{self._run}-{next(self._numbers)}"
+
+    def _write(self, series: Series, records: list[Record]) -> None:
+        lines = _encode_lines(records).splitlines(keepends=True)
         try:
             if self._unreported:
-                self._report_gap(series)
-            series.append(_encode(record) + b"\n")
+                gap = self._summary(_Kind(None, None, LOST, 0), self._unreported)
+                self._calls.append([_encode_lines([gap])])
+                logger.warning("The audit log is written again. Records lost: %d.", self._unreported)
+                self._unreported = 0
+            series.append(lines)
         except OSError as error:
             if not self._unreported:
                 logger.warning(
@@ -108,13 +152,8 @@ class AuditLog:
                     self.folder,
                     error.strerror,
                 )
-            self._unreported += record.count
-            self.lost += record.count
-
-    def _report_gap(self, series: Series) -> None:
-        series.append(_encode(self._summary(_Kind(None, None, LOST, 0), self._unreported)) + b"\n")
-        logger.warning("The audit log is written again. Records lost: %d.", self._unreported)
-        self._unreported = 0
+            self._unreported += len(lines)
+            self.lost += len(lines)
 
     def _is_one_too_many(self, kind: _Kind) -> bool:
         if monotonic() >= self._window_end:
@@ -123,30 +162,27 @@ class AuditLog:
         self._alike[kind] += 1
         if self._alike[kind] <= ALIKE_REFUSALS:
             return False
-        if self._timer is None:
+        if self._window_timer is None:
             loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(self._window_end - monotonic(), self._end_window)
+            self._window_timer = loop.call_later(self._window_end - monotonic(), self._end_window)
         return True
 
     def _end_window(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        alike, self._alike, self._timer, self._window_end = self._alike, Counter(), None, 0.0
+        if self._window_timer:
+            self._window_timer.cancel()
+        alike, self._alike, self._window_timer, self._window_end = self._alike, Counter(), None, 0.0
         for kind, number in alike.items():
             if number > ALIKE_REFUSALS:
-                self._write(self._refusals, self._summary(kind, number - ALIKE_REFUSALS))
+                self._write(self._refusals, [self._summary(kind, number - ALIKE_REFUSALS)])
 
     def _summary(self, kind: _Kind, number: int) -> Record:
         user, skill, outcome, status = kind
-        record = Record(VERSION, datetime.now(UTC), next(self._ids), user, skill, None, None, outcome, 0.0)
+        record = Record(VERSION, datetime.now(UTC), self._new_id(), user, skill, None, None, outcome, 0.0)
         record.refused, record.status, record.count = outcome != LOST, status, number
         return record
 
 
-def _grants(ending: Ending) -> Grants | None:
-    entry, call, files = ending.entry, ending.call, ending.files
-    if not (entry and call):
-        return None
+def _grants(entry: Entry, call: Call, files: CallFiles | None) -> Grants:
     definition = entry.definition
     sandbox = "none" if call.metadata.get("confined") is False else definition.sandbox_level
     grants = Grants(sandbox, definition.requires_network, definition.permissions, definition.environment)
