@@ -32,6 +32,7 @@ def test_a_token_is_made_and_shown_once_and_changed_packs_are_reloaded(command, 
     server = command("--verbose")
     token = server.after("Token: ")
     assert server.url.startswith("http://127.0.0.1:")
+    assert server.after("Console: ") == f"{server.url}/console/"
     assert answer_to(send(server, "tools.which"))[0] == 401
     assert answer_to(send(server, "tools.which", token))[1]["output"] == 1
     write_pack("tools", "def which() -> int:\n    'Say.'\n    return 22")
@@ -142,7 +143,7 @@ def test_the_manuals_requests_give_what_it_shows(command):
         variables = os.environ | {"SKILLYARD_TOKEN": "secret", "no_proxy": "*", "NO_PROXY": "*"}
         line = line.replace("http://127.0.0.1:8000", server.url)
         answer = subprocess.run(["bash", "-c", line], env=variables, capture_output=True, text=True).stdout
-        assert re.fullmatch(".*".join(map(re.escape, shown.split("…"))), answer), answer
+        assert re.fullmatch(".*".join(map(re.escape, shown.split("…"))), answer.strip()), answer
 
 
 def test_the_manuals_mounted_app_runs(monkeypatch, workspace):

@@ -12,12 +12,24 @@ const LIMITS = {
   file_limit_mb: ["Written file", " MB"],
   output_limit_mb: ["Output", " MB"],
 };
-const FACTS = ["pack", "version", "source", "category", "aliases", "tags", "capabilities", "supported_formats"];
+const FACTS = [
+  "pack",
+  "version",
+  "source",
+  "category",
+  "aliases",
+  "tags",
+  "capabilities",
+  "supported_formats",
+];
 
 export const card = (title, ...content) => h("section.card", h("h2", title), content);
 
 export function figures(pairs) {
-  return h("dl.figures", pairs.map(([label, value]) => h("div", h("dt", label), h("dd", value))));
+  return h(
+    "dl.figures",
+    pairs.map(([label, value]) => h("div", h("dt", label), h("dd", value))),
+  );
 }
 
 export function accessView({ rules, limits }) {
@@ -30,7 +42,11 @@ export function accessView({ rules, limits }) {
     const [label, unit] = LIMITS[key] ?? [key, ""];
     return [label, value.toLocaleString("en") + unit];
   });
-  return h("div.stack", card("What it may touch", h("dl.facts", rows)), card("Limits of one call", figures(stated)));
+  return h(
+    "div.stack",
+    card("What it may touch", h("dl.facts", rows)),
+    card("Limits of one call", figures(stated)),
+  );
 }
 
 /** Only headings and fenced code are set apart. Links, images and HTML stay the text that a model reads. */
@@ -61,12 +77,25 @@ export function instructionsView(text) {
 
 export function schemaView(definition) {
   const facts = FACTS.map((key) => [key.replace("_", " "), [definition[key] ?? []].flat().join(", ")]);
-  facts.push(["traits", ["read_only", "idempotent", "cacheable"].filter((key) => definition[key]).join(", ")]);
+  facts.push([
+    "traits",
+    ["read_only", "idempotent", "cacheable"].filter((key) => definition[key]).join(", "),
+  ]);
   facts.push(["example requests", definition.examples.join("\n")]);
   const schema = (title, value) => value && card(title, code(pretty(JSON.stringify(value)), title));
   return h(
     "div.stack",
-    card("Definition", h("dl.facts", facts.map(([key, value]) => value && [h("dt", key), h("dd", value)]))),
-    h("div.columns", schema("Parameters", definition.parameters_schema), schema("Output", definition.output_schema)),
+    card(
+      "Definition",
+      h(
+        "dl.facts",
+        facts.map(([key, value]) => value && [h("dt", key), h("dd", value)]),
+      ),
+    ),
+    h(
+      "div.columns",
+      schema("Parameters", definition.parameters_schema),
+      schema("Output", definition.output_schema),
+    ),
   );
 }

@@ -20,7 +20,9 @@ async function request(path, options = {}) {
   try {
     response = await fetch(base + path, { ...options, headers });
   } catch (error) {
-    throw options.signal?.aborted ? error : failure("The server cannot be reached. Check that it is running.");
+    throw options.signal?.aborted
+      ? error
+      : failure("The server cannot be reached. Check that it is running.");
   }
   if (response.ok) return response;
   if (response.status === 401) session.dispatchEvent(new Event("refused"));
@@ -37,7 +39,12 @@ export async function get(path, signal) {
 export async function stream(name, body, confirmed, signal, listeners) {
   const headers = { "Content-Type": "application/json" };
   if (confirmed.length) headers["Skillyard-Confirm"] = confirmed.map(encodeURIComponent).join(",");
-  const response = await request(`v1/streams/${encodeURIComponent(name)}`, { method: "POST", headers, body, signal });
+  const response = await request(`v1/streams/${encodeURIComponent(name)}`, {
+    method: "POST",
+    headers,
+    body,
+    signal,
+  });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let [rest, event, result] = ["", "", null];
   for (;;) {

@@ -12,14 +12,22 @@ export function callsView(skill) {
   const refresh = () =>
     load(body, async () => {
       const calls = (await get("v1/calls")).calls.filter((call) => !skill || call.skill === skill);
-      if (!calls.length) return empty("No calls yet", "Your calls appear here, from the console and from any client.");
+      if (!calls.length)
+        return empty("No calls yet", "Your calls appear here, from the console and from any client.");
       const shown = onlyFailed.checked ? calls.filter((call) => call.error_code) : calls;
       const list = h("div.card.calls");
       const more = paged(list, shown, 50, "call", row);
-      return [h("div.card", summary(calls)), shown.length ? [list, more] : empty("No errors", "Every call succeeded.")];
+      return [
+        h("div.card", summary(calls)),
+        shown.length ? [list, more] : empty("No errors", "Every call succeeded."),
+      ];
     });
   refresh();
-  return h("div.stack", h("div.row", button("Refresh", refresh), h("label.check", onlyFailed, "Errors only")), body);
+  return h(
+    "div.stack",
+    h("div.row", button("Refresh", refresh), h("label.check", onlyFailed, "Errors only")),
+    body,
+  );
 }
 
 function summary(calls) {
@@ -47,7 +55,10 @@ function row(call) {
       return logs ? code(logs, "Log") : h("p.muted", "It logged nothing.");
     });
     const memory = call.peak_memory_mb === null ? "" : ` · peak memory ${Math.round(call.peak_memory_mb)} MB`;
-    const link = call.error_code !== "not_found" && [" · ", h("a", { href: skillHref(call.skill) }, "Open the skill")];
+    const link = call.error_code !== "not_found" && [
+      " · ",
+      h("a", { href: skillHref(call.skill) }, "Open the skill"),
+    ];
     const error = call.error_message && problem({ message: call.error_message });
     return fill(h("div.stack"), error, log, h("p.muted", `Call ${call.call_id}${memory}`, link));
   });

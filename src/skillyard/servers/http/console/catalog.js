@@ -8,9 +8,20 @@ const PAGE_SIZE = 50;
 const TYPING_PAUSE_MS = 150;
 
 export function catalog(categories) {
-  const search = h("input", { type: "search", placeholder: "Search skills (press /)", "aria-label": "Search skills" });
-  const options = Object.entries(categories).map(([name, size]) => h("option", { value: name }, `${name} (${size})`));
-  const category = h("select", { "aria-label": "Category" }, h("option", { value: "" }, "All categories"), options);
+  const search = h("input", {
+    type: "search",
+    placeholder: "Search skills (press /)",
+    "aria-label": "Search skills",
+  });
+  const options = Object.entries(categories).map(([name, size]) =>
+    h("option", { value: name }, `${name} (${size})`),
+  );
+  const category = h(
+    "select",
+    { "aria-label": "Category" },
+    h("option", { value: "" }, "All categories"),
+    options,
+  );
   const [list, footer] = [h("ul"), h("div.foot")];
   const scroller = h("div.scroller", list, footer);
   let current, fetching, timer;
@@ -32,12 +43,17 @@ export function catalog(categories) {
       else scroller.scrollTop = 0;
       const more = page.next_offset && button("Show more skills", () => show(page.next_offset));
       const isFiltered = search.value.trim() || category.value;
-      const none = isFiltered ? empty("No skill matches", "Try other words.") : empty("No skills", "None is open to you.");
+      const none = isFiltered
+        ? empty("No skill matches", "Try other words.")
+        : empty("No skills", "None is open to you.");
       fill(footer, list.firstChild ? more : none);
     } catch (error) {
       if (signal.aborted) return;
       if (!offset) fill(list);
-      fill(footer, problem(error, () => show(offset)));
+      fill(
+        footer,
+        problem(error, () => show(offset)),
+      );
     }
   }
 
@@ -49,7 +65,8 @@ export function catalog(categories) {
 
   function mark(name) {
     current = name;
-    for (const link of list.querySelectorAll("a")) link.ariaCurrent = link.hash === skillHref(name ?? "") ? "page" : null;
+    for (const link of list.querySelectorAll("a"))
+      link.ariaCurrent = link.hash === skillHref(name ?? "") ? "page" : null;
   }
 
   function onkeydown(event) {
@@ -73,5 +90,9 @@ export function catalog(categories) {
   category.addEventListener("change", () => show(0));
   show(0);
   const form = h("form", { role: "search", onsubmit }, search, category);
-  return { node: h("nav.catalog", { "aria-label": "Skills", onkeydown }, form, scroller), mark, focus: () => search.select() };
+  return {
+    node: h("nav.catalog", { "aria-label": "Skills", onkeydown }, form, scroller),
+    mark,
+    focus: () => search.select(),
+  };
 }

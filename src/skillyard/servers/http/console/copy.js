@@ -5,10 +5,13 @@ import { h } from "./dom.js";
 import { cli, curl, python } from "./snippets.js";
 import { button, code, dialog, tabs } from "./widgets.js";
 
-const CLI_NOTE = "It runs the skill itself, on the server's machine. Add the server's --config, if it has one.";
+const CLI_NOTE =
+  "It runs the skill itself, on the server's machine. Add the server's --config, if it has one.";
 
 export function copyDialog(call) {
-  const note = call.needsToken ? "It reads your token from the variable SKILLYARD_TOKEN." : "It calls this server.";
+  const note = call.needsToken
+    ? "It reads your token from the variable SKILLYARD_TOKEN."
+    : "It calls this server.";
   const panel = (write, text) => () => snippet(write({ base, ...call }), text);
   const panels = { curl: panel(curl, note), Python: panel(python, note), CLI: panel(cli, CLI_NOTE) };
   dialog("Copy this call", tabs("Language", panels), "Close");

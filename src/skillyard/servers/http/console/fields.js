@@ -6,6 +6,7 @@ import { bounds, simplify, typeWords } from "./schema.js";
 import { button } from "./widgets.js";
 
 const MAX_DEPTH = 8;
+const OPEN_DEPTH = 2;
 const MAX_CHECKBOXES = 16;
 
 export const hasMembers = (schema) => Object.keys(schema.properties ?? {}).length > 0;
@@ -16,12 +17,20 @@ const isNumber = (schema) => !schema.enum && ["number", "integer"].includes(sche
 export function members(schema, root, depth = 0) {
   const isRequired = (name) => schema.required.includes(name);
   const names = Object.keys(schema.properties ?? {}).sort((a, b) => isRequired(b) - isRequired(a));
-  const fields = names.map((name) => field(name, simplify(schema.properties[name], root), isRequired(name), root, depth));
+  const fields = names.map((name) =>
+    field(name, simplify(schema.properties[name], root), isRequired(name), root, depth),
+  );
   function read(isDraft) {
     const values = fields.map((each) => each.read(isDraft));
     return `{${names.flatMap((name, index) => (values[index] ? `${JSON.stringify(name)}:${values[index]}` : []))}}`;
   }
-  return { node: h("div.fields", fields.map((each) => each.node)), read };
+  return {
+    node: h(
+      "div.fields",
+      fields.map((each) => each.node),
+    ),
+    read,
+  };
 }
 
 function field(name, schema, required, root, depth) {
@@ -42,7 +51,10 @@ function field(name, schema, required, root, depth) {
     if (schema.nullable || schema.type === "array") return schema.nullable ? "null" : "[]";
     if (!isDraft) throw new inputs.InputError(input, `${name} needs a value.`);
   }
-  return { node: h(isWide ? "div.field.wide" : "div.field", head, input.type !== "checkbox" && input, help), read };
+  return {
+    node: h(isWide ? "div.field.wide" : "div.field", head, input.type !== "checkbox" && input, help),
+    read,
+  };
 }
 
 function controlFor(name, schema, required, root, depth) {
@@ -55,8 +67,10 @@ function controlFor(name, schema, required, root, depth) {
   }
   if (depth < MAX_DEPTH && hasMembers(schema)) {
     const make = () => members(schema, root, depth);
-    // An optional object is made on request, which also ends a schema that refers to itself.
-    return required && !schema.nullable ? make() : repeated(name, make, 1, (values) => values[0]);
+    // An optional or deep object is made on request, which also ends a schema that refers to itself.
+    return required && !schema.nullable && depth <= OPEN_DEPTH
+      ? make()
+      : repeated(name, make, 1, (values) => values[0]);
   }
   if (depth < MAX_DEPTH && schema.options?.length && schema.options.every(hasMembers)) {
     return variants(name, schema.options, root, depth);
@@ -66,35 +80,51 @@ function controlFor(name, schema, required, root, depth) {
     if (items.enum?.length <= MAX_CHECKBOXES) return inputs.choices(items.enum);
     if (isNumber(items)) return inputs.numbers(schema, items);
     const make = (position) => field(`${name} ${position}`, items, true, root, depth);
-    const isFreeForm = !items.enum && !items.options && !hasMembers(items) && !["string", "boolean"].includes(items.type);
+    const isFreeForm =
+      !items.enum && !items.options && !hasMembers(items) && !["string", "boolean"].includes(items.type);
     if (!isFreeForm) return repeated(name, make, schema.maxItems ?? Infinity, (values) => `[${values}]`);
   }
-  return inputs.json(schema, (schema.options ?? [schema]).some((option) => (option.type ?? "string") === "string"));
+  return inputs.json(
+    schema,
+    (schema.options ?? [schema]).some((option) => (option.type ?? "string") === "string"),
+  );
 }
 
 function repeated(name, make, most, join) {
   const [items, list] = [new Set(), h("div.items")];
   let made = 0;
-  const add = button("+ Add", () => {
-    const item = make(++made);
-    const row = h("div.item", item.node, button("Remove", remove, ".small", { "aria-label": `Remove from ${name}` }));
-    function remove() {
-      items.delete(item);
-      row.remove();
-      add.hidden = false;
-      add.focus();
-    }
-    items.add(item);
-    list.append(row);
-    add.hidden = items.size >= most;
-    focusIn(row);
-  }, ".small", { "aria-label": `Add to ${name}` });
-  const read = (isDraft) => (items.size ? join([...items].flatMap((item) => item.read(isDraft) ?? [])) : undefined);
+  const add = button(
+    "+ Add",
+    () => {
+      const item = make(++made);
+      const row = h(
+        "div.item",
+        item.node,
+        button("Remove", remove, ".small", { "aria-label": `Remove from ${name}` }),
+      );
+      function remove() {
+        items.delete(item);
+        row.remove();
+        add.hidden = false;
+        add.focus();
+      }
+      items.add(item);
+      list.append(row);
+      add.hidden = items.size >= most;
+      focusIn(row);
+    },
+    ".small",
+    { "aria-label": `Add to ${name}` },
+  );
+  const read = (isDraft) =>
+    items.size ? join([...items].flatMap((item) => item.read(isDraft) ?? [])) : undefined;
   return { node: h("div.repeated", list, add), read };
 }
 
 function variants(name, options, root, depth) {
-  const titles = options.map((option) => h("option", option.title ?? Object.keys(option.properties).join(", ")));
+  const titles = options.map((option) =>
+    h("option", option.title ?? Object.keys(option.properties).join(", ")),
+  );
   const select = h("select", { "aria-label": `Kind of ${name}` }, h("option", "Choose…"), titles);
   const body = h("div.item");
   let chosen;

@@ -49,7 +49,8 @@ export function argumentsForm(root) {
 
   function readJson() {
     const text = raw.read() ?? "{}";
-    if (text[0] !== "{") throw new InputError(raw.node, 'The arguments are an object, as in {"key": "value"}.');
+    if (text[0] !== "{")
+      throw new InputError(raw.node, 'The arguments are an object, as in {"key": "value"}.');
     return text;
   }
 

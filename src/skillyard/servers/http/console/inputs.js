@@ -29,14 +29,20 @@ export function choice(schema, values, required) {
 
 export function choices(values) {
   const boxes = values.map((value) => h("input", { type: "checkbox", value: JSON.stringify(value) }));
-  const node = h("div.row", boxes.map((box, index) => h("label.check", box, shown(values[index]))));
+  const node = h(
+    "div.row",
+    boxes.map((box, index) => h("label.check", box, shown(values[index]))),
+  );
   const chosen = () => boxes.filter((box) => box.checked).map((box) => box.value);
   return { node, read: () => (chosen().length ? `[${chosen()}]` : undefined) };
 }
 
 export function flag(schema, required) {
   const node = h("input", { type: "checkbox", checked: schema.default === true });
-  return { node, read: () => (required || node.checked !== schema.default ? String(node.checked) : undefined) };
+  return {
+    node,
+    read: () => (required || node.checked !== schema.default ? String(node.checked) : undefined),
+  };
 }
 
 export function number(schema) {
@@ -48,29 +54,43 @@ export function number(schema) {
 export function numbers(schema, items) {
   const node = h("textarea", { rows: 2, ...plain(schema), placeholder: "1, 2, 3" });
   function read() {
-    const text = node.value.trim().replace(/^\[([^]*)\]$/, "$1").trim();
-    if (/\d,\d/.test(text) && /\d,?\s+[-\d]|;/.test(text) || /\d,0\d/.test(text)) {
-      throw new InputError(node, "A comma here may be part of a number. Write 1000 or 1.5, with “, ” between numbers.");
+    const typed = node.value.trim();
+    const text = typed.replace(/^\[([^]*)\]$/, "$1");
+    const mixesSeparators = /\d,\d/.test(text) && /\d,?\s+[-\d]|;/.test(text);
+    if (text === typed && (mixesSeparators || /\d,\d{3}\b/.test(text))) {
+      throw new InputError(
+        node,
+        "A comma here may be part of a number. Write 1000 or 1.5, with “, ” between numbers.",
+      );
     }
     const one = (word) => (word === "null" && items.nullable ? word : numeral(node, word, items));
-    return node.value.trim() ? `[${text.split(/[\s,;]+/).filter(Boolean).map(one)}]` : undefined;
+    return typed
+      ? `[${text
+          .split(/[\s,;]+/)
+          .filter(Boolean)
+          .map(one)}]`
+      : undefined;
   }
   return { node, read };
 }
 
 function numeral(node, text, schema) {
-  const [, sign, whole, fraction, exponent = ""] = text.match(/^([-+−]?)(\d*)(?:\.(\d*))?(e[-+]?\d+)?$/i) ?? [];
+  const [, sign, whole, fraction, exponent = ""] =
+    text.match(/^([-+−]?)(\d*)(?:\.(\d*))?(e[-+]?\d+)?$/i) ?? [];
   if (!whole && !fraction) throw new InputError(node, `“${text}” is not a number. Write it as 1250 or 0.5.`);
   const written = `${sign && sign !== "+" ? "-" : ""}${BigInt(whole)}${fraction ? `.${fraction}` : ""}${exponent}`;
-  if (schema.type === "integer" && Number(written) % 1) throw new InputError(node, `${text} is not a whole number.`);
+  if (schema.type === "integer" && Number(written) % 1)
+    throw new InputError(node, `${text} is not a whole number.`);
   return written;
 }
 
 export function text(schema, name) {
   let node;
-  if (schema.format === "password" || name === "password") node = h("input", { type: "password", autocomplete: "off" });
+  if (schema.format === "password" || name === "password")
+    node = h("input", { type: "password", autocomplete: "off" });
   else if (schema["x-path"] || schema.format) node = h("input", { type: "text", ...plain(schema) });
-  else if (LONG_TEXT.test(name) || schema.contentMediaType) node = h("textarea.long", { rows: 4, ...plain(schema) });
+  else if (LONG_TEXT.test(name) || schema.contentMediaType)
+    node = h("textarea.long", { rows: 4, ...plain(schema) });
   else node = h("textarea", { rows: 1, ...plain(schema), onkeydown: runOnEnter }); // An input drops pasted line ends.
   return { node, read: () => (node.value ? JSON.stringify(node.value) : undefined) };
 }
@@ -83,8 +103,16 @@ function runOnEnter(event) {
 
 /** Where `takesText`, what is not JSON and does not start like it is sent as text. */
 export function json(schema, takesText) {
-  const example = takesText ? "Text or JSON" : schema.type === "array" ? "JSON, as in [1, 2]" : 'JSON, as in {"a": 1}';
-  const node = h("textarea.long", { rows: 2, ...plain(schema), placeholder: plain(schema).placeholder ?? example });
+  const example = takesText
+    ? "Text or JSON"
+    : schema.type === "array"
+      ? "JSON, as in [1, 2]"
+      : 'JSON, as in {"a": 1}';
+  const node = h("textarea.long", {
+    rows: 2,
+    ...plain(schema),
+    placeholder: plain(schema).placeholder ?? example,
+  });
   function read() {
     const typed = node.value.trim();
     if (!typed) return undefined;

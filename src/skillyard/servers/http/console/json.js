@@ -9,7 +9,7 @@ export class Numeral {
 /** The strings, numbers, words and marks of valid JSON. */
 export function* tokens(text) {
   const next = /["{}[\],:]|[^\s"{}[\],:]+/g;
-  for (let found; (found = next.exec(text)); ) {
+  for (let found; (found = next.exec(text));) {
     let end = next.lastIndex;
     if (found[0] === '"') {
       while (end < text.length && text[end] !== '"') end += text[end] === "\\" ? 2 : 1;
@@ -29,7 +29,7 @@ export function parseExactly(text) {
   function value(token) {
     if (token !== "[" && token !== "{") return /^[-\d]/.test(token) ? new Numeral(token) : JSON.parse(token);
     const found = token === "[" ? [] : new Map();
-    for (let inner; (inner = take()) !== "]" && inner !== "}"; ) {
+    for (let inner; (inner = take()) !== "]" && inner !== "}";) {
       if (token === "[") found.push(value(inner));
       else found.set(JSON.parse(inner), value(take()));
     }

@@ -18,15 +18,25 @@ function layOut(overview) {
   const total = Object.values(overview.categories).reduce((sum, each) => sum + each, 0);
   const list = catalog(overview.categories);
   const main = h("main", { tabindex: -1 });
-  const links = { skills: h("a", { href: "#/" }, "Skills"), calls: h("a", { href: "#/calls" }, "Recent calls") };
+  const links = {
+    skills: h("a", { href: "#/" }, "Skills"),
+    calls: h("a", { href: "#/calls" }, "Recent calls"),
+  };
   const app = h(
     "div.app",
     button("Skip to the content", () => main.focus(), ".skip"),
     h(
       "header",
-      h("span.brand", h("img", { src: "icon.svg", alt: "Skillyard", width: 24, height: 24 }), h("span", "Skillyard")),
+      h(
+        "span.brand",
+        h("img", { src: "icon.svg", alt: "Skillyard", width: 24, height: 24 }),
+        h("span", "Skillyard"),
+      ),
       h("nav", { "aria-label": "Pages" }, Object.values(links)),
-      h("span.user.muted", [overview.user_id, overview.name !== "skillyard" && overview.name].filter(Boolean).join(" on ")),
+      h(
+        "span.user.muted",
+        [overview.user_id, overview.name !== "skillyard" && overview.name].filter(Boolean).join(" on "),
+      ),
       overview.needs_token && button("Sign out", signOut, ".small"),
     ),
     list.node,
@@ -45,8 +55,13 @@ function layOut(overview) {
     fill(main, view);
     if (name) load(view, () => skillView(name, overview));
     else if (page === "calls") fill(view, h("h1", "Recent calls"), callsView());
-    else if (total) fill(view, empty(count(total, "skill"), "Choose one to see what it may touch, and to run it."));
-    else fill(view, empty("No skills yet", "Start the server with --skills DIR, or ask for a skill's permissions."));
+    else if (total)
+      fill(view, empty(count(total, "skill"), "Choose one to see what it may touch, and to run it."));
+    else
+      fill(
+        view,
+        empty("No skills yet", "Start the server with --skills DIR, or ask for a skill's permissions."),
+      );
     main.scrollTop = 0;
     if (event && app.dataset.view !== "list") main.focus({ preventScroll: true });
   }

@@ -4,7 +4,13 @@ import { h } from "./dom.js";
 import { download, fold } from "./widgets.js";
 
 const SVG = "image/svg+xml";
-const IMAGES = new Map([["image/png", "png"], ["image/jpeg", "jpg"], ["image/gif", "gif"], ["image/webp", "webp"], [SVG, "svg"]]);
+const IMAGES = new Map([
+  ["image/png", "png"],
+  ["image/jpeg", "jpg"],
+  ["image/gif", "gif"],
+  ["image/webp", "webp"],
+  [SVG, "svg"],
+]);
 const SUFFIXES = new Map([...IMAGES, ["application/pdf", "pdf"], ["text/html", "html"], ["text/csv", "csv"]]);
 
 /** `{"mime_type", "data"}`, with the data in base64. */
@@ -28,13 +34,19 @@ export function fileView({ type, data, binary }, textView) {
   // A page is never rendered. A chart's page is one drawing, which is shown alone.
   const [start, end] = [text.indexOf("<svg"), text.lastIndexOf("</svg>")];
   if (type !== "text/html" || start < 0 || end < start) return h("div.stack", textView(text), save);
-  return h("div.stack", svgView(`${text.slice(start, end)}</svg>`), fold("Source", () => textView(text)), save);
+  return h(
+    "div.stack",
+    svgView(`${text.slice(start, end)}</svg>`),
+    fold("Source", () => textView(text)),
+    save,
+  );
 }
 
 export const svgView = (source) => image(`data:${SVG},${encodeURIComponent(source.toWellFormed())}`);
 
 function image(src) {
-  const onerror = () => node.replaceWith(h("p.muted", "The image cannot be drawn. The JSON tab has it as it came."));
+  const onerror = () =>
+    node.replaceWith(h("p.muted", "The image cannot be drawn. The JSON tab has it as it came."));
   const node = h("img.chart", { src, alt: "The image that the skill returned", onerror });
   return node;
 }

@@ -12,15 +12,22 @@ const MAX_INLINE_LENGTH = 120;
 const OPEN_DEPTH = 3;
 
 const isScalar = (value) => !(value instanceof Map || Array.isArray(value));
-const isShort = (value) => typeof value !== "string" || (value.length <= MAX_INLINE_LENGTH && !value.includes("\n"));
+const isShort = (value) =>
+  typeof value !== "string" || (value.length <= MAX_INLINE_LENGTH && !value.includes("\n"));
 const isInline = (value) =>
-  isScalar(value) ? isShort(value) : !(value.size ?? value.length) || (value.length <= 12 && value.every(isWord));
+  isScalar(value)
+    ? isShort(value)
+    : !(value.size ?? value.length) || (value.length <= 12 && value.every(isWord));
 const isWord = (value) => isScalar(value) && (typeof value !== "string" || /^[^,\n]{1,40}$/.test(value));
 
 /** Takes what `parseExactly` gives. */
 export function valueView(value, depth = 0) {
   if (typeof value === "string" && /^\s*(<\?xml[^>]*>\s*)?(<!DOCTYPE svg[^>]*>\s*)?<svg[\s>]/.test(value)) {
-    return h("div.stack", svgView(value), fold("Source", () => longText(value)));
+    return h(
+      "div.stack",
+      svgView(value),
+      fold("Source", () => longText(value)),
+    );
   }
   if (isInline(value)) return depth ? inline(value) : h("p.answer", inline(value));
   if (isScalar(value)) return longText(value);
@@ -28,13 +35,23 @@ export function valueView(value, depth = 0) {
   const [file, table] = [fileIn(value), tableIn(value)];
   if (!file && !table) return Array.isArray(value) ? listView(value, depth) : fieldsView([...value], depth);
   const rest = Array.isArray(value) ? [] : [...value].filter(([key]) => !(file ?? table).keys.includes(key));
-  return h("div.stack", file ? fileView(file, longText) : tableView(table, cell), rest.length > 0 && fieldsView(rest, depth));
+  return h(
+    "div.stack",
+    file ? fileView(file, longText) : tableView(table, cell),
+    rest.length > 0 && fieldsView(rest, depth),
+  );
 }
 
 function inline(value) {
-  if (Array.isArray(value) && value.length) return h("span", value.map((item, index) => [index && ", ", inline(item)]));
+  if (Array.isArray(value) && value.length)
+    return h(
+      "span",
+      value.map((item, index) => [index && ", ", inline(item)]),
+    );
   if (!isScalar(value) || value === "") return h("span.muted", "empty");
-  return value === null ? h("span.muted", "null") : h("span.value", value instanceof Numeral ? value.text : String(value));
+  return value === null
+    ? h("span.muted", "null")
+    : h("span.value", value instanceof Numeral ? value.text : String(value));
 }
 
 function folded(value) {
@@ -44,17 +61,24 @@ function folded(value) {
 
 function cell(value) {
   if (isInline(value)) return inline(value);
-  return isScalar(value) ? fold(`${value.slice(0, MAX_INLINE_LENGTH)}…`, () => longText(value)) : folded(value);
+  return isScalar(value)
+    ? fold(`${value.slice(0, MAX_INLINE_LENGTH)}…`, () => longText(value))
+    : folded(value);
 }
 
 function listView(items, depth) {
   const list = h("ol.list");
-  return h("div", list, paged(list, items, 50, "item", (item) => h("li", valueView(item, depth + 1))));
+  return h(
+    "div",
+    list,
+    paged(list, items, 50, "item", (item) => h("li", valueView(item, depth + 1))),
+  );
 }
 
 function fieldsView(entries, depth) {
   const list = h("dl.values");
-  const row = ([key, value]) => h(isInline(value) ? "div" : "div.block", h("dt", key), h("dd", valueView(value, depth + 1)));
+  const row = ([key, value]) =>
+    h(isInline(value) ? "div" : "div.block", h("dt", key), h("dd", valueView(value, depth + 1)));
   return h("div", list, paged(list, entries, 50, "field", row));
 }
 

@@ -14,8 +14,13 @@ export function runView(details, overview) {
   const { name, parameters_schema, requires_confirmation } = details.definition;
   const form = argumentsForm(parameters_schema);
   const status = h("div.row", { role: "status" });
-  const body = h("div.stack", empty("Nothing has run yet", "Fill in the arguments and choose Run, or press Ctrl+Enter."));
-  const result = h("section.card.result", { "aria-label": "Result" }, h("div.row.title", h("h2", "Result"), status), body);
+  const body = h(
+    "div.stack",
+    empty("Nothing has run yet", "Fill in the arguments and choose Run, or press Ctrl+Enter."),
+  );
+  const widen = button("Widen", toggleWidth, ".small.widen");
+  const head = h("div.row.title", h("h2", "Result"), h("div.row", status, widen));
+  const result = h("section.card.result", { "aria-label": "Result" }, head, body);
   const start = h("button.primary", "Run");
   const cancel = button("Cancel", () => running.abort(), ".danger", { hidden: true });
   const own = requires_confirmation ? [name] : [];
@@ -24,7 +29,11 @@ export function runView(details, overview) {
   async function onsubmit(event) {
     event.preventDefault();
     const text = !running && form.read();
-    if (!text || (requires_confirmation && !(await confirm(name, "It asks before it runs, with these arguments:", text)))) return;
+    if (
+      !text ||
+      (requires_confirmation && !(await confirm(name, "It asks before it runs, with these arguments:", text)))
+    )
+      return;
     confirmed = own;
     for (;;) {
       const inner = await run(text);
@@ -49,7 +58,11 @@ export function runView(details, overview) {
     } catch (error) {
       const wasCancelled = running.signal.aborted;
       fill(status, wasCancelled ? badge("Cancelled", "warn") : badge("Failed", "bad"));
-      fill(body, wasCancelled ? h("p.muted", "What it had already done is not undone.") : problem(error), live.logNode);
+      fill(
+        body,
+        wasCancelled ? h("p.muted", "What it had already done is not undone.") : problem(error),
+        live.logNode,
+      );
     } finally {
       live.stop();
       setRunning(null);
@@ -59,10 +72,25 @@ export function runView(details, overview) {
   function show(answer, log) {
     const { error, duration_ms, cached } = JSON.parse(answer);
     const exact = parseExactly(answer);
-    fill(status, error ? badge("Failed", "bad") : badge("Succeeded", "good"), cached && badge("Cached"), duration(duration_ms));
-    const asJson = () => h("div.stack", longText(pretty(answer)), h("div", download("Download", `${name}.json`, () => answer)));
+    fill(
+      status,
+      error ? badge("Failed", "bad") : badge("Succeeded", "good"),
+      cached && badge("Cached"),
+      duration(duration_ms),
+    );
+    const asJson = () =>
+      h(
+        "div.stack",
+        longText(pretty(answer)),
+        h(
+          "div",
+          download("Download", `${name}.json`, () => answer),
+        ),
+      );
     const metadata = exact.get("metadata");
-    const shown = error ? problem(error) : tabs("Result", { Output: () => valueView(exact.get("output")), JSON: asJson });
+    const shown = error
+      ? problem(error)
+      : tabs("Result", { Output: () => valueView(exact.get("output")), JSON: asJson });
     fill(body, shown, metadata.size > 0 && fold("Metadata", () => valueView(metadata)), log);
     return error?.code;
   }
@@ -72,12 +100,18 @@ export function runView(details, overview) {
     running = controller;
     [start.disabled, cancel.hidden] = [Boolean(running), !running];
     // Not on Cancel, or a held Enter key would start and stop calls by turns.
-    if (hadFocus) (running ? actions : start).focus();
+    if (hadFocus) (running ? actions : start).focus({ preventScroll: true });
+  }
+
+  function toggleWidth() {
+    widen.textContent = result.parentNode.classList.toggle("widened") ? "Narrow" : "Widen";
+    result.scrollIntoView({ block: "nearest" });
   }
 
   function copy() {
     const text = form.read();
-    if (text) copyDialog({ name, text, confirmed, options: details.cli_options, needsToken: overview.needs_token });
+    if (text)
+      copyDialog({ name, text, confirmed, options: details.cli_options, needsToken: overview.needs_token });
   }
 
   function onkeydown(event) {
@@ -88,7 +122,13 @@ export function runView(details, overview) {
 
   const actions = h("div.row.actions", { tabindex: -1 }, start, cancel, button("Copy as…", copy));
   const title = h("div.row.title", h("h2", "Arguments"), form.mode);
-  const card = h("form.card", { "aria-label": "Arguments", novalidate: true, onsubmit, onkeydown }, title, form.node, actions);
+  const card = h(
+    "form.card",
+    { "aria-label": "Arguments", novalidate: true, onsubmit, onkeydown },
+    title,
+    form.node,
+    actions,
+  );
   return { node: h("div.columns", card, result), isRunning: () => Boolean(running) };
 }
 

@@ -28,7 +28,8 @@ export function simplify(schema, root, depth = 0) {
 
 function merge(first, second) {
   const merged = { ...first, ...second, required: [...(first.required ?? []), ...(second.required ?? [])] };
-  if (first.properties && second.properties) merged.properties = { ...first.properties, ...second.properties };
+  if (first.properties && second.properties)
+    merged.properties = { ...first.properties, ...second.properties };
   return merged;
 }
 
@@ -42,10 +43,14 @@ export function typeWords(schema) {
   const path = schema["x-path"];
   if (path) return { input: "path to read", in_place: "path to change" }[path] ?? "path to write";
   if (schema.options) return [...new Set(schema.options.map(typeWords))].join(" or ");
-  return schema.enum ? "" : (schema.format ?? { array: "list", string: "text" }[schema.type] ?? schema.type ?? "any");
+  return schema.enum
+    ? ""
+    : (schema.format ?? { array: "list", string: "text" }[schema.type] ?? schema.type ?? "any");
 }
 
 export function bounds(schema) {
   const signs = { minimum: "≥", exclusiveMinimum: ">", maximum: "≤", exclusiveMaximum: "<" };
-  return Object.keys(signs).filter((key) => key in schema).map((key) => `${signs[key]} ${JSON.stringify(schema[key])}`);
+  return Object.keys(signs)
+    .filter((key) => key in schema)
+    .map((key) => `${signs[key]} ${JSON.stringify(schema[key])}`);
 }

@@ -6,14 +6,25 @@ import { problem } from "./widgets.js";
 
 /** Resolves to the server's overview once a token has been accepted. */
 export function signIn(reason) {
-  const input = h("input", { type: "password", id: "token", required: true, autocomplete: "current-password" });
+  const input = h("input", {
+    type: "password",
+    id: "token",
+    required: true,
+    autocomplete: "current-password",
+  });
   const notice = h("div", reason && problem({ message: reason }));
   const form = h(
     "form.card",
     h("img", { src: "icon.svg", alt: "", width: 40, height: 40 }),
     h("h1", "Sign in to Skillyard"),
-    h("p.muted", "Use your own token, the server's ", h("code", "SKILLYARD_TOKEN"), ", or the one that ",
-      h("code", "skillyard serve"), " printed. It is kept until you close this tab."),
+    h(
+      "p.muted",
+      "Use your own token, the server's ",
+      h("code", "SKILLYARD_TOKEN"),
+      ", or the one that ",
+      h("code", "skillyard serve"),
+      " printed. It is kept until you close this tab.",
+    ),
     h("div.field", h("label", { for: "token" }, "Token"), input),
     notice,
     h("button.primary", "Sign in"),
@@ -25,13 +36,17 @@ export function signIn(reason) {
     form.addEventListener("submit", async (event) => {
       event.preventDefault();
       try {
-        if (!/^[!-~]+$/.test(input.value.trim())) throw new Error("A token has no spaces or accents. Paste it again.");
+        if (!/^[!-~]+$/.test(input.value.trim()))
+          throw new Error("A token has no spaces or accents. Paste it again.");
         session.token = input.value.trim();
         resolve(await get("v1/overview"));
         session.keep();
         page.remove();
       } catch (error) {
-        fill(notice, problem(error.status === 401 ? { message: "This server does not know that token." } : error));
+        fill(
+          notice,
+          problem(error.status === 401 ? { message: "This server does not know that token." } : error),
+        );
         input.select();
       }
     });

@@ -16,7 +16,8 @@ export async function skillView(name, overview) {
   const { definition, instructions, access } = details;
   const version = JSON.stringify(definition);
   const kept = pages.get(definition.name);
-  const run = kept && (kept.version === version || kept.run.isRunning()) ? kept.run : runView(details, overview);
+  const run =
+    kept && (kept.version === version || kept.run.isRunning()) ? kept.run : runView(details, overview);
   pages.delete(definition.name);
   pages.set(definition.name, run === kept?.run ? kept : { version, run });
   for (const [old, page] of pages) if (pages.size > KEPT_PAGES && !page.run.isRunning()) pages.delete(old);

@@ -5,7 +5,11 @@ import { pretty, tokens } from "./json.js";
 const MAX_ARGUMENT_LENGTH = 30_000; // Linux takes 128 KB in one argument, and a character has up to 4 bytes.
 // What a terminal would act on, or would not show.
 const HIDDEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
-const PYTHON_WORDS = new Map([["true", "True"], ["false", "False"], ["null", "None"]]);
+const PYTHON_WORDS = new Map([
+  ["true", "True"],
+  ["false", "False"],
+  ["null", "None"],
+]);
 
 const hex = (number, width) => number.toString(16).padStart(width, "0");
 const quoted = (word) => (/^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
@@ -13,8 +17,15 @@ const address = (base, name) => `${base}v1/skills/${encodeURIComponent(name)}`;
 const confirmation = (names) => names.map(encodeURIComponent).join(",");
 
 function shellJson(text) {
-  const spaced = [...tokens(text)].map((token) => (token === ":" || token === "," ? `${token} ` : token)).join("");
-  return spaced.replace(HIDDEN, (found) => found.split("").map((unit) => `\\u${hex(unit.charCodeAt(0), 4)}`).join(""));
+  const spaced = [...tokens(text)]
+    .map((token) => (token === ":" || token === "," ? `${token} ` : token))
+    .join("");
+  return spaced.replace(HIDDEN, (found) =>
+    found
+      .split("")
+      .map((unit) => `\\u${hex(unit.charCodeAt(0), 4)}`)
+      .join(""),
+  );
 }
 
 function command(lines, option, fromStdin, text) {
@@ -56,7 +67,10 @@ from urllib.request import Request, urlopen
 
 arguments = ${pretty(text, "    ", pythonLiteral)}
 headers = {
-${headers.filter(Boolean).map((header) => `    ${header},`).join("\n")}
+${headers
+  .filter(Boolean)
+  .map((header) => `    ${header},`)
+  .join("\n")}
 }
 url = ${JSON.stringify(address(base, name))}
 try:

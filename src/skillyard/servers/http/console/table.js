@@ -17,34 +17,52 @@ export function tableIn(value) {
 }
 
 function bare(rows) {
-  if (allOf(rows, (row) => Array.isArray(row) && row.length === rows[0].length)) return { rows, width: rows[0].length };
+  if (allOf(rows, (row) => Array.isArray(row) && row.length === rows[0].length))
+    return { rows, width: rows[0].length };
   if (!allOf(rows, (row) => row instanceof Map && !row.has("mime_type"))) return undefined;
   const columns = [...new Set(rows.flatMap((row) => [...row.keys()]))];
   return { columns, rows, width: columns.length };
 }
 
 function labelled(value) {
-  const [columns, rows, matrix] = ["columns", "rows", "matrix"].map((key) => value.get(key));
+  const [stated, rows, matrix] = ["columns", "rows", "matrix"].map((key) => value.get(key));
+  const isTyped = allOf(
+    stated,
+    (column) => column instanceof Map && column.size === 2 && isText(column.get("type")),
+  );
+  const [columns, types] = isTyped
+    ? ["name", "type"].map((key) => stated.map((column) => column.get(key)))
+    : [stated];
   if (!allOf(columns, isText)) return undefined;
   const width = columns.length;
   const fits = (row) => Array.isArray(row) && row.length === width;
   const isRecord = (row) => row instanceof Map && [...row.keys()].every((key) => columns.includes(key));
   if (Array.isArray(rows) && rows.every((row) => fits(row) || isRecord(row))) {
-    return { columns, rows, width, keys: ["columns", "rows"] };
+    return { columns, types, rows, width, keys: ["columns", "rows"] };
   }
   if (!fits(matrix) || !matrix.every(fits)) return undefined;
   const named = matrix.map((row, index) => [columns[index], ...row]);
   return { columns: ["", ...columns], rows: named, width, keys: ["columns", "matrix"] };
 }
 
-export function tableView({ columns, rows }, cell) {
+export function tableView({ columns, types, rows }, cell) {
   const cellsOf = (row) => (Array.isArray(row) ? row : columns.map((name) => row.get(name)));
   const sample = rows.slice(0, ROWS_AT_ONCE).map(cellsOf);
   const align = (index) => (sample.some((row) => row[index] instanceof Numeral) ? ".number" : "");
   const aligns = (columns ?? sample[0]).map((_, index) => align(index));
-  const head = columns && h("thead", h("tr", columns.map((name, index) => h(`th${aligns[index]}`, { scope: "col" }, name))));
-  const draw = (row) => h("tr", cellsOf(row).map((value, index) => h(`td${aligns[index]}`, value !== undefined && cell(value))));
+  const heading = (name, index) =>
+    h(`th${aligns[index]}`, { scope: "col" }, name, types && h("small", types[index]));
+  const head = columns && h("thead", h("tr", columns.map(heading)));
+  const draw = (row) =>
+    h(
+      "tr",
+      cellsOf(row).map((value, index) => h(`td${aligns[index]}`, value !== undefined && cell(value))),
+    );
   const body = h("tbody");
   const more = paged(body, rows, ROWS_AT_ONCE, "row", draw);
-  return h("div", h("div.table", { tabindex: 0, role: "group", "aria-label": "Table" }, h("table", head, body)), more);
+  return h(
+    "div",
+    h("div.table", { tabindex: 0, role: "group", "aria-label": "Table" }, h("table", head, body)),
+    more,
+  );
 }

@@ -22,7 +22,10 @@ export async function load(node, make) {
   try {
     fill(node, await make());
   } catch (error) {
-    fill(node, problem(error, () => load(node, make)));
+    fill(
+      node,
+      problem(error, () => load(node, make)),
+    );
   }
 }
 
@@ -94,10 +97,14 @@ export function dialog(title, body, ...choices) {
 }
 
 export function download(label, name, content) {
-  return button(label, () => {
-    // Not under its own type, so that no browser opens a page or an SVG with this origin.
-    const href = URL.createObjectURL(new Blob([content()], { type: "application/octet-stream" }));
-    h("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  }, ".small");
+  return button(
+    label,
+    () => {
+      // Not under its own type, so that no browser opens a page or an SVG with this origin.
+      const href = URL.createObjectURL(new Blob([content()], { type: "application/octet-stream" }));
+      h("a", { href, download: name }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    },
+    ".small",
+  );
 }

@@ -1,0 +1,3 @@
+name: weather
+module: tools.py
+execution: {requires_network: true, memory_limit_mb: 99}

@@ -1,0 +1,3 @@
+def forecast() -> str:
+    """Tell the weather."""
+    return "rain"
