@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
@@ -71,7 +72,7 @@ async def test_the_official_client_confirms_cancels_and_hears_of_changes(words, 
     async def note(message):
         told.append(type(message))
 
-    told, server = [], StdioServerParameters(command=sys.executable, args=words)
+    told, server = [], StdioServerParameters(command=sys.executable, args=words, env=dict(os.environ))
     async with Client(
         server, mode=mode, cache=None, elicitation_callback=agree, message_handler=note
     ) as client:
@@ -93,7 +94,9 @@ async def test_the_official_client_confirms_cancels_and_hears_of_changes(words, 
 
 
 async def test_fastmcp_calls_over_stdio(words, tmp_path):
-    transport = StdioTransport(sys.executable, words, keep_alive=False, log_file=tmp_path / "log")
+    transport = StdioTransport(
+        sys.executable, words, dict(os.environ), keep_alive=False, log_file=tmp_path / "log"
+    )
     async with fastmcp.Client(transport) as client:
         assert (await client.call_tool("noisy__sleep", {"seconds": 0})).structured_content == {
             "result": "rested"
