@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -16,11 +17,13 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
+from parity.cluster import NatsServer
 from prometheus_client.parser import text_string_to_metric_families
 
-from skillyard import Context, skill
+from skillyard import Context, Runtime, SkillsConfig, skill
 from skillyard.core import tracing
 from skillyard.servers.http import metrics
+from skillyard.servers.nats import Worker
 
 RELAY = '''
 from skillyard import Context
@@ -141,18 +144,20 @@ async def test_each_call_of_an_mcp_session_has_its_own_trace(serve, watch, add):
     assert [span.parent and span.parent.trace_id for span in spans()] == [1, None]
 
 
-async def test_headers_carry_a_trace_to_another_runtime(start, watch, add):
-    async def far() -> dict:
-        """Give what would cross the wire."""
-        return tracing.outgoing_headers()
-
-    caller, worker = await start(far), await start(add)
-    assert (await caller.executor.execute("far")).unwrap().output == {}
-    spans, _ = watch(caller), watch(worker)
-    with tracing.continuing((await caller.executor.execute("far")).unwrap().output):
-        await worker.executor.execute("add")
-    sent, received = spans()
+async def test_a_workers_span_is_a_child_of_its_callers(watch, add, tmp_path, workspace):
+    with NatsServer(tmp_path / "nats") as server:
+        config = SkillsConfig(workspace=workspace, nats=server.url)
+        limited = replace(config, user_limits={"*": {"calls_per_minute": 1}})
+        async with Runtime(limited, remote_skills=False) as far:
+            far.registry.register(add)
+            async with Worker(far), Runtime(config) as near:
+                spans, _ = watch(far), watch(near)
+                (await near.executor.execute("add")).unwrap()
+                received, sent = spans()
+                refusal = (await near.executor.execute("add")).unwrap_err()
     assert (received.parent.span_id, received.parent.is_remote) == (sent.context.span_id, True)
+    assert sent.attributes["skillyard.skill.source"] == "remote"
+    assert (refusal.http_status, len(spans())) == (429, 4)
 
 
 HOST = """

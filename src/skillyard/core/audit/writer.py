@@ -33,6 +33,8 @@ WINDOW_SECONDS = 60.0
 QUICK_MS = 1
 BATCH_SECONDS = 0.02
 LONG_RUN = 50
+PAUSE_SECONDS = 0.5
+"""It ends a run."""
 _MAX_TEXT = 200
 _USUAL_RECORD_BYTES = 400
 
@@ -78,7 +80,7 @@ class AuditLog:
                 self._write(self._refusals, [self._record(ending)])
             return
         self._batch.append(ending)
-        self._in_a_row = self._in_a_row + 1 if now - self._last_call_at < BATCH_SECONDS else 0
+        self._in_a_row = self._in_a_row + 1 if now - self._last_call_at < PAUSE_SECONDS else 0
         self._last_call_at = now
         if (
             self._in_a_row < LONG_RUN
