@@ -1,6 +1,7 @@
 from datetime import datetime
 
 import pytest
+from catalog.sites import reply, running_site
 
 import skillyard
 from skillyard import lexigram
@@ -112,26 +113,27 @@ async def test_a_class_that_follows_the_protocol_registers_like_any_skill(regist
     assert "n is missing" in (await executor.execute("double", {})).unwrap_err().message
 
 
-async def test_a_pipeline_a_parallel_run_and_a_router_take_the_resolved_executor(registry, executor):
-    async def web_search(query: str):
-        return f"Pages on {query}"
-
-    async def text_summarize(text: str):
-        return text[:5]
-
-    registry.register(web_search)
-    registry.register(text_summarize)
-    pipeline = SkillPipeline()
-    pipeline.add_stage("web_search", output_key="search_results")
-    pipeline.add_stage("text_summarize", output_key="summary")
-    context = (await pipeline.execute(executor, {"query": "AI"})).unwrap().output
-    assert context == {"query": "AI", "search_results": "Pages on AI", "summary": "Pages"}
-    both = await ParallelSkills(["web_search", "text_summarize"]).execute(
-        executor, {"query": "a", "text": "b"}
-    )
-    assert both.unwrap().output == {"web_search": "Pages on a", "text_summarize": "b"}
-    router = SkillRouter(fallback="text_summarize").add_route("web_search", lambda given: "query" in given)
-    assert (await router.execute(executor, {"query": "a"})).unwrap().output == "Pages on a"
+async def test_a_pipeline_a_parallel_run_and_a_router_work_with_the_built_ins():
+    hit = {"title": "AI", "url": "https://found.test/", "snippet": "New AI research shrinks large models."}
+    with running_site() as site:
+        url = site.serve({"/search": reply({"results": [hit | {"content": hit["snippet"]}]})})
+        config = SkillsConfig(enable_builtin=True, web_search={"provider": "searxng", "url": url})
+        async with Application.boot(modules=[SkillsModule.configure(config)]) as app:
+            executor = await app.container.resolve(SkillExecutorProtocol)
+            pipeline = SkillPipeline()
+            pipeline.add_stage("web_search", output_key="search_results")
+            pipeline.add_stage("text_summarize", output_key="summary")
+            context = (await pipeline.execute(executor, {"query": "AI"})).unwrap().output
+            assert context == {"query": "AI", "search_results": [hit], "summary": hit["snippet"]}
+            both = await ParallelSkills(["web_search", "text_summarize"]).execute(
+                executor, {"query": "a", "text": "b"}
+            )
+            assert both.unwrap().output == {"web_search": [hit], "text_summarize": "b"}
+            router = SkillRouter(fallback="text_summarize").add_route(
+                "web_search", lambda given: "query" in given
+            )
+            assert (await router.execute(executor, {"query": "a"})).unwrap().output == [hit]
+            assert (await router.execute(executor, {"text": "b"})).unwrap().output == "b"
 
 
 async def test_fronts_that_share_a_runtime_see_each_others_changes(start):

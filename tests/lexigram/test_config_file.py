@@ -52,11 +52,11 @@ def pack_in(folder, name):
     (folder / name / f"{name}_tools.py").write_text("def ping(): return 'pong'")
 
 
-async def test_a_file_with_every_key_boots_and_warns_of_each_missing_built_in(boot, caplog):
+async def test_a_file_with_every_key_boots_with_the_built_ins_that_it_lists(boot):
     loaded = names(await boot(EVERY_KEY))
     assert loaded == {"current_datetime", "math_calculate", "web_search", "http_request"}
-    assert names(await boot("enable_builtin: true, builtin_skills: [text_translate]")) == set()
-    assert "no built-in text_translate" in caplog.text
+    others = await boot("enable_builtin: true, builtin_skills: [text_summarize, text_translate]")
+    assert names(others) == {"text_summarize", "text_translate"}
 
 
 async def test_name_marks_the_log(boot, caplog):

@@ -1,0 +1,1 @@
+"""Text from templates, and from prompts."""

@@ -1,0 +1,11 @@
+name: content-generator
+version: 1.0.0
+description: Generate text from templates and prompts.
+module: skills.py
+extra: writing
+category: text_processing
+settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates, model_endpoint]
+execution: {timeout: 30, memory_limit_mb: 512, requires_network: false}
+skills:
+  generate:
+    execution: {timeout: 900, requires_network: true}

@@ -1,0 +1,1 @@
+"""`text-transformer.summarize` under its short name."""

@@ -1,0 +1,1 @@
+"""`text-transformer.translate` under its short name."""
