@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from skillyard.loaders.watching import Watcher
 
 _CATALOG = Path(__file__).resolve().parent / "catalog"
-# Configs written for the Lexigram API list these, and should boot where one is missing.
-_CUSTOMARY_BUILTINS = {"web_search", "http_request", "text_summarize", "text_translate", "code_execute"}
 
 logger = logging.getLogger("skillyard")
 OPT_IN = {"code_execute", "http_request"}
@@ -152,11 +150,9 @@ class Runtime:
             if entry.definition.pack in self.registry.packs or entry.definition.name == "current_datetime"
         }
         known = OPT_IN.union(*names.values())
-        for name in set(wanted) - known - _CUSTOMARY_BUILTINS:
-            hint = did_you_mean(name, known | _CUSTOMARY_BUILTINS)
+        for name in set(wanted) - known:
+            hint = did_you_mean(name, known)
             raise ValueError(f"builtin_skills: there is no built-in {name!r}.{hint}")
-        for name in sorted(set(wanted) - known):
-            logger.warning("%s: this version has no built-in %s, so it is skipped.", self.config.name, name)
         for name, called in names.items():
             if called.isdisjoint(wanted):
                 self.registry.remove(name)
