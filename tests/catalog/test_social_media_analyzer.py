@@ -15,7 +15,9 @@ PUBLIC = "https://www.w3.org/ns/activitystreams#Public"
 
 def analyze(posts=None, **arguments):
     """The skill's own function, which spares each test a sandbox. Its output must be strict JSON."""
-    output = skills.analyze(SimpleNamespace(metadata={}), posts=posts, **{"sentiment": False} | arguments)
+    output = skills.analyze(
+        SimpleNamespace(metadata={}, settings={}), posts=posts, **{"sentiment": False} | arguments
+    )
     return json.loads(json.dumps(output, allow_nan=False))
 
 
@@ -194,7 +196,12 @@ def test_counts_are_read_as_people_write_them(written, count):
     assert sums(analyze([{"text": "a", "likes": written}, {"text": "b", "likes": "0"}])) == {"likes": count}
 
 
+def test_a_row_of_dashes_is_no_post(from_file):
+    assert from_file("Text,Likes,Views\n,-,-\na,1,2\n")["posts"] == 1
+
+
 def test_three_decimals_are_not_taken_for_thousands():
+    assert sums(analyze([{"text": "a", "likes": "3.000E+03"}])) == {"likes": 3000}
     assert sums(analyze([{"text": "a", "likes": "5.000"}, {"text": "b", "likes": "0.000"}])) == {"likes": 5}
 
 
@@ -296,7 +303,7 @@ def test_hours_follow_the_zones_daylight_saving():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_mastodon_pages_count_each_of_ones_own_public_posts_once(from_file, encoding):
     first = [status(1, 4), status(2, 0, reblog=status(9, 999, "other")), status(3, visibility="direct")]
-    second = [status(1, 5), status(4, 0, reblog=status(1, 5)), status(5, 2)]
+    second = [status(1, 5), status(4, 0, reblog=status(1, 5)), status(5, "2")]
     result = from_file(json.dumps(first, indent=2) + json.dumps(second), encoding)
     assert result == analyze([first, second])
     assert (result["posts"], sums(result)["likes"]) == (2, 7)

@@ -57,7 +57,9 @@ def _spelt_counts(text: pl.Series, decimal: str | None) -> pl.Series:
         if (text.str.contains(rf"\{mark}000$") & own.is_not_null() & other.is_null()).any():
             return own
     unclear = ((scale > 1) & (point != comma)).fill_null(False)
-    return frame.select(pl.when(~unclear).then(pl.max_horizontal(point, comma))).to_series()
+    # Before an exponent, as in 3.000E+03, the mark is a decimal one.
+    chosen = pl.when(cell.str.contains("[eE]")).then(pl.min_horizontal(point, comma))
+    return frame.select(chosen.when(~unclear).then(pl.max_horizontal(point, comma))).to_series()
 
 
 def read_times(text: pl.Series, options: Options) -> pl.DataFrame | None:

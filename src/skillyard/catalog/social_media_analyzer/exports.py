@@ -120,8 +120,9 @@ def _only_posts(
         adds_up = pl.all_horizontal((value * 2 == value.sum()).fill_null(True) for value in values)
         empty = pl.all_horizontal(count.is_null() for count in counts)
         total |= (filled == 0) & adds_up & ~empty & (cells.height > 2)
+        remark = empty & (filled == 0)
         if len(labels) > 1 and labels[0].name not in roles.get("text", ()):
-            remark = empty & (filled == 1) & labels[0].str.contains(r"^\D\S* \S+ ")
+            remark |= empty & (filled == 1) & labels[0].str.contains(r"^\D\S* \S+ ")
     marks = cells.with_columns(**{"\0total": total, "\0remark": remark})[:, -2:].fill_null(False)
     left_out["totals"] += int(marks["\0total"].sum())
     left_out["not_posts"] += int((marks["\0remark"] & ~marks["\0total"]).sum())

@@ -204,10 +204,10 @@ class _FeedItem(Struct):
 
 # The key that tells each kind of item from the others, and from a flat row.
 _KINDS: list[tuple[str, str, Decoder[Any]]] = [
-    ("account", "mastodon", Decoder(_Status)),
-    ("post", "bluesky", Decoder(_FeedItem)),
-    ("record", "bluesky", Decoder(_PostView)),
-    ("actor", "mastodon", Decoder(_Activity)),
+    ("account", "mastodon", Decoder(_Status, strict=False)),
+    ("post", "bluesky", Decoder(_FeedItem, strict=False)),
+    ("record", "bluesky", Decoder(_PostView, strict=False)),
+    ("actor", "mastodon", Decoder(_Activity, strict=False)),
 ]
 # Where the networks' responses, and api-client's results, keep their lists.
 _WRAPPERS = ("feed", "posts", "statuses", "orderedItems", "items", "data", "body", "output")
