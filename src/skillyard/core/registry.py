@@ -49,6 +49,11 @@ class Entry:
     _content_hash: str = ""
 
     @property
+    def origin(self) -> str:
+        """Its `source` on the machine that runs it."""
+        return self.skill.origin or self.definition.source
+
+    @property
     def content_hash(self) -> str:
         """SHA-256 in hex, worked out on first use, since most skills are never called."""
         self._content_hash = self._content_hash or self.hash_content()
@@ -240,7 +245,7 @@ class SkillRegistry:
         """The SKILL.md folders, by name and description, for a system prompt. With none, it is empty."""
         accepts = _filter(permissions=permissions)
         entries = (entry for pack in self.packs if (entry := self._entries.get(pack)) and accepts(entry))
-        folders = [entry.definition for entry in entries if entry.definition.source == "folder"]
+        folders = [entry.definition for entry in entries if entry.origin == "folder"]
         return catalog_prompt(folders, max_characters)
 
     def _is_remote(self, pack_id: str | None) -> bool:

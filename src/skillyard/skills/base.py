@@ -28,6 +28,8 @@ class Skill(ABC):
     """What calls are checked against, where that is looser than the schema that it advertises."""
     settings: tuple[str, ...] = ()
     """The config keys on which its answers depend."""
+    origin = ""
+    """For a remote skill, the `source` that it has on its worker."""
     edits_workspace = False
     """True where each call is granted the whole workspace, as a script is."""
 

@@ -107,7 +107,7 @@ def _operation(registry: SkillRegistry, mount: Mount, wanted: str | None) -> tup
         [wanted] = operations
     if (wanted := wanted or name) in operations:
         return wanted, operations[wanted]
-    if pack and name in operations and operations[name].definition.source == "wasm":
+    if pack and name in operations and operations[name].origin == "wasm":
         return wanted, operations[name]
     problem = "no default operation" if wanted == name else f"no operation {wanted[:200]!r}"
     known = list(operations)[:200]
