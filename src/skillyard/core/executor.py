@@ -20,14 +20,14 @@ from skillyard.core.deadline import finish_in_time
 from skillyard.core.endings import CANCELLED, OK, Ending, Observer
 from skillyard.core.files import CallFiles
 from skillyard.core.history import CallHistory
+from skillyard.core.outputs import bounded, encoded_within_limit, reported, with_files
 from skillyard.core.permissions import Permissions
 from skillyard.core.registry import Entry, SkillRegistry
 from skillyard.core.slots import CappedSlots, Slots
 from skillyard.sandbox.workspace import Workspace
-from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call, Confirm, Progress, Route
-from skillyard.skills.definition import MEGABYTE, SkillDefinition
+from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import (
     SkillConfirmationError,
     SkillError,
@@ -35,7 +35,6 @@ from skillyard.skills.errors import (
     SkillPermissionError,
     SkillRateError,
     SkillTimeoutError,
-    as_skill_error,
 )
 from skillyard.skills.result import Err, Ok, Outcome, SkillResult
 
@@ -166,7 +165,7 @@ class SkillExecutor:
             if _ends_the_caller(raised):
                 self._tell(ending)
                 raise
-            error = _reported(raised, skill_name)
+            error = reported(raised, skill_name)
             error.duration_ms = duration_ms
             name = call.definition.name if call else str(skill_name)[:200]
             error.call_id = self.history.add_failure(name, user_id, error, call)
@@ -284,7 +283,7 @@ class SkillExecutor:
         step: Next = partial(self._through_cache, entry, files)
         for middleware in reversed(self._middleware):
             step = partial(_call_with_next, middleware, step)
-        return _bounded(await step(call), call.definition)
+        return bounded(await step(call), call.definition)
 
     def _through_cache(self, entry: Entry, files: CallFiles | None, call: Call) -> Awaitable[Any]:
         # A remembered answer would write no file.
@@ -307,7 +306,7 @@ class SkillExecutor:
             if call.parent and call.parent.deadline < call.deadline:
                 call.deadline = call.parent.deadline
             try:
-                work = _with_files(entry, files, call, self._run) if files else skill.run(call)
+                work = with_files(entry, files, call, self._run) if files else skill.run(call)
                 try:
                     waiting_on = work.send(None)
                 except StopIteration as done:
@@ -317,8 +316,8 @@ class SkillExecutor:
                 if files or skill.bounds_own_output:
                     return output
                 if call.parent and call.parent.relays and not (self._middleware or definition.cacheable):
-                    return Raw(_encoded(output, definition))
-                return _bounded(output, definition)
+                    return Raw(encoded_within_limit(output, definition))
+                return bounded(output, definition)
             except SkillError as error:
                 if not self._may_retry(error, call, retries):
                     raise
@@ -363,52 +362,5 @@ def _ends_the_caller(raised: BaseException) -> bool:
     return not isinstance(raised, Exception | SystemExit)
 
 
-def _reported(raised: BaseException, skill_name: str) -> SkillError:
-    error = as_skill_error(raised, skill_name)
-    if error is not raised:
-        logger.debug("%s failed", skill_name, exc_info=raised)
-    return error
-
-
 def _call_with_next(middleware: Middleware, step: Next, call: Call) -> Awaitable[Any]:
     return middleware(call, step)
-
-
-async def _with_files(
-    entry: Entry, files: CallFiles, call: Call, run: Callable[[Skill, Call], Awaitable[Any]]
-) -> Any:
-    arguments = call.arguments
-    try:
-        files.stage()
-        output = await run(entry.skill, call)
-        output = files.with_final_paths(
-            output if entry.skill.bounds_own_output else _bounded(output, call.definition)
-        )
-        call.metadata = files.with_final_paths(call.metadata)
-        if files.outputs:
-            await asyncio.to_thread(files.flush)
-            files.commit()
-    except Exception as raised:
-        error = _reported(raised, call.definition.name)
-        error.args = (message := files.with_final_paths(error.message),)
-        error.message = message
-        raise error from error.__cause__
-    finally:
-        call.arguments = arguments
-        files.discard()
-    return output
-
-
-def _bounded(output: Any, definition: SkillDefinition) -> Any:
-    """The output as plain JSON values, so that it is the same from a worker, the cache and every front."""
-    if output is None or (type(output) is int and output.bit_length() <= 64):
-        return output
-    encoded = _encoded(output, definition)
-    return output if type(output) is str else jsonvalue.decode(encoded)
-
-
-def _encoded(output: Any, definition: SkillDefinition) -> bytes:
-    encoded = jsonvalue.encode_output(output, definition.name)
-    if len(encoded) > definition.output_limit_mb * MEGABYTE:
-        raise definition.exceeded("output_limit_mb")
-    return encoded
