@@ -103,7 +103,7 @@ async def test_search_results_give_prose_and_their_sources(skills):
 @shares_a_runtime
 async def test_max_length_takes_whole_sentences_or_else_marks_the_cut(skills):
     assert await skills.output("text_summarize", text=ARTICLE, max_length=len(VOTE)) == VOTE
-    result = await result_of(skills, "text_summarize", text=VOTE, max_length=20)
+    result = await result_of(skills, "text_summarize", text=ARTICLE, max_length=20)
     assert (result.output, result.metadata["shortened"]) == ("The town council\u2026", True)
 
 

@@ -188,7 +188,7 @@ async def test_no_skill_can_read_the_file(boot):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("cache_backend: redis", "no cache_backend 'redis'. Use 'in_memory'"),
+        ("cache_backend: disk", "no cache_backend 'disk'"),
         ("max_retry: 1", "Did you mean 'max_retries'"),
         ("max_retries: many", "max_retries"),
         ("enable_builtin: true, builtin_skills: [web_serch]", "Did you mean 'web_search'"),

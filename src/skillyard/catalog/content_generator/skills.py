@@ -16,7 +16,6 @@ _MARKUP_SUFFIXES = {".html", ".htm", ".xhtml", ".xml", ".svg"}
         "Make an HTML page from this template and data",
         "Do a mail merge for these recipients",
     ],
-    read_only=True,
 )
 def render_template(
     call: Context,

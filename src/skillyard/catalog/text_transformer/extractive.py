@@ -36,6 +36,7 @@ _LEAD = 1.5
 _LEAD_SENTENCES = 4
 _SAID = 0.6
 _REPEAT = 0.7
+_FILLER = 0.3
 _QUERY = 3
 # Out of its place, such a sentence does not say whom it is about.
 _DEPENDENT = re.compile(
@@ -148,8 +149,15 @@ class _Picker:
     def pick(self, stretch: range, room: float) -> int:
         """Takes the best sentence that fits and is no repeat, if any. Gives the room that it took."""
         sentences, weigh = self._sentences, self._weights.__getitem__
-        fitting = [at for at in stretch if at not in self._spent and len(sentences[at].text) < room]
-        for at in sorted(fitting, key=lambda at: -self._worth[at] * sum(map(weigh, sentences[at].terms))):
+        left = (at for at in stretch if at not in self._spent)
+        scores = {at: self._worth[at] * sum(map(weigh, sentences[at].terms)) for at in left}
+        floor = 0.0
+        for at in sorted(scores, key=scores.__getitem__, reverse=True):
+            if scores[at] < floor:
+                break
+            if len(sentences[at].text) >= room:  # Better no sentence than a scrap that happens to fit.
+                floor = max(floor, _FILLER * scores[at])
+                continue
             self._spent.add(at)
             if not any(_repeats(sentences[at], sentences[other]) for other in self.chosen):
                 self.chosen.append(at)
