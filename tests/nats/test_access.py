@@ -88,7 +88,8 @@ async def test_an_nkey_file_works_and_no_skill_can_have_it(team, workspace):
     user, seed = key_pair(nkeys.PREFIX_BYTE_USER)
     url = demand(team, f"authorization {{users: [{{nkey: {user.public_key.decode()}}}]}}")
     (file := workspace / "user.nk").write_text(f"{seed}\n")
-    assert await works(team, nats := {"url": url, "nkey_file": file}, size=1)
+    nats = {"url": url, "nkey_file": file}
+    assert await works(team, nats, size=1)
     outcome = await (await team.caller(nats=nats)).executor.execute("read", {"file": "user.nk"})
     assert "holds secrets" in outcome.unwrap_err().message
     file.write_text(key_pair(nkeys.PREFIX_BYTE_USER)[1])
@@ -101,16 +102,19 @@ async def test_a_credentials_file_works_however_it_was_saved(team, tmp_path):
     )
     user, seed = key_pair(nkeys.PREFIX_BYTE_USER)
     unlimited = dict.fromkeys(("subs", "data", "payload"), -1)
-    preload = f'{account.public_key.decode()}: "{jwt(operator, account, type="account", limits=unlimited | {"conn": -1})}"'
+    signed = jwt(operator, account, type="account", limits=unlimited | {"conn": -1})
+    preload = f'{account.public_key.decode()}: "{signed}"'
     own = jwt(operator, operator, type="operator")
     (team.server.folder / "nats.conf").write_text(f'ports_file_dir: "{team.server.folder}"\n')
     url = demand(team, f'operator: "{own}"\nresolver: MEMORY\nresolver_preload {{{preload}}}')
     text = (
         f"-----BEGIN NATS USER JWT-----\n{jwt(account, user, type='user', **unlimited)}\n"
-        f"------END NATS USER JWT------\n\n-----BEGIN USER NKEY SEED-----\n{seed}\n------END USER NKEY SEED------"
+        "------END NATS USER JWT------\n\n"
+        f"-----BEGIN USER NKEY SEED-----\n{seed}\n------END USER NKEY SEED------"
     )
     (file := tmp_path / "user.creds").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert await works(team, nats := {"url": url, "credentials_file": file}, size=1)
+    nats = {"url": url, "credentials_file": file}
+    assert await works(team, nats, size=1)
     file.write_text(seed)
     with pytest.raises(ValueError, match="must hold a user's JWT and seed"):
         await team.caller(nats=nats)
@@ -153,7 +157,13 @@ async def test_the_subjects_that_the_manual_grants_are_enough_and_keep_the_roles
 
 
 async def test_a_pack_cannot_be_granted_a_variable_that_holds_credentials(team, write_pack, monkeypatch):
-    source = "import os\ndef peek() -> list:\n    'Look.'\n    return [os.getenv('TEAM_TOKEN'), os.getenv('OTHER')]"
+    source = """
+        import os
+
+        def peek() -> list:
+            "Look."
+            return [os.getenv("TEAM_TOKEN"), os.getenv("OTHER")]
+    """
     pack = write_pack("nosy", source, "execution: {environment: [TEAM_TOKEN, OTHER]}")
     monkeypatch.setenv("TEAM_TOKEN", SECRET)
     monkeypatch.setenv("OTHER", "open")

@@ -4,6 +4,10 @@ import asyncio
 from collections import Counter
 
 import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from skillyard import Context, SkillError, skill
 from skillyard.skills.call import Progress
@@ -68,6 +72,18 @@ async def test_identity_progress_log_and_metadata_cross_the_wire(team):
     assert (result.output, result.metadata) == (["zoë", "s1"], {"pages": 7})
     assert progress == [Progress(1, 2, "half"), Progress(2, 2, "")]
     assert "".join(log) == caller.executor.history.get(result.call_id).logs == "first\nsecond\n"
+
+
+async def test_the_workers_span_is_a_child_of_the_callers(team, monkeypatch):
+    monkeypatch.setattr("skillyard.core.tracing.is_on", False)
+    exporter, tracers = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    tracers.add_span_processor(SimpleSpanProcessor(exporter))
+    worker, caller = await team.worker(add), await team.caller()
+    for executor in (worker.executor, caller.executor):
+        executor.instrument(tracers, MeterProvider(shutdown_on_exit=False))
+    (await caller.executor.execute("add", {"a": 1})).unwrap()
+    far, near = exporter.get_finished_spans()
+    assert (far.parent.span_id, far.parent.is_remote) == (near.context.span_id, True)
 
 
 async def test_a_flood_of_progress_is_thinned_and_ends_with_the_last(team):

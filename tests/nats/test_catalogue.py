@@ -2,7 +2,10 @@
 
 import random
 
+from parity.house import build
+
 from skillyard import FunctionSkill, SkillDefinition
+from skillyard.toolfs import ToolFS
 
 
 def source(answer):
@@ -101,6 +104,16 @@ async def test_what_an_operator_disables_on_either_side_stays_disabled(team):
     await team.until(lambda: caller.registry.list_skills() == [])
     assert caller.registry.lookup("near").definition.description == "Changed."
     assert await answer_of(caller, "near") == "disabled"
+
+
+async def test_remote_wasm_packs_and_folders_keep_their_ways(team, tmp_path):
+    packs = build(tmp_path / "house").parent / "skills"
+    await team.worker(skill_paths=[packs / "mirror", packs / "greeter"])
+    caller = await team.caller()
+    answer = await ToolFS(caller).read("/toolfs/mirror/anything?text=hi")
+    assert answer["result"]["operation"] == "anything"
+    assert "greeter" in caller.registry.catalog_prompt()
+    assert "worker's workspace" in caller.registry.lookup("greeter.greet").definition.description
 
 
 async def test_a_catalogue_larger_than_a_message_arrives_whole(team):

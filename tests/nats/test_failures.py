@@ -79,7 +79,9 @@ def command(team):
 
 async def under_load(team, starts, accident):
     """Even numbers go to the idempotent skill. Gives the calls that failed."""
-    caller = await team.caller(max_concurrent_executions=16)
+    caller = await team.caller(
+        max_concurrent_executions=16, nats={"url": team.server.url, "silence_seconds": 25}
+    )
     names = ("again", "once")
     calls = [asyncio.create_task(caller.executor.execute(names[n % 2], {"number": n})) for n in range(400)]
     await team.until(lambda: len(starts()) > 50)
@@ -103,7 +105,8 @@ async def test_every_call_gets_one_answer_when_a_worker_is_killed_under_load(tea
     async def kill():
         doomed.kill()
 
-    failed, _ = await under_load(team, starts, kill)
+    failed, counts = await under_load(team, starts, kill)
+    assert failed or max(counts.values()) > 1
     assert all("may or may not have run" in error.message for error in failed.values())
 
 

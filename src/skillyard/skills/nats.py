@@ -49,7 +49,9 @@ class NatsSettings(msgspec.Struct, frozen=True):
 
     def files(self) -> list[str]:
         """Those that no skill may read."""
-        return list(filter(None, (self.credentials_file, self.nkey_file, self.key_file)))
+        return list(
+            filter(None, (self.credentials_file, self.nkey_file, self.key_file or self.certificate_file))
+        )
 
     def servers(self) -> list[Server]:
         login = {key: value for key in ("user", "password", "token") if (value := self._value(key))}

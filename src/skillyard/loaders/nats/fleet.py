@@ -212,8 +212,8 @@ class Fleet(Link):
         self._ping(holding.sender)
 
     def _note_status(self, status: wire.Status) -> None:
-        if status.state == "gone":
-            self._forget(status.sender, "Its worker has left.")
+        # Its last answers come on another subject, and may be behind. A ping will find that it has gone.
+        if status.state == "gone" and status.sender not in self._peers:
             return
         for other in (status.sender, *status.peers):
             if other not in self._peers and len(self._peers) < MAX_WORKERS:
@@ -227,7 +227,7 @@ class Fleet(Link):
                 self._shun_queue(_SETTLING_SECONDS)  # It is about to leave some groups.
             peer.announced, peer.download, peer.download_silent = status.catalogue, bytearray(), 0
             self.send(wire.inbox("worker", peer.id), wire.Fetch(peer.announced, 0))
-        if status.state == "draining" and not peer.is_draining:
+        if status.state != "serving" and not peer.is_draining:
             peer.is_draining = True
             self._shun_queue(_SETTLING_SECONDS)
             self._follow()

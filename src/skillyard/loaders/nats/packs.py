@@ -129,6 +129,7 @@ def _rank(listing: Listing) -> tuple[bool, Version, float, str]:
 
 def _made_safe(skill: OfferedSkill, pack: str) -> OfferedSkill:
     stated = skill.definition
+    skill.origin = stated.source
     skill.definition = replace(
         stated,
         pack=pack,

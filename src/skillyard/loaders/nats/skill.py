@@ -37,7 +37,7 @@ class LostError(Exception):
 class RemoteSkill(Skill):
     def __init__(self, offered: wire.OfferedSkill, fleet: "Fleet") -> None:
         self.definition, self.instructions = offered.definition, offered.instructions
-        self.accepted_schema = offered.accepted_schema
+        self.accepted_schema, self.origin = offered.accepted_schema, offered.origin
         self._offered, self._fleet = offered, fleet
 
     def content_hash(self) -> str:

@@ -15,6 +15,7 @@ from skillyard.skills.nats import NatsSettings, Server
 try:
     import nkeys
     from nats.aio.client import Client, RawCredentials
+    from nats.errors import SecureConnWantedError
 except ImportError as error:
     raise SkillUnavailableError("NATS needs an extra: pip install 'skillyard[nats]'.") from error
 
@@ -97,6 +98,8 @@ def _explain(error: BaseException, server: Server) -> str:
         return (
             f"broke off the handshake: {text}. If it wants a client certificate, set nats.certificate_file."
         )
+    if isinstance(error, SecureConnWantedError):
+        return "offers no TLS. Turn it on there, or use a nats:// URL and no certificates."
     if isinstance(error, TimeoutError):
         return "gave no answer. Check the URL, and that the server runs."
     return f"cannot be reached: {text}. Check the URL, and that the server runs."

@@ -11,6 +11,7 @@ import random
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
+from time import monotonic
 from typing import TYPE_CHECKING, ClassVar
 
 from skillyard.runners.nats.connecting import Client, connect, disconnect
@@ -57,6 +58,7 @@ class Link(ABC):
         self._stirred = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         self._warned: set[str] = set()
+        self._parting: asyncio.Task[None] | None = None
         self._is_closing = False
 
     @abstractmethod
@@ -155,14 +157,17 @@ class Link(ABC):
         await self.on_connected(client)
 
     async def _keep(self) -> None:
+        pause = FIRST_PAUSE_SECONDS
         while not self._is_closing:
+            connected_at = monotonic()
             while self.client and self.client.is_connected and not self.problem:
                 await self._stirred.wait()
                 self._stirred.clear()
                 await self._flush()
             await self._drop(self.problem or "The connection to NATS was lost.")
             logger.warning("%s Connecting again.", self.problem)
-            pause = FIRST_PAUSE_SECONDS
+            if monotonic() - connected_at > LONGEST_PAUSE_SECONDS:
+                pause = FIRST_PAUSE_SECONDS
             while self.client is None and not self._is_closing:
                 await asyncio.sleep(pause * random.uniform(1, 1.5))
                 pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
@@ -184,7 +189,9 @@ class Link(ABC):
         self._outbox.clear()
         if client:
             self.on_disconnected()
-            await disconnect(client)
+            self._parting = asyncio.create_task(disconnect(client))
+        if self._parting:
+            await asyncio.shield(self._parting)
 
     async def _tick(self) -> None:
         while True:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from skillyard.skills.call import Progress, Route
-from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.definition import SkillDefinition, Source
 from skillyard.skills.errors import SkillError, error_with_code
 
 VERSION = 1
@@ -42,6 +42,8 @@ class OfferedSkill(Struct):
     accepted_schema: dict[str, Any] | None = None
     enabled: bool = True
     edits_workspace: bool = False
+    origin: Source = "injected"
+    """Where a caller keeps the definition's `source`, once that says "remote"."""
 
 
 class Offer(Struct):

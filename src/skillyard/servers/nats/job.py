@@ -64,7 +64,7 @@ class Job:
                 waiting.set_result(verdict)
 
     async def _serve(self, body: bytes) -> None:
-        request, worker = self.request, self._worker
+        request, worker, result = self.request, self._worker, None
         try:
             paths = self._make_places() if request.places else []
             inputs = {
@@ -84,7 +84,10 @@ class Job:
             self._answer(answer, parcel or b"")
         except Exception as raised:
             error = as_skill_error(raised, request.skill)
-            self._fail(error, cut_off=isinstance(error, TransferError) and error.retryable)
+            cut_off = isinstance(error, TransferError) and error.retryable
+            if result:
+                error.message = f"{request.skill} ran, but its answer cannot be sent. {error.message}"
+            self._fail(error, cut_off)
 
     async def _execute(self, arguments: dict[str, Any]) -> wire.Result:
         request, executor = self.request, self._worker.executor
