@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ctranslate2 import Encoder
 from ctranslate2.specs import common_spec, transformer_spec
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+from skillyard.models.statements import JUDGING, PLAIN
 
 Facts = dict[str, Any]
 
@@ -43,12 +46,16 @@ def convert(kind: str, name: str, source: Path, target: Path) -> None:
         tokenizer = _word_pieces(source)
         spec, facts = _bert(config, weights, _vocabulary(tokenizer, config), pooled=kind == "sentiment")
         _check_labels(kind, facts["labels"])
-        np.savez(target / "head.npz", weight=weights["classifier.weight"], bias=weights["classifier.bias"])
     spec.validate()
     spec.optimize(quantization="int8")
     spec.save(str(target))
     tokenizer.padding = tokenizer.truncation = None
     tokenizer.save(target / "tokenizer.json", pretty=False)
+    if kind != "translation":
+        head = {"weight": weights["classifier.weight"], "bias": weights["classifier.bias"]}
+        np.savez(
+            target / "head.npz", **head, **(_opinion_head(target, tokenizer) if kind == "sentiment" else {})
+        )
     (target / "model.json").write_text(json.dumps({"name": name, **facts}))
 
 
@@ -67,6 +74,20 @@ class _Weights(dict[str, Any]):
         spec.gamma = self[f"{name}.weight"]
         if f"{name}.bias" in self:
             spec.beta = self[f"{name}.bias"]
+
+
+def _opinion_head(folder: Path, tokenizer: Tokenizer) -> Facts:
+    """A ridge regression from a sentence's mean state to -1 for a plain statement and 1 for a judgement."""
+    encoder, compiled = Encoder(str(folder), intra_threads=1), tokenizer.compile()
+    outputs = (
+        encoder.forward_batch([["[CLS]", *compiled.tokenize(text), "[SEP]"]]) for text in PLAIN + JUDGING
+    )
+    states = np.array([np.array(output.last_hidden_state)[0].mean(axis=0) for output in outputs])
+    centred = states - states.mean(axis=0)
+    products = centred @ centred.T
+    penalty = 0.5 * products.diagonal().mean() * np.eye(len(states))
+    weight = centred.T @ np.linalg.solve(products + penalty, [-1] * len(PLAIN) + [1] * len(JUDGING))
+    return {"opinion_weight": weight, "opinion_bias": -states.mean(axis=0) @ weight}
 
 
 def _check_labels(kind: str, labels: list[str]) -> None:

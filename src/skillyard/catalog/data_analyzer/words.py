@@ -9,6 +9,7 @@ import msgspec
 from skillyard.catalog.analysis import Result, counted
 
 from .phrases import chance, describe, joined, number
+from .text_words import TEXT_TELLERS
 
 _SIGNIFICANT = 0.05
 _MOST_COLUMNS = 20
@@ -276,4 +277,5 @@ _TELLERS: dict[str, Callable[[Result], Iterator[str]]] = {
     "seasonality": _seasonality,
     "change_points": _change_points,
     "anomalies": _anomalies,
+    **TEXT_TELLERS,
 }

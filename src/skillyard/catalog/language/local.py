@@ -2,10 +2,13 @@
 
 import json
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +16,7 @@ from numpy.typing import NDArray
 from skillyard import Context, SkillUnavailableError
 
 Floats = NDArray[np.float32]
+M = TypeVar("M", bound="Model")
 
 THREADS = min(4, os.cpu_count() or 1)
 """Each works on a batch of its own. Threads that share a batch spin, on cores that other skills need."""
@@ -44,41 +48,71 @@ class Model:
 
 
 class Classifier(Model):
-    """An encoder with the head that labels a text, or each of its tokens."""
+    """An encoder, and the head that labels a text or each of its tokens."""
 
     def __init__(self, folder: str) -> None:
         from ctranslate2 import Encoder
 
         super().__init__(folder)
         self.labels: list[str] = self.facts["labels"]
-        self.room: int = self.facts["positions"] - 2
-        """The most tokens in a row."""
+        self._room: int = self.facts["positions"] - 2
         self._encoder = Encoder(folder, inter_threads=THREADS, intra_threads=1)
         with np.load(Path(folder, "head.npz")) as head:
-            self._weight, self._bias = head["weight"], head["bias"]
+            self._head: dict[str, Floats] = dict(head)
 
-    def logits(self, rows: list[list[str]]) -> list[Floats]:
-        """For each row of tokens: a value for each label, or such values for each token."""
-        batches: list[list[int]] = []
-        for index in sorted(range(len(rows)), key=lambda index: -len(rows[index])):
-            if not batches or len(batches[-1]) * (len(rows[batches[-1][0]]) + 2) >= BATCH_TOKENS:
+    def judge(self, context: Context, texts: list[str]) -> list[Floats]:
+        """For each text: a logit for each label, and then how far it is an opinion, from about -1 to 1."""
+
+        def read(states: Floats, pooled: Floats) -> Floats:
+            opinion = states.mean(axis=0) @ self._head["opinion_weight"] + self._head["opinion_bias"]
+            return np.append(self._logits(pooled), opinion)[None]
+
+        return [each.mean(axis=0) for each in self._encode(context, list(map(self.tokens_of, texts)), read)]
+
+    def tag(self, context: Context, rows: list[list[str]]) -> list[Floats]:
+        """For each token of each row, a logit for each label."""
+        return self._encode(context, rows, lambda states, _: self._logits(states[1:-1]))
+
+    def _logits(self, states: Floats) -> Floats:
+        # Not `@`, which would wake the spinning threads of numpy's BLAS.
+        logits: Floats = np.einsum("...h,lh->...l", states, self._head["weight"]) + self._head["bias"]
+        return logits
+
+    def _encode(
+        self, context: Context, rows: list[list[str]], read: Callable[[Floats, Floats], Floats]
+    ) -> list[Floats]:
+        """A row that is too long for the model goes through in parts, and what is read of them is joined."""
+        parts = [
+            [("[CLS]", *row[at : at + self._room], "[SEP]") for at in range(0, len(row) or 1, self._room)]
+            for row in rows
+        ]
+        batches: list[list[tuple[str, ...]]] = []
+        for part in sorted(dict.fromkeys(chain.from_iterable(parts)), key=len, reverse=True):
+            if not batches or len(batches[-1]) * len(batches[-1][0]) >= BATCH_TOKENS:
                 batches.append([])
-            batches[-1].append(index)
-        found: dict[int, Floats] = {}
+            batches[-1].append(part)
+
+        def run(batch: list[tuple[str, ...]]) -> dict[tuple[str, ...], Floats]:
+            output = self._encoder.forward_batch(list(map(list, batch)))
+            states = np.array(output.last_hidden_state)
+            pooled = states[:, 0] if output.pooler_output is None else np.array(output.pooler_output)
+            return {part: read(states[at, : len(part)], pooled[at]) for at, part in enumerate(batch)}
+
+        found: dict[tuple[str, ...], Floats] = {}
         with ThreadPoolExecutor(THREADS) as threads:
-            outputs = threads.map(self._run, ([rows[index] for index in batch] for batch in batches))
-            for batch, output in zip(batches, outputs, strict=True):
-                found.update(zip(batch, output, strict=True))
-        return [found[index] for index in range(len(rows))]
-
-    def _run(self, rows: list[list[str]]) -> list[Floats]:
-        output = self._encoder.forward_batch([["[CLS]", *row, "[SEP]"] for row in rows])
-        pooled = output.pooler_output
-        states = np.array(output.last_hidden_state if pooled is None else pooled)
-        logits = np.einsum("...h,lh->...l", states, self._weight) + self._bias
-        if pooled is None:
-            return [each[1 : len(row) + 1] for each, row in zip(logits, rows, strict=True)]
-        return list(logits)
+            for done, more in enumerate(threads.map(run, batches), 1):
+                found |= more
+                if done % 10 == 0:
+                    context.progress(done, len(batches), self.name)
+        return [np.concatenate([found[part] for part in row]) for row in parts]
 
 
-load_classifier = cache(Classifier)
+@cache
+def load(reader: Callable[[str], M], folder: str) -> M:
+    try:
+        return reader(folder)
+    except (OSError, RuntimeError, ValueError, BadZipFile) as error:
+        kind = Path(folder).name.partition("-")[0]
+        raise SkillUnavailableError(
+            f"The {kind} model cannot be loaded: {error}. Repair it with `skillyard deps model {kind}`."
+        ) from error

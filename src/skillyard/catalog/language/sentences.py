@@ -12,6 +12,8 @@ ADDRESS = regex.compile(
     r"(?:\bhttps?://|\bwww\.)[^\s<>\"]*[^\s<>\".,;:!?')\]]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 )
 """A web or mail address."""
+_WINDOW = 8000
+"""The library's time grows with the square of the quotation marks that it is given at once."""
 _TRIMMED = regex.compile(r"(?s)[^\s\ufeff](?:.*[^\s\ufeff])?")
 _BREAKS = tuple(map(regex.compile, (r"(?r)\n", r"(?r)[;:,]\s|[\u3001\uff0c\uff1b]", r"(?r)\s")))
 
@@ -22,7 +24,13 @@ def split_sentences(text: str, language: str = "en") -> list[Span]:
     `language` says which abbreviations do not end a sentence.
     """
     same_length = text.replace("\r\n", " \n").replace("\r", "\n")
-    ends = [found["end_index"] for found in sentencex.get_sentence_boundaries(language, same_length)]
+    ends, start = list[int](), 0
+    while start < len(text):
+        found = sentencex.get_sentence_boundaries(language, same_length[start : start + _WINDOW])
+        # The last one may go on past the window, so the next window starts with it.
+        inner = [start + sentence["end_index"] for sentence in found[:-1]]
+        ends += inner
+        start = inner[-1] if inner and inner[-1] > start + _WINDOW // 2 else start + _WINDOW
     return list(_trimmed(text, zip([0, *ends], [*ends, len(text)], strict=True)))
 
 

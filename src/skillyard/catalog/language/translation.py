@@ -11,7 +11,6 @@ The model stays loaded between calls that name no path. Such a pack's results ar
 
 import json
 from collections.abc import Iterator
-from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -19,7 +18,7 @@ import regex
 
 from skillyard import Context, SkillUnavailableError
 
-from .local import BATCH_TOKENS, THREADS, Model, model_folder
+from .local import BATCH_TOKENS, THREADS, Model, load, model_folder
 from .sentences import ADDRESS, split_pieces
 
 _LONGEST_PIECE = 400
@@ -39,7 +38,7 @@ def translate_locally(
 ) -> tuple[list[str], str]:
     """One translation for each piece of text, and the method's name.
 
-    Nothing is cut. Addresses, tags, `code` and words that the model cannot spell are carried over as they are.
+    Nothing is cut. Addresses, tags, `code` and words that the model cannot spell are kept as they are.
     """
     folder, pairs = model_folder(context, "translation"), local_pairs(context)
     if not folder:
@@ -49,7 +48,7 @@ def translate_locally(
     if (source, target) not in pairs:
         known = ", ".join(map(" to ".join, sorted(pairs)))
         raise SkillUnavailableError(f"The local model cannot translate {source} to {target}, only {known}.")
-    model = _load(folder)
+    model = load(_Translator, folder)
     prefix = model.facts["prefixes"][source][target]
     # Given two sentences, the model often answers with one.
     spans = [split_pieces(text, _LONGEST_PIECE, source) for text in sentences]
@@ -123,9 +122,6 @@ class _Translator(Model):
         return [answers.get(piece, piece) for piece in pieces]
 
 
-_load = cache(_Translator)
-
-
 def _unmasked(answer: str, kept: dict[str, str]) -> str:
     """Empty unless each name is in the answer once."""
     found = [name for name in regex.finditer(r"X\d+", answer) if name[0] in kept]
@@ -135,7 +131,7 @@ def _unmasked(answer: str, kept: dict[str, str]) -> str:
 
 
 def _replaced(text: str, spans: list[tuple[int, int]], replacements: Iterator[str]) -> str:
-    parts, done = [], 0
+    parts, done = list[str](), 0
     for start, end in spans:
         parts += text[done:start], next(replacements)
         done = end

@@ -1,0 +1,108 @@
+"""Quality and speed of text-analyzer: python benchmarks/language.py CORPUS [sentiment] [entities] [speed]
+
+CORPUS holds sentiment/*_GroundTruth.txt, from cjhutto/vaderSentiment, and ner/wikigold.conll.txt. Install the
+models first: skillyard deps model sentiment entities. --every N takes each Nth item, for a quicker run.
+"""
+
+import argparse
+import asyncio
+import time
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+from timing import race, readable
+
+from skillyard import Runtime, SkillsConfig
+from skillyard.catalog.language.sentiment import sentiments
+from skillyard.catalog.text_analyzer.entities import find_mentions
+from skillyard.models.store import installed_models
+
+TYPES = {"PER": "person", "ORG": "organization", "LOC": "location", "MISC": "name"}
+
+
+def contexts(config):
+    """Without the models, and with them."""
+    models = installed_models(config, ["sentiment", "entities"])
+    assert len(models) == 2, __doc__
+    return [SimpleNamespace(settings={"models": each}, progress=lambda *_: None) for each in ({}, models)]
+
+
+def articles(corpus):
+    """Each one's text, and its names as (start, end, type)."""
+    for article in (corpus / "ner/wikigold.conll.txt").read_text().split("-DOCSTART- O"):
+        text, names, previous = "", [], "O"
+        for line in article.strip().splitlines():
+            word, tag = line.split() or ("", "O")
+            if tag != "O":
+                start = names.pop()[0] if tag == previous else len(text)
+                names.append((start, len(text) + len(word), TYPES[tag[2:]]))
+            text, previous = text + word + " " * bool(word), tag
+        if text:
+            yield text, names
+
+
+def sentiment(corpus, config, every):
+    """A neutral answer, or none, to a rated text counts as wrong."""
+    for context in contexts(config):
+        for file in sorted(corpus.glob("sentiment/*_GroundTruth.txt")):
+            rows = [line.split("\t") for line in file.read_text().splitlines()]
+            for half, first in (("odd lines, used for tuning", 0), ("even lines, held out", 1)):
+                taken = rows[first :: 2 * every]
+                found, method = sentiments(context, [row[2] for row in taken])
+                pairs = [(float(row[1]), each["label"]) for row, each in zip(taken, found, strict=True)]
+                shares = []
+                for least in (1, 0.5, 0.05):
+                    right = [
+                        label == ("positive" if rating > 0 else "negative")
+                        for rating, label in pairs
+                        if abs(rating) >= least
+                    ]
+                    shares.append(f"{sum(right) / len(right):.3f} of {len(right)} rated {least} or more")
+                print(f"{method}, {file.name.split('_')[0]}, {half}: {'; '.join(shares)}")
+        found, _ = sentiments(context, [text for text, _ in list(articles(corpus))[::every]])
+        print(f"{method}, encyclopedia articles: {dict(Counter(each['label'] for each in found))}")
+
+
+def entities(corpus, config, every):
+    """A name is right if its start, end and type are."""
+    for context in contexts(config):
+        for half, first in (("odd articles, used for tuning", 0), ("even articles, held out", 1)):
+            right = placed = total = 0
+            for text, names in list(articles(corpus))[first :: 2 * every]:
+                mentions, method, _ = find_mentions(context, text, None, True)
+                found = {mention for mention in mentions if mention.kind in TYPES.values()}
+                right += len(found & set(names))
+                placed += len({each[:2] for each in found} & {each[:2] for each in names})
+                total += len(found) + len(names)
+            print(f"{method}, {half}: F1 {2 * right / total:.3f}, or {2 * placed / total:.3f} ignoring types")
+
+
+async def speed(corpus, config):
+    long = "\n\n".join(text for text, _ in articles(corpus))[:30_000]
+    for name in ("text-analyzer.analyze_sentiment", "text-analyzer.extract_entities"):
+        async with Runtime(config) as runtime:
+
+            async def call(text="Ada Lovelace loved her visit to Turin.", name=name, runtime=runtime):
+                started = time.perf_counter()
+                (await runtime.executor.execute(name, {"text": text})).unwrap()
+                return time.perf_counter() - started
+
+            first, warm = await call(), (await race({"warm": call}, 0.1))["warm"]
+            rate = len(long) / await call(long)
+            print(f"{name}: first call {readable(first)}, warm {readable(warm)}, {rate:,.0f} characters/s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("parts", nargs="*", default=["sentiment", "entities", "speed"])
+    parser.add_argument("--every", type=int, default=1)
+    args = parser.parse_args()
+    config = SkillsConfig(enable_builtin=True, builtin_skills=["text-analyzer"])
+    if "sentiment" in args.parts:
+        sentiment(args.corpus, config, args.every)
+    if "entities" in args.parts:
+        entities(args.corpus, config, args.every)
+    if "speed" in args.parts:
+        asyncio.run(speed(args.corpus, config))

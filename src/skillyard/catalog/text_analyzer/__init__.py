@@ -1,0 +1,1 @@
+"""Sentiment, keywords, entities, language and readability."""

@@ -1,0 +1,11 @@
+name: text-analyzer
+version: 1.0.0
+description: Find the sentiment, keywords, entities, language and readability of a text.
+module: skills.py
+extra: language
+models: [sentiment, entities]
+category: text_processing
+execution: {timeout: 60, memory_limit_mb: 1024, requires_network: false}
+skills:
+  extract_entities:
+    execution: {timeout: 300}
