@@ -18,6 +18,7 @@ LAID_OUT = re.compile(r"\A\s*(?:#{1,6} |\||[-=*_]{3,}\s*\Z)|\S(?:\t| {3})")
 """A heading, a rule, or a table's row."""
 _CONTINUES = regex.compile(r"\s*[\p{Ll}\p{Lo}]")
 _PAGE_WIDTHS = range(30, 141)
+_LONG_HEADING = 60
 _FULL = 0.85
 _COMPOUNDING = re.compile(
     r"\b(?:well|self|non|half|high|low|long|short|real|cross|all|full|open|third|large|small|so)-\Z",
@@ -30,8 +31,7 @@ def written_lines(text: str) -> Iterator[Span]:
     for start, end in paragraphs(text):
         lines = text[start:end].split("\n")
         lengths = sorted(map(len, lines))
-        is_wrapped = any(_runs_on(line, following) for line, following in pairwise(lines))
-        width = lengths[len(lines) * 9 // 10] if is_wrapped else 0
+        width = lengths[len(lines) * 9 // 10] if _is_wrapped(lines) else 0
         at = start
         for line, following in zip(lines, [*lines[1:], ""], strict=True):
             at += len(line) + 1
@@ -44,6 +44,14 @@ def unwrap(text: str) -> str:
     spans = list(written_lines(text))
     joined = replaced(text, spans, (_joined(text[start:end]) for start, end in spans))
     return rejoin_broken_words(joined, typeset=True)
+
+
+def _is_wrapped(lines: list[str]) -> bool:
+    if any(_runs_on(line, following) for line, following in pairwise(lines)):
+        return True
+    # Each line may start with a name. Then prose shows by ending a sentence only after more than a heading.
+    unended = sum(len(line) for line in lines if not ENDED.match(line.rstrip()))
+    return bool(ENDED.match(lines[-1])) and unended > _LONG_HEADING
 
 
 def _runs_on(line: str, following: str) -> bool:
