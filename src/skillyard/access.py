@@ -10,6 +10,7 @@ from skillyard.core.files import CallFiles
 from skillyard.core.registry import Entry
 from skillyard.loaders.instructions import InstructionSkill
 from skillyard.runners.functions import ConfinedFunction
+from skillyard.runners.spawner import Program
 from skillyard.runtime import Runtime
 from skillyard.skills.call import Call
 from skillyard.skills.definition import LIMIT_UNITS
@@ -72,6 +73,15 @@ def _is_builtin(runtime: Runtime, entry: Entry) -> bool:
     return bool(pack and pack.builtin)
 
 
+def _program_of(entry: Entry) -> Program | None:
+    return entry.skill.program if isinstance(entry.skill, ConfinedFunction) else None
+
+
+def _is_own_code(entry: Entry) -> bool:
+    """Unlike its pack, a built-in that runs its caller's code does not count."""
+    return bool((program := _program_of(entry)) and program.builtin)
+
+
 def _kind(runtime: Runtime, entry: Entry) -> tuple[bool | None, list[Rule]]:
     definition, skill = entry.definition, entry.skill
     pack, builtin = runtime.registry.packs.get(definition.pack or ""), _is_builtin(runtime, entry)
@@ -80,7 +90,7 @@ def _kind(runtime: Runtime, entry: Entry) -> tuple[bool | None, list[Rule]]:
         return None, [Rule("Runs", "No code. It only reads the files of its own folder:", folder)]
     if isinstance(skill, ComposedSkill):
         text = "No code of its own. It calls these as the same user, each under its own rules:"
-        return None, [Rule("Runs", text, [*dict.fromkeys(skill.composition.skill_names())])]
+        return None, [Rule("Runs", text, [*dict.fromkeys(skill.composition.skill_names)])]
     if definition.source == "mcp":
         return False, [Rule("Runs", "Not confined, on an MCP server. It can reach all that the server can.")]
     if definition.source == "remote":
@@ -91,7 +101,7 @@ def _kind(runtime: Runtime, entry: Entry) -> tuple[bool | None, list[Rule]]:
     if definition.source == "wasm":
         runs = Rule("Runs", "Confined, in a fresh WebAssembly instance for each call.")
         return True, [runs, Rule("Reads", "The `data` folder of its pack, if there is one in:", folder)]
-    if not runtime.pool.spawner.landlock_abi and (builtin or runtime.config.unconfined):
+    if not runtime.pool.spawner.landlock_abi and (_is_own_code(entry) or runtime.config.unconfined):
         text = "Not confined, since this system has no Landlock. It can reach all that Skillyard's user can."
         return False, [Rule("Runs", text)]
     where = "a fresh process for each call"
@@ -99,8 +109,8 @@ def _kind(runtime: Runtime, entry: Entry) -> tuple[bool | None, list[Rule]]:
         where = "a process that only the same pack and user reuse"
         where += ". A call that names a path gets a fresh one" if entry.validator.names_paths else ""
     own = folder
-    if isinstance(skill, ConfinedFunction) and not (pack and pack.folder):
-        own = list(skill.program.readable)
+    if (program := _program_of(entry)) and not (pack and pack.folder):
+        own = list(program.readable)
     return True, [
         Rule("Runs", f"Confined, in {where}."),
         Rule("Reads", f"The system's programs and libraries, and its own code{':' if own else '.'}", own),
@@ -162,8 +172,10 @@ def _exceptions(runtime: Runtime, read: list[str], write: list[str]) -> Iterator
 
 
 def _outside(runtime: Runtime, entry: Entry) -> Iterator[Rule]:
-    definition, skill = entry.definition, entry.skill
-    settings = skill.program.settings if isinstance(skill, ConfinedFunction) else ()
+    definition, skill, program = entry.definition, entry.skill, _program_of(entry)
+    settings = skill.settings
+    if program and program.models:
+        yield Rule("Reads", "The local models that are installed for:", program.models)
     if definition.uses_cache_folder:
         yield Rule("Writes", "A private cache folder, which outlasts the call.")
     if not definition.requires_network:
@@ -178,5 +190,7 @@ def _outside(runtime: Runtime, entry: Entry) -> Iterator[Rule]:
     if settings:
         yield Rule("Settings", "These keys of the config:", settings)
     if definition.source != "wasm" and not skill.bundled_file:
-        bound = "" if _is_builtin(runtime, entry) else ", with no more files or network than it has itself"
-        yield Rule("Other skills", f"It may call them as the same user{bound}.")
+        reach = "no more files or network than it has itself"
+        if _is_builtin(runtime, entry):
+            reach = "their own access to files and the network"
+        yield Rule("Other skills", f"It may call them as the same user, with {reach}.")

@@ -16,11 +16,14 @@ user_permissions: {ada: [tidy]}
 
 # For one module only: while Playwright's event loop lives, no async test can run.
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One serves every test, since a new one costs more than a test does."""
     assert shutil.which("chromium"), "These tests need chromium on PATH."
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        clipboard = ["clipboard-read", "clipboard-write"]
+        yield Console(browser.new_page(permissions=clipboard, reduced_motion="reduce"))
 
 
 @pytest.fixture(scope="module")
@@ -38,22 +41,13 @@ def server(tmp_path_factory):
 
 
 class Console:
-    def __init__(self, page, address, token):
-        self.page, self.base = page, address.partition("/console")[0]
+    def __init__(self, page):
+        self.page = page
         self.result = page.get_by_role("region", name="Result")
         self.faults, self.urls = [], []
         page.on("pageerror", lambda error: self.faults.append(error))
         page.on("console", lambda note: "Security Policy" in note.text and self.faults.append(note.text))
         page.on("request", lambda request: self.urls.append(request.url))
-        page.goto(address)
-        if token:
-            self.sign_in(token)
-            page.get_by_role("button", name="Sign out").wait_for()
-
-    def check(self):
-        """No script has failed, and no request has strayed or shown a token."""
-        assert self.faults == []
-        assert [url for url in self.urls if not url.startswith(self.base) or "token-of" in url] == []
 
     def sign_in(self, token):
         self.page.get_by_label("Token").fill(token)
@@ -80,32 +74,28 @@ class Console:
 
 
 @pytest.fixture
-def visit(browser):
-    opened = []
+def visit(tab):
+    """Opens a console. Afterwards no script may have failed, and no request strayed or shown a token."""
 
-    def visit(address, token=None, **options):
-        opened.append(console := Console(browser.new_page(**options), address, token))
-        return console
+    def visit(address, token=None):
+        tab.bases.append(address.partition("/console")[0])
+        tab.page.goto(address)
+        if token not in (kept := tab.page.evaluate("Object.values(sessionStorage)")):
+            if kept:
+                tab.press("Sign out")
+            if token:
+                tab.sign_in(token)
+        if token:
+            tab.page.get_by_role("button", name="Sign out").wait_for()
+        return tab
 
+    tab.faults, tab.urls, tab.bases = [], [], []
+    tab.page.set_viewport_size({"width": 1200, "height": 600})
     yield visit
-    for console in opened:
-        console.page.context.close()
-        console.check()
-
-
-@pytest.fixture(scope="module")
-def tab_of_ada(browser, server):
-    page = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
-    return Console(page, server.after("Console: "), "token-of-ada")
+    assert tab.faults == []
+    assert [url for url in tab.urls if not url.startswith(tuple(tab.bases)) or "token-of" in url] == []
 
 
 @pytest.fixture
-def console(tab_of_ada, server):
-    """One tab serves most tests, since a new one costs more than a test does."""
-    yield tab_of_ada
-    try:
-        tab_of_ada.check()
-    finally:
-        tab_of_ada.faults, tab_of_ada.urls = [], []
-        tab_of_ada.page.goto(server.after("Console: "))
-        tab_of_ada.field("Search skills").wait_for()
+def console(visit, server):
+    return visit(server.after("Console: "), "token-of-ada")

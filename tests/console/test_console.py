@@ -283,10 +283,10 @@ def test_recent_calls_are_ones_own_with_errors_logs_and_latency(console, visit, 
     expect(eve.field("Log")).to_contain_text("<i>about to fail</i>")
 
 
-def test_a_narrow_dark_screen_shows_one_page_and_never_scrolls_sideways(visit, server):
-    options = {"viewport": {"width": 340, "height": 640}, "color_scheme": "dark"}
-    console = visit(server.after("Console: "), "token-of-ada", **options)
+def test_a_narrow_dark_screen_shows_one_page_and_never_scrolls_sideways(console):
     page = console.page
+    page.set_viewport_size({"width": 340, "height": 640})
+    page.emulate_media(color_scheme="dark")
     overflow = (
         "Math.max(...[...document.querySelectorAll('html, main')].map(e => e.scrollWidth - e.clientWidth))"
     )

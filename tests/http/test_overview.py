@@ -5,8 +5,9 @@ import sys
 
 import jsonschema_rs
 import pytest
+from wasmtime import wat2wasm
 
-from skillyard import skill
+from skillyard import SkillChain, skill
 from skillyard.sandbox import landlock
 
 PATHS = '''
@@ -144,3 +145,24 @@ async def test_without_landlock_no_confinement_is_promised(serve, skills_folder,
         assert "memory_limit_mb" not in access["limits"]
     else:
         assert "no Landlock" in access["refusal"]
+
+
+async def test_a_composition_names_its_steps_and_a_wasm_skill_has_no_processes(serve, skills_folder, add):
+    (skills_folder / "pack.yaml").write_text("name: guest\nwasm: guest.wasm")
+    (skills_folder / "guest.wasm").write_bytes(wat2wasm('(module (func (export "_start")))'))
+    client = await serve(add, skill_paths=[skills_folder])
+    registry = client.runtime.registry
+    registry.register(SkillChain(["add"]).as_skill(registry, name="sums", description="Add."))
+    composed, guest = await access_of(client, "sums"), await access_of(client, "guest")
+    assert (composed["confined"], composed["names"]) == (None, {"Runs": ["add"]})
+    assert guest["names"].keys() == {"Runs", "Reads", "Network", "Environment"}
+    assert guest["limits"].keys() & {"memory_limit_mb", "process_limit"} == {"memory_limit_mb"}
+
+
+async def test_without_landlock_a_builtin_runs_unconfined_but_not_its_callers_code(serve, monkeypatch):
+    monkeypatch.setattr(landlock, "abi_version", lambda: 0)
+    names = ["math_calculate", "code_execute"]
+    client = await serve(enable_builtin=True, builtin_skills=names, anonymous_permissions=["*"])
+    own, callers = [await access_of(client, name) for name in names]
+    assert (own["confined"], own["refusal"]) == (False, None)
+    assert "no Landlock" in callers["refusal"]

@@ -73,8 +73,9 @@ ${headers
   .join("\n")}
 }
 url = ${JSON.stringify(address(base, name))}
+request = Request(url, json.dumps(arguments).encode(), headers)
 try:
-    with urlopen(Request(url, json.dumps(arguments).encode(), headers)) as response:
+    with urlopen(request) as response:
         print(json.load(response)["output"])
 except HTTPError as error:
     raise SystemExit(error.read().decode())
