@@ -2,7 +2,6 @@
 
 import os
 import resource
-import signal
 import struct
 import sys
 from contextlib import suppress
@@ -62,7 +61,6 @@ class Confinement:
 
     def apply(self, policy: Policy, code: Code, scratch: list[str]) -> int:
         """Confine this process for good. Gives the descriptor that the supervisor's broker must serve."""
-        syscall("prctl", seccomp.PR_SET_PDEATHSIG, signal.SIGKILL)
         # Orphans come to the worker, which can then tell that a call has left processes behind.
         syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
         _limit_resources(policy)

@@ -10,6 +10,7 @@ from skillyard.sandbox import syscalls
 from skillyard.sandbox.syscalls import syscall
 from skillyard.skills.places import is_within, open_exactly
 
+REFER_ABI = 2
 TRUNCATE_ABI = 3
 SCOPE_ABI = 6
 

@@ -14,7 +14,7 @@ munmap:11:215 brk:12:214 rt_sigaction:13:134 rt_sigprocmask:14:135 rt_sigreturn:
 pwrite64:18:68 readv:19:65 writev:20:66 access:21: pipe:22: select:23: sched_yield:24:124 mremap:25:216
 msync:26:227 mincore:27:232 madvise:28:233 dup:32:23 dup2:33: pause:34: nanosleep:35:101 getitimer:36:102
 alarm:37: setitimer:38:103 getpid:39:172 sendfile:40:71 connect:42:203 accept:43:202 sendto:44:206
-recvfrom:45:207 sendmsg:46:211 recvmsg:47:212 shutdown:48:210 bind:49:200 listen:50:201 getsockname:51:204
+recvfrom:45:207 sendmsg:46:211 recvmsg:47:212 shutdown:48:210 listen:50:201 getsockname:51:204
 getpeername:52:205 setsockopt:54:208 getsockopt:55:209 fork:57: vfork:58: execve:59:221 exit:60:93
 wait4:61:260 uname:63:160 flock:73:32 fsync:74:82 fdatasync:75:83 ftruncate:77:46 getdents:78: getcwd:79:17
 chdir:80:49 fchdir:81:50 readlink:89: umask:95:166 gettimeofday:96:169 getrlimit:97:163 getrusage:98:165
@@ -52,7 +52,7 @@ rt_sigqueueinfo:129:138 rt_tgsigqueueinfo:297:240 prlimit64:302:261 setpriority:
 sched_setaffinity:203:122 sched_setscheduler:144:119 sched_setparam:142:118 seccomp:317:277 unshare:272:97
 mount:165:40 open_tree:428:428 move_mount:429:429 mount_setattr:442:442 kcmp:312:272
 landlock_create_ruleset:444:444 landlock_add_rule:445:445 landlock_restrict_self:446:446
-getpgid:121:155
+getpgid:121:155 bind:49:200
 """
 _COLUMN, AUDIT_ARCH = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}.get(platform.machine(), (0, 0))
 SUPPORTED = bool(_COLUMN) and ctypes.sizeof(ctypes.c_void_p) == 8
