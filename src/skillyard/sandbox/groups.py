@@ -5,13 +5,27 @@ stops a child with `killpg`, need groups of their own. So a process carries the 
 resource limit that Linux no longer enforces, and that children inherit just as they would a group.
 """
 
+import fcntl
 import os
 import resource
+import signal
+from collections.abc import Iterable
 from contextlib import suppress
 
 from skillyard.sandbox import meter
 
 _RLIMIT_LOCKS = 10
+
+
+def tie_own_group(lifeline: Iterable[int]) -> None:
+    """Have the kernel kill this process group when the last holder of a pipe's two ends lets go of them.
+
+    The end that closes first signals the owner of the other. No process need be alive to see to it.
+    """
+    for end in lifeline:
+        fcntl.fcntl(end, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
 
 class Groups:

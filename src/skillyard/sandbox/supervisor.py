@@ -18,7 +18,7 @@ from typing import NoReturn
 
 import msgspec
 
-from skillyard.sandbox import landlock, meter, namespaces, warming, worker
+from skillyard.sandbox import groups, interrupts, landlock, meter, namespaces, warming, worker
 from skillyard.sandbox.broker import Broker
 from skillyard.sandbox.confinement import PR_SET_CHILD_SUBREAPER, Confinement
 from skillyard.sandbox.messages import (
@@ -32,7 +32,6 @@ from skillyard.sandbox.messages import (
     Policy,
     Setup,
     Spawn,
-    Started,
     ToSupervisor,
     Warm,
 )
@@ -54,6 +53,8 @@ class Ward:
     group: int
     policy: Policy
     scratch: list[str]
+    lifeline: list[int]
+    """Ends them if the supervisor dies, where no PID namespace does."""
     broker: Broker | None = None
     scratch_mount: int | None = None
     paused: bool = False
@@ -92,6 +93,9 @@ class Supervisor:
         wakeups, wake = os.pipe2(os.O_NONBLOCK)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        # Or another worker's end could fail the broker's answer to this one, after the change was made.
+        signal.siginterrupt(signal.SIGCHLD, False)
+        interrupts.repeat_calls_once_signals_are_handled()
         self._poller = select.poll()
         self._handlers: dict[int, Callable[[int], object]] = {}
         self._watch(host, lambda _: self._exit())
@@ -189,34 +193,37 @@ class Supervisor:
         own_folder = "" if self._confinement.has_namespaces else f"/{spawn.worker}"
         scratch = self._confinement.scratch_folders(spawn.policy, self._scratch_root + own_folder)
         self._confinement.filter_for(spawn.policy)  # Compiled here once, and not in every child.
+        lifeline: list[int] = []
         try:
             if own_folder:
                 os.mkdir(scratch[0])
+                lifeline += os.pipe()
             pid = os.fork()
         except OSError as error:
             os.write(streams[2], f"{SETUP_FAILED}: {error}\n".encode())
-            _close(streams)
+            _close(streams + lifeline)
             self._tell(Ended(spawn.worker, 1))
             return False
         if pid == 0:
-            self._become_worker(spawn, streams, scratch)
+            self._become_worker(spawn, streams, scratch, lifeline)
             return True
         with suppress(OSError):  # Set on both sides, so that it holds whichever runs first.
             os.setpgid(pid, pid)
         _close(streams)
         first_check = time.monotonic() + DISK_METER_SECONDS
         self._wards[spawn.worker] = Ward(
-            spawn.worker, pid, spawn.policy, scratch, next_disk_check=first_check
+            spawn.worker, pid, spawn.policy, scratch, lifeline, next_disk_check=first_check
         )
-        if not self._confinement.has_namespaces:
-            self._tell(Started(spawn.worker, pid))
         return False
 
-    def _become_worker(self, spawn: Spawn, streams: list[int], scratch: list[str]) -> None:
+    def _become_worker(
+        self, spawn: Spawn, streams: list[int], scratch: list[str], lifeline: list[int]
+    ) -> None:
         try:
             for number, stream in enumerate(streams):
                 os.dup2(stream, number)
             os.setpgid(0, 0)
+            groups.tie_own_group(lifeline)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             listener = self._confinement.apply(spawn.policy, spawn.code, scratch)
@@ -284,6 +291,7 @@ class Supervisor:
 
     def _release(self, ward: Ward) -> None:
         del self._wards[ward.id]
+        _close(ward.lifeline)
         written: list[str] = []
         if ward.broker:
             self._unwatch(ward.broker.listener)
