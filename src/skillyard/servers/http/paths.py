@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from skillyard.core.executor import SkillExecutor
 from skillyard.servers.http.confirmation import confirmer
+from skillyard.servers.http.intake import retry_after
 from skillyard.servers.http.messages import CALL_ID_HEADER, Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import SkillError
@@ -27,6 +28,8 @@ class PathRoutes:
             path += "?" + (query.decode() if query.isascii() else quote(query, safe="%&=+"))
         answer = await self._toolfs.read(path, request.user_id, confirm=confirmer(self._executor, request))
         headers = [(CALL_ID_HEADER, b"%d" % answer.call_id)] if answer.call_id else []
+        if answer.error:
+            headers += retry_after(answer.error)
         return Reply(jsonvalue.encode_output(answer, request.path), answer.status, headers)
 
     async def execute(self, request: Request) -> Reply:

@@ -10,6 +10,7 @@ from starlette.datastructures import QueryParams
 from skillyard.runtime import Runtime
 from skillyard.servers.http.confirmation import confirmer
 from skillyard.servers.http.events import EVENTS, EventStream
+from skillyard.servers.http.intake import retry_after
 from skillyard.servers.http.messages import CALL_ID_HEADER, Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
@@ -129,4 +130,5 @@ def _reply(outcome: Outcome, name: str) -> Reply:
         status, call_id = outcome.error.http_status, outcome.error.call_id
     # The metadata of a skill in this process can hold anything.
     body = jsonvalue.encode_output(envelope(outcome), name)
-    return Reply(body, status, [(CALL_ID_HEADER, b"%d" % call_id)])
+    headers = [(CALL_ID_HEADER, b"%d" % call_id)]
+    return Reply(body, status, [*headers, *retry_after(outcome.unwrap_err())] if status == 429 else headers)
