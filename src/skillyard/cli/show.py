@@ -15,7 +15,12 @@ from skillyard.skills.hints import Schema
 from skillyard.skills.paths import PATH_KEYWORD
 from skillyard.skills.schema import branches, member_schemas, types_of
 
-_PATH_WORDS = {"input": "path to read", "output": "path to write", "in_place": "path to change"}
+_PATH_WORDS = {
+    "input": "path to read",
+    "output": "path to write",
+    "destination": "path to write, or folder to add to",
+    "in_place": "path to change",
+}
 _PATH_WORDS["destination"] = "path or folder to write"
 _TRAITS = ("read_only", "idempotent", "cacheable", "requires_confirmation", "requires_network")
 _LISTS = ("aliases", "permissions", "environment", "tags", "capabilities", "supported_formats", "examples")
