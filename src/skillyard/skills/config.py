@@ -60,6 +60,9 @@ class SkillsConfig:
     secret_paths: Sequence[Location] = ()
     """Closed to every skill, beside the [usual names](security.md#the-workspace). A config file adds
     itself."""
+    secret_depth: int | None = None
+    """How many folders down from the top of a grant those names are closed. Unset is all the way. A number
+    starts calls sooner in a very large tree, and leaves deeper secrets readable."""
     allow_network: Sequence[str] = ()
     """Packs whose request for the network is granted."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -43,6 +43,8 @@ def check_config(config: "SkillsConfig") -> None:
     for key, least in _LEAST.items():
         if not getattr(config, key) >= least:
             raise ValueError(f"{key} must be at least {least}." if least else f"{key} cannot be negative.")
+    if (config.secret_depth or 0) < 0:
+        raise ValueError("secret_depth cannot be negative.")
     if not all(rate >= 1 / 3600 for rate in config.rate_limits.values()):
         raise ValueError("rate_limits are requests a second, and must allow at least one an hour.")
     if config.cache_backend not in ("in_memory", "redis"):
