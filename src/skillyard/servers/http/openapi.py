@@ -168,6 +168,8 @@ def _fixed_routes() -> dict[str, Any]:
     confirm = _parameter(CONFIRM_HEADER, "header", _TEXT)
     stream = _operation("skills.stream", _EVENTS, {}, parameters=[name, confirm], requestBody=_json(_OBJECT))
     stream["responses"]["200"]["content"] = {"text/event-stream": {"schema": _TEXT}}
+    reads["/metrics"] = _operation("server.metrics", "Give the metrics in Prometheus' text format.", {})
+    reads["/metrics"]["responses"]["200"]["content"] = {"text/plain": {"schema": _TEXT}}
     routes = {path: {"get": operation} for path, operation in reads.items()}
     return routes | {STREAMS + "{name}": {"post": stream}} | _path_routes()
 
