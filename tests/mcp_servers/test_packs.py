@@ -82,6 +82,40 @@ async def test_it_gets_only_its_own_variables_and_they_never_show(connect, monke
     assert "secret" not in caplog.text + repr(runtime.registry.broken_packs)
 
 
+async def test_plain_settings_stay_in_results_and_secrets_of_any_form_do_not(connect, tmp_path):
+    plain = {"MODE": "production", "REGION": "eu-west-1", "SITE": "https://acme.example:8443/wiki"}
+    plain |= {"ROOT": str(tmp_path), "LC_ALL": "C.UTF-8"}
+    secret = {"DB_PASS": "production", "DB": "pg://app:hunter@db/main", "ID": "f3a9c0d27b41", "N": "81726354"}
+    assert await output(await connect({"env": plain}), "up.variables") == plain
+    shown = await output(await connect({"env": secret}), "up.variables")
+    assert {shown[name] for name in secret} == {"[hidden]"}
+
+
+async def test_text_that_says_more_than_the_structured_content_is_kept(connect):
+    execute = (await connect()).executor.execute
+    assert (await execute("up.echo", {"a": 1})).unwrap().metadata == {}
+    assert (await execute("up.read", {"file": "a"})).unwrap().metadata == {"text": "Some rows were skipped."}
+
+
+@pytest.mark.parametrize("mood", ["empty cursor", "empty cursor at the end"])
+async def test_every_page_of_tools_is_loaded_once(connect, tmp_path, caplog, mood):
+    (tmp_path / "mood").write_text(mood)
+    assert await output(await connect(), "up.echo", {"a": 1}) == {"a": 1}
+    assert "has that name" not in caplog.text
+
+
+async def test_a_plain_reply_past_the_limit_fails_that_call_alone(serve, start, monkeypatch):
+    async def text(size: int) -> str:
+        """Give text."""
+        return "x" * size
+
+    monkeypatch.setattr("skillyard.loaders.mcp.link.MAX_MESSAGE_BYTES", 10_000)
+    server = {"url": (await serve(text)).url, "headers": {"Authorization": "Bearer anyone"}}
+    runtime = await start(mcp_servers={"web": server})
+    assert "it sent a message of over" in (await error(runtime, "web.text", {"size": 20_000})).message
+    assert await output(runtime, "web.text", {"size": 2}) == "xx"
+
+
 async def test_one_that_dies_or_hangs_fails_that_call_and_is_started_again(connect):
     runtime = await connect({"start_timeout": 2}, limits={"up.hang": {"timeout": 0.2}})
     pids = [(await output(runtime, "up.pid"))["pid"]]

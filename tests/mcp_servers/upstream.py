@@ -39,7 +39,9 @@ def call(name, arguments):
         TOOLS["grown"] = OPEN
         send(method="notifications/tools/list_changed")
     values = {"variables": dict(os.environ), "pid": {"pid": os.getpid(), "time": time.time_ns()}}
-    return {"content": [], "structuredContent": values.get(name, arguments)}
+    value = values.get(name, arguments)
+    texts = [json.dumps(value), *["Some rows were skipped."] * (name == "read")]
+    return {"content": [{"type": "text", "text": text} for text in texts], "structuredContent": value}
 
 
 print(f"A banner, with {os.environ.get('KEY')}", flush=True)
@@ -56,7 +58,12 @@ for line in sys.stdin:
             send(id=request["id"], result={"protocolVersion": "2025-06-18", **about})
         case "tools/list":
             tools = [{"name": name, "inputSchema": schema} for name, schema in TOOLS.items()]
-            send(id=request["id"], result={"tools": 7 if mood == "garbled" else tools})
+            page = {"tools": 7 if mood == "garbled" else tools}
+            if mood == "empty cursor":
+                page = {"tools": tools[1:]} if "cursor" in params else {"tools": tools[:1], "nextCursor": ""}
+            if mood == "empty cursor at the end":
+                page["nextCursor"] = ""
+            send(id=request["id"], result=page)
         case "tools/call":
             send(id=request["id"], result=call(params["name"], params.get("arguments", {})))
         case _ if "id" in request:

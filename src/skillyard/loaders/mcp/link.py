@@ -6,8 +6,9 @@ import os
 import re
 import shutil
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Annotated, Any
 
 import anyio
@@ -23,9 +24,15 @@ from skillyard.skills.definition import MEGABYTE
 
 HIDDEN = "[hidden]"
 MAX_MESSAGE_BYTES = 64 * MEGABYTE
+_TOO_LARGE = f"it sent a message of over {MAX_MESSAGE_BYTES // MEGABYTE} MB."
 _SHORTEST_SECRET = 8
 """To hide a value such as `1` or `info` would garble every result."""
 _NO_SECRETS = re.compile(r"PATH|HOME|USER|SHELL|TMPDIR|TZ|LANG|LC_\w+")
+_SECRET_NAME = re.compile(
+    r"(?i)key|token|secret|pass|pwd|phrase|auth|cred|licen|cookie|session|hook|(\b|_)pat\b"
+)
+_PLAIN_WORDS = re.compile(r"(?=.*[a-z])(https?://)?(([a-z]{1,15}|\d{1,5})([/._@-]|:(?=\d+(/|$))|$))+")
+"""Such as `production`, `eu-west-1` or a site's address, which results hold for good reasons."""
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _GRACE_SECONDS = 1
 
@@ -98,8 +105,10 @@ class Link:
             if not _NO_SECRETS.fullmatch(key):
                 token = re.sub(r"(?i)^(bearer|basic|token) +", "", value)
                 parts = [os.environ[name].strip() for name in names if not _NO_SECRETS.fullmatch(name)]
+                is_named_secret = any(map(_SECRET_NAME.search, (key, *names)))
                 for secret in (token, *parts):
-                    if len(secret) >= _SHORTEST_SECRET:
+                    is_plain = _PLAIN_WORDS.fullmatch(secret) or os.path.exists(secret)
+                    if len(secret) >= _SHORTEST_SECRET and (is_named_secret or not is_plain):
                         self._secrets |= {secret, jsonvalue.encode(secret).decode()[1:-1], repr(secret)[1:-1]}
         if self._secrets:
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._secrets, key=len, reverse=True))))
@@ -107,12 +116,14 @@ class Link:
 
     @asynccontextmanager
     async def _over_http(self, url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
-        async def note_refusal(response: httpx2.Response) -> None:
+        async def watch(response: httpx2.Response) -> None:
+            # Neither the SDK nor httpx2 limits a reply that is no stream of events.
+            response.aread = partial(_read_within_limit, response)  # type: ignore[method-assign]
             if (status := response.status_code) in (401, 403):
                 self._last_words = f"it answered with the status {status}. Check its headers in the config."
 
         timeout = httpx2.Timeout(self._settings.start_timeout, read=None)  # Each call has its deadline.
-        hooks = {"response": [note_refusal]}
+        hooks = {"response": [watch]}
         async with (
             httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks) as http,
             streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES) as streams,
@@ -152,7 +163,7 @@ class Link:
                             message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
                             await received.send(SessionMessage(message))
                 except ValueError:
-                    self._last_words = f"it sent a message of over {MAX_MESSAGE_BYTES // MEGABYTE} MB."
+                    self._last_words = _TOO_LARGE
                 else:
                     with suppress(TimeoutError):
                         status = await asyncio.wait_for(process.wait(), _GRACE_SECONDS)
@@ -185,3 +196,13 @@ class Link:
                 kill_group(process.pid)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(process.communicate(), _GRACE_SECONDS)
+
+
+async def _read_within_limit(response: httpx2.Response) -> bytes:
+    body = bytearray()
+    async with aclosing(response.aiter_bytes()) as parts:
+        async for part in parts:
+            body += part
+            if len(body) > MAX_MESSAGE_BYTES:
+                raise httpx2.StreamError(_TOO_LARGE)
+    return bytes(body)

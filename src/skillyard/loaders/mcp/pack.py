@@ -91,7 +91,7 @@ class McpPack:
             ) from None
         finally:
             quiet_sdk.reset(quiet)
-        return output_of(tool, result, name, self._link.hide)
+        return output_of(tool, result, call, self._link.hide)
 
     def _doubt(self) -> None:
         if not self._is_closed:
@@ -205,14 +205,17 @@ class _RemoteSkill(Skill):
 
 
 async def _all_tools(client: Client) -> list[types.Tool]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor and len(tools) <= MAX_TOOLS:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    if len(tools) > MAX_TOOLS:
-        raise ValueError(f"it lists over {MAX_TOOLS:,} tools")
-    return tools
+    """An empty cursor is a cursor. A server that means the end by it starts over, and repeats a cursor."""
+    tools: dict[str, types.Tool] = {}
+    cursor, followed = None, set[str | None]()
+    while cursor not in followed:
+        followed.add(cursor)
+        page = await client.list_tools(cursor=cursor)
+        tools |= {tool.name: tool for tool in page.tools}
+        if len(tools) > MAX_TOOLS:
+            raise ValueError(f"it lists over {MAX_TOOLS:,} tools")
+        cursor = page.next_cursor
+    return list(tools.values())
 
 
 def _worded(error: BaseException) -> str:

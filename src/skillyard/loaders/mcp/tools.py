@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import mcp_types as types
 
 from skillyard.loaders.mcp.link import ServerSettings
 from skillyard.skills import jsonvalue
+from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillExecutionError
 from skillyard.skills.hints import Schema
@@ -53,20 +55,32 @@ def arguments_for(tool: types.Tool, arguments: dict[str, Any], hide: Hide) -> di
     return given
 
 
-def output_of(tool: types.Tool, result: types.CallToolResult, name: str, hide: Hide) -> Any:
+def output_of(tool: types.Tool, result: types.CallToolResult, call: Call, hide: Hide) -> Any:
     parts = [hide(_part(block)) for block in result.content]
+    texts = [part for part in parts if isinstance(part, str)]
     if result.is_error:
-        text = "\n".join(part for part in parts if isinstance(part, str))
-        raise SkillExecutionError(f"{name} failed: {text or 'its server gave no reason.'}")
+        reason = "\n".join(texts) or "its server gave no reason."
+        raise SkillExecutionError(f"{call.definition.name} failed: {reason}")
     media = [part for part in parts if not isinstance(part, str)]
     structured, is_wrapped = hide(result.structured_content), _is_wrapper(tool.output_schema)
-    if structured is not None and not media:
-        return structured.get("result") if is_wrapped and isinstance(structured, dict) else structured
-    if isinstance(structured, dict) and not is_wrapped and "attachments" not in structured:
-        return structured | {"attachments": media}
-    if not media:
-        return "\n".join(parts)
-    return parts[0] if len(parts) == 1 else parts
+    has_room = isinstance(structured, dict) and not is_wrapped and "attachments" not in structured
+    if structured is None or (media and not has_room):
+        return "\n".join(texts) if not media else parts[0] if len(parts) == 1 else parts
+    output = structured.get("result") if is_wrapped and isinstance(structured, dict) else structured
+    # The SDKs repeat the output as text, a list item by item. Other text may be a warning.
+    items = output if isinstance(output, list) else []
+    said = [
+        text for at, text in enumerate(texts) if not _repeats(text, [structured, output, *items[at : at + 1]])
+    ]
+    if said:
+        call.metadata["text"] = "\n".join(said)
+    return output | {"attachments": media} if media else output
+
+
+def _repeats(text: str, values: list[Any]) -> bool:
+    with suppress(ValueError, RecursionError):
+        return text in values or jsonvalue.decode(text) in values
+    return False
 
 
 def _part(block: types.ContentBlock) -> Any:
