@@ -135,6 +135,21 @@ async def test_a_reply_with_no_calls_needs_no_messages(respond, format):
     assert await respond(format, []) == []
 
 
+@pytest.mark.parametrize("format", ["openai", "openai-responses", "anthropic"])
+async def test_the_call_in_which_a_reply_was_cut_off_does_not_run(start, format):
+    reply = REPLIES[format]([("add", {"a": 1, "b": 2}), ("add", {"a": 1})])[0]
+    if format == "openai":
+        reply.choices[0].finish_reason = "length"
+    elif format == "anthropic":
+        reply.stop_reason = "max_tokens"
+    else:
+        reply.status = "incomplete"
+    told = json.dumps(await ModelTools(await start(add), format).respond(reply))
+    assert '"3"' in told
+    assert '"11"' not in told
+    assert "add did not run, since your reply was cut off" in told
+
+
 async def test_a_reply_from_another_api_is_refused_before_anything_runs(start):
     with pytest.raises(ValueError, match="Use 'anthropic'"):
         await ModelTools(await start(add), "openai").respond(anthropic_reply(CALLS)[0])

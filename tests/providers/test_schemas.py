@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import jsonschema_rs
@@ -37,9 +38,13 @@ async def test_the_default_is_openais_function_form(start):
 
 @pytest.mark.parametrize(("format", "strict"), EXPORTS)
 async def test_every_built_in_is_exported(runtime, format, strict):
+    from agents.strict_schema import ensure_strict_json_schema
+
     assert_accepted(tools := runtime.registry.get_schemas(format, strict=strict), format)
     assert len(functions(tools, format)) == len(runtime.registry)
     assert_accepted(ModelTools(runtime, format, strict=strict).schemas(), format)
+    for function in filter(lambda each: each.get("strict"), functions(tools, format)):
+        assert ensure_strict_json_schema(deepcopy(function["parameters"])) == function["parameters"]
 
 
 async def test_a_nested_model_is_inlined_for_gemini_and_still_enforced(start):

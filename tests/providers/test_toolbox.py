@@ -79,6 +79,33 @@ async def test_many_skills_are_found_and_called_through_a_short_listing(toolbox_
     assert "search_skills" in (await toolbox.call("weather")).text
 
 
+FINDERS = ["search_skills", "describe_skill", "call_skill", "read_result"]
+
+
+async def test_beside_the_whole_catalogue_own_and_named_skills_stay_listed(start):
+    runtime = await start(add, enable_builtin=True, builtin_skills=["default", "math_calculate"])
+    toolbox = Toolbox(runtime)
+    assert set(names(toolbox.tools())) == {"add", "current_datetime", "math_calculate", *FINDERS}
+    assert names(toolbox.tools(max_tools=6)) == FINDERS
+    best = (await toolbox.call("search_skills", {"query": "draw a bar chart"})).value[0]
+    assert "chart_type" in best["parameters"]["properties"]
+    for guess in ("chart-generator", "generate_chart"):
+        for tool in ("describe_skill", "call_skill"):
+            told = (await toolbox.call(tool, {"name": guess})).text
+            assert told.endswith(f"no skill {guess!r}. Use one of: chart-generator.generate_chart.")
+    assert "Did you mean 'add'?" in (await toolbox.call("ad")).text
+
+
+async def test_folders_stay_listed_where_only_their_scripts_are_too_many(toolbox_with, skills_folder):
+    (scripts := skills_folder / "notes/scripts").mkdir(parents=True)
+    (scripts.parent / "SKILL.md").write_text("---\nname: notes\ndescription: Notes.\n---\n")
+    for name in "abc":
+        (scripts / f"{name}.sh").write_text("#!/bin/sh\necho\n")
+    toolbox = await toolbox_with(add, skill_paths=[skills_folder], max_listed_skills=2)
+    assert set(names(toolbox.tools())) == {"add", "notes", *FINDERS}
+    assert "notes.a" in (await toolbox.call("notes")).text
+
+
 async def test_a_failure_gives_its_message_and_no_traceback(toolbox_with):
     async def leaky():
         """Fail."""

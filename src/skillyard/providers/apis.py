@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from skillyard.core.export.dialects import without_placeholders
@@ -10,9 +11,12 @@ from skillyard.core.export.formats import MAX_TOOLS, check_format, export, stric
 from skillyard.core.export.tools import Tool
 from skillyard.providers.handles import SCHEME
 from skillyard.providers.messages import WRITERS, Answer, Message, ToolCall, calls_in
+from skillyard.providers.results import ToolResult
 from skillyard.providers.toolbox import Toolbox
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm
+from skillyard.skills.errors import SkillValidationError
+from skillyard.skills.hints import Schema
 
 if TYPE_CHECKING:
     from skillyard.runtime import Runtime
@@ -59,7 +63,7 @@ class ModelTools:
 
     async def respond(self, reply: Any) -> list[Message]:
         """Run the calls in a response, a message or a list, all at once. Gives the messages to append."""
-        calls = list(calls_in(reply))
+        calls = calls_in(reply)
         for format, _ in calls:
             if format != self._format:
                 raise ValueError(f"These calls are not in the format {self._format!r}. Use {format!r}.")
@@ -68,6 +72,9 @@ class ModelTools:
 
     async def answer(self, call: ToolCall) -> Answer:
         options, name = self._options, str(call.name)
+        if call.is_cut_off:
+            error = SkillValidationError(f"{name} did not run, since your reply was cut off. Call it again.")
+            return Answer(call, ToolResult.of_error(error), [])
         arguments = self._as_meant(name, call.arguments) if self._strict else call.arguments
         result = await self._toolbox.call(
             name, arguments, options.get("user_id"), options.get("session_id"), confirm=options.get("confirm")
@@ -81,8 +88,13 @@ class ModelTools:
     def _as_meant(self, name: str, arguments: Any) -> Any:
         """The executor would keep a null where the parameter takes one, and so lose its default."""
         for tool in self._tools():
-            if tool.name == name and strict_schema(tool, _HANDLE_SCHEMA):
+            if tool.name == name and (flat := _flat_if_strict(tool)):
                 with suppress(ValueError, RecursionError):  # The toolbox tells the model what is wrong.
                     decoded = jsonvalue.decode(arguments) if isinstance(arguments, str) else arguments
-                    return without_placeholders(decoded, flatten(tool.input_schema))
+                    return without_placeholders(decoded, flat)
         return arguments
+
+
+@lru_cache(maxsize=256)
+def _flat_if_strict(tool: Tool) -> Schema | None:
+    return flatten(tool.input_schema) if strict_schema(tool, _HANDLE_SCHEMA) else None

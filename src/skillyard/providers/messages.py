@@ -1,6 +1,6 @@
 """Each model API's tool calls, read from SDK objects or dicts, and its messages for their results."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from skillyard.providers.images import Image
@@ -8,12 +8,24 @@ from skillyard.providers.results import ToolResult
 
 Message: TypeAlias = dict[str, Any]
 _IMAGES_FOLLOW = "The images that the tools above gave."
+_HOLDERS = ("message", "tool_calls", "output", "content", "parts", "function_call", "functionCall")
+# Gemini gives no part of a call that it could not finish.
+_STOPPED_EARLY = (
+    "length",
+    "content_filter",
+    "incomplete",
+    "max_tokens",
+    "model_context_window_exceeded",
+    "refusal",
+)
 
 
 class ToolCall(NamedTuple):
     id: str | None
     name: str
     arguments: Any
+    is_cut_off: bool = False
+    """The model was stopped while it wrote this call, so arguments may be missing."""
 
 
 class Answer(NamedTuple):
@@ -26,40 +38,30 @@ class Answer(NamedTuple):
         return self.result.full_text or "[no output]"  # Anthropic refuses an empty block.
 
 
-def calls_in(reply: Any) -> Iterator[tuple[str, ToolCall]]:
+def calls_in(reply: Any) -> list[tuple[str, ToolCall]]:
     """Each call, with the format that it is in. Of several choices or candidates, the first counts."""
     if isinstance(reply, list | tuple):
-        for item in reply:
-            yield from calls_in(item)
-        return
+        return [call for item in reply for call in calls_in(item)]
     if reply is None or isinstance(reply, str):
-        return
+        return []
 
     def get(name: str, of: Any = reply) -> Any:
         return of.get(name) if isinstance(of, Mapping) else getattr(of, name, None)
 
     kind = get("type")
     if (function := get("function")) and kind in ("function", None):
-        yield "openai", ToolCall(get("id"), get("name", function), get("arguments", function))
+        calls = [("openai", ToolCall(get("id"), get("name", function), get("arguments", function)))]
     elif kind == "function_call":
-        yield "openai-responses", ToolCall(get("call_id"), get("name"), get("arguments"))
+        calls = [("openai-responses", ToolCall(get("call_id"), get("name"), get("arguments")))]
     elif kind == "tool_use":
-        yield "anthropic", ToolCall(get("id"), get("name"), get("input"))
+        calls = [("anthropic", ToolCall(get("id"), get("name"), get("input")))]
     elif kind is None and get("name") and not get("role"):
-        yield "gemini", ToolCall(get("id"), get("name"), get("args"))
-    elif first := (get("choices") or get("candidates") or ())[:1]:
-        yield from calls_in(first)
+        calls = [("gemini", ToolCall(get("id"), get("name"), get("args")))]
     else:
-        for holder in (
-            "message",
-            "tool_calls",
-            "output",
-            "content",
-            "parts",
-            "function_call",
-            "functionCall",
-        ):
-            yield from calls_in(get(holder))
+        calls = calls_in((get("choices") or get("candidates") or ())[:1] or list(map(get, _HOLDERS)))
+    if calls and (get("stop_reason") or get("finish_reason") or get("status")) in _STOPPED_EARLY:
+        calls[-1] = calls[-1][0], calls[-1][1]._replace(is_cut_off=True)
+    return calls
 
 
 def _for_chat(answers: list[Answer]) -> list[Message]:

@@ -30,6 +30,10 @@ class ToolResult:
     handle: str | None = None
     """Stands for the whole output, if it was cut or held images, and could be kept."""
 
+    @classmethod
+    def of_error(cls, error: SkillError) -> "ToolResult":
+        return cls(f"{error.code}: {error.message}", None, {}, error)
+
     def show(self, images: Sequence[Image]) -> None:
         """Keep the images that a model API takes, and say how many others there were."""
         self.images = [image for image in images if len(image.data) <= MAX_IMAGE_BYTES][:MAX_IMAGES]

@@ -37,19 +37,17 @@ class Toolbox:
         self._size = runtime.config.max_result_bytes
         self._store = ResultStore(runtime.config)
         self._bounds = Bounds(self._store, self._size)
-        self._listings: dict[tuple[frozenset[str], int], tuple[Tool, ...]] = {}
+        self._listings: dict[tuple[frozenset[str], int | None], tuple[Tool, ...]] = {}
         self._revision = -1
 
     def tools(self, user_id: str | None = None, *, max_tools: int | None = None) -> tuple[Tool, ...]:
         """What this user may call. It is the same tuple until the skills or the user's permissions change."""
-        most = self._config.max_listed_skills
-        most = most if max_tools is None else min(most, max_tools - 1)
         held = frozenset(self._executor.permissions.held_by(user_id))
         if self._revision != self._registry.revision or len(self._listings) > _MAX_LISTINGS:
             self._listings, self._revision = {}, self._registry.revision
-        if (listing := self._listings.get((held, most))) is None:
-            definitions = self._registry.list_skills(permissions=list(held))
-            listing = self._listings[held, most] = _listing(definitions, most)
+        if (listing := self._listings.get((held, max_tools))) is None:
+            skills = self._registry.list_skills(permissions=list(held))
+            listing = self._listings[held, max_tools] = self._listing(skills, max_tools)
         return listing
 
     async def call(
@@ -118,6 +116,28 @@ class Toolbox:
             result.show(result.images)
         return result
 
+    def _listing(self, skills: list[SkillDefinition], max_tools: int | None) -> tuple[Tool, ...]:
+        """The most that fit: all the skills, the user's own, those without their scripts, or none."""
+
+        def fit(some: list[SkillDefinition], more_tools: int) -> bool:
+            has_room = max_tools is None or len(some) + more_tools <= max_tools
+            return has_room and len(some) <= self._config.max_listed_skills
+
+        if fit(skills, 1):
+            return (*map(_listed, skills), READ) if skills else ()
+        own = list(filter(self._is_chosen, skills))
+        # A folder's own tool names its scripts.
+        no_scripts = [each for each in own if each.source != "folder" or each.name == each.pack]
+        shown = next((some for some in (own, no_scripts) if fit(some, len(OWN_TOOLS))), [])
+        names = {each.name for each in shown}
+        return (*map(_listed, shown), *finders_for([each for each in skills if each.name not in names]))
+
+    def _is_chosen(self, skill: SkillDefinition) -> bool:
+        """Any but one of a built-in pack that `builtin_skills` does not name."""
+        pack = self._registry.packs.get(skill.pack or "")
+        is_named = not {skill.name, skill.pack, *skill.aliases}.isdisjoint(self._config.builtin_skills or ())
+        return is_named or not (pack and pack.builtin)
+
     async def _run_own(self, name: str, arguments: Any, user_id: str | None) -> Any:
         asked = _prepared(OWN_TOOLS[name], arguments)
         if name == READ.name:
@@ -133,19 +153,12 @@ class Toolbox:
             return jsonvalue.plain(described | {key: schema for key, schema in schemas.items() if schema})
         held = self._executor.permissions.held_by(user_id)
         found = self._registry.search(asked["query"], int(asked["limit"]), permissions=held)
-        # A small schema comes along, which saves the model a turn.
-        return [
-            {
-                "name": definition.name,
-                "description": preview(definition.description, 500),
-                "parameters": jsonvalue.decode(schema) if len(schema) <= 1000 else "See describe_skill.",
-            }
-            for definition in found
-            for schema in [jsonvalue.encode(definition.parameters_schema)]
-        ]
+        # A schema that comes along saves the model a turn, so the best match may bring a long one.
+        return [_match(each, 1000 if rank else self._size // 4) for rank, each in enumerate(found)]
 
     async def _failure(self, error: SkillError, name: str, user_id: str | None) -> ToolResult:
-        if isinstance(error, SkillNotFoundError) and self._registry.get(name) is None:
+        is_described = name == DESCRIBE.name  # Its error is about the name in its arguments.
+        if isinstance(error, SkillNotFoundError) and not is_described and self._registry.get(name) is None:
             error = self._not_found(error, name, user_id)
         text = f"{error.code}: {error.message}"
         if len(text.encode()) > self._size:  # The end of a script's stderr says most.
@@ -157,13 +170,16 @@ class Toolbox:
         """The registry's advice is for a terminal, and may name a skill that this user cannot see."""
         if name in self._registry.hints:
             return error
-        tools = self.tools(user_id)
+        tools, held = self.tools(user_id), list(self._executor.permissions.held_by(user_id))
+        names, advice = [tool.name for tool in tools], " Use one of the listed tools."
+        parts: list[str] = []
         if CALL in tools:
-            held = self._executor.permissions.held_by(user_id)
-            names = [definition.name for definition in self._registry.search(name[:200], 5, permissions=held)]
-            advice = did_you_mean(name, names) or " Find one with search_skills."
-        else:
-            advice = did_you_mean(name, [tool.name for tool in tools]) or " Use one of the listed tools."
+            names += [each.name for each in self._registry.search(name[:200], 5, permissions=held)]
+            advice = " Find one with search_skills."
+            # search_skills names packs, so a model tries those.
+            skills = self._registry.list_skills(permissions=held)
+            parts = [each.name for each in skills if name in (each.pack, each.name.rpartition(".")[2])]
+        advice = f" Use one of: {', '.join(parts[:20])}." if parts else did_you_mean(name, names) or advice
         reworded = SkillNotFoundError(f"There is no skill {name[:200]!r}.{advice}")
         reworded.call_id = error.call_id
         return reworded
@@ -193,14 +209,14 @@ class Toolbox:
         return [path for path in dict.fromkeys(outputs) if path in done.metadata["files"]]
 
 
-def _listing(definitions: list[SkillDefinition], most_skills: int) -> tuple[Tool, ...]:
-    if len(definitions) > most_skills:
-        return finders_for(definitions)
-    tools = [
-        replace(tool, output_schema=allowing_cuts(tool.output_schema)) if tool.output_schema else tool
-        for tool in map(tool_for, definitions)
-    ]
-    return (*tools, READ) if tools else ()
+def _listed(skill: SkillDefinition) -> Tool:
+    return replace(tool_for(skill), output_schema=skill.output_schema and allowing_cuts(skill.output_schema))
+
+
+def _match(skill: SkillDefinition, schema_bytes: int) -> dict[str, Any]:
+    schema = jsonvalue.encode(skill.parameters_schema)
+    parameters = jsonvalue.decode(schema) if len(schema) <= schema_bytes else "See describe_skill."
+    return {"name": skill.name, "description": preview(skill.description, 500), "parameters": parameters}
 
 
 def _read_images(paths: list[str]) -> list[Image]:

@@ -76,5 +76,5 @@ def finders_for(definitions: list[SkillDefinition]) -> tuple[Tool, ...]:
     topics = ", ".join(pack for pack, _ in packs.most_common(_MAX_TOPIC_BYTES // 3)).encode()
     if len(topics) > _MAX_TOPIC_BYTES:
         topics = topics[:_MAX_TOPIC_BYTES].rpartition(b", ")[0] + b" and more"
-    description = f"{SEARCH.description} There are {len(definitions)}, in: {topics.decode()}."
+    description = f"{SEARCH.description} {len(definitions)} are not listed as tools, in: {topics.decode()}."
     return replace(SEARCH, description=description), DESCRIBE, CALL, READ
