@@ -93,6 +93,15 @@ async def test_many_folders_come_in_pages_with_only_those_that_the_user_may_call
     assert names == sorted(f"s{number}" for number in range(120) if number != 7)
 
 
+async def test_an_unknown_file_or_cursor_gets_the_code_of_the_clients_revision(serve, mode):
+    async with (await serve()).client(mode=mode) as client:
+        with pytest.raises(MCPError) as file:
+            await client.read_resource("skill://notes/SKILL.md")
+        with pytest.raises(MCPError) as cursor:
+            await client.list_resources(cursor="eyJwIjoyfQ==")
+    assert (file.value.code, cursor.value.code) == (-32002 if mode == "legacy" else -32602, -32602)
+
+
 KEYS = st.sampled_from(["license", "compatibility", "allowed-tools", "metadata"]) | st.text(max_size=8)
 VALUES = st.recursive(
     st.text() | st.booleans(), lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=5

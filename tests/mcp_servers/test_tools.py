@@ -62,6 +62,24 @@ async def test_tools_carry_their_schemas_and_hints(serve, mode):
         assert result.structured_content == {"result": [{"city": "city 0"}]}
 
 
+async def test_a_script_with_subcommands_has_a_schema_that_model_apis_take(serve, skills_folder):
+    (scripts := skills_folder / "notes/scripts").mkdir(parents=True)
+    (scripts.parent / "SKILL.md").write_text("---\nname: notes\ndescription: Notes.\n---\n")
+    (scripts / "edit.py").write_text(
+        "import argparse\nparser = argparse.ArgumentParser()\n"
+        "commands = parser.add_subparsers(dest='command', required=True)\n"
+        "commands.add_parser('list')\nnew = commands.add_parser('new')\nnew.add_argument('title')\n"
+        "parser.parse_args()\n"
+    )
+    site = await serve(skill_paths=[skills_folder])
+    assert "allOf" in site.runtime.registry.get("notes.edit").definition.parameters_schema
+    async with site.client() as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        refused = await client.call_tool("notes__edit", {"command": "new"})
+    assert tools["notes__edit"].input_schema.keys().isdisjoint(["allOf", "if"])
+    assert "needs the parameter 'title'" in refused.content[0].text
+
+
 async def test_bad_arguments_and_names_are_tool_errors_that_say_the_fix(serve, mode):
     async with (await serve(add)).client(mode=mode) as client:
         for name, arguments, fix in [("add", {"a": 1, "bb": 2}, "'b'?"), ("ad", {}, "'add'?")]:

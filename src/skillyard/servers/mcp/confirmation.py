@@ -114,19 +114,19 @@ class _Paused:
         self.subject = params.name, params.arguments or {}
         self.on_progress = on_progress
         self._open: dict[asyncio.Future[bool], str] = {}
-        self._news = asyncio.Event()
+        self._asked: asyncio.Future[None] | None = None
         self.task = asyncio.create_task(start(self._ask, self._report if on_progress else None))
-        self.task.add_done_callback(lambda _: self._news.set())
 
     async def next_question(self) -> str | None:
         """None once the call has ended. Parallel steps can ask at once, and are shown in turn."""
+        await asyncio.sleep(0)  # A quick skill ends in its first step, which spares it all that follows.
         while not self.task.done():
             for answer, question in self._open.items():
                 if not answer.done():
                     self._shown = answer
                     return question
-            self._news.clear()
-            await self._news.wait()
+            self._asked = asyncio.Future()
+            await asyncio.wait([self.task, self._asked], return_when=asyncio.FIRST_COMPLETED)
         return None
 
     def reply(self, is_yes: bool) -> None:
@@ -136,7 +136,8 @@ class _Paused:
     async def _ask(self, call: Call) -> bool:
         answer: asyncio.Future[bool] = asyncio.Future()
         self._open[answer] = _question(call)
-        self._news.set()
+        if self._asked and not self._asked.done():
+            self._asked.set_result(None)
         try:
             return await answer
         finally:

@@ -14,20 +14,23 @@ from urllib.parse import quote, unquote
 import mcp_types as types
 from mcp.extensions.skills import types as extension
 from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from skillyard.core.permissions import missing_permissions
 from skillyard.core.registry import Entry
 from skillyard.loaders.bundled import MAX_FILE_BYTES, Bundle, read_file
 from skillyard.loaders.instructions import InstructionSkill
+from skillyard.providers.handles import as_text
 from skillyard.runtime import Runtime
+from skillyard.servers.mcp.confirmation import Request
 from skillyard.servers.mcp.tools import Wire
-from skillyard.skills import jsonvalue
 from skillyard.skills.errors import SkillError
 
 PAGE_SIZE = 100
 DOCUMENT = "SKILL.md"
 UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _MAX_METADATA_CHARACTERS = 8000
+_OLDER_NOT_FOUND = -32002
 
 
 class Folder(NamedTuple):
@@ -70,7 +73,7 @@ class Folders:
 
     async def get_skill(self, _: object, params: extension.GetSkillRequestParams) -> Wire:
         folder, file = self._find(params.uri)
-        if file != DOCUMENT:
+        if folder is None or file != DOCUMENT:
             raise _unknown(params.uri)
         return {"skill": await asyncio.to_thread(self._entry, folder), **UNCACHED}
 
@@ -86,10 +89,11 @@ class Folders:
         files = {"uriTemplate": "skill://{name}/{+file}", "name": "A file of a skill folder"}
         return {"resultType": "complete", "resourceTemplates": [files], **UNCACHED}
 
-    async def read_resource(self, _: object, params: types.ReadResourceRequestParams) -> Wire:
+    async def read_resource(self, request: Request, params: types.ReadResourceRequestParams) -> Wire:
         folder, file = self._find(params.uri)
-        if (data := await asyncio.to_thread(self._read, folder, file)) is None:
-            raise _unknown(params.uri)
+        if folder is None or (data := await asyncio.to_thread(self._read, folder, file)) is None:
+            is_modern = request.protocol_version in MODERN_PROTOCOL_VERSIONS
+            raise _unknown(params.uri, types.INVALID_PARAMS if is_modern else _OLDER_NOT_FOUND)
         kind = "text/markdown" if file.endswith(".md") else mimetypes.guess_type(file)[0]
         if b"\0" not in data and (text := data.decode(errors="replace")).encode() == data:
             content = {"text": text, "mimeType": kind or "text/plain"}
@@ -111,15 +115,15 @@ class Folders:
     def _page(self, params: types.PaginatedRequestParams | None) -> tuple[list[Folder], Wire]:
         """The cursor is the last name given, so a reload between pages repeats and skips nothing."""
         folders, after = self.visible(), (params.cursor if params else None) or ""
+        if after and not extension.is_skill_name(after):
+            raise MCPError(types.INVALID_PARAMS, "That cursor is not from this server. List again with none.")
         names = sorted(name for name in folders if name > after)
         more = {"nextCursor": names[PAGE_SIZE - 1]} if len(names) > PAGE_SIZE else {}
         return [folders[name] for name in names[:PAGE_SIZE]], {**UNCACHED, **more}
 
-    def _find(self, uri: str) -> tuple[Folder, str]:
+    def _find(self, uri: str) -> tuple[Folder | None, str]:
         name, _, file = uri.removeprefix("skill://").partition("/")
-        if not uri.startswith("skill://") or name not in self.visible():
-            raise _unknown(uri)
-        return self.visible()[name], unquote(file)
+        return self.visible().get(name) if uri.startswith("skill://") else None, unquote(file)
 
     def _entry(self, folder: Folder) -> Wire:
         front_matter, document = _document(folder)
@@ -176,27 +180,23 @@ def _legal_fields(written: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, joint in (("license", ", "), ("compatibility", ", "), ("allowed-tools", " ")):
         value = rest.pop(key, "")
-        if text := joint.join(map(_as_text, value if isinstance(value, list) else [value])).strip():
+        if text := joint.join(map(as_text, value if isinstance(value, list) else [value])).strip():
             fields[key] = text[: 500 if key == "compatibility" else 1000]
     if isinstance(rest.get("metadata"), dict):
         nested = rest.pop("metadata")
         rest |= nested
     room = _MAX_METADATA_CHARACTERS
     for key, value in rest.items():
-        if (size := len(key) + len(text := _as_text(value))) <= room:
+        if (size := len(key) + len(text := as_text(value))) <= room:
             fields.setdefault("metadata", {})[key] = text
             room -= size + 8
     return fields
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsonvalue.encode(value).decode()
 
 
 def _described(uri: str, data: bytes) -> Wire:
     return {"uri": uri, "digest": f"sha256:{hashlib.sha256(data).hexdigest()}", "size": len(data)}
 
 
-def _unknown(uri: str) -> MCPError:
+def _unknown(uri: str, code: int = types.INVALID_PARAMS) -> MCPError:
     message = f"There is no {uri[:200]!r}. skills/list gives the skills and their files."
-    return MCPError(types.INVALID_PARAMS, message, {"uri": uri[:2000]})
+    return MCPError(code, message, {"uri": uri[:2000]})

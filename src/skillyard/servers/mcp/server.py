@@ -106,7 +106,7 @@ class UserServer(Server[Any]):
             if self._free_places < 0:
                 error = SkillUnavailableError("The server is full. Call later, or raise max_queued_requests.")
                 self._executor.note_refusal(params.name, self._user_id, error)
-                result: ToolResult | Wire = ToolResult(f"{error.code}: {error.message}", None, {}, error)
+                result: ToolResult | Wire = ToolResult.of_error(error)
             elif request.meta and request.meta.get("progress_token") is not None:
                 async with reporting(request.session) as on_progress:
                     result = await self._run(request, params, on_progress)

@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 import jsonschema_rs
 from mcp.shared.inbound import X_MCP_HEADER_KEY
 
+from skillyard.core.export.flat import flatten
 from skillyard.providers import Tool, ToolResult
+from skillyard.providers.handles import as_text
 from skillyard.providers.previews import CUT_KEY
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
@@ -22,11 +24,15 @@ class ListedTool:
         # Before 2026-07-28, structured content had to be an object.
         self._wraps = bool(schema and schema.get("type") != "object")
         self._output_schema = _wrapping(schema) if schema and self._wraps else schema
-        self.mirrors_headers = X_MCP_HEADER_KEY.encode() in jsonvalue.encode(tool.input_schema)
+        # The protocol allows these at the root. But clients pass a schema on to a model's API, which then
+        # refuses the tool or the whole request.
+        is_plain = tool.input_schema.keys().isdisjoint(("allOf", "anyOf", "oneOf", "if"))
+        parameters = tool.input_schema if is_plain else flatten(tool.input_schema)
+        self.mirrors_headers = X_MCP_HEADER_KEY.encode() in jsonvalue.encode(parameters)
         self.wire: Wire = {
             "name": tool.name,
             "description": tool.description,
-            "inputSchema": _with_object_members(tool.input_schema),
+            "inputSchema": _with_object_members(parameters),
             "annotations": _hints(tool),
         }
         if self._output_schema:
@@ -90,7 +96,7 @@ def _attachment(value: Any) -> Wire | None:
 
 
 def _text(value: Any) -> Wire:
-    return {"type": "text", "text": value if isinstance(value, str) else jsonvalue.encode(value).decode()}
+    return {"type": "text", "text": as_text(value)}
 
 
 def _wrapping(schema: Schema) -> Schema | None:
