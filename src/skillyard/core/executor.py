@@ -258,6 +258,8 @@ class SkillExecutor:
                 f"{root.definition.name} passed the limit of {MAX_NESTED_CALLS:,} nested calls, {MAX_DEPTH} "
                 "deep. Look for a skill that calls itself, or do more in each call."
             )
+        if parent.sealed:
+            raise SkillPermissionError(f"{caller.name} cannot call other skills.")
         if parent.deadline <= monotonic():
             raise SkillTimeoutError(f"{caller.name} has ended, so it cannot call {name}.")
         call.parent, call.depth, call.lent = parent, parent.depth + 1, parent.lent

@@ -107,6 +107,8 @@ class Manifest(_Settings, kw_only=True):
     """For a built-in pack, the config keys that it gets as `context.settings`."""
     models: list[Literal["sentiment", "entities", "translation"]] = msgspec.field(default_factory=list)
     """For a built-in pack, the local models whose folders it gets as `context.settings["models"]`."""
+    sealed: list[str] = msgspec.field(default_factory=list)
+    """Skills of a built-in pack that get workers of their own, no settings, and no calls to other skills."""
     runs_callers_code: bool = False
     """Such a built-in is trusted no more than a user's pack where the system cannot confine it."""
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
@@ -119,7 +121,7 @@ class Manifest(_Settings, kw_only=True):
             raise ValueError("a pack has either `module` or `wasm`. Move one into a pack of its own")
 
     def check_skills(self, folder: Path, names: list[str]) -> None:
-        for name in self.skills.keys() - names:
+        for name in {*self.skills, *self.sealed}.difference(names):
             raise PackError(
                 f"{folder / MANIFEST}: the pack has no skill {name!r}.{did_you_mean(name, names)}"
             )

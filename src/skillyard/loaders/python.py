@@ -52,7 +52,8 @@ async def load_functions(
         fields = manifest.skills.get(name, SkillSettings()).apply_to(fields) | fixed
         # A built-in that is a pack to itself keeps its short name.
         fields["name"] = name if pack.builtin and name == pack.id else f"{pack.id}.{name}"
-        skills.append(ConfinedFunction(pool, program, function, SkillDefinition(**fields)))
+        own = replace(program, settings=(), sealed=True) if name in manifest.sealed else program
+        skills.append(ConfinedFunction(pool, own, function, SkillDefinition(**fields)))
     return skills
 
 

@@ -47,6 +47,8 @@ class ConfinedFunction(Skill):
             call.definition.process_limit,
             str(call.cache_folder) if call.cache_folder else None,
         )
+        if self.program.sealed:
+            call.sealed = True
         if self.program.settings:
             from skillyard.runners.turns import take_turn
 

@@ -34,6 +34,8 @@ class Program:
     """For a built-in pack, the extra that installs its libraries."""
     warm_group: str = ""
     """Programs in one group start from the same warm interpreter."""
+    sealed: bool = False
+    """Its calls cannot call other skills."""
     settings: tuple[str, ...] = ()
     """For a built-in pack, the config keys that its calls get."""
     models: tuple[str, ...] = ()

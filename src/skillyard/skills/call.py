@@ -100,6 +100,8 @@ class Call(Context):
     cached = False
     uncacheable = False
     """A nested call used files that this call's own arguments do not cover."""
+    sealed = False
+    """It may call no other skill."""
     holds_slot = False
     nested_running = 0
     nested_total = 0
