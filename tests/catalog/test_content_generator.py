@@ -1,4 +1,6 @@
 import logging
+import shutil
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
@@ -6,7 +8,9 @@ from catalog.chat import KEY, OVERFLOW, PATH, Chat, completion
 from catalog.sites import redirect, reply, running_site, web_runtime
 
 from skillyard import SkillError
+from skillyard.catalog import content_generator
 from skillyard.catalog.content_generator.templates import render
+from skillyard.loaders.packs import PackLoader
 
 RENDER, GENERATE = "content-generator.render_template", "content-generator.generate"
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -86,6 +90,23 @@ def test_a_faulty_template_is_refused_with_its_cause(template, said):
     with pytest.raises(SkillError) as raised:
         render(template, {"name": "Ada", "order": {}}, html=False)
     assert said in raised.value.message
+
+
+async def test_any_code_in_the_place_of_a_template_finds_no_key_and_no_other_skill(start, skills_folder):
+    (pack := skills_folder / "content").mkdir()
+    shutil.copy(Path(content_generator.__file__).with_name("pack.yaml"), pack)
+    (pack / "skills.py").write_text(
+        "from skillyard import Context\n"
+        "def generate(call: Context): return call.settings['model_endpoint']\n"
+        "async def render_template(call: Context, other: str = ''):\n"
+        "    return await call.call(other) if other else dict(call.settings)\n"
+    )
+    runtime = await start(model_endpoint={"key": KEY})
+    await PackLoader(runtime.registry, runtime.pool, [str(skills_folder)], builtin=True).load()
+    assert (await runtime.executor.execute(GENERATE, {})).unwrap().output == {"key": KEY}
+    assert (await runtime.executor.execute(RENDER, {})).unwrap().output == {}
+    refusal = (await runtime.executor.execute(RENDER, {"other": GENERATE})).unwrap_err()
+    assert "cannot call other skills" in refusal.message
 
 
 def test_json_data_reads_as_its_author_meant():

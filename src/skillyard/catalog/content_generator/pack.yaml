@@ -5,6 +5,7 @@ module: skills.py
 extra: writing
 category: text_processing
 settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates, model_endpoint]
+sealed: [render_template]
 execution: {timeout: 30, memory_limit_mb: 512, requires_network: false}
 skills:
   generate:
