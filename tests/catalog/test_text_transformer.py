@@ -107,6 +107,10 @@ async def test_max_length_takes_whole_sentences_or_else_marks_the_cut(skills):
     assert (result.output, result.metadata["shortened"]) == ("The town council\u2026", True)
 
 
+def test_a_sentence_can_end_in_may():
+    assert summary(f"{COST} {OTTERS}", 1) == COST
+
+
 def test_a_query_steers_the_summary():
     assert summary(ARTICLE, 1, query="otter") == OTTERS
 

@@ -15,6 +15,8 @@ ADDRESS = regex.compile(
 _WINDOW = 8000
 """The library's time grows with the square of the quotation marks that it is given at once."""
 _TRIMMED = regex.compile(r"(?s)[^\s\ufeff](?:.*[^\s\ufeff])?")
+# Words that sentencex takes for abbreviations, as they are before a number.
+_PLAIN_WORD_END = regex.compile(r"\b(?:May|no|art|fig|miss|ill)\.(?=\s+\p{Lu}\p{Ll})")
 _BREAKS = tuple(map(regex.compile, (r"(?r)\n", r"(?r)[;:,]\s|[\u3001\uff0c\uff1b]", r"(?r)\s")))
 
 
@@ -31,6 +33,8 @@ def split_sentences(text: str, language: str = "en") -> list[Span]:
         inner = [start + sentence["end_index"] for sentence in found[:-1]]
         ends += inner
         start = inner[-1] if inner and inner[-1] > start + _WINDOW // 2 else start + _WINDOW
+    if language == "en":
+        ends = sorted([*ends, *(found.end() for found in _PLAIN_WORD_END.finditer(text))])
     return list(_trimmed(text, zip([0, *ends], [*ends, len(text)], strict=True)))
 
 
