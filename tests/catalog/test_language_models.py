@@ -130,6 +130,22 @@ async def test_a_running_server_takes_up_a_new_model_and_loads_it_once(start, st
     assert quick.unwrap().output["method"] == "VADER lexicon"
 
 
+async def test_text_translate_keeps_the_layout_and_refuses_other_pairs(start, state):
+    runtime = await start(enable_builtin=True, builtin_skills=["text_translate"], state_dir=state)
+
+    def translate(text, target):
+        return runtime.executor.execute("text_translate", {"text": text, "target_language": target})
+
+    text = "# The garden\n\n- The house is\n  small.\n\n```\nthe code\n```\n"
+    result = (await translate(text, "German")).unwrap()
+    assert result.output == "# Der Garten\n\n- Das Haus ist klein.\n\n```\nthe code\n```\n"
+    assert (result.metadata["method"], result.metadata["source_language"]) == ("local", "en")
+    assert (await translate(text, "en")).unwrap().metadata["method"] == "unchanged"
+    assert "cannot translate English to Spanish" in (await translate(text, "es")).unwrap_err().message
+    french = await translate("Où est la gare, s'il vous plaît ?", "de")
+    assert "cannot translate French to German" in french.unwrap_err().message
+
+
 async def test_a_damaged_model_says_how_to_repair_it(start, state, tmp_path):
     models = shutil.copytree(state / "models", tmp_path / "state/models", copy_function=os.link)
     next(models.glob("sentiment*/model.bin")).unlink()
