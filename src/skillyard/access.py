@@ -189,7 +189,7 @@ def _outside(runtime: Runtime, entry: Entry) -> Iterator[Rule]:
     yield Rule("Environment", "These variables:" if variables else "No variable of the host.", variables)
     if settings:
         yield Rule("Settings", "These keys of the config:", settings)
-    if definition.source != "wasm" and not skill.bundled_file:
+    if definition.source != "wasm" and not skill.bundled_file and not (program and program.sealed):
         reach = "no more files or network than it has itself"
         if _is_builtin(runtime, entry):
             reach = "their own access to files and the network"
