@@ -14,7 +14,7 @@ from typing import Literal
 
 import msgspec
 
-from skillyard.runners.process import Process, kill_group, python_command
+from skillyard.runners.process import Process, python_command
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
     Code,
@@ -25,7 +25,6 @@ from skillyard.sandbox.messages import (
     Policy,
     Setup,
     Spawn,
-    Started,
     Warm,
 )
 from skillyard.skills.errors import SkillLimitError
@@ -66,7 +65,10 @@ class Supervisor:
         order = Spawn(next(self._ids), policy, code)
         encoded = msgspec.json.encode(order)
         if len(encoded) > MAX_CONTROL_BYTES:
-            raise SkillLimitError("The call names more paths than a sandbox can hold. Name their folder.")
+            raise SkillLimitError(
+                "The call has more paths, or secrets in its folders, than a sandbox can hold. Name the "
+                "paths' folder, or one with fewer secrets, or set secret_depth."
+            )
         if self._to_load:
             self.send(self._to_load)
             self._to_load = None
@@ -110,8 +112,6 @@ class Supervisor:
         match _decode(data) if data else None:
             case Hello(scratch_root):
                 self._scratch_root = scratch_root
-            case Started(worker, pid):
-                self.workers[worker].group = pid
             case Ended() as ended:
                 self.last_used = time.monotonic()
                 self.workers.pop(ended.worker).finish(ended)
@@ -122,8 +122,6 @@ class Supervisor:
         self._loop.remove_reader(self._socket)
         self._socket.close()
         for worker, process in self.workers.items():
-            if process.group and not self.closing:  # It was killed, and no namespace took its workers along.
-                kill_group(process.group)
             process.finish(Ended(worker, -signal.SIGKILL))
         self.workers.clear()
         self.closing = True
@@ -137,7 +135,6 @@ class Supervisor:
 
 class ConfinedProcess(Process):
     confined = True
-    group: int | None = None
 
     def __init__(self, supervisor: Supervisor, order: Spawn, stdin: int, stdout: int, stderr: int) -> None:
         super().__init__()

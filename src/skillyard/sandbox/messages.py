@@ -86,11 +86,6 @@ class Hello(Message):
     scratch_root: str
 
 
-class Started(Message):
-    worker: int
-    pid: int
-
-
 class Ended(Message):
     """Sent when the last of the worker's processes is gone."""
 
@@ -192,6 +187,6 @@ class Advance(Message):
 
 
 ToSupervisor: TypeAlias = Spawn | Control | Warm
-FromSupervisor: TypeAlias = Hello | Started | Ended
+FromSupervisor: TypeAlias = Hello | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
 FromWorker: TypeAlias = Ready | Answer | Request | Advance
