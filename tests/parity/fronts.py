@@ -203,6 +203,7 @@ async def call_tool(client, name, arguments):
         return Failure(*text.split(": ", 1))
     if structured is None:
         return Output(text)
+    structured.pop("_metadata", None)
     return Output(structured["result"] if structured.keys() == {"result"} else structured)
 
 

@@ -122,7 +122,7 @@ class SkillsConfig:
 
     # Models
     max_listed_skills: int = 40
-    """Past this many, a model gets search, describe and call tools in place of the list."""
+    """Past this many, a model finds skills [by search](agents.md#many-skills), the built-ins first."""
     max_result_bytes: int = 40_000
     """Past it, an output becomes a preview and a handle. Also the size of a page. At least 1,000."""
     handle_ttl_seconds: float = 3600.0
