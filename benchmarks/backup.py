@@ -2,7 +2,7 @@
 
 Both are whole commands, start-up included, that read a warm page cache and end with their archive on the
 disk. Try about 1 GB of a few large files, and of many small ones, such as a copy of site-packages.
-Memory is the peak of all of a command's processes together (proportional set size), sampled every 50 ms.
+Memory is the peak of all of a command's processes together (proportional set size), sampled every 0.2 s.
 """
 
 import os
@@ -19,19 +19,24 @@ from timing import report
 CONFIG = "backup_keys: {words: {passphrase: only a benchmark}}"
 
 
+def processor_seconds():
+    return os.times().children_user + os.times().children_system
+
+
 def measure(title, command, folder):
     os.sync()
-    started, peak = time.perf_counter(), 0
-    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+    started, peak, used = time.perf_counter(), 0, processor_seconds()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
+            with suppress(psutil.Error, subprocess.TimeoutExpired):
+                family = psutil.Process().children(recursive=True)
                 peak = max(peak, sum(member.memory_full_info().pss for member in family))
-            time.sleep(0.05)
+                process.wait(0.2)
     seconds = time.perf_counter() - started
     if process.returncode:
         sys.exit(f"{title} failed.")
-    print(f"{title}: {seconds:.1f} s, {peak / 2**20:.0f} MB of memory", flush=True)
+    used = processor_seconds() - used
+    print(f"{title}: {seconds:.1f} s, {used:.1f} s of CPU, {peak / 2**20:.0f} MB of memory", flush=True)
     return seconds
 
 
