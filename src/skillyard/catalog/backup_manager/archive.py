@@ -148,7 +148,7 @@ def _label(comment: str, name: str) -> Label | None:
                 "Upgrade Skillyard."
             )
         return msgspec.convert(fields, Label)
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeError):
         raise tarfile.ReadError("its label cannot be read") from None
 
 
