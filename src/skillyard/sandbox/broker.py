@@ -24,7 +24,7 @@ from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.places import is_within, within_any
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
-_CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR = 1, 0x100, 0x200
+_CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 1, 0x100, 0x200, 0x400
 _NO_REPLACE_OR_EXCHANGE = 3
 _MAX_PATH = 4096
 _MAX_LINKS = 40
@@ -41,7 +41,7 @@ _LONG_FORMS: dict[str, tuple[str, list[int | list[int]]]] = {
     "unlink": ("unlinkat", [_HERE, 0, [0]]),
     "rename": ("renameat2", [_HERE, 0, _HERE, 1, [0]]),
     "renameat": ("renameat2", [0, 1, 2, 3, [0]]),
-    "link": ("linkat", [_HERE, 0, _HERE, 1]),
+    "link": ("linkat", [_HERE, 0, _HERE, 1, [0]]),
     "symlink": ("symlinkat", [0, _HERE, 1]),
     "chmod": ("fchmodat", [_HERE, 0, 1]),
     "chown": ("fchownat", [_HERE, 0, 1, 2, [0]]),
@@ -161,6 +161,8 @@ class _Request:
                 syscall(name, self.text(words[0]), *self.entry(words[1], words[2])[:2])
             case _:
                 old, new = self.entry(words[0], words[1]), self.entry(words[2], words[3])
+                if name == "linkat" and words[4] & _AT_SYMLINK_FOLLOW:
+                    old = self.followed(old)
                 flags = words[4] & _NO_REPLACE_OR_EXCHANGE if name == "renameat2" else 0
                 syscall(name, old.folder, old.name, new.folder, new.name, flags)
                 self.broker.note_written(new.place)
@@ -195,11 +197,13 @@ class _Request:
             entry = self.followed(entry)
         if flags & os.O_CREAT:
             self.adopt_umask()
-        if flags & (os.O_PATH | os.O_DIRECTORY):
+        if flags & (os.O_PATH | os.O_DIRECTORY) or entry.name.endswith(b"/"):
             raise _LeaveToLandlock
         with suppress(FileNotFoundError):
             if not stat.S_ISREG(os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False).st_mode):
                 raise _LeaveToLandlock
+            if flags & os.O_CREAT and flags & os.O_EXCL:
+                raise FileExistsError(errno.EEXIST, entry.place)
             # In its user namespace the supervisor could write a file that the user has made read-only.
             if flags & os.O_ACCMODE and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
                 raise PermissionError(errno.EACCES, entry.place)
@@ -217,6 +221,8 @@ class _Request:
 
     def followed(self, entry: _Entry) -> _Entry:
         for _ in range(_MAX_LINKS):
+            if entry.name.endswith(b"/"):
+                raise _LeaveToLandlock
             try:
                 target = os.readlink(entry.name, dir_fd=entry.folder)
             except OSError:
@@ -251,7 +257,8 @@ class _Request:
         place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
         if not self.broker.may_replace(place, folder):
             raise _LeaveToLandlock
-        return _Entry(folder, name, place)
+        # A final slash demands a folder, which the kernel checks only if it sees the slash.
+        return _Entry(folder, name + b"/" * path.endswith(b"/"), place)
 
     def path(self, folder: int, text: bytes) -> bytes:
         """The worker's path as this process can open it."""
