@@ -129,7 +129,7 @@ async def test_serve_ends_a_cancelled_worker_and_stops_quietly_with_clients_conn
             async with current.listen(tools_list_changed=True):
                 server.process.terminate()
                 assert await asyncio.to_thread(server.finish) == 0
-        assert server.said.splitlines() == [f"Serving on {server.url}"]
+        assert server.said.splitlines() == [f"Serving on {server.url}", f"Console: {server.url}/console/"]
     finally:
         server.close()
 

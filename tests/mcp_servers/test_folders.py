@@ -63,6 +63,18 @@ async def test_an_untidy_folder_is_served_as_a_valid_skill(serve, mode, write, s
     assert sorted(contents.values()) == sorted(FILES.values())
 
 
+async def test_a_large_file_is_served_up_to_the_extensions_own_limit(serve, write, skills_folder):
+    write("notes/SKILL.md", b"---\nname: notes\ndescription: Notes.\n---\n")
+    write("notes/font.ttf", bytes(3 << 20))
+    write("notes/film.mp4", bytes(17 << 20))
+    async with (await serve(skill_paths=[skills_folder])).client() as client:
+        [skill] = (await listed(client)).skills
+        assert [one.uri for one in skill.resources[1:]] == ["skill://notes/font.ttf"]
+        assert await read(client, "skill://notes/font.ttf") == bytes(3 << 20)
+        with pytest.raises(MCPError, match="There is no"):
+            await client.read_resource("skill://notes/film.mp4")
+
+
 async def test_secrets_and_files_outside_the_folder_are_neither_listed_nor_read(serve, write, skills_folder):
     write("notes/SKILL.md", b"---\nname: notes\ndescription: Notes.\n---\n")
     write("notes/.env", b"KEY=1")

@@ -109,6 +109,19 @@ async def test_a_cut_result_is_valid_and_marked_and_only_its_user_can_pass_it_on
         assert (await bob.call_tool("size", {"items": handle})).is_error
 
 
+@pytest.mark.parametrize("call", [("convert", {}), ("call_skill", {"name": "convert"})])
+async def test_a_client_that_shows_only_structured_content_has_the_metadata(serve, call):
+    @skill(output_schema={"type": "object", "properties": {"pages": {}}, "additionalProperties": False})
+    async def convert(context: Context):
+        """Convert."""
+        context.metadata["left_out"] = ["images"]
+        return {"pages": 2}
+
+    async with (await serve(convert)).client() as client:
+        result = await client.call_tool(*call)
+    assert result.structured_content == {"pages": 2, "_metadata": {"left_out": ["images"]}}
+
+
 async def test_a_chart_is_image_content(serve, mode):
     async def chart() -> dict:
         """Draw."""

@@ -8,6 +8,7 @@ from skillyard.skills.hints import Schema
 from skillyard.skills.schema import branches, member_schemas
 
 CUT_KEY = "_cut"
+METADATA_KEY = "_metadata"
 CUT_MARK = "[cut]"
 _NEVER_CUT = 100
 """Text up to this length stays whole, so that names, dates and listed choices do."""
@@ -22,7 +23,8 @@ def allowing_cuts(schema: Schema) -> Schema:
     loose = _loosened(schema, False)
     for branch in branches([loose], loose):
         if branch.get("additionalProperties", True) is not True:
-            branch["properties"] = {**branch.get("properties", {}), CUT_KEY: {"type": "string"}}
+            added = {CUT_KEY: {"type": "string"}, METADATA_KEY: {"type": "object"}}
+            branch["properties"] = {**branch.get("properties", {}), **added}
     return loose
 
 

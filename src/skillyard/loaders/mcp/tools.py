@@ -67,20 +67,24 @@ def output_of(tool: types.Tool, result: types.CallToolResult, call: Call, hide: 
     if structured is None or (media and not has_room):
         return "\n".join(texts) if not media else parts[0] if len(parts) == 1 else parts
     output = structured.get("result") if is_wrapped and isinstance(structured, dict) else structured
-    # The SDKs repeat the output as text, a list item by item. Other text may be a warning.
-    items = output if isinstance(output, list) else []
-    said = [
-        text for at, text in enumerate(texts) if not _repeats(text, [structured, output, *items[at : at + 1]])
-    ]
-    if said:
+    if said := _beyond(texts, structured, output):
         call.metadata["text"] = "\n".join(said)
-    return output | {"attachments": media} if media else output
+    return structured | {"attachments": media} if media else output
 
 
-def _repeats(text: str, values: list[Any]) -> bool:
-    with suppress(ValueError, RecursionError):
-        return text in values or jsonvalue.decode(text) in values
-    return False
+def _beyond(texts: list[str], structured: Any, output: Any) -> list[str]:
+    """The texts that do not just repeat the output, as the SDKs do: whole, or a list item by item."""
+    items = output if isinstance(output, list) else []
+    whole = [structured, output]
+    if isinstance(output, dict):
+        whole.append({key: member for key, member in output.items() if key != "_metadata"})
+
+    def repeats(text: str, values: list[Any]) -> bool:
+        with suppress(ValueError, RecursionError):
+            return text in values or jsonvalue.decode(text) in values
+        return False
+
+    return [text for at, text in enumerate(texts) if not repeats(text, whole + items[at : at + 1])]
 
 
 def _part(block: types.ContentBlock) -> Any:

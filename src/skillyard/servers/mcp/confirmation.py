@@ -114,7 +114,7 @@ class _Paused:
         self.subject = params.name, params.arguments or {}
         self.on_progress = on_progress
         self._open: dict[asyncio.Future[bool], str] = {}
-        self._asked: asyncio.Future[None] | None = None
+        self._asked: asyncio.Future[Any] | None = None
         self.task = asyncio.create_task(start(self._ask, self._report if on_progress else None))
 
     async def next_question(self) -> str | None:

@@ -18,7 +18,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from skillyard.core.permissions import missing_permissions
 from skillyard.core.registry import Entry
-from skillyard.loaders.bundled import MAX_FILE_BYTES, Bundle, read_file
+from skillyard.loaders.bundled import Bundle, open_file
 from skillyard.loaders.instructions import InstructionSkill
 from skillyard.providers.handles import as_text
 from skillyard.runtime import Runtime
@@ -131,7 +131,7 @@ class Folders:
         files = [_described(folder.uri(), document)]
         for name in _served(bundle, len(document)):
             with suppress(ValueError, SkillError):
-                files.append(_described(folder.uri(name), read_file(bundle.locate(name))))
+                files.append(_described(folder.uri(name), _content(bundle, name)))
         return {"uri": folder.uri(), "frontmatter": front_matter, "resources": files}
 
     def _read(self, folder: Folder, file: str) -> bytes | None:
@@ -140,8 +140,15 @@ class Folders:
         bundle = Bundle(folder.path, self._runtime.workspace)
         with suppress(ValueError, SkillError):
             if file in bundle.names():
-                return read_file(bundle.locate(file))
+                return _content(bundle, file)
         return None
+
+
+def _content(bundle: Bundle, name: str) -> bytes:
+    with open_file(bundle.locate(name)) as file:
+        if (size := os.fstat(file.fileno()).st_size) > extension.MAX_TOTAL_SIZE:
+            raise ValueError("it is too large to be served.")
+        return file.read(size)
 
 
 def _served(bundle: Bundle, used: int) -> list[str]:
@@ -151,7 +158,7 @@ def _served(bundle: Bundle, used: int) -> list[str]:
     for name in islice(others, extension.MAX_RESOURCES_PER_SKILL - 1):
         with suppress(OSError, SkillError):
             size = os.path.getsize(bundle.locate(name))
-            if size <= min(MAX_FILE_BYTES, extension.MAX_TOTAL_SIZE - used):
+            if size <= extension.MAX_TOTAL_SIZE - used:
                 names.append(name)
                 used += size
     return names

@@ -10,7 +10,7 @@ from mcp.shared.inbound import X_MCP_HEADER_KEY
 from skillyard.core.export.flat import flatten
 from skillyard.providers import Tool, ToolResult
 from skillyard.providers.handles import as_text
-from skillyard.providers.previews import CUT_KEY
+from skillyard.providers.previews import CUT_KEY, METADATA_KEY
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
 
@@ -24,10 +24,7 @@ class ListedTool:
         # Before 2026-07-28, structured content had to be an object.
         self._wraps = bool(schema and schema.get("type") != "object")
         self._output_schema = _wrapping(schema) if schema and self._wraps else schema
-        # The protocol allows these at the root. But clients pass a schema on to a model's API, which then
-        # refuses the tool or the whole request.
-        is_plain = tool.input_schema.keys().isdisjoint(("allOf", "anyOf", "oneOf", "if"))
-        parameters = tool.input_schema if is_plain else flatten(tool.input_schema)
+        parameters = _for_any_model(tool.input_schema)
         self.mirrors_headers = X_MCP_HEADER_KEY.encode() in jsonvalue.encode(parameters)
         self.wire: Wire = {
             "name": tool.name,
@@ -46,7 +43,7 @@ class ListedTool:
         if self._wraps and result.cut:
             structured[CUT_KEY] = result.text.rpartition("\n")[2]
         if self._validator is None or self._validator.is_valid(structured):
-            reply["structuredContent"] = structured
+            reply["structuredContent"] = _with_metadata(structured, result)
             return reply
         # A client would raise on such a result, and the output of finished work would be lost.
         reason = next(self._validator.iter_errors(structured)).message[:200]
@@ -71,8 +68,15 @@ def answer(result: ToolResult) -> Wire:
             content.append({"type": "image", "data": image.base64, "mimeType": image.mime_type})
     reply = {"content": content, "isError": result.error is not None}
     if isinstance(result.value, dict):
-        reply["structuredContent"] = result.value
+        reply["structuredContent"] = _with_metadata(result.value, result)
     return reply
+
+
+def _with_metadata(structured: Wire, result: ToolResult) -> Wire:
+    """Some clients show a model only the structured content, and metadata tells what was left out."""
+    if not result.metadata or METADATA_KEY in structured:
+        return structured
+    return {**structured, METADATA_KEY: result.metadata}
 
 
 def _attachments(result: ToolResult) -> list[Wire]:
@@ -97,6 +101,15 @@ def _attachment(value: Any) -> Wire | None:
 
 def _text(value: Any) -> Wire:
     return {"type": "text", "text": as_text(value)}
+
+
+def _for_any_model(schema: Schema) -> Schema:
+    """Clients pass a schema on to a model's API, which refuses a whole request over a rule at the root.
+
+    The protocol allows such rules, so a schema that names its dialect keeps them.
+    """
+    is_plain = schema.keys().isdisjoint(("allOf", "anyOf", "oneOf", "if"))
+    return schema if is_plain or "$schema" in schema else flatten(schema)
 
 
 def _wrapping(schema: Schema) -> Schema | None:
