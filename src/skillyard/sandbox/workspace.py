@@ -40,7 +40,9 @@ class Workspace:
         self.root = None if too_wide else self.base
         self.writable = [*filter(None, [self.root]), *map(real_path, config.write_paths)]
         self.readable = [*self.writable, *map(real_path, config.read_paths)]
-        self.secrets = [str(config.state_folder()), *map(real_path, config.secret_paths)]
+        self.secrets = [str(config.state_folder()), *map(real_path, config.closed_paths())]
+        if config.audit_dir is not None and is_within(self.base, str(config.audit_folder())):
+            raise ValueError(f"audit_dir is closed to skills, so it cannot hold the workspace {self.base}.")
         self._unchangeable: set[str] = set()
         for path in (*interpreter_paths(), real_path(sys.prefix), *map(real_path, config.skill_paths)):
             self.protect(path)
