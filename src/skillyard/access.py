@@ -49,8 +49,8 @@ def access_of(runtime: Runtime, entry: Entry) -> Access:
     try:
         if definition.sandbox_level != "none":
             runtime.executor.check_grants(definition)
-        if confined and definition.source != "wasm" and not runtime.pool.spawner.landlock_abi:
-            refusal = "It must run confined, and this system has no Landlock. See `skillyard doctor`."
+        if confined and definition.source != "wasm":
+            runtime.pool.spawner.check_confinement(definition.pack or "", _is_own_code(entry))
         if entry.skill.edits_workspace:
             rules += _workspace(runtime, entry, confined)
     except SkillError as error:
@@ -138,7 +138,7 @@ def _path_arguments(runtime: Runtime, entry: Entry, confined: bool | None) -> It
         by_mode.setdefault(mode, []).append("a further parameter")
     for mode in get_args(PathMode):
         if mode in by_mode:
-            roots = workspace.readable if mode == "input" else workspace.writable
+            roots = workspace.roots_for(mode)
             where = "if it lies in:" if roots else "but no folder is open. Name one with --workspace."
             subject = {"input": "Reads", "in_place": "Changes"}.get(mode, "Writes")
             yield Rule(subject, f"What a call names in {' or '.join(by_mode[mode])}, {where}", roots)
