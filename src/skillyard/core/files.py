@@ -130,7 +130,7 @@ class CallFiles:
         workspace = self._workspace
         if len(self.inputs) + len(self.outputs) + len(self.edited) >= MAX_PATHS:
             raise SkillLimitError(f"A call can name at most {MAX_PATHS} paths. Name their folder.")
-        roots = workspace.readable if mode == "input" else workspace.writable
+        roots = workspace.roots_for(mode)
         caller = self._call.bounded_by
         anywhere = caller or (text, mode) in self._typed
         is_lent = mode == "input" and text in self._call.lent

@@ -72,14 +72,17 @@ class Spawner:
             _root_needs_other_users_files((*read, *grants.write, *grants.staging, *grants.cache)),
         )
 
+    def check_confinement(self, pack: str, builtin: bool) -> None:
+        if not (self.landlock_abi or builtin or self._config.unconfined):
+            raise SkillUnavailableError(
+                f"{pack} must run confined, and this system has no Landlock (Linux 5.13 or later, on "
+                "x86-64 or ARM64). If you trust the pack with all your files, pass --unconfined."
+            )
+
     async def spawn(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
         if self.landlock_abi:
             return self.supervisor_for(program, definition).spawn(policy, program.code)
-        if not (program.builtin or self._config.unconfined):
-            raise SkillUnavailableError(
-                f"{program.pack} must run confined, and this system has no Landlock (Linux 5.13 or later, on "
-                "x86-64 or ARM64). If you trust the pack with all your files, pass --unconfined."
-            )
+        self.check_confinement(program.pack, program.builtin)
         from skillyard.runners.unconfined import UnconfinedProcess
 
         return await UnconfinedProcess.start(program.code, worker_environment(definition.host_variables()))

@@ -53,6 +53,10 @@ class Workspace:
         if covering.isdisjoint(self._unchangeable) and not is_within(self.base, folder):
             self._unchangeable.add(folder)
 
+    def roots_for(self, mode: PathMode) -> list[str]:
+        """Where a path argument may lie."""
+        return self.readable if mode == "input" else self.writable
+
     def private_folders(self) -> list[str]:
         """What must stay closed even if it lies in a system folder, as /usr/src/app does."""
         return [
