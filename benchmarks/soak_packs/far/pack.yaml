@@ -1,0 +1,2 @@
+name: far
+module: tools.py

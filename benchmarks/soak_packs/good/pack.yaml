@@ -1,0 +1,4 @@
+name: good
+module: tools.py
+skills:
+  fresh: {execution: {sandbox_level: strict}}
