@@ -30,9 +30,15 @@ clean:
 	rm -rf .venv dist
 
 # Set-up reports to stderr, so that `make demo > text.txt` holds the text alone.
-.venv/has-%: pyproject.toml | $(BIN)/pip
-	@echo "Installing skillyard[$*] into .venv" >&2
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]' >&2
+.venv/has-documents: pyproject.toml | $(BIN)/pip
+	@echo "Installing skillyard[documents] into .venv" >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[documents]' >&2
+	@touch $@
+
+# uv installs these several hundred packages in a fraction of pip's time. A sandbox cannot write bytecode.
+.venv/has-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[dev]'
 	@touch $@
 
 $(BIN)/pip:
