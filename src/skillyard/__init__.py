@@ -30,12 +30,14 @@ if TYPE_CHECKING:
     from skillyard.core.executor import SkillExecutor
     from skillyard.core.registry import SkillRegistry
     from skillyard.runtime import Runtime
+    from skillyard.sandbox.names import SECRET_NAMES
     from skillyard.skills.config import SkillsConfig
 
 # Every worker imports this package, so what only a host needs is loaded when it is first named.
 _HOST_NAMES = {
     "ParallelSkills": "skillyard.compose.branches",
     "Runtime": "skillyard.runtime",
+    "SECRET_NAMES": "skillyard.sandbox.names",
     "SkillChain": "skillyard.compose.sequences",
     "SkillExecutor": "skillyard.core.executor",
     "SkillPipeline": "skillyard.compose.sequences",
@@ -45,6 +47,7 @@ _HOST_NAMES = {
 }
 
 __all__ = [
+    "SECRET_NAMES",
     "Call",
     "Context",
     "DestinationPath",
