@@ -26,6 +26,8 @@ async def test_a_pack_with_no_skills_is_one_skill_that_takes_any_object(load, gu
     assert request == {"operation": "pack", "path": "/toolfs/pack", "data": data}
     request = (await ToolFS(runtime).read("/toolfs/pack/find?text=AI"))["result"]
     assert request == {"operation": "find", "path": "/toolfs/pack/find?text=AI", "data": {"query": "AI"}}
+    request = (await ToolFS(runtime).read("/toolfs/pack?text=7&top_k=5&all=true&id=007&v=1.10"))["result"]
+    assert request["data"] == {"query": "7", "top_k": 5, "all": True, "id": "007", "v": "1.10"}
 
 
 async def test_listed_skills_have_their_own_operations_and_checked_arguments(load, guest):

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from skillyard.cli import output
-from skillyard.cli.startup import USUAL_FOLDERS, config_from, open_runtime
+from skillyard.cli.startup import config_from, open_runtime
 from skillyard.loaders.manifest import MANIFEST, PACK_NAME
+from skillyard.loaders.scan import USUAL_FOLDERS
 from skillyard.skills.errors import SkillValidationError
 
 _MANIFEST = """name: "{name}"
