@@ -25,8 +25,9 @@ async def lend_cache_folder(
     """Grant the call its folder, and afterwards bring all of the pack's folders back within their limit."""
     definition, grants = call.definition, call.grants or PathGrants()
     owner = _digest((pack.id, pack.folder) if pack else definition.name)
+    closed = await workspace.find_closed(grants.read, grants.write)
     # The skill gets a folder inside this one, so it cannot touch the lock or the time of last use.
-    holder = state / "caches" / f"{owner}-{_digest(_reach_of(call, grants, workspace))}"
+    holder = state / "caches" / f"{owner}-{_digest(_reach_of(call, grants, closed.hidden))}"
     call.cache_folder = None
     # Inside a granted folder, the state is covered as a whole, which keeps other calls' caches closed.
     lock = None if within_any(str(state), (*grants.read, *grants.write)) else _hold(holder)
@@ -42,11 +43,10 @@ async def lend_cache_folder(
         await asyncio.to_thread(_trim, holder.parent, owner, definition.file_limit_mb * MEGABYTE)
 
 
-def _reach_of(call: Call, grants: PathGrants, workspace: Workspace) -> object:
+def _reach_of(call: Call, grants: PathGrants, hidden: tuple[str, ...]) -> object:
     """All that decides what a call can learn and whom it can tell. Only calls alike in it share a folder."""
     paths = sorted({*grants.read, *grants.write})
     folders = [os.stat(path).st_ino for path in paths if os.path.isdir(path)]
-    hidden = workspace.closed_within(grants.read, grants.write).hidden
     return call.user_id, paths, folders, hidden, call.definition.requires_network, call.definition.environment
 
 

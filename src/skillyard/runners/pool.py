@@ -16,6 +16,7 @@ from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillLimitError, SkillUnavailableError
+from skillyard.skills.places import within_any
 
 W = TypeVar("W", bound=Worker)
 SWEEP_SECONDS = 0.25
@@ -83,7 +84,7 @@ class Pool:
         With `spare`, a kind of call that repeats finds its next worker already confined and waiting.
         """
         definition = call.definition
-        policy = self.spawner.policy_for(program, definition, call.grants)
+        policy = await self.spawner.policy_for(program, definition, call.grants)
 
         async def make() -> W:
             return kind(await self.spawner.spawn(program, definition, policy))
@@ -187,6 +188,11 @@ class Pool:
 
 def _files_of(policy: Policy) -> Iterator[tuple[int, int]]:
     """Kernel rules hold on to files, not to names, so a spare is good only while these stay the same."""
-    for path in (*policy.read, *policy.write, *policy.hidden):
+    # Without namespaces, each entry on the way to a secret has a rule of its own.
+    on_the_way = set()
+    for path in policy.hidden:
+        while within_any(path := os.path.dirname(path), policy.read) and path not in on_the_way:
+            on_the_way.add(path)
+    for path in (*policy.read, *policy.write, *policy.hidden, *sorted(on_the_way)):
         with suppress(OSError):
             yield (status := os.stat(path)).st_ino, status.st_ctime_ns

@@ -53,13 +53,16 @@ class Spawner:
     def landlock_abi(self) -> int:
         return landlock.abi_version()
 
-    def policy_for(self, program: Program, definition: SkillDefinition, grants: PathGrants | None) -> Policy:
+    async def policy_for(
+        self, program: Program, definition: SkillDefinition, grants: PathGrants | None
+    ) -> Policy:
         grants = grants or PathGrants()
         # The neighbours of a host's module are a project's files, which come and go.
         own = [
             path for path in program.readable if os.path.exists(path) and path not in self.workspace.secrets
         ]
-        read = (*own, *filter(None, [program.code.libraries]), *grants.read)
+        own += filter(None, [program.code.libraries])
+        read = (*own, *grants.read)
         return Policy(
             definition.memory_limit_mb,
             definition.process_limit,
@@ -68,7 +71,7 @@ class Spawner:
             read,
             tuple(grants.write),
             (*grants.staging, *grants.cache),
-            *self.workspace.closed_within(read, grants.write),
+            *await self.workspace.find_closed(grants.read, grants.write, own),
             _root_needs_other_users_files((*read, *grants.write, *grants.staging, *grants.cache)),
         )
 

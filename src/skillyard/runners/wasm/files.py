@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 _ENTRY_BYTES = 1024
 
 
-def plan_access(access: Access, grants: PathGrants, workspace: "Workspace", skill_name: str) -> None:
+async def plan_access(access: Access, grants: PathGrants, workspace: "Workspace", skill_name: str) -> None:
     """In the host: decide what is opened as it is, and what is copied."""
-    hidden, read_only, _ = workspace.closed_within(grants.read, grants.write)
+    hidden, read_only, _ = await workspace.find_closed(grants.read, grants.write)
     changed_folders = list(filter(os.path.isdir, grants.write))
     for folder in changed_folders:
         # At the top, it could also make a `.git` or the like, which other programs then obey.

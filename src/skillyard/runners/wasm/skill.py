@@ -171,7 +171,7 @@ class WasmSkill(Skill):
             return await self._file.ask(call, b"", request)
         access = Access(definition.host_variables())
         if call.grants:
-            files.plan_access(access, call.grants, self._file.pool.spawner.workspace, definition.name)
+            await files.plan_access(access, call.grants, self._file.pool.spawner.workspace, definition.name)
         try:
             output = await self._file.ask(call, jsonvalue.encode(access), request)
             if access.edited:
