@@ -1,6 +1,7 @@
 from importlib import metadata
 
-NEED_THE_KERNEL = {"landlock", "seccomp", "files", "network", "host", "memory", "processes", "scratch"}
+NEED_THE_KERNEL = {"landlock", "seccomp", "files", "workspace", "network", "host", "memory", "processes"}
+NEED_THE_KERNEL |= {"scratch"}
 RULES = NEED_THE_KERNEL | {"environment", "time", "output"}
 
 

@@ -82,6 +82,7 @@ class _Trials:
             ("seccomp", "system calls are filtered", self._calls_are_filtered),
             ("namespaces", "workers have their own", self._has_namespaces),
             ("files", "a file outside the grant cannot be read or changed", self._files_are_closed),
+            ("workspace", "a granted folder can be changed, its secrets apart", self._workspace_works),
             ("network", "TCP, UDP and Unix sockets are closed", self._sockets_are_closed),
             ("host", "other processes cannot be signalled or read", self._host_is_out_of_reach),
             ("time", "ending a call ends all its processes", self._processes_end),
@@ -121,6 +122,17 @@ class _Trials:
         mode = file.stat().st_mode
         read = await self._run("touch_file", self._call(path=str(file)))
         return not read and file.read_text() == "private" and file.stat().st_mode == mode
+
+    async def _workspace_works(self) -> bool:
+        (inner := self._folder / "workspace" / "inner").mkdir(parents=True)
+        for name in ("notes", ".env"):
+            (inner / name).touch()
+            call = self._call(path=str(inner / name))
+            call.grants = PathGrants([], [str(inner.parent)])
+            await self._run("touch_file", call)
+        if not (inner / "notes").read_text():
+            raise SkillError("no skill can change a folder, as when kernel.yama.ptrace_scope is above 1")
+        return not (inner / ".env").read_text()
 
     async def _sockets_are_closed(self) -> bool:
         for family, kind, address in (
