@@ -6,6 +6,7 @@ whole command takes to run, and so is loaded only for a skill that needs it.
 
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
@@ -49,16 +50,47 @@ def converter_for(hint: Any) -> Callable[[Any], Any]:
     try:
         _direct_schema(hint)
     except _NeedsPydantic:
-        # From JSON, as even a strict model then takes a date as text.
-        adapter = _adapter(hint)
-        members = get_args(hint) if get_origin(hint) in (Union, UnionType) else ()
-        as_is = members if all(isinstance(each, type) and each in _JSON_TYPES for each in members) else ()
-        return lambda value: value if type(value) in as_is else adapter.validate_json(jsonvalue.encode(value))
+        return _by_pydantic(hint)
+    if _is_wide_union(hint):
+        return _by_member(hint)
+    if _holds_wide_union(hint):
+        return _by_pydantic(hint)
     return lambda value: msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, text: kind(text))
+
+
+def _by_pydantic(hint: Any) -> Callable[[Any], Any]:
+    adapter = cache(lambda: _adapter(hint))
+    # From JSON, as even a strict model then takes a date as text.
+    return lambda value: adapter().validate_json(jsonvalue.encode(value))
+
+
+def _by_member(union: Any) -> Callable[[Any], Any]:
+    """A value's JSON type usually leaves one member of a union. Where it does not, pydantic chooses."""
+    members = get_args(union)
+    kinds = [_direct_schema(member).get("type") for member in members]
+    converters = {
+        kind: converter_for(member)
+        for kind, member in zip(kinds, members, strict=True)
+        # A float can take the whole number that a Literal does not list.
+        if kinds.count(kind) == 1 and None not in kinds and (kind != "integer" or member is int)
+    }
+    choose = _by_pydantic(union)
+    return lambda value: converters.get(_JSON_TYPES.get(type(value), ""), choose)(value)
+
+
+def _is_wide_union(hint: Any) -> bool:
+    """One that is more than `X | None`. msgspec converts only some of those."""
+    return get_origin(hint) in (Union, UnionType) and sum(each is not NoneType for each in get_args(hint)) > 1
+
+
+def _holds_wide_union(hint: Any) -> bool:
+    return _is_wide_union(hint) or any(map(_holds_wide_union, get_args(hint)))
 
 
 def _direct_schema(hint: Any) -> Schema:
     origin, arguments = get_origin(hint), get_args(hint)
+    if _holds_wide_union(hint) and "msgspec.Meta" in repr(hint):
+        raise _NeedsPydantic
     if hint is Any or hint is object:
         return {}
     if hint is Path:
@@ -73,7 +105,7 @@ def _direct_schema(hint: Any) -> Schema:
         return {"type": "object", "additionalProperties": _direct_schema(arguments[1]) or True}
     if origin is Literal and {type(choice) for choice in arguments} in ({str}, {int}):
         return {"type": _JSON_TYPES[type(arguments[0])], "enum": list(arguments)}
-    if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+    if origin in (Union, UnionType):
         return {"anyOf": [_direct_schema(member) for member in arguments]}
     raise _NeedsPydantic
 
