@@ -10,7 +10,7 @@ from typing import Any
 from skillyard.runners.pool import Pool
 from skillyard.runners.spawner import INSPECTION, Program
 from skillyard.runners.worker import FunctionWorker, order_ids, ran_out_of_memory
-from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke
+from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Warm
 from skillyard.sandbox.system import importable_paths, library_folders
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
@@ -98,6 +98,9 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
             exceeded = (await process.stop()).exceeded or exceeded
     if answer.loaded and isinstance(order, Invoke):
         process.report_loaded(answer.loaded)
+    elif answer.loaded and program.builtin:
+        # The next inspection needs the same libraries, and none of this pack's files.
+        process.report_loaded(Warm(answer.loaded.modules, []))
     if exceeded:
         raise definition.exceeded(exceeded)
     if failure:
