@@ -25,6 +25,8 @@ from skillyard.skills.places import is_within, within_any
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 1, 0x100, 0x200, 0x400
+_AT_EMPTY_PATH = 0x1000
+_LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
 _NO_REPLACE_OR_EXCHANGE = 3
 _MAX_PATH = 4096
 _MAX_LINKS = 40
@@ -69,6 +71,8 @@ class Broker:
         self.writable = (*policy.write, *policy.staging, *scratch)
         self.protected = (*policy.hidden, *policy.read_only)
         self.written: dict[str, None] = {}
+        self.unanswered: dict[int, tuple[str, ...]] = {}
+        """By thread, a change that it has not heard of. Before Linux 5.19 a signal makes it ask again."""
 
     def serve(self) -> None:
         """Answer one waiting call."""
@@ -87,6 +91,7 @@ class Broker:
                 except Exception:  # Whatever one worker sends, the others must go on being served.
                     error = -errno.EINVAL
             fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", cookie, value, error, flags))
+            self.unanswered.pop(pid, None)
         while self.afterwards:
             with suppress(OSError):
                 self.afterwards.pop()()
@@ -104,6 +109,9 @@ class Broker:
             return False
         holds_protected = any(is_within(path, place) for path in (*self.protected, *self.writable))
         return name not in (".", "..") and not holds_protected and self.may_change(place, opened_folder)
+
+    def holds_a_secret(self, place: str) -> bool:
+        return any(is_within(path, place) for path in self.policy.hidden)
 
     def note_written(self, place: str) -> None:
         if len(self.written) < _MAX_NOTED and within_any(place, self.policy.guarded):
@@ -134,11 +142,14 @@ class _Request:
             words = [words[part] if isinstance(part, int) else part[0] for part in form]
         match name:
             case "fchmodat":
-                os.chmod(self.file(words[0], words[1]), words[2] & 0o7777 & ~stat.S_ISUID)
+                file = self.file(words[0], words[1])
+                # Another call must still find the secret when it starts.
+                if ~words[2] & _LIST_AND_ENTER and self.broker.holds_a_secret(os.readlink(file)):
+                    raise PermissionError
+                os.chmod(file, words[2] & 0o7777 & ~stat.S_ISUID)
             case "utimensat":
                 times = self.memory(words[2], 32).ljust(32, b"\0") if words[2] else None
-                file = self.file(words[0], words[1], follow=not words[3] & _AT_SYMLINK_NOFOLLOW)
-                syscall(name, AT_FDCWD, file.encode(), times, 0)
+                syscall(name, AT_FDCWD, self.file(words[0], words[1], words[3]).encode(), times, 0)
             case "truncate":
                 if words[1] > self.broker.policy.file_limit_mb * MEGABYTE:
                     raise OSError(errno.EFBIG, name)
@@ -147,26 +158,35 @@ class _Request:
                 return self.open_for_worker(self.entry(words[0], words[1]), _int32(words[2]), words[3])
             case "fchownat":
                 # `cp -a` and its like give a new file the owner that it already has.
-                status = os.stat(self.file(words[0], words[1], follow=not words[4] & _AT_SYMLINK_NOFOLLOW))
+                status = os.stat(self.file(words[0], words[1], words[4]))
                 if _int32(words[2]) not in (-1, status.st_uid) or _int32(words[3]) not in (-1, status.st_gid):
                     raise PermissionError
             case "mkdirat":
                 self.adopt_umask()
-                syscall(name, *self.entry(words[0], words[1])[:2], words[2])
+                made = self.entry(words[0], words[1])
+                self.change_once(name, made.place, made.folder, made.name, words[2])
             case "unlinkat":
                 removed = self.entry(words[0], words[1])
-                syscall(name, removed.folder, removed.name, words[2])
+                self.change_once(name, removed.place, removed.folder, removed.name, words[2])
                 self.broker.written.pop(removed.place, None)
             case "symlinkat":
-                syscall(name, self.text(words[0]), *self.entry(words[1], words[2])[:2])
+                made = self.entry(words[1], words[2])
+                self.change_once(name, made.place, self.text(words[0]), made.folder, made.name)
             case _:
                 old, new = self.entry(words[0], words[1]), self.entry(words[2], words[3])
-                if name == "linkat" and words[4] & _AT_SYMLINK_FOLLOW:
-                    old = self.followed(old)
-                flags = words[4] & _NO_REPLACE_OR_EXCHANGE if name == "renameat2" else 0
-                syscall(name, old.folder, old.name, new.folder, new.name, flags)
+                flags = _int32(words[4])
+                if name == "linkat" and flags == _AT_SYMLINK_FOLLOW:
+                    old, flags = self.followed(old), 0
+                if flags & ~_NO_REPLACE_OR_EXCHANGE:
+                    raise OSError(errno.EINVAL, name)
+                self.change_once(name, f"{old.place}\0{new.place}", *old[:2], *new[:2], flags)
                 self.broker.note_written(new.place)
         return 0
+
+    def change_once(self, name: str, place: str, *arguments: int | bytes) -> None:
+        if self.broker.unanswered.get(self.pid) != (name, place):
+            syscall(name, *arguments)
+            self.broker.unanswered[self.pid] = name, place
 
     def aim_at(self, name: str, target: int, number: int) -> int:
         groups = self.broker.groups
@@ -199,22 +219,28 @@ class _Request:
             self.adopt_umask()
         if flags & (os.O_PATH | os.O_DIRECTORY) or entry.name.endswith(b"/"):
             raise _LeaveToLandlock
+        if self.broker.unanswered.get(self.pid) == ("openat", entry.place):
+            flags &= ~os.O_EXCL
         with suppress(FileNotFoundError):
             if not stat.S_ISREG(os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False).st_mode):
                 raise _LeaveToLandlock
             if flags & os.O_CREAT and flags & os.O_EXCL:
                 raise FileExistsError(errno.EEXIST, entry.place)
             # In its user namespace the supervisor could write a file that the user has made read-only.
-            if flags & os.O_ACCMODE and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
+            changes_it = flags & (os.O_ACCMODE | os.O_TRUNC)
+            if changes_it and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
                 raise PermissionError(errno.EACCES, entry.place)
         # Never blocking, in case the file has just become a pipe.
         careful = flags | os.O_NOFOLLOW | os.O_NONBLOCK
         descriptor = self.keep(os.open(entry.name, careful, mode & 0o777, dir_fd=entry.folder))
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise _LeaveToLandlock
+        if flags & os.O_EXCL:
+            self.broker.unanswered[self.pid] = "openat", entry.place
         os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
         if flags & (os.O_ACCMODE | os.O_CREAT):
             self.broker.note_written(entry.place)
+        # Without SECCOMP_ADDFD_FLAG_SEND, which Linux 5.13 lacks.
         request = struct.pack("QIIII", self.cookie, 0, descriptor, 0, flags & os.O_CLOEXEC)
         number: int = fcntl.ioctl(self.broker.listener, _ADD_DESCRIPTOR, bytearray(request))
         return number
@@ -236,9 +262,11 @@ class _Request:
             mask = int(file.read().partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8)
         self.opened.callback(os.umask, os.umask(mask))
 
-    def file(self, folder: int, address: int, follow: bool = True) -> str:
+    def file(self, folder: int, address: int, flags: int = 0) -> str:
         """A lasting name for an existing file that the worker may change."""
-        path = self.path(folder, self.text(address) if address else b"")
+        is_named = address and not (flags & _AT_EMPTY_PATH and self.memory(address, 1) == b"\0")
+        path = self.path(folder, self.text(address) if is_named else b"")
+        follow = not (is_named and flags & _AT_SYMLINK_NOFOLLOW)
         descriptor = self.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))
         if not self.broker.may_change(os.readlink(held := f"/proc/self/fd/{descriptor}"), descriptor):
             raise PermissionError
@@ -277,10 +305,10 @@ class _Request:
         return text
 
     def memory(self, address: int, size: int) -> bytes:
-        descriptor = self.keep(os.open(f"/proc/{self.pid}/mem", os.O_RDONLY))
-        # Proves that the pid still belongs to the caller.
+        data = os.pread(self.keep(os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)), size, address)
+        # Proves that the pid is still the caller's, and that it has not moved on and reused this memory.
         fcntl.ioctl(self.broker.listener, _IS_VALID, struct.pack("Q", self.cookie))
-        return os.pread(descriptor, size, address)
+        return data
 
     def keep(self, descriptor: int) -> int:
         self.opened.callback(os.close, descriptor)

@@ -77,13 +77,14 @@ class Confinement:
         self._allow_grants(ruleset, policy)
         _drop_capabilities(_CAP_DAC_OVERRIDE if policy.overrides_owners else 0)
         ruleset.enforce()
-        return seccomp.install(self.filter_for(policy), with_broker=True)
+        return seccomp.install(self.filter_for(policy), self.setup.landlock_abi, with_broker=True)
 
     def bind_thread(self, ruleset: Ruleset) -> None:
         """Confine one thread of the supervisor. Each of these rules binds only the thread that sets it."""
         _drop_capabilities(0)
         ruleset.enforce()
-        seccomp.install(seccomp.compile_filter(self.setup.landlock_abi, False, "metadata"), with_broker=False)
+        abi = self.setup.landlock_abi
+        seccomp.install(seccomp.compile_filter(abi, False, "metadata"), abi, with_broker=False)
 
     def _allow_grants(self, ruleset: Ruleset, policy: Policy) -> None:
         for path in policy.write:

@@ -17,7 +17,6 @@ Brokered: TypeAlias = Literal["metadata", "changes", "all"]
 """Which calls on files go to the broker."""
 
 _LOAD, _AND, _JUMP_EQUAL, _JUMP_AT_LEAST, _JUMP_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x45, 0x06
-_JUMP, _LONGEST_BRANCH = 0x05, 255
 _ALLOW: Program = ((_RETURN, 0, 0, 0x7FFF0000),)
 _ASK_BROKER: Program = ((_RETURN, 0, 0, 0x7FC00000),)
 _KILL: Program = ((_RETURN, 0, 0, 0x80000000),)
@@ -40,15 +39,15 @@ _ENTRY_CALLS = ("mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "symlink", "s
 _MOVING_CALLS = ("rename", "renameat", "renameat2", "link", "linkat")
 
 
-def install(program: bytes, *, with_broker: bool) -> int:
+def install(program: bytes, landlock_abi: int, *, with_broker: bool) -> int:
     """Filter this thread and all that it starts. Gives the descriptor on which the broker listens.
 
     With no broker, the calls that it would decide fail.
     """
     instructions = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
-    if with_broker:
-        # Since Linux 5.19. Without it, a signal can make a call that the broker is serving run twice.
+    # Keeps signals from a call that the broker is serving. Both came with Linux 5.19, but for backports.
+    if with_broker and landlock_abi >= landlock.REFER_ABI:
         with suppress(OSError):
             return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header)
     return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER if with_broker else 0, header)
@@ -156,7 +155,4 @@ def _search(ranges: list[tuple[int, Program]]) -> Program:
         return ranges[0][1]
     middle = len(ranges) // 2
     below = _search(ranges[:middle])
-    start, above = ranges[middle][0], _search(ranges[middle:])
-    if len(below) > _LONGEST_BRANCH:
-        return ((_JUMP_AT_LEAST, 0, 1, start), (_JUMP, 0, 0, len(below)), *below, *above)
-    return ((_JUMP_AT_LEAST, len(below), 0, start), *below, *above)
+    return ((_JUMP_AT_LEAST, len(below), 0, ranges[middle][0]), *below, *_search(ranges[middle:]))
