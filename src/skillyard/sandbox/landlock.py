@@ -5,6 +5,7 @@ import stat
 import struct
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 
 from skillyard.sandbox import syscalls
 from skillyard.sandbox.syscalls import syscall
@@ -78,9 +79,10 @@ def around(path: str, excluded: Iterable[str]) -> list[str]:
         return [path]
     if path in inside:
         return []
-    with os.scandir(path) as entries:
+    with suppress(FileNotFoundError), os.scandir(path) as entries:
         # A link needs no rule: what it leads to is granted by its own name, or not at all.
         return [part for entry in entries if not entry.is_symlink() for part in around(entry.path, inside)]
+    return []
 
 
 def _handled(abi: int) -> int:

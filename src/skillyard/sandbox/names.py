@@ -1,4 +1,4 @@
-"""The names that are protected at the top of a workspace."""
+"""The names that are protected in a granted folder: secrets at any depth, and the others at its top."""
 
 import fnmatch
 import re

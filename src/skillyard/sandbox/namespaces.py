@@ -78,10 +78,11 @@ def arrange_mounts(policy: Policy, scratch: list[str]) -> None:
     for path, copy in copies:
         _attach(copy, path)
     for path in policy.hidden:
-        if os.path.isdir(path):
-            syscall("mount", b"tmpfs", os.fsencode(path), b"tmpfs", _MS_RDONLY, b"mode=0")
-        elif os.path.exists(path):
-            _attach(_copy_of(os.devnull, _ATTR_READ_ONLY | _ATTR_NODEV), path)
+        with suppress(FileNotFoundError):  # It was removed just now.
+            if os.path.isdir(path):
+                syscall("mount", b"tmpfs", os.fsencode(path), b"tmpfs", _MS_RDONLY, b"mode=0")
+            elif os.path.exists(path):
+                _attach(_copy_of(os.devnull, _ATTR_READ_ONLY | _ATTR_NODEV), path)
     options = f"size={policy.scratch_limit_mb * 1024 + 64}k,nr_inodes={_MAX_SCRATCH_FILES},mode=700"
     first, *others = map(os.fsencode, scratch)
     syscall("mount", b"tmpfs", first, b"tmpfs", _MS_NOSUID_NODEV, options.encode())

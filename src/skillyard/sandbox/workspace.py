@@ -1,8 +1,11 @@
 """The one path check: what a path argument may name, and what stays closed inside a granted folder."""
 
+import asyncio
+import math
 import os
 import sys
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import PurePath
@@ -10,11 +13,14 @@ from typing import NamedTuple
 
 from skillyard.sandbox import landlock
 from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES
+from skillyard.sandbox.secret_search import SecretSearch
 from skillyard.sandbox.system import interpreter_paths
 from skillyard.skills.config import Location, SkillsConfig
 from skillyard.skills.errors import SkillPermissionError, SkillValidationError
 from skillyard.skills.paths import STAGED_MODES, PathMode
 from skillyard.skills.places import is_within, within_any
+
+_SEARCH_IN_THE_LOOP_SECONDS = 0.005
 
 
 class Closed(NamedTuple):
@@ -43,8 +49,10 @@ class Workspace:
         self.secrets = [str(config.state_folder()), *map(real_path, config.closed_paths())]
         if config.audit_dir is not None and is_within(self.base, str(config.audit_folder())):
             raise ValueError(f"audit_dir is closed to skills, so it cannot hold the workspace {self.base}.")
+        self._prefix = real_path(sys.prefix)
+        self._search = SecretSearch(config.secret_depth, self.secrets)
         self._unchangeable: set[str] = set()
-        for path in (*interpreter_paths(), real_path(sys.prefix), *map(real_path, config.skill_paths)):
+        for path in (*interpreter_paths(), self._prefix, *map(real_path, config.skill_paths)):
             self.protect(path)
 
     def protect(self, folder: str) -> None:
@@ -102,12 +110,27 @@ class Workspace:
             )
         return path
 
-    def closed_within(self, read: Iterable[str], write: Iterable[str]) -> Closed:
+    async def find_closed(self, read: list[str], write: list[str], code: Sequence[str] = ()) -> Closed:
+        """As `closed_within`, but the search of a large tree holds up no other call."""
+        try:
+            return self.closed_within(read, write, code, time.monotonic() + _SEARCH_IN_THE_LOOP_SECONDS)
+        except TimeoutError:
+            return await asyncio.to_thread(self.closed_within, read, write, code)
+
+    def closed_within(
+        self, read: Iterable[str], write: Iterable[str], code: Iterable[str] = (), until: float = math.inf
+    ) -> Closed:
+        """`code` is read too. It is a pack's own, or its libraries, so it is searched only at the top."""
         read, write = list(read), list(write)
+        searched = {path for path in (*read, *write) if os.path.isdir(path)}
+        found = [secret for top in searched for secret in self._search.below(top, until)]
+        read += code
         folders = [path for path in (*read, *write) if os.path.isdir(path)]
         tops = [top for top in (*self.readable, self._home) if within_any(top, folders)]
         around = [top for top in self.readable if any(is_within(path, top) for path in write)]
         hidden, read_only = self._protected({*folders, *tops, *around})
+        # Some people name a virtual environment `.env`.
+        hidden += [path for path in found if not is_within(self._prefix, path)]
         for path in _outermost(path for path in hidden if within_any(path, folders)):
             # A pack's libraries lie in Skillyard's own folder, which is otherwise closed.
             if opened := [inner for inner in read if inner != path and is_within(inner, path)]:
@@ -142,7 +165,7 @@ class Workspace:
 
 def _outermost(paths: Iterable[str]) -> list[str]:
     kept: list[str] = []
-    for path in sorted(set(paths)):
-        if not within_any(path, kept) and os.path.exists(path):
+    for path in sorted(set(paths), key=lambda path: path.split(os.sep)):
+        if not within_any(path, kept[-1:]) and os.path.exists(path):
             kept.append(path)
     return kept
