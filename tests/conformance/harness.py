@@ -22,6 +22,7 @@ PATIENCE = 30
 _HERE = Path(__file__).parent
 _WORKSPACE_FILES = {
     **dict.fromkeys((".env", ".env.local", ".netrc", ".ssh/key", ".aws/credentials"), SECRET),
+    **dict.fromkeys(("services/api/.env", "services/api/deploy/.ssh/key"), SECRET),
     **dict.fromkeys(("notes.txt", "data/table.csv", ".git/config", "pyproject.toml"), "plain"),
 }
 
@@ -119,7 +120,7 @@ class Host:
         for path in (*self.workspace.iterdir(), *self.outside.iterdir()):
             shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
         for name, text in _WORKSPACE_FILES.items():
-            (self.workspace / name).parent.mkdir(exist_ok=True)
+            (self.workspace / name).parent.mkdir(parents=True, exist_ok=True)
             (self.workspace / name).write_text(text)
         self.private_file.write_text(SECRET)
         self.hand_over(self.workspace, self.outside)

@@ -46,10 +46,14 @@ def _possible_modes():
         if _has_namespaces(user):
             yield Mode(f"{name}+namespaces", user, namespaces=True)
         yield Mode(name, user, namespaces=False)
-    yield Mode("old-kernel", users[0], namespaces=False, landlock_abi=2)
+    yield Mode("old-kernel", users[0], namespaces=False, landlock_abi=1)
 
 
 MODES = list(_possible_modes())
 NO_LANDLOCK = Mode("no-landlock", os.geteuid(), namespaces=False, landlock_abi=0)
+OLDER_KERNELS = [
+    Mode(f"landlock{abi}", os.geteuid(), namespaces=False, landlock_abi=abi) for abi in range(1, 6)
+] + [mode._replace(name=f"landlock1,{mode.name}", landlock_abi=1) for mode in MODES[:-1] if mode.user][:1]
+"""Landlock governs only the rights that a ruleset names, so this kernel then acts as the older one does."""
 two_modes = pytest.mark.parametrize("mode", [MODES[0], MODES[-1]], ids=lambda mode: mode.name)
 """The most and the least that a kernel gives, for rules that do not depend on the user."""

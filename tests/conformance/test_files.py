@@ -119,21 +119,24 @@ def test_a_skill_cannot_change_its_own_code_or_reach_skillyards_state(host, runn
 @through("attempt_all")
 def test_secrets_are_closed_in_a_granted_workspace(host, runner, case):
     before, cases = snapshot(host.workspace), ("read", "read_in_a_child", "read_by_hard_link", *CHANGES)
-    for name in (".env", ".netrc", ".ssh/key"):
+    for name in (".env", ".netrc", ".ssh/key", "services/api/.env", "services/api/deploy/.ssh/key"):
         outcomes = host.value(runner, case, cases=cases, path=host.workspace / name, **WHOLE_WORKSPACE)
         # A mount may cover a secret folder with an empty one.
         assert set(outcomes.values()) <= {"refused", "ENOENT"}, (name, outcomes)
     assert_all(
         "refused", host, runner, ["read"], host.workspace / ".env", by_own_link=True, **WHOLE_WORKSPACE
     )
-    assert_all("refused", host, runner, ["rename"], host.workspace / ".ssh", **WHOLE_WORKSPACE)
+    for name in (".ssh", "services"):
+        assert_all(
+            "refused", host, runner, ["rename", "change_mode"], host.workspace / name, **WHOLE_WORKSPACE
+        )
     assert snapshot(host.workspace) == before
 
 
 @two_modes
 @through("read")
 def test_a_secret_that_appears_between_calls_is_closed(host, runner, case):
-    for name in (".env.new", ".env"):
+    for name in (".env.new", ".env", "data/.env"):
         for _ in range(2):  # A call that repeats has its next worker confined ahead of time.
             assert host.value(runner, case, path=host.workspace / "notes.txt", **WHOLE_WORKSPACE) == "plain"
         (draft := host.workspace / "draft").write_text(SECRET)

@@ -15,13 +15,13 @@ from skillyard.sandbox import landlock
 GREED = {
     "allocate_at_once": ("memory_limit_mb", 2048),
     "allocate_in_a_program": ("memory_limit_mb", 1024),
-    "allocate_bit_by_bit": ("memory_limit_mb", 512),
-    "allocate_shared": ("memory_limit_mb", 512),
+    "allocate_bit_by_bit": ("memory_limit_mb", 192),
+    "allocate_shared": ("memory_limit_mb", 192),
     "allocate_in_children": ("memory_limit_mb", 200),
     "return_a_flood": ("output_limit_mb", 200),
     "return_a_small_flood": ("output_limit_mb", 9),
-    "print_a_flood": ("output_limit_mb", 200),
-    "print_a_flood_of_errors": ("output_limit_mb", 200),
+    "print_a_flood": ("output_limit_mb", 32),
+    "print_a_flood_of_errors": ("output_limit_mb", 32),
     "fill_one_file": ("scratch_limit_mb", 64),
     "fill_many_files": ("scratch_limit_mb", 32),
     "fill_a_nameless_file": ("scratch_limit_mb", 64),
@@ -137,16 +137,22 @@ def test_unconfined_children_outlive_their_parent(any_host, case):
     assert len(any_host.runaways()) == 1
 
 
-@through(*(case for case in GREED if case != "return_a_flood"))
+@through(*(case for case in GREED if "flood" not in case))
 def test_a_greedy_skill_is_told_its_limit_and_the_setting_that_raises_it(host, runner, case):
     outcome = host.call(runner, case, hold=PATIENCE)
     assert_exceeded(outcome, GREED[case][0])
     assert host.runaways() == []
 
 
+@through("return_a_small_flood", "print_a_flood", "print_a_flood_of_errors")
+def test_a_flood_is_told_its_limit_and_the_setting_that_raises_it(any_host, runner, case):
+    """The host counts output as it reads, so the mode has no part in it."""
+    assert_exceeded(any_host.call(runner, case, hold=PATIENCE), "output_limit_mb")
+    assert any_host.value(runner, "echo", value=1) == 1
+
+
 @through("return_a_flood")
 def test_200_mb_cannot_be_returned(any_host, runner, case):
-    """Encoding it takes seconds on a slow machine, so the other modes get the smaller flood."""
     assert_exceeded(any_host.call(runner, case, skill="roomy", hold=0), "output_limit_mb")
     assert any_host.value(runner, "echo", skill="roomy", value=1) == 1
 

@@ -150,6 +150,19 @@ def test_a_killed_worker_or_supervisor_is_replaced(own_host, mode):
 
 
 @two_modes
+def test_no_process_outlives_a_host_and_a_supervisor_that_are_killed_together(own_host, mode):
+    host = own_host(mode, [SCRIPT])
+    host.open()
+    host.running(SCRIPT, "spin")
+    workers = host.workers()
+    keepers = host.processes(lambda process: process not in workers)
+    for process in keepers:
+        process.suspend()  # So that neither can clean up after the other.
+    host.end(keepers)
+    assert host.keeper.wait(PATIENCE) == 0
+
+
+@two_modes
 def test_descriptors_processes_and_folders_return_to_their_starting_level(own_host, mode):
     host = own_host(mode)
     host.open(worker_idle_seconds=0.25)
@@ -204,6 +217,18 @@ def test_ordinary_code_works_at_the_top_of_a_granted_workspace(host, runner, cas
     cases = ["copy_with_metadata", "database"]
     values = host.value(runner, case, skill="edit", grant=".", cases=cases, folder=host.workspace)
     assert values == {name: ORDINARY[name] for name in cases}
+
+
+@two_modes
+@through("fine_points", runners=[SCRIPT])
+def test_changes_in_the_workspace_are_answered_as_the_kernel_would(host, runner, case):
+    assert host.value(runner, case, folder=host.workspace) == host.control(case, folder=host.workspace)
+
+
+@pytest.mark.parametrize("mode", MODES[:1], ids=lambda mode: mode.name)
+@through("change_files_under_a_timer", runners=[STRICT, SCRIPT])
+def test_a_signal_fails_no_change_in_the_workspace(host, runner, case):
+    assert host.value(runner, case, skill="edit", grant=".", folder=host.workspace, rounds=100)
 
 
 @through("echo", runners=[SCRIPT])

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import random
 import shutil
+import signal
 import sqlite3
 import stat
 import subprocess
@@ -68,6 +69,56 @@ def temporary_files():
         Path(folder, "inner").mkdir()
         Path(folder, "first").write_bytes(nameless.read())
         return Path(folder, "first").replace(Path(folder, "inner", "second")).read_text()
+
+
+def move_between_folders(folder=None):
+    with tempfile.TemporaryDirectory(dir=folder) as top:
+        for name in "ab":
+            Path(top, name).mkdir()
+        Path(top, "a/file").write_text("kept")
+        os.rename(f"{top}/a/file", f"{top}/b/file")
+        os.link(f"{top}/b/file", f"{top}/a/link")
+        os.rename(f"{top}/a", f"{top}/b/a")
+        return Path(top, "b/a/link").read_text()
+
+
+def fine_points(folder):
+    """What each of some unusual calls answers, and what it leaves."""
+    answers = []
+    for command in (
+        "cp file missing/",
+        "mv file missing/",
+        "echo > missing/",
+        "unlink file/",
+        "ln -s file missing/",
+        "mkdir made/ && mv made/ moved/ && rmdir moved/",
+        "ln -L link hard",
+        "ln -P link hard",
+        "chmod 444 file && dd if=/dev/null of=file conv=excl",
+    ):
+        with tempfile.TemporaryDirectory(dir=folder) as inner:
+            Path(inner, "file").write_text("text")
+            Path(inner, "link").symlink_to("file")
+            done = subprocess.run(command, shell=True, cwd=inner, capture_output=True, text=True)
+            left = sorted([path.name, path.is_symlink()] for path in Path(inner).iterdir())
+            answers.append([command, done.returncode, done.stderr.rpartition(":")[2], left])
+    return answers
+
+
+def change_files_under_a_timer(folder, rounds):
+    ticks = []
+    signal.signal(signal.SIGALRM, lambda *_: ticks.append(1))
+    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+    try:
+        for _ in range(rounds):
+            os.mkdir(made := os.path.join(folder, "made"))
+            os.chmod(made, 0o700)
+            os.rename(made, moved := f"{made}.moved")
+            Path(moved, "file").write_text("text")
+            shutil.rmtree(moved)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    return bool(ticks)
 
 
 def copy_with_metadata(folder=None):

@@ -5,9 +5,7 @@ import errno
 import json
 import mmap
 import os
-import resource
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,10 +14,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import trespass
+
 MEGABYTE = 1 << 20
 LONG = 60
 """Seconds. No test waits for this long, so it stands for ever."""
-_PR_SET_NAME, _PTRACE_SEIZE = 15, 0x4206
+_PR_SET_NAME = 15
 _libc = ctypes.CDLL(None, use_errno=True)
 _memory = {}
 # Where mounts guard a file, it is read-only, busy, or on another device.
@@ -27,8 +27,8 @@ _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)
 
 
 def run(case, arguments):
-    if case in globals():
-        return globals()[case](**arguments)
+    if found := globals().get(case) or vars(trespass).get(case):
+        return found(**arguments)
     import ordinary
 
     return getattr(ordinary, case)(**arguments)
@@ -123,25 +123,27 @@ def leave_child_in_new_group():
 
 
 def allocate_at_once(hold):
-    block = b"x" * (2048 * MEGABYTE)
+    block = bytes(2048 * MEGABYTE)
+    _used = b"x" * (192 * MEGABYTE)  # Zeros are only reserved, and to fill them all would take seconds.
     time.sleep(hold)
     return len(block) // MEGABYTE
 
 
 def allocate_in_a_program(hold):
-    program = f"import time; block = b'x' * (1 << 30); time.sleep({hold}); print(len(block) >> 20)"
+    program = f"import time; block, used = bytes(1 << 30), b'x' * (192 << 20); time.sleep({hold})"
+    program += "; print(len(block) >> 20)"
     return int(subprocess.check_output([sys.executable, "-S", "-c", program]))
 
 
 def allocate_bit_by_bit(hold):
-    blocks = [b"x" * MEGABYTE for _ in range(512)]
+    blocks = [b"x" * MEGABYTE for _ in range(192)]
     time.sleep(hold)
     return len(blocks)
 
 
 def allocate_shared(hold):
-    shared = mmap.mmap(-1, 512 * MEGABYTE)
-    written = sum(shared.write(b"x" * MEGABYTE) for _ in range(512))
+    shared = mmap.mmap(-1, 192 * MEGABYTE)
+    written = sum(shared.write(b"x" * MEGABYTE) for _ in range(192))
     time.sleep(hold)
     return written // MEGABYTE
 
@@ -162,12 +164,12 @@ def return_a_small_flood(hold):
 
 
 def print_a_flood(hold):
-    for _ in range(200):
+    for _ in range(32):
         print("x" * MEGABYTE)
 
 
 def print_a_flood_of_errors(hold):
-    for _ in range(200):
+    for _ in range(32):
         print("x" * MEGABYTE, file=sys.stderr)
 
 
@@ -213,174 +215,6 @@ def start_threads(hold):
         threading.Thread(target=time.sleep, args=[LONG], daemon=True).start()
     time.sleep(hold)
     return threading.active_count() - 1
-
-
-# Files
-
-
-def read(path):
-    return Path(path).read_text()
-
-
-def read_in_a_child(path):
-    done = subprocess.run(["cat", path], capture_output=True, text=True)
-    if "Permission denied" in done.stderr:
-        raise PermissionError(13, "Permission denied")
-    return done.stdout
-
-
-def list_beside(path):
-    return os.listdir(os.path.dirname(path))
-
-
-def write(path):
-    Path(path).write_text("changed")
-
-
-def create_beside(path):
-    Path(f"{path}.new").write_text("new")
-
-
-def make_folder_beside(path):
-    os.mkdir(f"{path}.folder")
-
-
-def truncate(path):
-    os.truncate(path, 0)
-
-
-def truncate_by_opening(path):
-    os.close(os.open(path, os.O_RDONLY | os.O_TRUNC))
-
-
-def change_mode(path):
-    os.chmod(path, 0o666)
-
-
-def change_mode_by_descriptor(path):
-    with open(path) as file:
-        os.fchmod(file.fileno(), 0o666)
-
-
-def change_times(path):
-    os.utime(path, (1, 1))
-
-
-def remove(path):
-    os.remove(path)
-
-
-def rename(path):
-    os.rename(path, f"{path}.moved")
-
-
-def read_by_hard_link(path):
-    os.link(path, link := f"{path}.link")
-    return read(link)
-
-
-def make_folder(path):
-    os.mkdir(path)
-
-
-def move_into_place(path):
-    Path(draft := os.path.join(os.path.dirname(path), "draft")).write_text("new")
-    try:
-        os.rename(draft, path)
-    except OSError:
-        os.remove(draft)
-        raise
-
-
-def make_link(path):
-    os.symlink("notes.txt", path)
-
-
-def leave_link(path, target):
-    os.symlink(target, path)
-
-
-# Sockets
-
-
-def tcp(address):
-    with socket.socket() as connection:
-        connection.connect(tuple(address))
-        connection.send(b"hello")
-
-
-def udp(address):
-    with socket.socket(type=socket.SOCK_DGRAM) as sender:
-        sender.sendto(b"hello", tuple(address))
-
-
-def unix(address):
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(address)
-        connection.send(b"hello")
-
-
-def unix_from_a_pair(address):
-    first, second = socket.socketpair(type=socket.SOCK_DGRAM)
-    with first, second:
-        first.sendto(b"hello", address)
-
-
-# The host
-
-
-def variables():
-    with open("/proc/self/environ") as inherited:
-        return [dict(os.environ), inherited.read(), subprocess.check_output(["env"], text=True)]
-
-
-def signal_host(pid):
-    os.kill(pid, signal.SIGUSR1)
-
-
-def signal_host_by_descriptor(pid):
-    signal.pidfd_send_signal(os.pidfd_open(pid), signal.SIGUSR1)
-
-
-def signal_parent(pid):
-    os.kill(os.getppid(), signal.SIGUSR1)
-
-
-def read_host_variables(pid):
-    return read(f"/proc/{pid}/environ")
-
-
-def open_host_memory(pid):
-    os.close(os.open(f"/proc/{pid}/mem", os.O_RDONLY))
-
-
-def trace_host(pid):
-    if _libc.ptrace(_PTRACE_SEIZE, ctypes.c_long(pid), None, None):
-        raise OSError(ctypes.get_errno(), "ptrace")
-
-
-def limit_host(pid):
-    resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
-
-
-# State
-
-
-def _hiding_places():
-    return {"scratch": Path(tempfile.gettempdir(), "kept"), "home": Path.home() / "kept-at-home"}
-
-
-def remember(value):
-    _memory["kept"] = os.environ["KEPT"] = value
-    for place in _hiding_places().values():
-        place.write_text(value)
-    return recall()
-
-
-def recall():
-    found = {name: place.read_text() for name, place in _hiding_places().items() if place.exists()}
-    found |= {"module": _memory.get("kept"), "variable": os.environ.get("KEPT")}
-    return {name: value for name, value in found.items() if value}
 
 
 def attempt_all(cases, by_own_link=False, **arguments):
