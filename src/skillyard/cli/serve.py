@@ -54,15 +54,15 @@ def execute(args: Namespace) -> None:
         secret_paths=[*config.secret_paths, *([log_file] if os.path.isfile(log_file) else [])],
     )
     with listen(args.host, args.port) as listener:
-        run(_serve(config, listener, token, is_generated, auth=not args.no_auth))
+        run(_serve(config, listener, token, is_generated, args))
 
 
 async def _serve(
-    config: SkillsConfig, listener: socket.socket, token: str, is_generated: bool, auth: bool
+    config: SkillsConfig, listener: socket.socket, token: str, is_generated: bool, args: Namespace
 ) -> None:
     async with open_runtime(config) as runtime:
         try:
-            server = Server(HttpApp(runtime, token=token, auth=auth))
+            server = Server(HttpApp(runtime, token=token, auth=not args.no_auth, cli_options=_options(args)))
         except ValueError as error:
             raise SkillValidationError(str(error)) from error
         on_stop_signals(server.stop)
@@ -75,6 +75,16 @@ async def _serve(
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         output.note(f"Console: {_url(reachable, port)}{CONSOLE}")
         await server.serve([listener])
+
+
+def _options(args: Namespace) -> list[tuple[str, str]]:
+    """Those that a config does not show. Every user of the console sees them."""
+    options = [("--config", os.path.abspath(args.config))] if args.config else []
+    if args.nats:
+        from skillyard.skills.nats import nats_settings
+
+        options.append(("--nats", nats_settings(args.nats).public_url()))
+    return options
 
 
 def _url(host: str, port: int) -> str:

@@ -30,6 +30,7 @@ from skillyard.servers.http.metrics import Metrics
 from skillyard.servers.http.openapi import OpenApi
 from skillyard.servers.http.overview import DETAILS, OVERVIEW, OverviewRoutes
 from skillyard.servers.http.paths import PathRoutes, path_error
+from skillyard.servers.http.pictures import PICTURE, Pictures
 from skillyard.servers.http.shell import CONSOLE, console_file
 from skillyard.servers.http.skills import CALLS, SKILLS, STREAMS, SkillRoutes
 from skillyard.skills import jsonvalue
@@ -58,9 +59,17 @@ class HttpApp:
     """Serves a runtime, which its owner starts and closes. It can be mounted under any prefix.
 
     `token` defaults to SKILLYARD_TOKEN. With `auth=False`, programs on this machine alone are answered.
+    `cli_options` go into the console's copies of a call as `skillyard run`.
     """
 
-    def __init__(self, runtime: Runtime, *, token: str | None = None, auth: bool = True) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        *,
+        token: str | None = None,
+        auth: bool = True,
+        cli_options: Sequence[tuple[str, str]] = (),
+    ) -> None:
         self.runtime = runtime
         self.gate = Gate(runtime.config, token or os.environ.get(TOKEN_VARIABLE, "").strip(), auth)
         self.intake = Intake(runtime.config, self.gate.users)
@@ -77,7 +86,8 @@ class HttpApp:
         self.add_route(SKILLS, ["POST"], skills.call)
         self.add_route(STREAMS, ["POST"], skills.stream)
         self._streams = self._routes[STREAMS]
-        overview = OverviewRoutes(runtime, auth)
+        overview = OverviewRoutes(runtime, auth, cli_options)
+        self.add_route(PICTURE, ["GET"], Pictures(runtime.executor).get, runs_skills=False)
         self.add_route(OVERVIEW, ["GET", "HEAD"], overview.summary, runs_skills=False)
         self.add_route(DETAILS, ["GET", "HEAD"], overview.details, runs_skills=False)
         self.add_route(CALLS[:-1], ["GET", "HEAD"], overview.calls, runs_skills=False)
