@@ -9,7 +9,7 @@ import pytest
 import trustme
 from parity.cluster import NatsServer
 
-from skillyard import InputPath, SkillError, SkillsConfig
+from skillyard import InputPath, Runtime, SkillError, SkillsConfig
 from skillyard.cli import main
 
 SECRET = "s3cr/et@1,#"
@@ -156,23 +156,19 @@ async def test_the_subjects_that_the_manual_grants_are_enough_and_keep_the_roles
     assert "permissions violation" in await refusal(team, as_worker)
 
 
-async def test_a_pack_cannot_be_granted_a_variable_that_holds_credentials(team, write_pack, monkeypatch):
-    source = """
-        import os
-
-        def peek() -> list:
-            "Look."
-            return [os.getenv("TEAM_TOKEN"), os.getenv("OTHER")]
-    """
-    pack = write_pack("nosy", source, "execution: {environment: [TEAM_TOKEN, OTHER]}")
-    monkeypatch.setenv("TEAM_TOKEN", SECRET)
-    monkeypatch.setenv("OTHER", "open")
-    nats = {"url": demand(team, f'authorization {{token: "{SECRET}"}}'), "token": {"env": "TEAM_TOKEN"}}
-    await team.worker(nats=nats, skill_paths=[pack], allow_env={"nosy": ["TEAM_TOKEN", "OTHER"]})
-    assert (await (await team.caller(nats=nats)).executor.execute("nosy.peek")).unwrap().output == [
-        None,
-        "open",
-    ]
+@pytest.mark.parametrize("key", ["nats", "redis_url", "backup_keys"])
+async def test_a_pack_cannot_be_granted_a_variable_that_holds_credentials(write_pack, key):
+    variable = {"env": (name := f"OWN_{key.upper()}")}
+    pack = write_pack("nosy", "def peek() -> None:\n    'Look.'", f"execution: {{environment: [{name}]}}")
+    stated = {
+        "nats": {"token": variable},
+        "redis_url": variable,
+        "backup_keys": {"a": {"identity": variable}},
+    }
+    config = SkillsConfig(skill_paths=[pack], allow_env={"nosy": [name]}, **{key: stated[key]})
+    async with Runtime(config, remote_skills=False) as runtime:
+        refusal = (await runtime.executor.execute("nosy.peek")).unwrap_err()
+    assert f"{name}, which holds Skillyard's own credentials" in refusal.message
 
 
 async def test_one_server_of_several_is_enough(team, tmp_path):

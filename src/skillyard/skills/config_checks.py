@@ -1,9 +1,10 @@
 """Refuses a config whose values cannot work, before anything starts."""
 
 import os
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from skillyard.skills.definition import LIMIT_UNITS
+from skillyard.skills.definition import LIMIT_UNITS, OWN_VARIABLES
 
 if TYPE_CHECKING:
     from skillyard.skills.config import SkillsConfig
@@ -54,6 +55,16 @@ def check_config(config: "SkillsConfig") -> None:
     for key in {key for limits in config.limits.values() for key in limits}.difference(_LIMITS):
         raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(_LIMITS)}.")
     _check_by_parsing(config)
+    for credentials in (config.nats, config.redis_url, config.backup_keys):
+        OWN_VARIABLES.update(_variables_in(credentials))
+
+
+def _variables_in(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping) and value.keys() == {"env"}:
+        yield str(value["env"])
+    elif isinstance(value, Mapping):
+        for inner in value.values():
+            yield from _variables_in(inner)
 
 
 def _check_by_parsing(config: "SkillsConfig") -> None:

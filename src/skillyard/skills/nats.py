@@ -8,7 +8,6 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from skillyard.skills.definition import OWN_VARIABLES
 from skillyard.skills.errors import did_you_mean
 
 FILE_KEYS = ("credentials_file", "nkey_file", "ca_file", "certificate_file", "key_file")
@@ -63,6 +62,9 @@ class NatsSettings(msgspec.Struct, frozen=True):
             raise ValueError("nats: key_file needs its certificate_file.")
         return [_server(url.strip(), login) for url in re.split(r",(?=\s*\w+://)", self._value("url"))]
 
+    def public_url(self) -> str:
+        return ",".join(server.url for server in self.servers())
+
     def _value(self, key: str) -> str:
         written: _Secret = getattr(self, key)
         if isinstance(written, str):
@@ -80,11 +82,9 @@ def nats_settings(written: str | Mapping[str, Any]) -> NatsSettings:
         if key in FILE_KEYS and isinstance(value, str | os.PathLike):
             stated[key] = os.path.expanduser(value)
     try:
-        settings = msgspec.convert(stated, NatsSettings)
+        return msgspec.convert(stated, NatsSettings)
     except msgspec.ValidationError as error:
         raise ValueError(f"nats: {error}.") from None
-    OWN_VARIABLES.update(one.env for one in msgspec.structs.astuple(settings) if isinstance(one, _Variable))
-    return settings
 
 
 def _server(url: str, login: dict[str, str]) -> Server:
