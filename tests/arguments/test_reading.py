@@ -335,3 +335,20 @@ def test_source_that_asks_for_too_much_work_is_not_typed(body):
 )
 def test_a_costly_value_is_left_unknown(value):
     assert properties(f"p.add_argument('--x', default={value})") == {"x": {"type": "string"}}
+
+
+@pytest.mark.parametrize(
+    ("change", "default"),
+    [
+        ("os.load(Settings)", "Settings.size"),
+        ("os.load(settings := Settings())", "settings.size"),
+        ("assert sizes.pop()", "sizes[-1]"),
+        ("[size := each for each in sizes]", "size"),
+        ("later = (sizes.pop() for _ in 'a')", "sizes[-1]"),
+        ("os.load([lambda: sizes.pop()])", "sizes[-1]"),
+    ],
+)
+def test_a_default_that_the_script_may_have_changed_is_never_misread(change, default):
+    start = "size, sizes = 1, [3, 2]\nclass Settings: size = 1"
+    found = properties(f"{start}\n{change}\np.add_argument('--x', type=int, default={default})")
+    assert found["x"].get("default") == (3 if change.startswith("assert") else None)

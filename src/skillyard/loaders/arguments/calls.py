@@ -54,7 +54,7 @@ class Calls(Machine, ABC):
         return self._call_unknown(callee, args, keywords)
 
     def _call_unknown(self, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
-        for value in [callee, *args, *keywords.values()]:
+        for value in list(self.budget.leaves([callee, args, keywords])):
             if isinstance(value, Function):
                 # It may be called, with anything.
                 self.branch(partial(self._call_function, value, [], {}, complete=False), lambda: None)

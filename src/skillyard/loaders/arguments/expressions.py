@@ -223,12 +223,19 @@ class Expressions(Calls):
                     certain &= produce(clauses[1:])
             return certain
 
-        outer, self.scope = self.scope, Scope(self.scope)
+        outer, doubt, self.scope = self.scope, self.doubt, Scope(self.scope)
+        if isinstance(node, ast.GeneratorExp):
+            self.doubt = self.budget.steps  # It may be run in part, later, or never.
         try:
-            if not produce(node.generators):
-                return self.unknown_after(results)
+            is_known = produce(node.generators)
         finally:
-            self.scope = outer
+            self.scope, self.doubt = outer, doubt
+        for child in ast.walk(node):
+            self.budget.spend()
+            if isinstance(child, ast.NamedExpr):  # It binds a name outside the comprehension.
+                self.forget(child.target)
+        if not is_known:
+            return self.unknown_after(results)
         if isinstance(node, ast.DictComp):
             return self._dict([results])
         return (

@@ -112,9 +112,15 @@ class Machine:
                 raise Uncertain("a parser or sys.argv is handed to unknown code")
             if isinstance(item, Method):
                 pending.append(item.receiver)
-            elif isinstance(item, Object) and not isinstance(item, Class):
-                pending += item.attributes.values()
-                item.attributes = dict.fromkeys(item.attributes, UNKNOWN)
+            elif isinstance(item, Object):
+                # What a class's body sets may be overwritten too, on the class or on an instance.
+                classes = item if isinstance(item, Class) else item.cls
+                held = {} if item is classes else dict(item.attributes)
+                for cls in classes.lineage() if classes and not classes.members else ():
+                    self.budget.spend(len(cls.attributes))
+                    held = {name: each for name, each in cls.attributes.items() if is_data(each)} | held
+                pending += held.values()
+                item.attributes |= dict.fromkeys(held, UNKNOWN)
             elif isinstance(item, dict):
                 pending += item.values()
                 item.clear()

@@ -26,7 +26,7 @@ class Walker(Expressions):
 
     def _run(self, node: ast.stmt) -> None:
         match node:
-            case ast.Expr(expression):
+            case ast.Expr(expression) | ast.Assert(expression):
                 self.evaluate(expression)
             case ast.Assign(targets, expression):
                 value = self.evaluate(expression)
