@@ -27,6 +27,9 @@ def described(runtime, name):
         ("[Sorts mail]", "[Sorts mail]"),
         ("`mail` sorter --- fast", "`mail` sorter --- fast"),
         ("no", "no"),
+        ('"Inbox" or "Spam"', '"Inbox" or "Spam"'),
+        ("Posts to #general and #help # to do", "Posts to #general and #help"),
+        ('"Sorts mail" #quoted', "Sorts mail"),
     ],
 )
 async def test_a_description_loads_as_its_author_meant_it(write_skill, load, written, meant):
@@ -208,3 +211,38 @@ def test_any_front_matter_is_read_as_json_or_refused_with_a_reason(source):
     except ValueError as error:
         fields = {"reason": str(error)}
     assert json.loads(json.dumps(fields)) == fields
+
+
+def test_repairing_one_key_leaves_the_aliases_of_others_alone():
+    repaired = parse_front_matter("description: Use when: mail\nauthor: &me Ada\nowner: *me\n")
+    assert (repaired.fields["owner"], repaired.repaired) == ("Ada", ["description"])
+
+
+@pytest.mark.parametrize(
+    ("manifest", "reason"),
+    [
+        ("version: !!bool maybe", "line 3 is not valid YAML: its value is no valid bool"),
+        ("version: 2024-13-45", "line 3 is not valid YAML: its value is no valid timestamp"),
+        (
+            "permissions: [admin]\npermissions: []",
+            "line 4 is not valid YAML: it repeats the key 'permissions'",
+        ),
+        (f"tags: &a [{'x' * 100_000}]\ncapabilities: [{'*a,' * 100}]", "holds over 200,000 values"),
+    ],
+    ids=["tag", "date", "repeated key", "aliases of long text"],
+)
+async def test_a_manifest_that_yaml_would_misread_fails_alone(
+    write_skill, write_pack, load, manifest, reason
+):
+    write_pack("odd", "def run(): ...", manifest)
+    write_skill("other")
+    registry = (await load()).registry
+    assert reason in registry.broken_packs["odd"]
+    assert set(registry.packs) == {"other"}
+
+
+async def test_a_merged_key_can_be_overridden_in_a_manifest(write_skill, load):
+    skills = "{a: {execution: &b {<<: *a, timeout: 7}}, b: {execution: {<<: *b}}}"
+    files = {"pack.yaml": f"execution: &a {{timeout: 5}}\nskills: {skills}", "a.sh": "ls", "b.sh": "ls"}
+    write_skill("mail", files=files)
+    assert (await load()).registry.lookup("mail.b").definition.timeout_seconds == 7

@@ -13,6 +13,8 @@ from skillyard.skills.places import within_any
 _OPENING = re.compile(r"\s*+(?:<!--.*?-->\s*+)?---[ \t]*(?=\n)", re.DOTALL)
 _CLOSING = re.compile(r"\n(?:---+|\.\.\.)[^\S\n]*(?:\n|\Z)")
 _ENTRY = re.compile(r"^([\w-]+):(?:[^\S\n]*+)(.*(?:\n++[^\S\n].*)*)", re.MULTILINE)
+_ANCHOR = re.compile(r"[:-] &([\w-]+)")
+_ALIAS = re.compile(r"\*([\w-]+)")
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 _MAX_REPAIRED_CHARACTERS = 65_536
 _EXAMPLE = "a line `---`, the lines `name: ...` and `description: ...`, and another `---`"
@@ -54,7 +56,8 @@ def parse_front_matter(source: str) -> FrontMatter:
 
     def repair(entry: re.Match[str]) -> str:
         key, value = entry[1], entry[2]
-        if not _is_prose(value) or _parses(entry[0]):
+        # An entry with an alias is valid only beside its anchor.
+        if not _is_prose(value) or anchors.intersection(_ALIAS.findall(value)) or _parses(entry[0]):
             return entry[0]
         repaired.append(key)
         return f"{key}: '{_unquoted(value).replace(chr(39), chr(39) * 2)}'"
@@ -64,6 +67,7 @@ def parse_front_matter(source: str) -> FrontMatter:
     except ValueError:
         if len(source) > _MAX_REPAIRED_CHARACTERS:
             raise
+        anchors = set(_ANCHOR.findall(source))
         fields = _parse(_ENTRY.sub(repair, source))
     if not isinstance(fields, dict):
         raise ValueError(f"its front matter must hold keys and values. Start the file with {_EXAMPLE}.")
@@ -73,6 +77,8 @@ def parse_front_matter(source: str) -> FrontMatter:
             if not isinstance(value, str) and (written := written_value(source, key)):
                 fields[key] = " ".join(written.split())
                 repaired.append(key)
+            elif key == "description" and " #" in source:
+                fields[key] = _uncut(value, written_value(source, key))
         elif isinstance(value, str) and value.lower() in ("true", "false"):
             fields[key] = value.lower() == "true"
     return FrontMatter(fields, repaired)
@@ -83,12 +89,10 @@ def written_value(source: str, key: str) -> str:
 
 
 def _parse(source: str) -> Any:
-    import yaml
-
     from skillyard.skills.yamlfile import parse_yaml
 
     # Every scalar stays text, so that `version: 1.10` and `name: 2024` are what was written.
-    return parse_yaml(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    return parse_yaml(source, lenient=True)
 
 
 def _parses(source: str) -> bool:
@@ -98,11 +102,20 @@ def _parses(source: str) -> bool:
         return False
 
 
+def _uncut(value: Any, written: str) -> Any:
+    """YAML takes the end of `Post to #general` for a comment. People put a space after a real one's `#`."""
+    line = re.split(r"[ \t]#(?!\S)|\n", written, maxsplit=1)[0].strip()
+    return line if value and line.startswith(f"{value} #") else value
+
+
 def _is_prose(value: str) -> bool:
     """A bracket or quote that never closes is a file half written, which must not load as text."""
     return value[:1] not in ("", "\n") and _CLOSERS.get(value[0], "") in value[1:]
 
 
 def _unquoted(value: str) -> str:
+    """Without the quotes around the whole, which those of `"A" or "B"` are not."""
     value = value.strip()
-    return value[1:-1] if value[0] in "'\"" and value[-1] == value[0] else value
+    before, quote, after = value[1:-1].partition(value[0])
+    closes_early = quote and before[-1:].strip() and not after[:1].isalnum()
+    return value[1:-1] if value[0] in "'\"" and value[-1] == value[0] and not closes_early else value

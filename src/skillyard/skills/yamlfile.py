@@ -15,7 +15,39 @@ _SLIPS = {
     r"(^ *|:)\xa0": "Replace the no-break space on that line, or the one before, with a plain space.",
     r"^```": "Remove the lines of ``` around the YAML.",
 }
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TextLoader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class _StrictLoader(_Loader):  # type: ignore[misc]
+    def __init__(self, source: bytes | str) -> None:
+        super().__init__(source)
+        self._checked: set[yaml.Node] = set()
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """PyYAML lets the errors of its conversions out as they are, with no line."""
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
+            kind = node.tag.rpartition(":")[2]
+            raise _fault(
+                node, f"its value is no valid {kind}. Mend it, or write it as quoted text"
+            ) from error
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """PyYAML would drop the first of two `permissions`. Keys that `<<` has merged in may repeat."""
+        keys = set()
+        for key, _ in () if node in self._checked else node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in keys:
+                    raise _fault(key, f"it repeats the key {key.value[:80]!r}. Join the two, or remove one")
+                keys.add(key.value)
+        self._checked.add(node)
+        super().flatten_mapping(node)
+
+
+def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 def read_yaml(path: Path) -> Any:
@@ -27,12 +59,13 @@ def read_yaml(path: Path) -> Any:
         raise ValueError(f"it cannot be read: {error.strerror}.") from error
 
 
-def parse_yaml(source: bytes | str, loader: Any = _Loader) -> Any:
+def parse_yaml(source: bytes | str, lenient: bool = False) -> Any:
+    """If `lenient`, every scalar is text, and a repeated key takes its last value."""
     if len(source) > MAX_BYTES:
         raise ValueError(f"its YAML is larger than {MAX_BYTES >> 20} MB.")
     try:
         _check_expansion(source)
-        return yaml.load(source, loader)
+        return yaml.load(source, _TextLoader if lenient else _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(
@@ -61,8 +94,9 @@ def _check_expansion(source: bytes | str) -> None:
         elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
             sizes[event.anchor] = MAX_VALUES  # Until it ends, an alias to it is a loop.
-        elif isinstance(event, yaml.ScalarEvent) and event.anchor:
+        elif isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = len(event.value) // 16
+            values += sizes[event.anchor]
         values += 1 + (sizes.get(event.anchor, 0) if isinstance(event, yaml.AliasEvent) else 0)
         if len(opened) > MAX_DEPTH or values > MAX_VALUES:
             raise ValueError(f"its YAML nests deeper than {MAX_DEPTH} or holds over {MAX_VALUES:,} values.")
