@@ -161,3 +161,24 @@ async def test_a_batch_stops_once_its_outputs_are_too_large(runtime, ran, monkey
     assert outputs[:3] == [value] * 3
     assert [error.code for error in outputs[3:]] == ["limit_exceeded"] * 2
     assert len(ran) == 3
+
+
+@pytest.mark.parametrize(
+    ("path", "found"), [("1", "b"), ("-1", "c"), ("0_1", None), (" 1", None), ("9", None)]
+)
+async def test_only_a_plain_number_picks_from_a_list(runtime, path, found):
+    picked = (await outputs_of(runtime.executor, echo([*"abc"]), echo({"$from": 0, "path": path})))[1]
+    assert picked == found if found else "list of 3" in picked.message
+
+
+async def test_copies_of_many_small_lists_count_by_the_memory_that_they_take(runtime, monkeypatch):
+    monkeypatch.setattr(references.Outputs, "_room", 2**20)
+    outputs = await outputs_of(runtime.executor, echo([[]] * 1000), echo([{"$from": 0}] * 100))
+    assert outputs[1].code == "limit_exceeded"
+
+
+async def test_other_calls_get_a_turn_among_a_batchs_refusals(runtime, ran):
+    other = asyncio.create_task(runtime.executor.execute("add", {"a": 1}))
+    await outputs_of(runtime.executor, Step("missing"), echo(1))
+    await other
+    assert ran == ["add", "echo"]

@@ -27,6 +27,8 @@ class Prepared(NamedTuple):
     """The arguments that a reference names."""
     read: frozenset[str]
     """The arguments that some step can be given."""
+    reads_all: bool
+    """A router's conditions can read any argument, and so can a step that refers to the whole input."""
     fixed: frozenset[str]
     """The parameters that every step which has them sets for itself."""
 
@@ -58,7 +60,7 @@ class Composition(ABC):
             if prepared.fixed:
                 self._refuse_fixed(prepared, params)
             output = await self._run(
-                prepared, as_caller(executor, user_id, session_id, options), params, metadata
+                prepared, as_caller(executor, user_id, session_id, **options), params, metadata
             )
         except SkillError as error:
             error.duration_ms = (monotonic() - started) * 1000
@@ -95,11 +97,11 @@ class Composition(ABC):
             "timeout_seconds": min(sum(step.timeout_seconds for step in steps), 1e8),
         }
 
-    def check(self) -> None:
+    def check(self) -> list[Plan]:
         """Raises `SkillError` if there is no step, or a reference leads nowhere."""
         if not self._steps:
             raise SkillValidationError(f"The {self.kind} has no steps. Add one.")
-        self._plans()
+        return self._plans()
 
     @abstractmethod
     async def _run(
@@ -135,17 +137,17 @@ class Composition(ABC):
         prepared = self._prepared
         if prepared and prepared.registry is registry and prepared.revision == registry.revision:
             return prepared
-        self.check()
-        plans = self._plans()
+        plans = self.check()
         intakes = [self._intake(registry, step) for step in self._steps]
         referred = _referred(plans)
         read = frozenset(name for intake in intakes for name in intake.names).union(referred)
         pairs = zip(self._steps, intakes, strict=True)
         free = (name for step, intake in pairs for name in intake.names if name not in (step.params or ()))
-        # A router's conditions can read any argument, and so can a step that refers to the whole input.
         reads_all = self.kind == "router" or _refers_to_whole_input(plans)
         fixed = frozenset() if reads_all else read.difference(free, referred)
-        self._prepared = Prepared(registry, registry.revision, plans, intakes, referred, read, fixed)
+        self._prepared = Prepared(
+            registry, registry.revision, plans, intakes, referred, read, reads_all, fixed
+        )
         return self._prepared
 
     def _intake(self, registry: SkillRegistry, step: Step) -> Intake:
@@ -155,7 +157,7 @@ class Composition(ABC):
         properties: dict[str, Any] = {}
         required: dict[str, None] = {}
         shared: dict[str, Any] = {}
-        is_open = self.kind == "router" or _refers_to_whole_input(prepared.plans)
+        is_open = prepared.reads_all
         for position, is_needed in self._inputs(prepared):
             schema, intake = steps[position].parameters_schema, prepared.intakes[position]
             filled = {*(self._steps[position].params or ()), *(() if is_needed else self._supplied())}

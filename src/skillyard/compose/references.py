@@ -3,6 +3,7 @@
 import re
 import reprlib
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 from skillyard.skills import jsonvalue
@@ -12,6 +13,7 @@ from skillyard.skills.errors import SkillExecutionError, SkillLimitError, SkillV
 MAX_NESTING = 100
 MAX_REFERRED_MB = 512
 _PLACEHOLDER = re.compile(r"\w+_placeholder")
+_INDEX = re.compile(r"-?[0-9]{1,18}")
 _NO_TEXT = frozenset({int, float, bool, type(None)})
 _SCALARS = _NO_TEXT | {str}
 _MARKS = frozenset({"$from", "$literal"})
@@ -39,15 +41,16 @@ class Outputs(dict[int, Any]):
         value = self[step]
         for part in path:
             try:
-                value = value[int(part)] if type(value) is list else _member(value, part)
-            except (LookupError, ValueError):
+                value = _member(value, part)
+            except LookupError:
                 source = f"The output of step {step}" if step >= 0 else "The input"
                 raise SkillValidationError(
                     f"{source} has nothing at {'.'.join(path)[:200]!r}.{_offer(value, part)}"
                 ) from None
         if not isinstance(value, (str, list, dict)):
             return value
-        self._room -= len(value if isinstance(value, str) else jsonvalue.encode_output(value, "A step"))
+        if self._room >= 0:
+            self._room -= len(value) if isinstance(value, str) else _size_of_copy(value)
         if self._room < 0:
             raise SkillLimitError(
                 f"References can carry {MAX_REFERRED_MB} MB in all. Pass the data in a file."
@@ -146,15 +149,27 @@ def _fill(shape: Any, outputs: Outputs) -> Any:
 
 
 def _member(value: Any, key: str) -> Any:
-    if not isinstance(value, dict):
-        raise KeyError(key)
-    return value[key]
+    if isinstance(value, dict):
+        return value[key]
+    if isinstance(value, list | tuple) and _INDEX.fullmatch(key):
+        return value[int(key)]
+    raise KeyError(key)
+
+
+def _size_of_copy(value: Any) -> int:
+    """Its JSON, and the memory of its lists and dicts, which is twenty times the JSON of an empty one."""
+    encoded = jsonvalue.encode_output(value, "A step")
+    return len(encoded) + 8 * encoded.count(b",") + 64 * (encoded.count(b"[") + encoded.count(b"{"))
 
 
 def _offer(value: Any, part: str) -> str:
     if isinstance(value, dict):
-        keys = [str(key) for key in value][:200]
-        return did_you_mean(part, keys) or f" The keys there are {reprlib.repr(keys)}."
+        # Comparing long texts is slow, and each of a thousand steps can ask for it.
+        keys = [str(key) for key in islice(value, 50)]
+        return (
+            did_you_mean(part[:40], [key for key in keys if len(key) <= 40])
+            or f" The keys there are {reprlib.repr(keys)}."
+        )
     if isinstance(value, list):
         return f" That is a list of {len(value)}, numbered from 0."
     return f" That is {reprlib.repr(value)}, which has no parts."

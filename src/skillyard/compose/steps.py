@@ -90,17 +90,20 @@ class Plan:
     def describe(self, position: int) -> str:
         return f"Step {position} ({self.steps[position].skill[:200]})"
 
-    async def run(self, invoke: Invoke, given: Any = None, feed: Feed | None = None) -> list[Outcome]:
+    def run(self, invoke: Invoke, given: Any = None, feed: Feed | None = None) -> Awaitable[list[Outcome]]:
         """An outcome for each step. Fed steps in order all depend on the last, so a failure ends those."""
         outputs = Outputs({INPUT: given})
         if self._together:
-            async with asyncio.TaskGroup() as group:
-                tasks = [
-                    group.create_task(self._in_order([position], invoke, outputs, feed))
-                    for position in range(len(self.steps))
-                ]
-            return [task.result()[0] for task in tasks]
-        return await self._in_order(range(len(self.steps)), invoke, outputs, feed)
+            return self._at_once(invoke, outputs, feed)
+        return self._in_order(range(len(self.steps)), invoke, outputs, feed)
+
+    async def _at_once(self, invoke: Invoke, outputs: Outputs, feed: Feed | None) -> list[Outcome]:
+        async with asyncio.TaskGroup() as group:
+            tasks = [
+                group.create_task(self._in_order([position], invoke, outputs, feed))
+                for position in range(len(self.steps))
+            ]
+        return [task.result()[0] for task in tasks]
 
     async def _in_order(
         self, positions: Sequence[int], invoke: Invoke, outputs: Outputs, feed: Feed | None
@@ -127,11 +130,15 @@ class Plan:
                 outputs[position] = output = outcome.value.output
                 if feed:
                     feed.keep(position, output)
-                elif type(output) is not int:
+                elif type(output) is not int and position != positions[-1]:
                     # A batch's caller chooses its steps, so a short request could fill the host's memory.
                     held += len(output if type(output) is str else jsonvalue.encode(output))
             elif feed:
                 break
+            else:
+                await asyncio.sleep(
+                    0
+                )  # A refusal never waits, and a thousand would hold up every other call.
         return outcomes
 
     def _find(self, name: Any) -> int:
@@ -154,13 +161,23 @@ def check_count(steps: Sequence[object]) -> None:
 
 
 def as_caller(
-    executor: SkillExecutor, user_id: str | None, session_id: str | None, options: CallOptions
+    executor: SkillExecutor,
+    user_id: str | None,
+    session_id: str | None,
+    confirm: Confirm | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+    on_log: Callable[[str], None] | None = None,
 ) -> Invoke:
-    if options:
-        return lambda step, params: executor.execute(
-            step.skill, params, user_id, session_id, route=step.route, **options
-        )
-    return lambda step, params: executor.execute(step.skill, params, user_id, session_id, route=step.route)
+    return lambda step, params: executor.execute(
+        step.skill,
+        params,
+        user_id,
+        session_id,
+        confirm=confirm,
+        on_progress=on_progress,
+        on_log=on_log,
+        route=step.route,
+    )
 
 
 async def run_batch(
@@ -180,4 +197,4 @@ async def run_batch(
         plan = Plan(steps, placeholders=placeholders)
     except SkillError as error:
         return [Err(type(error)(f"Nothing ran. {error.message}"))] * len(steps)
-    return await plan.run(as_caller(executor, user_id, session_id, options))
+    return await plan.run(as_caller(executor, user_id, session_id, **options))
