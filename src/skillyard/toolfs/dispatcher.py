@@ -1,6 +1,7 @@
 """The ToolFS requests and their answers. Every rule is the registry's or the executor's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import msgspec
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _MAX_REMEMBERED_PATHS = 4096
 _CALLS = f"{RESERVED}/calls/"
 _OPERATION = '{"type": "execute_code_skill", "skill_path": "/toolfs/NAME", "skill_data": {}}'
+# A named tuple's own constructor is a Python function, and a tenth of this front's time.
+_route: Callable[[tuple[str, str]], Route] = partial(tuple.__new__, Route)
 
 
 class Answer(dict[str, Any]):
@@ -122,8 +125,7 @@ class ToolFS:
             on_progress=on_progress,
             on_log=on_log,
             paths_anywhere=paths_anywhere,
-            # A named tuple's own constructor is a Python function, and a tenth of this front's time.
-            route=tuple.__new__(Route, (path, target.operation)),
+            route=_route((path, target.operation)),
         )
         if not isinstance(outcome, Ok):
             metadata = _metadata(target, outcome.error.metadata)
@@ -145,13 +147,15 @@ class ToolFS:
         if not (isinstance(body, dict) and len(body) == 1 and isinstance(body.get("operations"), list)):
             raise SkillValidationError(f'The body must be {{"operations": [{_OPERATION}]}}.')
         check_count(operations := body["operations"])
-        planned = list(map(self._step_for, operations))
-        steps = [step for step, _ in planned]
-        for step, target in planned:
+        steps, targets = [], []
+        for operation in operations:
+            step, target = self._step_for(operation)
             if step.refusal:
                 self._executor.note_refusal(target.definition.name if target else None, user_id, step.refusal)
+            steps.append(step)
+            targets.append(target)
         outcomes = await run_batch(self._executor, steps, user_id, session_id, **options)
-        return {"results": list(map(_result, planned, outcomes))}
+        return {"results": list(map(_result, steps, targets, outcomes))}
 
     def _read_reserved(self, path: str, user_id: str | None) -> dict[str, Any]:
         if path == RESERVED:
@@ -168,14 +172,15 @@ class ToolFS:
         try:
             operation = msgspec.convert(written, _Operation)
             target = self.resolve(path := operation.skill_path)
-            params = target.arguments(path.partition("?")[2])
+            params = target.arguments(path.partition("?")[2]) if "?" in path else {}
             if operation.query is not None:
                 declared = target.definition.parameters_schema.get("properties", ())
                 params["text" if "text" in declared and "query" not in declared else "query"] = (
                     operation.query
                 )
             params |= operation.skill_data or {}
-            return Step(target.definition.name, params, operation.id, Route(path, target.operation)), target
+            route = _route((path, target.operation))
+            return Step(target.definition.name, params, operation.id, route), target
         except (msgspec.ValidationError, UnicodeError) as error:
             refusal: SkillError = SkillValidationError(f"{error}. An operation is {_OPERATION}.")
         except SkillError as error:
@@ -197,16 +202,16 @@ def _failed(answer: Answer, error: SkillError) -> Answer:
     return answer
 
 
-def _result(planned: tuple[Step, Target | None], outcome: Outcome) -> Answer:
-    step, target = planned
-    name, version = (target.mount.name, target.mount.version) if target else ("", "")
-    code = {"name": name, "version": version, "output": None}
-    answer = Answer(type="code", source=step.route.path if step.route else "", content="")
-    if not isinstance(outcome, Ok):
-        answer.update(metadata=_metadata(target, outcome.error.metadata), success=False, code=code)
-        return _failed(answer, outcome.error)
-    done = outcome.value
-    code["output"], answer.call_id, answer.error = done.output, done.call_id, None
-    content = done.output if isinstance(done.output, str) else jsonvalue.encode(done.output).decode()
-    answer.update(content=content, metadata=_metadata(target, done.metadata), success=True, code=code)
+def _result(step: Step, target: Target | None, outcome: Outcome) -> Answer:
+    done = outcome.value if isinstance(outcome, Ok) else outcome.error
+    output = outcome.value.output if isinstance(outcome, Ok) else None
+    name, version = target.mount[:2] if target else ("", "")
+    answer = Answer()
+    answer["type"], answer["source"], answer["content"] = "code", step.route.path if step.route else "", ""
+    answer["metadata"], answer["success"] = _metadata(target, done.metadata), isinstance(outcome, Ok)
+    answer["code"] = {"name": name, "version": version, "output": output}
+    if isinstance(done, SkillError):
+        return _failed(answer, done)
+    answer["content"] = output if isinstance(output, str) else jsonvalue.encode(output).decode()
+    answer.call_id, answer.error = done.call_id, None
     return answer

@@ -7,11 +7,14 @@ from urllib.parse import unquote
 
 from skillyard.core.mounts import Mount, segments_of
 from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE, SkillDefinition
 from skillyard.skills.errors import SkillLimitError, SkillNotFoundError, SkillValidationError, did_you_mean
 
 MAX_PATH_LENGTH = 4096
 MAX_QUERY_LENGTH = MEGABYTE
+# With more digits, a guest that holds numbers as doubles would round one.
+_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,15})?")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -25,6 +28,8 @@ class Target:
     text_key: str
     """The parameter that `?text=` fills."""
     integers: frozenset[str]
+    is_untyped: bool
+    """A WASM skill with no schema, whose guest still expects `top_k=5` as a number."""
     metadata: dict[str, str]
 
     def arguments(self, query: str, data: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -44,6 +49,8 @@ class Target:
             # Any other text is coerced too, by a slower road: the validator's, after it has refused it once.
             if key in integers and value.isdigit() and value.isascii() and len(value) < 19:
                 value = int(value)
+            elif self.is_untyped and key not in ("text", "query"):
+                value = _as_written(value)
             if key in arguments and pair:
                 if type(arguments[key]) is not list:
                     arguments[key] = [arguments[key]]
@@ -57,6 +64,13 @@ class Target:
                 raise SkillValidationError("`text` is another name for `query` here. Give one of the two.")
             arguments["query"] = arguments.pop("text")
         return arguments
+
+
+def _as_written(text: str) -> Any:
+    """A number or a boolean, if JSON would write it just so. `007` and `1.10` stay text."""
+    if _SCALAR.fullmatch(text) and jsonvalue.encode(value := jsonvalue.decode(text)).decode() == text:
+        return value
+    return text
 
 
 def _unescape(text: str) -> str:
@@ -91,7 +105,8 @@ def find_target(registry: SkillRegistry, path: str) -> Target:
     # Where both names would be refused, the error should quote the one that was typed.
     refuses_query = "query" not in declared and entry.validator.schema.get("additionalProperties") is False
     text_key = "text" if "text" in declared or refuses_query else "query"
-    return Target(mount, operation, entry.definition, text_key, integers, metadata)
+    is_untyped = entry.origin == "wasm" and not declared
+    return Target(mount, operation, entry.definition, text_key, integers, is_untyped, metadata)
 
 
 def _operation(registry: SkillRegistry, mount: Mount, wanted: str | None) -> tuple[str, Entry]:
