@@ -182,3 +182,14 @@ async def test_a_pack_that_lacks_its_grant_is_not_valid(start, write_pack, skill
     for granted, valid in (([], False), (["web"], True)):
         runtime = await start(skill_paths=[skills_folder], allow_network=granted)
         assert await FastSkillService(runtime).execution_service.validate_service("web.get") is valid
+
+
+async def test_an_error_names_the_setting_that_has_overruled_a_limit(start):
+    async def wait():
+        await asyncio.sleep(5)
+
+    runtime = await start(wait, limits={"*": {"timeout": 0.01}})
+    services = FastSkillService(runtime).execution_service
+    assert "Raise it with --limit timeout=N" in (await services.execute_service("wait", "wait"))["error"]
+    await services.update_service("wait", {"execution_timeout": 0.02})
+    assert "Raise it with update_service" in (await services.execute_service("wait", "wait"))["error"]

@@ -10,10 +10,9 @@ from skillyard.core.mounts import Mounts
 from skillyard.core.permissions import missing_permissions
 from skillyard.core.prompt import catalog_prompt
 from skillyard.core.toolnames import could_own, names_of
-from skillyard.core.toolnames import tool_name as tool_name
 from skillyard.skills.base import ProtocolSkill, Skill
 from skillyard.skills.config import SkillsConfig
-from skillyard.skills.definition import UNSTATED_TIMEOUT, Pack, SkillDefinition
+from skillyard.skills.definition import UNSTATED_TIMEOUT, Pack, SkillDefinition, overruled
 from skillyard.skills.errors import (
     SkillDisabledError,
     SkillNotFoundError,
@@ -172,7 +171,7 @@ class SkillRegistry:
         old = self.lookup(name)
         for fixed in changes.keys() & {"name", "pack", "source", "sandbox_level", "parameters_schema"}:
             raise ValueError(f"{fixed} cannot be updated. Remove {name} and register it again.")
-        new = replace(old, definition=replace(old.definition, **changes))
+        new = replace(old, definition=overruled(old.definition, changes, "update"))
         self._check_names([new], replacing={old.definition.name: None})
         self._forget_aliases(old.definition)
         self._put(new)
@@ -294,8 +293,6 @@ class SkillRegistry:
         name = changes.get("name", definition.name)
         if definition.timeout_seconds is UNSTATED_TIMEOUT:
             changes["timeout_seconds"] = float(self.config.default_timeout_seconds)
-        changes |= self.config.limits_for(changes.get("pack", definition.pack), name)
-        changes |= self._updates.get(name, {})
         try:
             # A script accepts more than it advertises: raw `args` in place of its required parameters.
             validator = validator_for(skill.accepted_schema or definition.parameters_schema)
@@ -308,6 +305,8 @@ class SkillRegistry:
                 raise ValueError(f"{definition.name} asks to run confined: register it with a Runtime.")
             skill = self._confine(skill)
         definition = replace(definition, **changes) if changes else definition
+        definition = overruled(definition, self.config.limits_for(definition.pack, name), "limits")
+        definition = overruled(definition, self._updates.get(name, {}), "update")
         return Entry(skill, definition, validator, bool(extended), hash_content, name not in self._disabled)
 
     def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:

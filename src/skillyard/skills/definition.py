@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
@@ -62,6 +62,8 @@ class SkillDefinition:
     scratch_limit_mb: int = 256
     file_limit_mb: int = 1024
     output_limit_mb: int = 64
+    overruled_by: dict[str, Literal["limits", "update"]] = field(default_factory=dict)
+    """The limits that the operator has replaced, and how. The registry fills it in."""
 
     def __post_init__(self) -> None:
         for name in (self.name, *self.aliases):
@@ -89,22 +91,35 @@ class SkillDefinition:
     def where_to_set(self, setting: str) -> str:
         """The setting as its user would write it, for error messages."""
         key = setting.removesuffix("_seconds")
-        if self.source == "mcp":
-            return f"it with --limit {key}=N or the config's `limits`"
+        by_operator = f"--limit {key}=N or the config's `limits`"
+        if self.overruled_by.get(setting) == "update":
+            by_operator = "update_service or registry.update, which set it"
         if self.source == "remote":
-            return f"it with --limit {key}=N or the config's `limits`, here and on its workers"
+            return f"it with {by_operator}, here and on its workers"
+        if self.source == "mcp" or setting in self.overruled_by:
+            return f"it with {by_operator}"
         own = (
             f"{setting} in its @skill decorator"
             if self.source == "injected"
             else f"execution.{key} in pack.yaml"
         )
-        return f"{own}, or overrule it with --limit {key}=N or the config's `limits`"
+        return f"{own}, or overrule it with {by_operator}"
 
     def exceeded(self, limit: str) -> SkillLimitError:
         return SkillLimitError(
             f"{self.name} needed more than its {getattr(self, limit)} {LIMIT_UNITS[limit]}. "
             f"Raise {self.where_to_set(limit)}."
         )
+
+
+def overruled(
+    definition: SkillDefinition, changes: dict[str, Any], by: Literal["limits", "update"]
+) -> SkillDefinition:
+    """With an operator's changes, and a note of them, so that an error names the setting that counts."""
+    if not changes:
+        return definition
+    limits = {setting: by for setting in ("timeout_seconds", *LIMIT_UNITS) if setting in changes}
+    return replace(definition, **changes, overruled_by=definition.overruled_by | limits)
 
 
 class SkillOptions(TypedDict, total=False):
