@@ -7,11 +7,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from skillyard.loaders.scan import USUAL_FOLDERS
 from skillyard.runtime import Runtime
 from skillyard.skills.config import DEFAULT_BUILTINS, SkillsConfig
 from skillyard.skills.errors import SkillValidationError
-
-USUAL_FOLDERS = (os.path.join(".agents", "skills"), os.path.join(".claude", "skills"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 
-WORKSPACE_FOLDERS = ("skills", ".agents/skills", ".claude/skills")
+from skillyard.loaders.scan import USUAL_FOLDERS
+
 ENTRY_POINT_GROUP = "skillyard.packs"
 
 logger = logging.getLogger("skillyard")
@@ -14,7 +15,7 @@ logger = logging.getLogger("skillyard")
 
 def discover_roots(workspace: str) -> list[str]:
     """The workspace's usual folders of skills, then those that installed packages advertise."""
-    usual = [os.path.join(workspace, name) for name in WORKSPACE_FOLDERS]
+    usual = [os.path.join(workspace, name) for name in ("skills", *USUAL_FOLDERS)]
     return [os.path.realpath(folder) for folder in (*usual, *_advertised()) if os.path.isdir(folder)]
 
 

@@ -11,6 +11,7 @@ from skillyard.loaders.manifest import MANIFEST
 from skillyard.skills.places import is_within
 
 DOCUMENTS = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
+USUAL_FOLDERS = (os.path.join(".agents", "skills"), os.path.join(".claude", "skills"))
 LANGUAGES = {".py": "python", ".sh": "shell", ".bash": "shell"}
 LANGUAGES |= dict.fromkeys((".js", ".mjs", ".cjs"), "javascript")
 FOREIGN_FOLDERS = frozenset(
