@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import race, report
+from timing import figure, race, report
 
 from skillyard import Runtime, SkillsConfig
 
@@ -36,6 +36,7 @@ FILES = {
     ),
 }
 BUBBLEWRAP = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--unshare-all", "--die-with-parent"]
+CALCULATE = [Path(sys.executable).with_name("skillyard"), "run", "math_calculate", "expression=1+2"]
 IDLE_RUNTIME = """
 import asyncio, psutil, sys
 from skillyard import Runtime, SkillsConfig
@@ -111,7 +112,7 @@ async def in_process(runtime):
     server.add_tool(add)
     runtime.registry.register(add)
     peers = {"openai-agents": openai_agents(), "mcp": mcp_call(server), "pydantic-ai": await pydantic_ai()}
-    report("In process", await race({"Skillyard": ours(runtime, "add"), **peers}), target=2)
+    report("A call in process", await race({"Skillyard": ours(runtime, "add"), **peers}), target=2)
 
 
 async def warm(runtime, folder):
@@ -121,30 +122,39 @@ async def warm(runtime, folder):
         StdioServerParameters(command=sys.executable, args=[str(folder / "server.py")])
     ) as client:
         times = await race({"Skillyard": ours(runtime, "sums.warm"), "mcp over stdio": mcp_call(client)})
-    report("basic", times, target=5)
+    report("A warm, confined call (basic)", times, target=5)
 
 
 async def fresh(runtime, folder):
     for title, skill, program, target in (
-        ("strict", "sums.fresh", ["-c", "print(1 + 2)"], 3),
-        ("strict with numpy", "arrays.add", ["-c", "import numpy; print(numpy.add(1, 2))"], 15),
-        ("Python script", "script.add", [folder / "script/scripts/add.py", "1", "2"], 2),
+        ("A fresh, confined call (strict)", "sums.fresh", ["-c", "print(1 + 2)"], 3),
+        ("A strict call with numpy", "arrays.add", ["-c", "import numpy; print(numpy.add(1, 2))"], 15),
+        ("A Python script", "script.add", [folder / "script/scripts/add.py", "1", "2"], 2),
     ):
         peer = command(*BUBBLEWRAP, sys.executable, "-I", *program, prints=b"3")
         report(title, await race({"Skillyard": ours(runtime, skill), "bubblewrap": peer}), target)
 
 
 async def whole_process():
-    skillyard = Path(sys.executable).with_name("skillyard")
     rivals = {
-        "Skillyard": command(skillyard, "run", "math_calculate", "expression=1+2", prints=b"3"),
+        "Skillyard": command(*CALCULATE, prints=b"3"),
         "import of FastMCP": command(sys.executable, "-c", "from fastmcp import FastMCP", prints=b""),
     }
     report("skillyard run math_calculate", await race(rivals), target=2)
     with tempfile.TemporaryDirectory() as state:
         for start in ("first start", "later start"):
             megabytes = float(subprocess.check_output([sys.executable, "-c", IDLE_RUNTIME, state]))
-            print(f"Idle runtime with the catalogue listed, {start}: {megabytes:.0f} MB (target: under 60)")
+            figure(f"An idle runtime with the catalogue listed, {start}", megabytes, "MB", at_most=60)
+
+
+async def first_run():
+    async def with_no_state():
+        with tempfile.TemporaryDirectory() as empty:
+            folders = (f"XDG_{kind}_HOME={empty}/{kind}" for kind in ("CACHE", "STATE"))
+            await command("env", *folders, *CALCULATE, prints=b"3")()
+
+    times = await race({"first": with_no_state}, 0.01)
+    figure("skillyard run math_calculate, with an empty state folder", times["first"], "s")
 
 
 async def main():
@@ -160,6 +170,7 @@ async def main():
             await warm(runtime, folder)
             await fresh(runtime, folder)
     await whole_process()
+    await first_run()
 
 
 if __name__ == "__main__":

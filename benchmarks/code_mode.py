@@ -61,14 +61,14 @@ async def main():
             "Skillyard": ours(runtime, "print(1 + 2)", stdout="3\n"),
             "bubblewrap": command(*BUBBLEWRAP, sys.executable, "-I", "-c", "print(1 + 2)", prints=b"3"),
         }
-        report("print(1 + 2)", await race(rivals), target=3)
+        report("code_execute of print(1 + 2)", await race(rivals), target=3)
         for kind, value in VALUES.items():
             code, answer = f"CALL('count', CALL('export', {{'kind': '{kind}'}}))", {"count": len(value)}
             rivals = {
                 "Skillyard": ours(runtime, code.replace("CALL", "call_skill"), value=answer),
                 "FastMCP": code_mode(server, f"return {code.replace('CALL', 'await call_tool')}", answer),
             }
-            report(f"5 MB of {kind} between two skills", await race(rivals), target=2)
+            report(f"Code passing 5 MB of {kind} between skills", await race(rivals), target=2)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
-from timing import race, readable
+from timing import figure, not_run, race
 
 from skillyard import Runtime, SkillsConfig
 from skillyard.catalog.language.sentiment import sentiments
@@ -79,6 +79,9 @@ def entities(corpus, config, every):
 
 
 async def speed(corpus, config):
+    if len(installed_models(config, ["sentiment", "entities"])) < 2:
+        not_run("The local models", "skillyard deps model sentiment entities")
+        return
     long = "\n\n".join(text for text, _ in articles(corpus))[:30_000]
     for name in ("text-analyzer.analyze_sentiment", "text-analyzer.extract_entities"):
         async with Runtime(config) as runtime:
@@ -89,8 +92,9 @@ async def speed(corpus, config):
                 return time.perf_counter() - started
 
             first, warm = await call(), (await race({"warm": call}, 0.1))["warm"]
-            rate = len(long) / await call(long)
-            print(f"{name}: first call {readable(first)}, warm {readable(warm)}, {rate:,.0f} characters/s")
+            figure(f"{name}, the first call", first, "s")
+            figure(f"{name}, a sentence", warm, "s")
+            figure(f"{name}, {len(long):,} characters", await call(long), "s")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import readable, report
+from timing import figure, report
 
 ROUNDS = 3
 
@@ -89,11 +89,13 @@ def main(samples, count=5000):
         for title, runs, target in (("Cold", cold, 2), ("Warm", warm, 5)):
             rivals = {"Skillyard": runs, "skills-ref": reference}
             times = {name: statistics.median(run["seconds"] for run in each) for name, each in rivals.items()}
-            report(f"{title} start, {count:,} folders, {runs[0]['megabytes']} MB", times, target)
-        print("A reload with no change:", readable(measure(count, tree, state, "reload")["seconds"]))
-        for title in ("First start that lists every script", "Later starts that do"):
+            report(f"{title} start with {count:,} folders", times, target)
+            figure(f"{title} start, memory", runs[0]["megabytes"], "MB")
+        figure("A reload with no change", measure(count, tree, state, "reload")["seconds"], "s")
+        for title in ("The first start", "A later start"):
             run = measure(count, tree, state, "list")
-            print(f"{title}: {readable(run['seconds'])}, {run['skills']:,} skills, {run['megabytes']} MB")
+            figure(f"{title} that lists all {run['skills']:,} skills and scripts", run["seconds"], "s")
+            figure(f"{title} that lists them, memory", run["megabytes"], "MB")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from importlib import import_module
 from pathlib import Path
 
 import uvloop
-from timing import race, report
+from timing import figure, race, report
 
 from skillyard import Runtime, SkillsConfig
 
@@ -101,9 +101,9 @@ async def against_celery(folder, url, config):
             assert all(sent.get(timeout=60) == 3 for sent in [task.delay(1, 2) for _ in range(BATCH)])
 
         async with Runtime(config) as caller:
-            report("One call", await race({"Skillyard": ours, "Celery": theirs}), 2)
+            report("A remote call", await race({"Skillyard": ours, "Celery": theirs}), 2)
             times = await race({"Skillyard": our_batch, "Celery": their_batch})
-        report(f"{BATCH} calls at once", times, 2)
+        report(f"{BATCH} remote calls at once", times, 2)
         print("    " + ", ".join(f"{name} {BATCH / taken:,.0f} calls/s" for name, taken in times.items()))
 
 
@@ -129,9 +129,8 @@ async def scaling(folder, url, config):
         one = await burn_rate(config)
         with worker(folder, url, second):
             two = await burn_rate(config)
-    verdict = "met" if two / one >= 1.8 else "MISSED"
     print(f"CPU-bound: one worker {one:.1f} calls/s, two {two:.1f}")
-    print(f"    {two / one:.2f}x (target 1.8x: {verdict})")
+    figure("Two workers against one, on a CPU-bound skill", two / one, "x", at_least=1.8)
 
 
 async def main():

@@ -22,6 +22,8 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 
+from timing import figure, report
+
 LIMIT = 5
 OUR_QUERIES = 200
 PEER_QUERIES = 5
@@ -133,11 +135,11 @@ def speed(engine, options):
     times = [seconds(engine.search, query) for query in queries]
     changes = [seconds(add_and_search, number) for number in range(len(queries) // PEER_QUERIES)]
     return {
-        "first search, with indexing (s)": build,
-        f"query, median of the first {PEER_QUERIES} (ms)": 1000 * statistics.median(times[:PEER_QUERIES]),
-        "query, median of all (ms)": 1000 * statistics.median(times),
-        "add one, then query (ms)": 1000 * statistics.median(changes),
-        "peak memory of the process (MB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "index": build,
+        "shared queries": statistics.median(times[:PEER_QUERIES]),
+        "all queries": statistics.median(times),
+        "change": statistics.median(changes),
+        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }
 
 
@@ -152,26 +154,31 @@ def main():
     parser.add_argument("--skills", type=int, default=100_000, help="size of the large catalogue; 0 for none")
     parser.add_argument("--bodies", type=Path, help="a folder of real skills for the large catalogue")
     parser.add_argument("--model", help="also measure quality with this downloaded model")
+    parser.add_argument("--speed-only", action="store_true", help="leave out the quality")
     options = parser.parse_args()
-
-    def row(label, ours, theirs, ratio=""):
-        print(f"{label:40}{ours:10.1f}{theirs:10.1f}{ratio:>10}", flush=True)
 
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
 
         def run(work, kind, model="none"):
             return pool.submit(measure, work, kind, model, options).result()
 
-        print(f"{'':40}{'Skillyard':>10}{'FastMCP':>10}{'ratio':>10}")
-        peer_quality = run(quality, FastMCP)
-        row(f"nDCG@{LIMIT}", run(quality, Skillyard), peer_quality)
+        if not options.speed_only:
+            figure(f"FastMCP's nDCG@{LIMIT}", run(quality, FastMCP), "%")
+            figure(f"nDCG@{LIMIT}", run(quality, Skillyard), "%")
         if options.model:
-            row(f"nDCG@{LIMIT} with the model", run(quality, Skillyard, options.model), peer_quality)
+            figure(f"nDCG@{LIMIT} with the model", run(quality, Skillyard, options.model), "%")
         if options.skills:
-            print(f"Among {options.skills:,} skills:")
             ours, theirs = run(speed, Skillyard), run(speed, FastMCP)
-            for label, value in ours.items():
-                row(label, value, theirs[label], f"{theirs[label] / value:.1f}x")
+            among = f"{options.skills:,} skills"
+            for key, title, target in (
+                ("shared queries", f"A search among {among}", 100),
+                ("index", f"Indexing {among}", None),
+                ("change", "Adding one more, then a search", None),
+            ):
+                report(title, {"Skillyard": ours[key], "FastMCP": theirs[key]}, target)
+            figure(f"The median of {OUR_QUERIES} searches", ours["all queries"], "s")
+            figure(f"Peak memory with {among}", ours["megabytes"], "MB")
+            figure(f"FastMCP's peak memory with {among}", theirs["megabytes"], "MB")
 
 
 if __name__ == "__main__":

@@ -21,11 +21,12 @@ from pathlib import Path
 
 import psutil
 import uvicorn
+from timing import figure, report
 
 TOKEN = "a-token-for-this-benchmark"
 HEADERS = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
 TARGET = 2
-AUDIT_TARGET = 0.1
+AUDIT_PERCENT = 10
 OPERATION = {"type": "execute_code_skill", "skill_path": "/toolfs/add", "skill_data": {"a": 1, "b": 2}}
 # By title: the path, the body, and where the sum lies in the answer.
 REQUESTS = {
@@ -127,12 +128,12 @@ def load(process, url, script, seconds):
     headers = [f"--header={name}: {value}" for name, value in HEADERS.items()]
     before = sum(process.cpu_times()[:2])
     command = ["wrk", "-t1", "-c32", f"-d{seconds}s", f"--script={script}", *headers, url]
-    report = subprocess.run(command, capture_output=True, text=True, check=True, timeout=seconds + 30).stdout
-    if "Non-2xx" in report or "Socket errors" in report:
-        sys.exit(f"Some requests failed:\n{report}")
+    printed = subprocess.run(command, capture_output=True, text=True, check=True, timeout=seconds + 30).stdout
+    if "Non-2xx" in printed or "Socket errors" in printed:
+        sys.exit(f"Some requests failed:\n{printed}")
     count, rate = (
-        int(re.search(r"(\d+) requests in", report)[1]),
-        re.search(r"Requests/sec: +(\S+)", report)[1],
+        int(re.search(r"(\d+) requests in", printed)[1]),
+        re.search(r"Requests/sec: +(\S+)", printed)[1],
     )
     return float(rate), (sum(process.cpu_times()[:2]) - before) / count * 1e6
 
@@ -154,16 +155,10 @@ def compare(rounds, seconds):
             figures = [
                 f"{name} {rate:,.0f}/s at {cpu:.0f} us of CPU" for name, (rate, cpu) in medians.items()
             ]
-            (our_rate, our_cpu), (their_rate, their_cpu) = medians["Skillyard"], medians["FastAPI"]
-            ratio, cpu_ratio = our_rate / their_rate, their_cpu / our_cpu
-            verdict = "met" if ratio >= TARGET else "MISSED"
-            print(f"{title}: {', '.join(figures)}")
-            print(f"    {ratio:.2f}x, and {cpu_ratio:.2f}x by CPU time (target {TARGET}x: {verdict})")
-            audited_rate, audited_cpu = medians["with its audit log"]
-            cost, cpu_cost = 1 - audited_rate / our_rate, 1 - our_cpu / audited_cpu
-            verdict = "met" if cost <= AUDIT_TARGET else "MISSED"
-            target = f"target {AUDIT_TARGET:.0%}: {verdict}"
-            print(f"    The audit log costs {cost:.1%}, and {cpu_cost:.1%} by CPU time ({target})")
+            print(", ".join(figures))
+            report(title, {name: 1 / medians[name][0] for name in ("Skillyard", "FastAPI")}, TARGET)
+            cost = 100 * (1 - medians["with its audit log"][0] / medians["Skillyard"][0])
+            figure(f"The audit log's cost to {title}", cost, "%", at_most=AUDIT_PERCENT)
 
 
 if __name__ == "__main__":

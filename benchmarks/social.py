@@ -13,7 +13,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from timing import readable
+from timing import figure
 
 from skillyard import Runtime, SkillsConfig
 
@@ -56,9 +56,9 @@ async def time_generated():
                     result = await runtime.executor.execute(
                         SKILL, {"file_path": file, "sentiment": sentiment}
                     )
-                    took = readable(time.perf_counter() - started)
+                    took = time.perf_counter() - started
                     assert result.unwrap().output["posts"] == count
-                    print(f"{count:,} posts, {file}, sentiment {sentiment}: {took}", flush=True)
+                    figure(f"{count:,} posts in {file}{', with sentiment' * sentiment}", took, "s")
 
 
 async def read_real(folder):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 from extism.extism import CompiledPlugin, Plugin
+from timing import figure, report
 from wasmtime import wat2wasm
 
 from skillyard import Runtime, SkillsConfig
@@ -107,7 +108,7 @@ async def measure(calls, size, count):
                 started = time.perf_counter()
                 await call(data)
                 times[name].append(time.perf_counter() - started)
-    return {name: statistics.median(taken) * 1000 for name, taken in times.items()}
+    return {name: statistics.median(taken) for name, taken in times.items()}
 
 
 async def main(folder):
@@ -119,10 +120,11 @@ async def main(folder):
         calls = contenders(runtime)
         for label, (size, count) in CALLS_A_ROUND.items():
             medians = await measure(calls, size, count)
-            for name, median in medians.items():
-                print(
-                    f"{label}  {name:<26} {median:7.3f} ms  {medians['Extism, in a thread'] / median:5.2f}x"
-                )
+            peer = {"Extism": medians["Extism, in a thread"]}
+            for kind, target in (("execute", 2), ("WASI command", None)):
+                ours = {"Skillyard": medians[f"Skillyard, {kind}"]}
+                report(f"Fresh WASM echoing {label}, {kind}", ours | peer, target)
+            figure(f"Extism echoing {label}, blocking the loop", medians["Extism, blocking the loop"], "s")
 
 
 if __name__ == "__main__":

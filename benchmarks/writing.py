@@ -1,6 +1,6 @@
 """Extractive summaries against sumy: their quality, their speed, and how the time grows with the text.
 
-    python benchmarks/writing.py FOLDER
+    python benchmarks/writing.py FOLDER [--speed-only]
 
 Each `.jsonl` file in the folder is a set, whose lines are {"text": ..., "references": [...], "sentences": N}.
 Each `.txt` file is a book. The score is ROUGE F1 with stemming, against the reference that fits best.
@@ -22,6 +22,7 @@ from sumy.summarizers.lsa import LsaSummarizer
 from sumy.summarizers.luhn import LuhnSummarizer
 from sumy.summarizers.text_rank import TextRankSummarizer
 from sumy.utils import get_stop_words
+from timing import figure, report
 
 from skillyard.catalog.language.sentences import split_sentences
 from skillyard.catalog.text_transformer.extractive import choose, joined
@@ -72,34 +73,34 @@ def timed(summarize, text, count):
     return summarize(text, count), time.process_time() - started
 
 
-def compare(path, rivals=RIVALS):
-    cases = [json.loads(line) for line in path.read_text().splitlines()[:DOCUMENTS]]
-    print(f"{path.stem}, {len(cases)} texts")
-    for name, summarize in rivals.items():
+def compare(path, with_quality):
+    count = DOCUMENTS if with_quality else DOCUMENTS // 5
+    cases = [json.loads(line) for line in path.read_text().splitlines()[:count]]
+    seconds = {}
+    for name, summarize in RIVALS.items():
         summarize(cases[0]["text"], 1)
         summaries, times = zip(
             *(timed(summarize, case["text"], case["sentences"]) for case in cases), strict=True
         )
-        scores = [
-            SCORER.score_multi(case["references"], each) for case, each in zip(cases, summaries, strict=True)
-        ]
-        one, two = (100 * mean(score[kind].fmeasure for score in scores) for kind in ("rouge1", "rouge2"))
-        print(f"    {name:16} ROUGE-1 {one:4.1f}  ROUGE-2 {two:4.1f}  {1000 * mean(times):6.1f} ms a text")
+        if summarize is not opening:
+            seconds[name] = mean(times)
+        if with_quality:
+            scores = list(map(SCORER.score_multi, (case["references"] for case in cases), summaries))
+            for kind in ("rouge1", "rouge2"):
+                figure(f"{path.stem}, {name}, {kind}", 100 * mean(one[kind].fmeasure for one in scores), "%")
+    report(f"A summary, {path.stem}", seconds, 2)
 
 
 def grow(path):
     book = path.read_text(encoding="utf-8-sig")
-    print(path.stem)
-    for name, sizes in {
-        "Skillyard": (50_000, len(book) // 4, len(book)),
-        "sumy LexRank": (25_000, 50_000),
-    }.items():
-        times = (f"{size:,} characters {timed(RIVALS[name], book[:size], 10)[1]:.2f} s" for size in sizes)
-        print(f"    {name:16} {', '.join(times)}")
+    times = {name: timed(RIVALS[name], book[:50_000], 10)[1] for name in RIVALS if name != "first sentences"}
+    report("A summary of 50,000 characters", times, 2)
+    for size in (len(book) // 4, len(book)):
+        figure(f"A summary of {size:,} characters of {path.stem}", timed(ours, book[:size], 10)[1], "s")
 
 
 if __name__ == "__main__":
     for each in sorted(Path(sys.argv[1]).glob("*.jsonl")):
-        compare(each)
+        compare(each, "--speed-only" not in sys.argv)
     for each in sorted(Path(sys.argv[1]).glob("*.txt")):
         grow(each)
