@@ -1,0 +1,1 @@
+"""The parts of sweep.py: what it calls, with what, and through which front."""
