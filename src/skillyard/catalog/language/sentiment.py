@@ -54,13 +54,18 @@ def sentiments(context: Context, texts: list[str]) -> tuple[list[dict[str, Any]]
 
 def unknown_language(text: str) -> str | None:
     """The text's language, unless it is English or has none."""
+    guessed = foreign_language(text, guess=True)
     # For a few words, such as "ok", one that the lexicon knows outweighs a guess.
-    return foreign_language(text, guess=len(text) > LONGEST_PIECE or not _valence(_plain(text)))
+    if guessed and len(text) <= LONGEST_PIECE and _valence(_plain(text)):
+        return foreign_language(text)
+    return guessed
 
 
 def english_sentences(text: str) -> tuple[list[str], int]:
     """Those of a mainly English text that can be judged, and the number of others."""
     sentences = [text[start:end] for start, end in split_pieces(text, LONGEST_PIECE)]
+    if len(sentences) == 1:
+        return sentences, 0
     english = [sentence for sentence in sentences if not foreign_language(sentence)] or sentences
     return english, len(sentences) - len(english)
 
