@@ -17,6 +17,7 @@ from .pieces import MARKER, paragraphs, replaced
 
 _WORD = regex.compile(rf"({ADDRESS.pattern}|`[^`\n]+`)|[\p{{L}}\p{{N}}]\w*(?:['\u2019.]\w+)*")
 _MINOR = frozenset("a an and as at but by for in nor of on or per the to via vs".split())  # noqa: SIM905
+_PRONOUN = re.compile(r"[iI](?:['\u2019]\w+)?")
 _APOSTROPHE = re.compile(r"(?<=\w)['\u2019](?=\w)")
 _QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "''''\"\"\"\"")
 
@@ -79,7 +80,7 @@ def _recased_sentence(sentence: str, title: bool) -> str:
             return word
         is_edge = index == len(words) - 1 or ":" in sentence[max(0, start - 3) : start]
         is_major = title and (is_edge or word.lower() not in _MINOR)
-        if index == 0 or is_major or re.fullmatch(r"[iI](?:['\u2019]\w+)?", word):
+        if index == 0 or is_major or _PRONOUN.fullmatch(word):
             return word.capitalize()
         return word if keeps_names and not title else word.lower()
 
