@@ -395,3 +395,19 @@ def test_a_summary_points_out_two_spellings_of_one_value(tmp_path):
     region, kind = run("analyze_csv_data", file_path=path)["columns"]
     assert "'NORD', 'Nord'" in region["note"]
     assert "note" not in kind
+
+
+def test_a_column_with_a_stray_word_never_drops_out_unseen(tmp_path):
+    (path := tmp_path / "t.csv").write_text(
+        'a,b,c,d\n1,2,3,"1,200"\n2,5,1,900\n3,4,?,"1,500"\n5,9,2,800\n4,4,7,700\n'
+    )
+    for skill, arguments in [
+        ("anova", {}),
+        ("t_test", {}),
+        ("fit_regression", {"target": "a"}),
+        ("fit_regression", {"target": "a", "predictors": ["d"]}),
+    ]:
+        with pytest.raises(SkillError, match="stays text"):
+            run(skill, file_path=path, **arguments)
+    assert "'?' in row 4" in run("calculate_correlation", file_path=path)["notes"][0]
+    assert "'?' in row 4" in run("analyze_csv_data", file_path=path, analysis_type="trends")["notes"][0]

@@ -21,6 +21,7 @@ FILES = {
     "sales.csv": "id,region,amount,day\n1,north,10.5,2024-01-15\n2,south,20,2024-02-03\n3,north,,2024-03-28\n"
     "4,O'Hare,5,2024-03-29\n",
     "regions.json": '[{"region": "north", "boss": "Ada"}, {"region": "south", "boss": "Bo"}]',
+    "due.csv": "due,code,n\n01/02/2024,007,900000000\n02/01/2024,12,900000000\n",
     "dirty.csv": "name,amount,big\na,9,900000000000000\nb,10,900000000000000\nc,about 5,1\n",
 }
 
@@ -150,6 +151,43 @@ async def test_a_query_that_cannot_be_right_names_the_cause(call, sql, message):
     error = (await call("query", sql=sql, file_path="dirty.csv")).unwrap_err()
     assert error.code == "invalid_params"
     assert message in error.message
+
+
+@pytest.mark.parametrize(
+    ("file", "sql", "found"),
+    [
+        ("sales.csv", "SELECT id FROM data ORDER BY amount DESC LIMIT 2", [(2,), (1,)]),
+        ("sales.csv", "SELECT id FROM data ORDER BY amount DESC NULLS FIRST LIMIT 1", [(3,)]),
+        ("sales.csv", "SELECT rank() OVER (ORDER BY amount DESC) FROM data", [(2,), (1,), (4,), (3,)]),
+        ("sales.csv", "SELECT sum(CASE WHEN id > 0 THEN 2000000000 ELSE 0 END) FROM data", [(8 * 10**9,)]),
+        ("due.csv", "SELECT n * n * n / n / n FROM data LIMIT 1", [(pytest.approx(9e8),)]),
+        ("due.csv", "SELECT max(CAST(code AS INT)) FROM data", [(12,)]),
+    ],
+)
+async def test_a_query_gives_what_its_writer_meant(call, file, sql, found):
+    assert values(await call("query", sql=sql, file_path=file)) == found
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT n FROM data WHERE due = '2024-02-01'",
+        "SELECT * FROM data ORDER BY 1",
+        "SELECT max(code) FROM data",
+    ],
+)
+async def test_a_column_in_doubt_is_not_compared_as_text(call, sql):
+    assert "stays text" in (await call("query", sql=sql, file_path="due.csv")).unwrap_err().message
+
+
+async def test_a_database_that_a_program_has_open_is_never_read_stale(call, folder):
+    arguments = {"sql": "SELECT count(*) FROM data", "file_path": "live.db"}
+    with closing(sqlite3.connect(folder / "live.db")) as database:
+        database.executescript(
+            "PRAGMA journal_mode=WAL; CREATE TABLE t(a); PRAGMA wal_checkpoint; INSERT INTO t VALUES (1)"
+        )
+        assert "live.db-wal" in (await call("query", **arguments)).unwrap_err().message
+    assert values(await call("query", **arguments)) == [(1,)]
 
 
 async def test_read_options_reach_their_table(call):

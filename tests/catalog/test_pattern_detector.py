@@ -240,3 +240,19 @@ def test_ragged_series_give_numbers_or_a_reason(points):
             assert error.code == "invalid_params"  # noqa: PT017
         else:
             assert result["n"] == sum(value is not None for _, value in points)
+
+
+@pytest.mark.parametrize("spelling", ["%b %Y", "%B-%Y", "%m/%Y", "%Y-%m"])
+def test_months_listed_from_the_newest_give_the_true_direction(spelling):
+    months = [date(2022 + place // 12, place % 12 + 1, 1).strftime(spelling) for place in range(24)]
+    trend = detect("trend", {"month": months[::-1], "sales": (T[:24] + noise(24))[::-1].tolist()})
+    assert (trend["direction"], trend["per"], trend["start"]) == ("increasing", "month", "2022-01-01")
+
+
+def test_rows_whose_order_is_not_that_of_one_series_are_refused():
+    seasons = [f"{year}/{year + 1}" for year in range(2020, 2008, -1)]
+    with pytest.raises(SkillError, match="not in the order of 'year'"):
+        detect("trend", {"year": seasons, "goals": list(range(12))})
+    stacked = {"year": [*range(2000, 2012)] * 2, "firm": ["a"] * 12 + ["b"] * 12, "sales": list(range(24))}
+    with pytest.raises(SkillError, match="2 series, one for each 'firm'"):
+        detect("anomalies", stacked)

@@ -82,6 +82,15 @@ SPELLINGS = {
     "gaps": CLEAN.replace("Lee", "\n,,\n  \nLee") + "\n\n",
     "footer": CLEAN + "Total,1247.25,\n\nSource: the ledger, page 4, line 2, as filed\n",
     "subtotals": CLEAN.replace("Ada", "Subtotal,1227.25,\nAda") + "Total,1247.25,\n",
+    "subtotals alone": CLEAN.replace("Ada", "West total,1227.25,\nAda") + "East total,20,\n",
+    "total on top": CLEAN.replace("day\n", "day\nTotal,1247.25,\n"),
+    "total and average": CLEAN + "Total,1247.25,\nAverage,415.75,\n",
+    "total with no label": CLEAN + ",1247.25,\n",
+    "many empty rows on top": "\n" * 500 + CLEAN,
+    "serial dates": "name,amount,day\nMüller,1234.5,45306\nLee,-7.25,45325\nAda,20,45379\n",
+    "compact dates": CLEAN.replace("2024-01-", "202401")
+    .replace("2024-02-", "202402")
+    .replace("2024-03-", "202403"),
     "repeated header": CLEAN.replace("Ada", "name,amount,day\nAda"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "padding": CLEAN.replace(",", " , "),
@@ -111,6 +120,9 @@ def test_every_row_that_is_left_out_is_reported(read, every_route):
     [
         "firm,sales\nShell,10\nBP,20\nTotal,25\n",
         "name,age\nAda,36\nBob,41\nMary Ann,\n",
+        "film,year\nAlien,1979\nTotal Recall,\nJaws,\n",
+        "film\n1917\nSource Code\nJaws\n",
+        "firm,sales\nTotal,25\nShell,10\nBP,20\n",
         "name,age\nAda,unknown\nBob,41\nCy,5\n",
         ",age\nAda,NA\nBob,41\nCy,5\n",
         "ticket,hours\n#1,3\n#2,4\n#3,\n",
@@ -130,6 +142,10 @@ def test_rows_that_only_resemble_titles_or_totals_are_kept(read, text):
     assert "rows_left_out" not in table.metadata
 
 
+def test_a_total_of_rounded_parts_is_left_out(read):
+    assert read("party,share\na,33\nb,33\nc,33\nTotal,100\n").rows == 3
+
+
 def test_options_settle_the_header_and_the_footer(read):
     table = read("a,b\nc,d\n1,2\n3,4\n5,6\n", header_row=2, footer_rows=1)
     assert (list(table.types), rows(table)) == (["c", "d"], [(1, 2), (3, 4)])
@@ -143,7 +159,16 @@ def test_repeated_names_take_their_group_or_a_number(read):
 
 
 @pytest.mark.parametrize(
-    "odd", ["007", "12345678901234567890", "4111111111111111", "1234567890123456.78", "+4712345678", "01.5"]
+    "odd",
+    [
+        "007",
+        "12345678901234567890",
+        "4111111111111111",
+        "1234567890123456.78",
+        "+4712345678",
+        "01.5",
+        "12E345",
+    ],
 )
 def test_identifiers_keep_every_digit(read, odd):
     assert column(read, "12", odd)[0] == ["12", odd]
@@ -156,6 +181,9 @@ def test_identifiers_keep_every_digit(read, odd):
         (["1,234", "5"], {"decimal": ","}, [1.234, 5]),
         (["01/02/2024"], {"date_order": "mdy"}, [date(2024, 1, 2)]),
         (["24-01-15"], {"date_order": "ymd"}, [date(2024, 1, 15)]),
+        (["1/15/55"], {"latest_year": 2000}, [date(1955, 1, 15)]),
+        (["12%", "0.5", "3%"], {"text_columns": ["x"]}, ["12%", "0.5", "3%"]),
+        (["05.5", "100.25"], {"text_columns": ["x"]}, ["05.5", "100.25"]),
         (["1", "#DIV/0!", "3"], {"missing_values": ["#DIV/0!"]}, [1, None, 3]),
         (["5 kg", "7 kg", "3 lb"], {"text_columns": ["x"]}, ["5 kg", "7 kg", "3 lb"]),
     ],
@@ -182,6 +210,8 @@ def test_other_columns_settle_an_unclear_one(read):
         ("2024年1月5日", date(2024, 1, 5)),
         ("1/31/2024 12:05 AM", datetime(2024, 1, 31, 0, 5)),
         ("2024-01-31T10:00:00.25+02:00", datetime(2024, 1, 31, 8, 0, 0, 250_000, UTC)),
+        ("1/31/2024 12:05 PM", datetime(2024, 1, 31, 12, 5)),
+        ("1/31/2024 25:05 PM", "1/31/2024 25:05 PM"),
         ("2024-02-30", "2024-02-30"),
         ("1.2.10", "1.2.10"),
         ("09:30:00", time(9, 30)),
@@ -194,6 +224,49 @@ def test_other_columns_settle_an_unclear_one(read):
 )
 def test_values_are_read_as_they_are_meant(read, text, value):
     assert column(read, text, text)[0] == [value, value]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("OrderDate", "45306.75 #N/A", [datetime(2024, 1, 15, 18), None]),
+        ("date of birth", "1/15/25 2/15/49", [date(2025, 1, 15), date(1949, 2, 15)]),
+        ("speech", "1/15/62 2/15/98 3/15/14", [date(1962, 1, 15), date(1998, 2, 15), date(2014, 3, 15)]),
+        ("sales to date", "45306 45325", [45306, 45325]),
+        ("sales per day", "45306 45325", [45306, 45325]),
+        ("date", "19737 19756", [19737, 19756]),
+        ("date", "45306 7", [45306, 7]),
+    ],
+)
+def test_the_name_and_the_other_values_show_which_dates_are_meant(read, name, cells, values, every_route):
+    table = read(f"key,{name}\n" + "".join(f"k,{cell}\n" for cell in cells.split()))
+    assert [value for _, value in rows(table)] == values
+
+
+def test_a_date_after_a_long_gap_in_its_column_is_not_guessed(read):
+    table = read("a,d\n1,2024-01-15\n" + "1234567,\n" * 400_000 + "1,11/12/2024\n")
+    assert "'11/12/2024' in row 400003" in table.doubts["d"]
+
+
+def test_a_small_file_cannot_ask_for_endless_time_or_memory(read, monkeypatch):
+    digits = "1" * 100_000
+    assert rows(read(f"a,b\n1,2\n3,{digits}x\n"))[1] == (3, f"{digits}x")
+    header = ",".join(f"c{place}" for place in range(200)) + "\n" + ("1," * 199 + "1\n") * 150
+    monkeypatch.setattr(delimited, "MAX_ABSENT_CELLS", 100_000)
+    table = read(header + "\n" * 200_000)
+    assert (table.rows, table.metadata["rows_left_out"][0]["count"]) == (150, 200_000)
+    with pytest.raises(SkillLimitError, match="too short for its header"):
+        read(header + "1\n" * 1000)
+
+
+@pytest.mark.parametrize("options", [{"header_row": 2}, {"delimiter": '"'}, {"delimiter": "\n"}])
+def test_an_option_that_cannot_apply_is_named(read, options):
+    with pytest.raises(SkillValidationError, match=f"read_options.{next(iter(options))}"):
+        read("a\n\n1\n", **options)
+
+
+def test_json_keys_are_never_patterns(read):
+    assert rows(read('[{"^a$": 1.5, "*": [1]}, {}]')) == [(1.5, [1]), (None, None)]
 
 
 def test_a_late_fault_is_treated_like_an_early_one(read, every_route):
@@ -251,6 +324,9 @@ def test_a_sheet_with_a_far_cell_is_refused(read):
         '{"a": 1, "b": "x"}\n\n{"a": 2, "b": "y"}\n',
         '{"ok": true, "result": {"items": [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]}}',
         '{"a": [1, 2], "b": ["x", "y"]}',
+        '{"a": {"0": 1, "1": 2}, "b": {"0": "x", "1": "y"}}',
+        '{"columns": ["a", "b"], "index": [0, 1], "data": [[1, "x"], [2, "y"]]}',
+        '[{"\\u0000a": 1, "b": "x"}, {"\\u0000a": 2, "b": "y"}]',
         '[["a", "b"], [1, "x"], [2, "y"]]',
         '<r xmlns="urn:x"><title>t</title><rows><i a="1"><b>x</b></i><i a="2"><b>y</b></i></rows></r>',
     ],
@@ -339,6 +415,7 @@ LATE = [
     "1.234",
     "24-01-15",
     "2024/1/5",
+    "11/12/2024",
     "",
 ]
 

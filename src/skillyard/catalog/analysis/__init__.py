@@ -1,6 +1,6 @@
-"""What the packs data-analyzer and pattern-detector share. This module is light; those below it are not."""
+"""What the packs that analyse and chart tables share. This module is light; those below it are not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from skillyard import FunctionSkill, skill, skill_param
@@ -57,3 +57,9 @@ def output(**kinds: str | Result) -> Result:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 20) -> str:
+    names = list(names)
+    shown = ", ".join(repr(name[:60]) for name in names[:most])
+    return shown + f" and {len(names) - most:,} more" * (len(names) > most)

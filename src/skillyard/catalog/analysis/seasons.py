@@ -134,6 +134,8 @@ def _next_period(slots: Array, level: Array, natural: list[float], known: list[f
             shares = {period: share(period) for period in (*near, exact)}
             best = max(shares.values())
             period = next((p for p in near if shares[p] >= best - 0.1 * abs(best)), exact)
+            # So few cycles cannot tell 363 days from a year.
+            period = next((p for p in natural if abs(multiple / p - base) < 0.05 / size), period)
             is_plausible = period <= max(_LONGEST_PROFILE, size / 4) or period in natural
             if multiple == 1 or (is_plausible and _fold(slots, white, period)[1] < _FALSE_ALARMS):
                 options[period] = shares[period]

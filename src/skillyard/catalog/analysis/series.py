@@ -1,5 +1,6 @@
 """A column of numbers in the order of time."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,27 +10,33 @@ import polars as pl
 from scipy import ndimage
 
 from skillyard import SkillValidationError
-from skillyard.catalog.tables.table import Table, col
+from skillyard.catalog.tables.dates import MONTHS
+from skillyard.catalog.tables.table import NUMERIC, Table, col
 
-from . import Result, counted
-from .source import NUMERIC, Array, collect, floats, listed, only_numeric_column
+from . import Result, counted, listed
+from .source import Array, collect, floats, only_numeric_column
 
 DAY = 86_400
-_PERIOD = r"^([12][0-9]{3})(?:[-/](0[1-9]|1[0-2])|[- ]?Q([1-4]))$"
+_YEAR = re.compile("(?:1[6-9]|20)[0-9]{2}")
+# By the first month of each.
+_PERIODS = {name: int(month) for name, month in MONTHS.items()} | {
+    f"{month:02}": month for month in range(1, 13)
+}
+_PERIODS |= {f"q{quarter}": 3 * quarter - 2 for quarter in range(1, 5)}
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY}
 SECONDS |= {"month": 2_629_746, "year": 31_556_952}
 _TIME_NAMES = {
+    "t",
     "time",
     "timestamp",
     "date",
     "datetime",
-    "year",
-    "month",
-    "week",
-    "day",
-    "period",
     "epoch",
-    "t",
+    "period",
+    "day",
+    "week",
+    "month",
+    "year",
 }
 
 
@@ -111,10 +118,11 @@ def time_column(table: Table, name: str | None, besides: str | None = None) -> s
         for name, kind in types.items()
         if kind in (*NUMERIC, "time") and name.casefold() in _TIME_NAMES and name != besides
     ]
-    # Dates that could not be read must not pass for no dates, with the rows then taken in any order.
-    for doubt in [] if found else table.doubts.values():
-        if "date_order" in doubt or "not a date" in doubt:
-            raise SkillValidationError(doubt)
+    if not found:
+        # Times that could not be read must not pass for none, with the rows then taken in any order.
+        table.refuse_doubts(types, "date")
+        table.refuse_doubts((name for name in types if name.casefold() in _TIME_NAMES), "number")
+        _refuse_unsorted_years(table)
     if len(found) > 1:
         raise SkillValidationError(
             f"Say which column is the time: set time_column to one of {listed(found)}."
@@ -125,21 +133,49 @@ def time_column(table: Table, name: str | None, besides: str | None = None) -> s
 def _names_periods(table: Table, name: str) -> bool:
     if table.frame.collect_schema()[name] != pl.String:
         return False
-    first = table.frame.select(col(name)).head(20).collect().to_series().drop_nulls()
-    return bool(len(first)) and bool(first.str.contains(_PERIOD).all())
+    first = table.frame.select(col(name).alias("text")).head(20).collect().to_series().drop_nulls()
+    return bool(len(first)) and bool(_YEAR.search(first[0])) and not _first_days(first).has_nulls()
 
 
 def _first_days(periods: pl.Series) -> pl.Series:
-    year, month, quarter = periods.str.extract_groups(_PERIOD).struct.unnest().cast(pl.Int32)
-    days = (
-        pl.select(pl.date(pl.lit(year), pl.lit(month.fill_null(quarter * 3 - 2)), 1))
-        .to_series()
-        .rename(periods.name)
-    )
-    if len(unread := periods.filter(days.is_null()).drop_nulls()):
-        raise SkillValidationError(
-            f"Column {periods.name!r} holds {unread[0]!r}, which is no month or quarter."
-        )
+    """Null where the text is no month or quarter."""
+    text = pl.col("text")
+    year = text.str.extract(rf"^(?:.*[-/ ])?({_YEAR.pattern})(?:[-/ Q].*)?$")
+    rest = text.str.replace(_YEAR.pattern, "").str.strip_chars("-/ .").str.to_lowercase()
+    month = rest.replace_strict(_PERIODS, default=None)
+    days = periods.to_frame("text").select(pl.date(year.cast(pl.Int32), month, 1))
+    return days.to_series().alias(periods.name)
+
+
+def _refuse_unsorted_years(table: Table) -> None:
+    """Times such as `2019-20` or `2024-W05` are taken in the rows' order, which their years must bear out."""
+    for name, kind in table.types.items():
+        if kind == "text" and name.casefold() in _TIME_NAMES:
+            years = col(name).str.extract(rf"\b({_YEAR.pattern})\b").drop_nulls()
+            if table.frame.select((years < years.shift()).any()).collect().item():
+                raise SkillValidationError(
+                    f"The rows are not in the order of {name!r}, which holds no dates that can be read. "
+                    "Write them as 2024-01-31, or sort the rows from the earliest."
+                )
+
+
+def read_clock(table: Table, time: str) -> pl.Series:
+    """The time column. Series that are stacked in one table would mix into one that means nothing."""
+    clock = collect(table, [time]).to_series()
+    if not (clock.is_sorted() and (clock[1:] != clock[:-1]).all()) and clock.n_unique() < 0.75 * table.rows:
+        for name in [
+            name for name, kind in table.types.items() if kind in ("text", "boolean") and name != time
+        ]:
+            if (count := table.distinct(name)) * 4 <= table.rows == table.distinct(time, name):
+                raise SkillValidationError(
+                    f"The table holds {count:,} series, one for each {name!r}. Filter it to one, or group "
+                    f"it by {time!r}, as data-processor.transform does."
+                )
+    if clock.dtype != pl.String:
+        return clock
+    days = _first_days(clock)
+    if len(unread := clock.filter(days.is_null()).drop_nulls()):
+        raise SkillValidationError(f"Column {time!r} holds {unread[0]!r}, which is no month or quarter.")
     return days
 
 
@@ -147,14 +183,11 @@ def read_series(table: Table, column: str | None, time: str | None, least: int) 
     column = column and table.column(column, numeric=True)
     time = time_column(table, time, besides=column)
     column = column or only_numeric_column(table, "column", besides=time)
-    frame = collect(table, [column, time] if time else [column])
-    return make_series(frame[column], frame[time] if time else None, least)
+    return make_series(collect(table, [column]).to_series(), read_clock(table, time) if time else None, least)
 
 
 def make_series(column: pl.Series, clock: pl.Series | None, least: int) -> Series:
     values = floats(column)
-    if clock is not None and clock.dtype == pl.String:
-        clock = _first_days(clock)
     times = np.arange(len(values), dtype=float) if clock is None else _as_numbers(clock)
     rows = np.flatnonzero(~(np.isnan(values) | np.isnan(times))).astype(np.uint32)
     notes = [] if clock is not None else ["There is no time column, so the rows are taken in their order."]

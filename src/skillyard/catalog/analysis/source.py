@@ -1,8 +1,7 @@
 """From a call's data or file to columns of numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from skillyard import Context, SkillValidationError
-from skillyard.catalog.tables.reader import read_table, table_from_records
-from skillyard.catalog.tables.table import Table, col
+from skillyard.catalog.tables.reader import read_table
+from skillyard.catalog.tables.records import by_column, read_columns
+from skillyard.catalog.tables.table import NUMERIC, Options, Report, Table, col
 
-from . import Data, ReadOptions
+from . import Data, ReadOptions, listed
 
 Array = NDArray[Any]
 
-NUMERIC = ("integer", "number")
 LARGEST = 1e70
 """Fourth powers of the values, which a variance's standard error needs, must still be floats."""
 _CELLS_AT_ONCE = 20_000_000
@@ -30,26 +29,30 @@ def load(data: Data, file_path: Path | None, read_options: ReadOptions, context:
         raise SkillValidationError("Give exactly one of data and file_path.")
     if file_path is None and read_options:
         raise SkillValidationError("read_options applies to file_path only. Leave it out with data.")
-    table = read_table(file_path, read_options) if file_path else table_from_records(_records(data))
+    if file_path:
+        table = read_table(file_path, read_options)
+    else:
+        table = read_columns(_columns(data), Options(), Report(), typed=True)
     context.metadata.update(table.metadata)
     return table
 
 
-def _records(data: Any) -> list[dict[str, Any]]:
+def _columns(data: Any) -> dict[str, list[Any]]:
     if not data:
         raise SkillValidationError("data is empty. Give some values.")
     if isinstance(data, dict):
         for name, values in data.items():
             if not isinstance(values, list):
                 raise SkillValidationError(f"data[{name!r}] must be a list: the values of that column.")
-        return [dict(zip(data, row, strict=True)) for row in zip_longest(*data.values())]
+        longest = max(map(len, data.values()))
+        return {name: values + [None] * (longest - len(values)) for name, values in data.items()}
     if all(isinstance(row, dict) for row in data):
-        return list(data)
+        return by_column(data)
     if any(isinstance(row, dict | list) for row in data):
         raise SkillValidationError(
             'data must be numbers [3, 5], rows [{"x": 1, "y": 3}], or named columns {"x": [1], "y": [3]}.'
         )
-    return [{"value": _unquoted(value)} for value in data]
+    return {"value": list(map(_unquoted, data))}
 
 
 def _unquoted(value: Any) -> Any:
@@ -66,7 +69,13 @@ def numeric_columns(table: Table, names: Sequence[str] | None = None) -> list[st
     return [name for name, kind in table.types.items() if kind in NUMERIC]
 
 
+def passed_over(table: Table, names: Iterable[str]) -> list[str]:
+    """Why those of the columns that look like numbers are not analysed."""
+    return [table.doubts[name] for name in names if table.resembles.get(name) == "number"]
+
+
 def only_numeric_column(table: Table, parameter: str, besides: str | None = None) -> str:
+    table.refuse_doubts((name for name in table.types if name != besides), "number")
     names = [name for name in numeric_columns(table) if name != besides]
     if len(names) == 1:
         return names[0]
@@ -76,11 +85,6 @@ def only_numeric_column(table: Table, parameter: str, besides: str | None = None
     if len(others) == 1:
         table.column(others[0], numeric=True)  # Its error names the value that is in the way.
     raise SkillValidationError(f"No column holds numbers to analyse. The columns are {listed(table.types)}.")
-
-
-def listed(names: Any, most: int = 20) -> str:
-    names = list(names)
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" * (len(names) > most))
 
 
 def collect(table: Table, names: Sequence[str]) -> pl.DataFrame:

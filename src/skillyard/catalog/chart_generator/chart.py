@@ -1,6 +1,5 @@
 """What a call asks for, and what is drawn."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,9 +58,3 @@ class Chart:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    names = list(names)
-    shown = ", ".join(repr(name[:60]) for name in names[:most])
-    return shown + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -1,17 +1,12 @@
 """Settles which columns are x, y and the group, where a call leaves that open."""
 
-from collections.abc import Iterable
-from itertools import pairwise
-
-import polars as pl
-
 from skillyard import SkillValidationError
-from skillyard.catalog.tables.table import Table, col
+from skillyard.catalog.analysis import listed
+from skillyard.catalog.tables.table import NUMERIC, Table, col
 
-from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Request, listed
+from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Request
 from .source import wrong_shape
 
-_NUMERIC = ("integer", "number")
 _TEMPORAL = ("date", "datetime")
 _X_NAMES = ("x", "labels", "label", "categories", "category", "index")
 _COUNTER_NAMES = ("date", "year", "quarter", "month", "week", "day", "hour", "step", "epoch")
@@ -43,8 +38,8 @@ def settle(table: Table, request: Request) -> None:
         free.pop(request.x or "", None)
     if request.y or is_count:
         return
-    _refuse_doubts(table, free)
-    request.y = [name for name, kind in free.items() if kind in _NUMERIC]
+    table.refuse_doubts(free, "number", "date")
+    request.y = [name for name, kind in free.items() if kind in NUMERIC]
     if not request.y:
         counting = (
             "" if request.kind in (*DISTRIBUTIONS, "scatter") else ' To count rows, set aggregate="count".'
@@ -57,22 +52,11 @@ def settle(table: Table, request: Request) -> None:
 def _choose_group(table: Table, request: Request, names: list[str]) -> str | None:
     """The one column that sorts the rows into a few series, and tells apart those with the same x."""
     most = min(MAX_CATEGORIES if request.kind == "boxplot" else MAX_SERIES, table.rows - 1)
-    names = [name for name in names if 1 < _distinct(table, name) <= most]
+    names = [name for name in names if 1 < table.distinct(name) <= most]
     if request.x and request.kind != "scatter" and names:
-        repeats = _distinct(table, request.x) < table.rows
-        names = [name for name in names if repeats and _distinct(table, request.x, name) == table.rows]
+        repeats = table.distinct(request.x) < table.rows
+        names = [name for name in names if repeats and table.distinct(request.x, name) == table.rows]
     return names[0] if len(names) == 1 else None
-
-
-def _refuse_doubts(table: Table, names: Iterable[str]) -> None:
-    """A column of numbers with one stray word must not just vanish from the chart."""
-    for name in names:
-        if name in table.doubts:
-            raise SkillValidationError(table.doubts[name])
-
-
-def _distinct(table: Table, *names: str) -> int:
-    return int(table.frame.select(map(col, names)).unique().select(pl.len()).collect().item())
 
 
 def _is_empty(table: Table, name: str) -> bool:
@@ -83,7 +67,7 @@ def _choose_x(table: Table, request: Request, free: dict[str, str]) -> str | Non
     """None stands for the row number."""
     if named := [name for name in free if name.lower() in _X_NAMES]:
         return named[0]
-    numbers = [name for name, kind in free.items() if kind in _NUMERIC]
+    numbers = [name for name, kind in free.items() if kind in NUMERIC]
     dates = [name for name, kind in free.items() if kind in _TEMPORAL]
     texts = [name for name in free if name not in numbers + dates and not _is_empty(table, name)]
     texts = [name for name in texts if name not in table.doubts] or texts
@@ -92,13 +76,13 @@ def _choose_x(table: Table, request: Request, free: dict[str, str]) -> str | Non
     if request.kind == "scatter":
         if len(numbers) == wanted or len(dates) == 1:
             return (numbers if len(numbers) == wanted else dates)[0]
-        _refuse_doubts(table, free)
+        table.refuse_doubts(free, "number", "date")
     else:
         counters = counters if len(numbers) >= wanted else []
         choices = dates or counters + texts if request.kind == "line" else dates + counters + texts
         if len(choices) == 1 or (len(choices) == 2 and len(numbers) - len(counters) == 1):
             if len(free) < wanted:
-                _refuse_doubts(table, free)
+                table.refuse_doubts(free, "number", "date")
             return choices[0]
         if not choices and (len(numbers) < wanted or not _could_be_positions(table, numbers[0])):
             return None
@@ -107,4 +91,4 @@ def _choose_x(table: Table, request: Request, free: dict[str, str]) -> str | Non
 
 def _could_be_positions(table: Table, name: str) -> bool:
     values = table.frame.select(col(name).drop_nulls().head(1000)).collect().to_series()
-    return all(one <= other for one, other in pairwise(values))
+    return values.is_sorted()

@@ -13,8 +13,10 @@ from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from skillyard.catalog.analysis import listed
+
 from .axes import label_across, label_categories, legend, scale
-from .chart import Array, Chart, listed
+from .chart import Array, Chart
 from .labels import fit, number
 
 # The first seven are Okabe and Ito's, which people with colour blindness can tell apart.

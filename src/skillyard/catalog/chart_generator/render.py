@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from skillyard import SkillUnavailableError
+from skillyard.catalog.analysis import listed
 
 from .axes import HEIGHT, WIDTH
-from .chart import Chart, listed
+from .chart import Chart
 from .fonts import fonts_for
 from .labels import fit, one_line
 from .marks import DRAW

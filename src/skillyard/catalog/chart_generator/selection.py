@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
+from skillyard.catalog.analysis import listed
 from skillyard.catalog.labels import lookalikes
 from skillyard.catalog.tables.table import col
 
-from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Chart, Request, Series, listed
+from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Chart, Request, Series
 from .columns import settle
 from .source import Source, wrong_shape
 

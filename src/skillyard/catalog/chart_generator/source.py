@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SkillValidationError
+from skillyard.catalog.analysis import listed
 from skillyard.catalog.tables.reader import read_table
 from skillyard.catalog.tables.records import by_column, read_columns
 from skillyard.catalog.tables.table import Options, Report, Table, unique_names
 
-from .chart import DISTRIBUTIONS, Request, listed
+from .chart import DISTRIBUTIONS, Request
 
 Columns = dict[str, list[Any]]
 
@@ -55,8 +56,7 @@ def load(data: Any, file_path: Path | None, options: dict[str, Any] | None, requ
             f"{short!r} has {lengths[short]} values where another list has {rows}. Put null for a gap.",
             request.kind,
         )
-    settings = Options(**{key: value for key, value in (options or {}).items() if value is not None})
-    table = read_columns(columns, settings, Report(), typed=True, all_text=True)
+    table = read_columns(columns, Options.of(options), Report(), typed=True, all_text=True)
     return Source(table, columns, reader.notes)
 
 

@@ -7,8 +7,8 @@ import polars as pl
 from scipy import special
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.analysis import Result
-from skillyard.catalog.analysis.source import Array, batches, collect, floats, listed
+from skillyard.catalog.analysis import Result, listed
+from skillyard.catalog.analysis.source import Array, batches, collect, floats
 from skillyard.catalog.tables.table import Table, col
 
 from .inference import holm

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special, stats
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import Result
-from skillyard.catalog.analysis.source import Array, listed
+from skillyard.catalog.analysis import Result, listed
+from skillyard.catalog.analysis.source import Array
 
 from .inference import effect, holm
 from .samples import MOST_COMPARED_IN_PAIRS, Samples
@@ -165,11 +165,10 @@ def _spreads_differ(values: list[Array], sizes: Array, variances: Array) -> bool
     known = variances[sizes > 1]
     if sizes.max() > 1.5 * sizes.min() and known.max() > 2 * known.min():
         return True
-    between, within, freedom = _sums_of_squares(
-        *_moments([np.abs(each - np.median(each)) for each in values])
-    )
-    count = len(values) - 1
-    return bool(sizes.min() > 2 and between / count > special.fdtri(count, freedom, 0.95) * within / freedom)
+    with np.errstate(
+        divide="ignore", invalid="ignore"
+    ):  # All of a group may lie equally far from its median.
+        return bool(sizes.min() > 2 and stats.levene(*values).pvalue < 0.05)
 
 
 def _welch_anova(samples: Samples, sizes: Array, means: Array, variances: Array) -> tuple[float, float]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import Result
-from skillyard.catalog.analysis.source import batches, collect, listed, numeric_columns
+from skillyard.catalog.analysis import Result, listed
+from skillyard.catalog.analysis.source import batches, collect, numeric_columns, passed_over
 from skillyard.catalog.tables.table import Table
 
 from .summary import summarize_columns
@@ -27,6 +27,8 @@ def analyze(table: Table, kind: str, columns: Sequence[str], time: str | None) -
     if kind in ("correlation", "trends", "anomalies"):
         # A date among the columns is there to order them. Any other must be fit for the analysis.
         numeric_columns(table, [name for name in names if columns and "date" not in table.types[name]])
+    if kind != "summary":
+        result["notes"] += passed_over(table, names)
     for part in ("correlation", "trends", "anomalies"):
         if kind in (part, "complete"):
             try:
@@ -54,7 +56,7 @@ def _part(
         raise SkillValidationError(
             f"No column holds numbers to analyse. The columns are {listed(table.types)}."
         )
-    clock, found, faults = collect(table, [time]).to_series() if time else None, [], []
+    clock, found, faults = series.read_clock(table, time) if time else None, [], []
     for column in (
         column for batch in batches(table, names, _CELLS_BESIDE_A_SERIES) for column in collect(table, batch)
     ):

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, special
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import Result, counted
-from skillyard.catalog.analysis.source import Array, collect, floats, listed, numeric_columns
+from skillyard.catalog.analysis import Result, counted, listed
+from skillyard.catalog.analysis.source import Array, collect, floats, numeric_columns
 from skillyard.catalog.tables.table import Table
 
 from .design import Design
@@ -93,6 +93,9 @@ def _prepare(
     names = list(dict.fromkeys(map(table.column, predictors or [])))
     if target in names:
         raise SkillValidationError(f"{target!r} is the target. Leave it out of predictors.")
+    # Numbers or dates that stayed text would be taken for hundreds of categories, or not be taken at all.
+    table.refuse_doubts(names, "number", "date")
+    table.refuse_doubts(() if names else table.types, "number")
     names = names or [name for name in numeric_columns(table) if name != target]
     if not names:
         raise SkillValidationError(
@@ -104,12 +107,7 @@ def _prepare(
             f"{counted(len(frame), 'row')} of {table.rows:,} have all the values needed."
         )
     for name in names:
-        if table.types[name] == "text":
-            # Numbers with one stray word among them would otherwise be taken for hundreds of categories.
-            is_number = frame[name].head(10_000).cast(str).cast(float, strict=False).is_not_null()
-            if 0.8 * len(is_number) < is_number.sum() and name in table.doubts:
-                table.column(name, numeric=True)
-        elif table.types[name] == "nested":
+        if table.types[name] == "nested":
             table.column(name, numeric=True)
     design, y = Design([frame[name] for name in names], degree, intercept), floats(frame[target])
     if len(y) <= len(design.terms):

@@ -6,15 +6,8 @@ import numpy as np
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.analysis import Result, counted
-from skillyard.catalog.analysis.source import (
-    Array,
-    collect,
-    floats,
-    listed,
-    numeric_columns,
-    only_numeric_column,
-)
+from skillyard.catalog.analysis import Result, counted, listed
+from skillyard.catalog.analysis.source import Array, collect, floats, numeric_columns, only_numeric_column
 from skillyard.catalog.tables.table import Table
 
 from .inference import left_out
@@ -74,6 +67,7 @@ def draw(table: Table, columns: list[str] | None, group: str | None, paired: boo
 
 
 def _by_column(table: Table, columns: list[str] | None, paired: bool) -> Samples:
+    table.refuse_doubts(() if columns else table.types, "number")
     names = numeric_columns(table, columns) or [only_numeric_column(table, "columns")]
     _bound(len(names))
     frame = collect(table, names)

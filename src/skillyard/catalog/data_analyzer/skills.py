@@ -119,12 +119,16 @@ def calculate_correlation(
         method: pearson measures a straight-line relation. spearman and kendall use ranks, so they resist
             outliers and see any steady relation.
     """
-    from skillyard.catalog.analysis.source import load, numeric_columns
+    from skillyard.catalog.analysis.source import load, numeric_columns, passed_over
 
     from .correlation import correlate
 
     table = load(data, file_path, read_options, context)
-    return correlate(table, numeric_columns(table, columns), method)
+    if len(names := numeric_columns(table, columns)) < 2 and not columns:
+        table.refuse_doubts(table.types, "number")
+    result = correlate(table, names, method)
+    result["notes"] += passed_over(table, () if columns else table.types)
+    return result
 
 
 @analysis_skill(

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from skillyard.catalog.analysis import Result
-from skillyard.catalog.analysis.source import LARGEST, NUMERIC, Array, batches, collect
+from skillyard.catalog.analysis.source import LARGEST, Array, batches, collect
 from skillyard.catalog.labels import lookalikes
-from skillyard.catalog.tables.table import Table
+from skillyard.catalog.tables.table import NUMERIC, Table
 
 _TOP = 5
+_WORTH_THREADS = 20_000
 _COUNTED_EXACTLY = 100_000
 _MOST_CATEGORIES = 5000
 _LONGEST_TEXT = 200
@@ -20,11 +21,10 @@ _LONGEST_TEXT = 200
 
 def summarize_columns(table: Table, names: Sequence[str]) -> list[Result]:
     types, summaries = table.types, list[Result]()
-    for batch in batches(table, names):
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            summaries += pool.map(
-                lambda column: _summarize(column, types[column.name]), collect(table, batch)
-            )
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        each = pool.map if table.rows > _WORTH_THREADS else map
+        for batch in batches(table, names):
+            summaries += each(lambda column: _summarize(column, types[column.name]), collect(table, batch))
     return summaries
 
 

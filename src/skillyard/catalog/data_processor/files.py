@@ -1,7 +1,7 @@
 """Run SQL on files."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -12,10 +12,9 @@ import polars as pl
 
 from skillyard import Context, SkillValidationError
 from skillyard.catalog.tables.reader import read_table, table_names
-from skillyard.catalog.tables.table import Table, pick
+from skillyard.catalog.tables.table import Table, col, pick
 
 from . import statements
-from .steps import without_overflow
 
 # With these, numbers or dates that stayed text would give a wrong answer where others give an error.
 _ORDERING = {"<", ">", "order", "between", "min", "max", "greatest", "least", "sum", "avg", "median"}
@@ -54,17 +53,19 @@ class Sources:
         columns = {column for table in used.values() for column in table.types}
         spellings = {column.casefold(): column for column in columns}
         meant = {name: name if name in columns else spellings.get(name.casefold()) for name in names}
+        words = [text.lower() if kind in ("word", "sign") else kind for kind, text in tokens]
         for table in used.values():
-            self.doubts.update(
-                (name, doubt) for name, doubt in table.doubts.items() if name in meant.values()
-            )
-        if self.doubts and any(
-            text.lower() in _ORDERING for kind, text in tokens if kind in ("word", "sign")
-        ):
-            raise SkillValidationError(" ".join(self.doubts.values()))
-
-        frames = {name: without_overflow(table.frame, meant.values()) for name, table in used.items()}
-        engine = pl.SQLContext(frames)
+            self._refuse_doubts(table, [meant.get(text) for _, text in tokens], words)
+        multiplies = any(
+            word in ("pow", "power", "^")
+            or (word == "*" and before not in ("select", "distinct", ",", ".", "("))
+            for before, word in pairwise(words)
+        )
+        largest = 1000 if multiplies else 10**9
+        engine = pl.SQLContext(
+            {name: _widened(table.frame, meant.values(), largest) for name, table in used.items()}
+        )
+        sql = statements.for_polars(sql)
         respelled: set[str] = set()
         while True:
             try:
@@ -85,6 +86,26 @@ class Sources:
             except (TypeError, ValueError) as error:
                 raise SkillValidationError(f"The params do not fit the query: {error}") from None
 
+    def _refuse_doubts(self, table: Table, columns: list[str | None], words: list[str]) -> None:
+        """`columns` and `words` have an entry for each token. A column that is cast is in no doubt."""
+        padded = ["", "", *words, ""]
+        named = {
+            column
+            for place, column in enumerate(columns)
+            if padded[place] not in ("cast", "try_cast") and padded[place + 3] != ":"
+        }
+        if "*" in words and ("by", "number") in pairwise(words):
+            named |= table.doubts.keys()
+        doubts = {name: doubt for name, doubt in table.doubts.items() if name in named}
+        self.doubts |= doubts
+        # A date as the query spells it would equal none of those in the file.
+        compared = any(
+            table.resembles.get(column or "") == "date" and after in ("=", "!", "in", "not")
+            for column, after in zip(columns, words[1:], strict=False)
+        )
+        if doubts and (compared or not _ORDERING.isdisjoint(words)):
+            raise SkillValidationError(" ".join(doubts.values()))
+
     def _readers(self) -> dict[str, Callable[[str], Table]]:
         """Give a reader for each name that the query may use. The caller's own names outrank the others."""
         files = ({"data": self.file_path} if self.file_path else {}) | self.tables
@@ -104,6 +125,23 @@ class Sources:
             return read_table(files[file], options | ({"sheet": sheet} if sheet else {}))
 
         return {name.casefold(): partial(read, *source) for name, source in found.items()}
+
+
+def _widened(frame: pl.LazyFrame, names: Iterable[str | None], largest: int) -> pl.LazyFrame:
+    """Give 128 bits to the integer columns that pass `largest`, since polars lets a result wrap around."""
+    schema, wanted = frame.collect_schema(), set(names)
+    whole = [name for name in schema if name in wanted and schema[name].is_integer()]
+    if not whole:
+        return frame
+    ends = ((col(name).max().cast(pl.Float64), col(name).min().cast(pl.Float64)) for name in whole)
+    row = (
+        frame.select((high > largest) | (low < -largest) for high, low in ends)
+        .collect(engine="streaming")
+        .row(0)
+    )
+    return frame.with_columns(
+        col(name).cast(pl.Int128 if is_large else pl.Int64) for name, is_large in zip(whole, row, strict=True)
+    )
 
 
 def _respell(wrong: str, right: str, word: str) -> str:

@@ -11,6 +11,7 @@ _TOKEN = re.compile(
     |(?P<quoted>"(?:[^"]|"")*"|`[^`]*`)
     |(?P<parameter>\?|\$\w+|(?<![:\w\]]):[^\W\d]\w*)
     |(?P<word>[^\W\d]\w*)
+    |(?P<number>\d+(?:\.\d*)?(?:[eE][+-]?\d+)?)
     |(?P<sign>\S)""",
     re.DOTALL | re.VERBOSE,
 )
@@ -27,6 +28,23 @@ def tokens(sql: str) -> list[tuple[str, str]]:
 
 def rewrite(sql: str, kind: str, change: Callable[[str], str]) -> str:
     return _TOKEN.sub(lambda match: change(match[0]) if match[kind] else match[0], sql)
+
+
+def for_polars(sql: str) -> str:
+    """Spell out what polars would otherwise settle against the asker's meaning."""
+    matches = [match for match in _TOKEN.finditer(sql) if not match["comment"]]
+    words = ["", *(match[0].lower() for match in matches), ""]
+    changes, ordering = {}, False
+    for before, match, after in zip(words, matches, words[2:], strict=False):
+        word = match[0].lower()
+        ordering = word == "order" or (ordering and word not in ("select", "from", "where"))
+        if ordering and word == "desc" and before not in ("by", ",", ".", "(") and after != "nulls":
+            # The ten largest are not the ten that have no value.
+            changes[match.start()] = f"{match[0]} NULLS LAST"
+        elif before in ("then", "else") and word.isdecimal() and 1 < len(word) < 11:
+            # A literal has 32 bits, and so would its sum.
+            changes[match.start()] = f"CAST({word} AS BIGINT)"
+    return _TOKEN.sub(lambda match: changes.get(match.start(), match[0]), sql)
 
 
 def check(sql: str) -> None:

@@ -1,7 +1,7 @@
 """The steps of a transformation. Names and values become expressions, and are never parsed as code."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from typing import Any
 
@@ -20,22 +20,9 @@ _SEARCHES: dict[str, Callable[[pl.Expr, str], pl.Expr]] = {
 _TYPES: dict[str, Any] = {"boolean": bool, "date": date, "datetime": datetime, "time": time}
 
 
-def without_overflow(frame: pl.LazyFrame, names: Iterable[str | None]) -> pl.LazyFrame:
-    """Widen integer columns, since polars lets a sum or a product wrap around."""
-    schema, wanted = frame.collect_schema(), set(names)
-    whole = [name for name in schema if name in wanted and schema[name].is_integer()]
-    if not whole:
-        return frame
-    large = frame.select(((col(name).max() > 10**9) | (col(name).min() < -(10**9))) for name in whole)
-    row = large.collect(engine="streaming").row(0)
-    return frame.with_columns(
-        col(name).cast(pl.Int128 if is_large else pl.Int64) for name, is_large in zip(whole, row, strict=True)
-    )
-
-
 class Steps:
     def __init__(self, table: Table) -> None:
-        self.frame, self.doubts = table.frame, dict(table.doubts)
+        self.frame, self.doubts, self._table = table.frame, dict(table.doubts), table
 
     def _name(self, name: str, ordered: bool = False) -> str:
         name = pick(name, self.frame.collect_schema(), "column")
@@ -70,6 +57,8 @@ class Steps:
     def filter(self, column: str, op: str, value: Any = None) -> None:
         name = self._name(column, ordered=op in _ORDERINGS)
         cell = col(name)
+        if op in ("=", "!=", "in", "not_in"):  # 2024-02-01 would equal no date that stayed 01/02/2024.
+            self._table.refuse_doubts([name], "date")
         if op in ("is_missing", "is_present"):
             test = cell.is_null() == (op == "is_missing")
         elif value is None:

@@ -23,12 +23,12 @@ This module is light, so a pack's `skills.py` can import it. The modules below i
     `column(name, numeric=False)` gives the exact name, or raises an error with the nearest one, or with the
                 value that keeps the column from being numeric.
     `doubts`    by column: why it stayed text, as with a stray word among numbers or an unclear date order.
-                Raise it before you compute on or sort by such a column.
+                Raise it before you compute on or sort by such a column, as `refuse_doubts` does.
     `metadata`  what the reader did: `format`, and where they apply `delimiter`, `encoding`, `sheet`,
                 `sheets`, `rows_left_out` and `notes`.
 `reader.read_table(path, options, typed=False)` leaves the cells of CSV and XML as the text that they are.
 `reader.table_names(path)` lists a workbook's sheets or a database's tables, and is empty for other files.
-`reader.table_from_records(rows)` makes a `Table` of a list of objects.
+`records.read_columns(columns, ...)` makes a `Table` of lists of values, as from `records.by_column(rows)`.
 `sheets.read_sheets(path)` yields each `Sheet(name, rows, hidden)` of a workbook as its bare grid of Python
     values: "" where empty, and "#DIV/0!" and the like for error cells. It does not load polars.
 `writer.write_table(frame, path, format=None)` writes csv, tsv, json, jsonl, xml, xlsx, parquet or sqlite, by
@@ -63,6 +63,9 @@ READ_OPTIONS: dict[str, Any] = {
         "footer_rows": _option("integer", "How many rows at the end are not data.", minimum=0),
         "decimal": _option("string", "The decimal mark.", enum=[".", ","]),
         "date_order": _option("string", "The order in dates like 01/02/03.", enum=["dmy", "mdy", "ymd"]),
+        "latest_year": _option(
+            "integer", "The last year that two digits can stand for.", minimum=1100, maximum=9999
+        ),
         "missing_values": _option("array", "More texts that mean no value.", items={"type": "string"}),
         "text_columns": _option("array", "Columns to keep as written.", items={"type": "string"}),
     },

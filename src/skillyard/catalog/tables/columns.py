@@ -8,37 +8,21 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import date
+from functools import cached_property
 
 import polars as pl
 
 from . import dates, numbers
-from .table import ROW, Options, Report, col, pick
+from .table import ROW, Options, Report, col, gather, pick
 
-MISSING = frozenset(
-    spelling
-    for word in (
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "null",
-        "none",
-        "nil",
-        "-",
-        "--",
-        "\N{EN DASH}",
-        "\N{EM DASH}",
-        "\\n",
-    )
-    for spelling in (word, word.upper(), word.title())
-) | {"", "NaN", "<NA>", "NaT"}
+_NO_VALUE = "na n/a #n/a n.a. nan null none nil - -- \N{EN DASH} \N{EM DASH} \\n"
+MISSING = frozenset(f"{_NO_VALUE} {_NO_VALUE.upper()} {_NO_VALUE.title()} NaN <NA> NaT".split()) | {""}
 _SAMPLE = 40
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d{1,6})?)?")
 INTEGER = re.compile(r"-?[0-9]+")
-FLOAT = re.compile(r"-?[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
+FLOAT = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 EITHER_MARK = re.compile(r"-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})")
-DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|day|datum)(?![a-z])")
 
 
 def kind_of(text: str) -> str:
@@ -58,10 +42,6 @@ def in_range(value: pl.Expr) -> pl.Expr:
 
 def _unread(text: pl.Expr, value: pl.Expr) -> pl.Expr:
     return text.filter(value.is_null() & text.is_not_null())
-
-
-def gather(frame: pl.LazyFrame, **facts: pl.Expr) -> dict[str, Any]:
-    return frame.select(**facts).collect(engine="streaming").row(0, named=True)
 
 
 @dataclass
@@ -107,9 +87,14 @@ class Typist:
                 del kinds[name]
                 self._doubt_quoted_numbers(name)
         commas = any("," in "".join(self._samples[name]) for name in kinds if kinds[name] == "number")
-        frame, done = self._read_plain(kinds, commas)
+        numbered = {name: self._numbered_days(name) for name in kinds if kinds[name] == "number"}
+        days = {name: value.alias(name) for name, value in numbered.items() if value is not None}
+        frame, done = self._read_plain({name: kinds[name] for name in kinds if name not in days}, commas)
+        done |= days
         readings = {name: self._survey(name, kind) for name, kind in kinds.items() if name not in done}
-        chosen = {name: self._choose(name, readings).alias(name) for name in readings}
+        told = [each for each in readings.values() if each and each.telling and len(each.ways) == 1]
+        shown = {(reading.kind, way) for reading in told for way in reading.ways}
+        chosen = {name: self._choose(name, reading, shown).alias(name) for name, reading in readings.items()}
         for name, reading in readings.items():
             if reading and reading.parts is not None:
                 frame = frame.with_columns(reading.parts).with_columns(chosen.pop(name))
@@ -123,9 +108,32 @@ class Typist:
         if gather(self._values(name), doubtful=quantities.all() & ~codes)["doubtful"]:
             self.report.doubt(
                 name,
+                "number",
                 'the file stores its numbers as text. Set read_options.decimal to "." to read them as '
                 "numbers, or list the column in read_options.text_columns.",
             )
+
+    def _numbered_days(self, name: str) -> pl.Expr | None:
+        if not dates.DATE_NAME.search(name):
+            return None
+        text = self._present(name)
+        compact, serial = dates.from_compact(text), dates.from_serial(text)
+        facts = gather(
+            self.cells,
+            compact=compact.count() == text.count(),
+            # SAS and Unix also count days, and have not reached 30,000, which is 1982 in a spreadsheet.
+            serial=(serial.count() == text.count()) & (serial.max().dt.year() >= 1982),
+            timed=(serial != serial.dt.truncate("1d")).any(),
+        )
+        if not (facts["compact"] or facts["serial"]):
+            return None
+        self._note_missing(name)
+        if facts["compact"]:
+            return compact
+        self.report.note(
+            f"Column {name!r} is read as a spreadsheet's serial dates, in which 45292 is 2024-01-01."
+        )
+        return serial if facts["timed"] else serial.dt.date()
 
     def _sample(self, name: str, first: list[str | None]) -> list[str]:
         if values := [text for cell in first if cell and (text := cell.strip()) not in MISSING]:
@@ -178,15 +186,11 @@ class Typist:
             trimmed_ascii = each.str.strip_chars().str.len_chars() == each.str.len_bytes()
             return text, lambda _: (trimmed_ascii & (each != "")).all()
         if all(map(INTEGER.fullmatch, sample)):
-            if DATE_NAME.search(name) and all(20_000 < float(value) < 60_000 for value in sample):
-                self.report.note(
-                    f"Column {name!r} is read as numbers, but may hold spreadsheet serial dates."
-                )
             return text.cast(pl.Int64, strict=False), quantities
         if all(map(FLOAT.fullmatch, sample)) and self.options.decimal != ",":
             certain = self.options.decimal or (self.usual_decimal and not commas)
             # Beside a column with commas, the survey must learn from this one what the point means.
-            if certain or not (commas or self._any_ambiguous()):
+            if certain or not (commas or self._any_ambiguous):
                 return text.cast(pl.Float64, strict=False), quantities
         elif (iso := _ISO.fullmatch(sample[0])) and iso[1]:
             # An optional fraction takes polars off its fast parser. One that comes later goes to the survey.
@@ -200,6 +204,7 @@ class Typist:
             return day, lambda value: complete(value) & (value.min().dt.year() >= 1000)
         return None
 
+    @cached_property
     def _any_ambiguous(self) -> bool:
         samples = self._samples.values()
         return any(all(map(EITHER_MARK.fullmatch, sample)) and "." in "".join(sample) for sample in samples)
@@ -240,6 +245,11 @@ class Typist:
         )
         mark = "." if name in self.stored_as_numbers else self.options.decimal
         fits = {each: bare.str.contains(numbers.PATTERNS[each]).fill_null(True) for each in mark or ".,"}
+        if unit == "%":  # Beside 12%, 0.5 may be a half.
+            fits = {
+                each: fit & ~cell.str.contains(r"^-?0?[.,]0*[1-9][0-9]*$").fill_null(False)
+                for each, fit in fits.items()
+            }
         facts = gather(
             values,
             count=pl.len(),
@@ -256,7 +266,7 @@ class Typist:
         whole = {each: not facts["point" if each == "." else "comma"] for each in marks}
         if facts["identifier"] or facts["spaced"] or (facts["huge"] and any(whole.values())):
             if marks:
-                self.report.note(f"Column {name!r} stays text, since its values look like identifiers.")
+                self._keep_identifiers(name)
             return None
         if not marks:
             self._misfit(name, values.filter(~fits[best]), facts[best] / facts["count"], "number")
@@ -279,6 +289,19 @@ class Typist:
                 reading.ways[""] = ways[self.usual_decimal]
         return reading
 
+    def _keep_identifiers(self, name: str) -> None:
+        text = pl.col("text")
+        in_order = (text.str.len_bytes().n_unique() == 1) | text.str.contains(r"^\+| ").any()
+        if gather(self._values(name), sorts=in_order)["sorts"]:
+            self.report.note(f"Column {name!r} stays text, since its values look like identifiers.")
+        else:
+            self.report.doubt(
+                name,
+                "identifier",
+                "its values look like identifiers, with leading zeros or 16 digits and more, and as text "
+                "they sort in another order. List it in read_options.text_columns, or CAST it in a query.",
+            )
+
     def _survey_dates(self, name: str, text: pl.Expr, values: pl.LazyFrame) -> _Reading | None:
         values = values.with_columns(dates.parts(pl.col("text")))
         orders = [self.options.date_order] if self.options.date_order else list(dates.ORDERS)
@@ -298,10 +321,9 @@ class Typist:
             orders = orders[:2]
         best = max(orders, key=facts.__getitem__)
 
-        def value(order: str) -> pl.Expr:
-            return (
-                dates.moment(order, facts["zoned"] > 0, facts["fine"]) if facts["timed"] else dates.day(order)
-            )
+        def value(order: str, latest_year: int = dates.USUAL_LATEST_YEAR) -> pl.Expr:
+            day = dates.day(order, latest_year)
+            return dates.moment(day, facts["zoned"] > 0, facts["fine"]) if facts["timed"] else day
 
         fitting = gather(values, count=value(best).count())["count"] if facts["timed"] else facts[best]
         if fitting < facts["count"]:
@@ -310,11 +332,12 @@ class Typist:
             return None
         ambiguous = facts["differs"] or facts["open_year"]
         orders = [order for order in orders if facts[order] == fitting] if ambiguous else [best]
-        if facts["short"]:
-            self.report.note(f"Column {name!r} has two-digit years, which stand for 1969 to 2068.")
+        latest = self._latest_year(name, values, orders[0]) if facts["short"] else dates.USUAL_LATEST_YEAR
+        if latest is None:
+            return None
         if facts["zoned"]:
             self.report.note(f"Column {name!r} is given in UTC.")
-        ways = {order: value(order) for order in orders}
+        ways = {order: value(order, latest) for order in orders}
         reading = _Reading(ways, "date_order", facts["open"] and facts.get("dmy") != facts.get("mdy"))
         reading.parts = dates.parts(text)
         if len(ways) > 1:
@@ -325,6 +348,28 @@ class Typist:
             )
         return reading
 
+    def _latest_year(self, name: str, values: pl.LazyFrame, order: str) -> int | None:
+        """Give the last year that the column's two-digit years can stand for, unless that is in doubt."""
+        now, year = date.today().year, dates.day(order).dt.year()
+        short, latest = values.filter(dates.short_year()), self.options.latest_year
+        if latest is None:
+            facts = gather(short, far=(year > now + 10).any(), past=(year < 2000).any())
+            # Years that run on through the seventies to the nineties are history.
+            if dates.BIRTH_NAME.search(name) or (facts["far"] and facts["past"]):
+                latest = now
+            elif facts["far"]:
+                row, example = self._first(short.filter(year > now + 10))
+                self.report.doubt(
+                    name,
+                    "date",
+                    f"{example!r} in row {row} does not show its century. Set read_options.latest_year to "
+                    "the last year that the file can hold.",
+                )
+                return None
+        latest = latest or dates.USUAL_LATEST_YEAR
+        self.report.note(f"Column {name!r} has two-digit years, which stand for {latest - 99} to {latest}.")
+        return latest
+
     def _first(self, values: pl.LazyFrame) -> tuple[int, str]:
         row, text = values.select(ROW, "text").head(1).collect(engine="streaming").row(0)
         return row, text[:60]
@@ -334,25 +379,23 @@ class Typist:
             row, example = self._first(unfit)
             self.report.doubt(
                 name,
+                kind,
                 f"{example!r} in row {row} is not a {kind} like the others. Correct it, or list it in "
                 "read_options.missing_values, or list the column in read_options.text_columns.",
             )
 
-    def _choose(self, name: str, readings: dict[str, _Reading | None]) -> pl.Expr:
+    def _choose(self, name: str, reading: _Reading | None, shown: set[tuple[str, str]]) -> pl.Expr:
         """Settle an ambiguous column by the file's other columns, if they agree."""
-        if reading := readings[name]:
+        if reading:
             if len(reading.ways) == 1:
                 way = next(iter(reading.ways))
             else:
-                others = [other for other in readings.values() if other and other.kind == reading.kind]
-                shown = {
-                    way for other in others if other.telling and len(other.ways) == 1 for way in other.ways
-                }
-                way = shown.pop() if len(shown) == 1 else "several" if shown else ""
+                ways = [way for kind, way in shown if kind == reading.kind]
+                way = ways[0] if len(ways) == 1 else "several" if ways else ""
             if way in reading.ways:
                 if way and (reading.telling or reading.doubt):
                     self.report.metadata.setdefault(reading.kind, way)
                 return reading.ways[way]
-            self.report.doubt(name, reading.doubt)
+            self.report.doubt(name, "number" if reading.kind == "decimal" else "date", reading.doubt)
         text = col(name).str.strip_chars().str.normalize("NFC")
         return pl.when(text != "").then(text)

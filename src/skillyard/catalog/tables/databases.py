@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+import struct
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -32,8 +34,8 @@ def read_sqlite(path: Path, name: str, options: Options, report: Report, typed: 
                 values.extend(more)
     if _log_is_out_of_reach(path):
         report.note(
-            f"{path.name} keeps a write-ahead log. If a program has it open, its latest changes may be "
-            "missing: close the program, or run PRAGMA wal_checkpoint."
+            f"{path.name} keeps a write-ahead log. If a program crashed with it open, its last changes are "
+            "missing until a program opens it again."
         )
     return read_columns(columns, options, report, typed)
 
@@ -49,14 +51,26 @@ def _log_is_out_of_reach(path: Path) -> bool:
     return False
 
 
+def _is_open_elsewhere(path: Path) -> bool:
+    """The sandbox can hide that a log exists, but a program that uses one holds a lock on the database."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    with path.open("rb") as file:
+        lock = fcntl.fcntl(file, fcntl.F_GETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+    return bool(struct.unpack_from("h", lock)[0] != fcntl.F_UNLCK)
+
+
 @contextmanager
 def _connect(path: Path) -> Iterator[sqlite3.Connection]:
     mode = "mode=ro"
     if _log_is_out_of_reach(path):
-        if os.path.exists(log := f"{path}-wal") and os.path.getsize(log):
+        log = f"{path}-wal"
+        if os.path.getsize(log) if os.path.exists(log) else _is_open_elsewhere(path):
             raise SkillValidationError(
-                f"The latest changes to {path.name} are in {path.name}-wal. Close the program that has it "
-                "open, or run PRAGMA wal_checkpoint(TRUNCATE)."
+                f"The latest changes to {path.name} may be in {path.name}-wal, which a skill cannot read. "
+                "Close the program that has it open, or read a copy made with VACUUM INTO."
             )
         mode = "immutable=1"
     try:

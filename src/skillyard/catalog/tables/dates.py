@@ -1,14 +1,15 @@
 """Dates and times as people write them."""
 
 import re
+from datetime import datetime
 
 import polars as pl
 
-_MONTHS = "january february march april may june july august september october november december"
-_NUMBERS = {
-    name: str(number) for number, month in enumerate(_MONTHS.split(), 1) for name in (month, month[:3])
+_NAMES = "january february march april may june july august september october november december"
+MONTHS = {
+    name: str(number) for number, month in enumerate(_NAMES.split(), 1) for name in (month, month[:3])
 } | {"sept": "9"}
-_MONTH = "|".join(_NUMBERS)
+_MONTH = "|".join(MONTHS)
 PATTERN = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?P<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-./ 年]|\. )"
@@ -18,6 +19,10 @@ PATTERN = (
 )
 TIME = r"^[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?$"
 ORDERS = ("dmy", "mdy", "ymd")
+USUAL_LATEST_YEAR = 2068
+# The column's name is all that tells 20240131, or a spreadsheet's 45322, from a quantity.
+DATE_NAME = re.compile(r"(?i:^day$|(?<![a-z])(?<!\bto.)(?<!_to_)(date|datum)$|^date[ _]of)|[a-z](?<!To)Date$")
+BIRTH_NAME = re.compile(r"(?i)birth|born|(?<![a-z])dob(?![a-z])")
 _DATE = re.compile(PATTERN)
 # Versions, and numbers with spaces.
 _NOT_DATE = re.compile(r"(?!\d\d\.\d\d\.\d\d$)\d\d?\.\d\d?\.\d\d?$|\d+ \d+ \d+$|\d\d?\D\d\d?\D\d$")
@@ -48,28 +53,46 @@ def short_year() -> pl.Expr:
     return (part("a").str.len_bytes() != 4) & (part("c").str.len_bytes() == 2)
 
 
-def day(order: str) -> pl.Expr:
+def day(order: str, latest_year: int = USUAL_LATEST_YEAR) -> pl.Expr:
     """Give the date, by `order` wherever the spelling does not say. It is null where there is no such day."""
     a, b, c = part("a"), part("b"), part("c")
     year_first = ~_named("a") & ((a.str.len_bytes() == 4) | (short_year() & (order == "ymd")))
     month_first = _named("a") | (needs_order() & ~year_first & (order == "mdy"))
     year = pl.when(year_first).then(a).otherwise(c)
-    century = pl.when(year.str.len_bytes() != 2).then(pl.lit("")).when(year < "69").then(pl.lit("20"))
+    in_full = latest_year - (latest_year - year.cast(pl.Int32, strict=False)) % 100
     text = pl.concat_str(
-        century.otherwise(pl.lit("19")) + pl.when(year.str.len_bytes() > 1).then(year),
-        pl.when(month_first).then(a).otherwise(b).str.to_lowercase().replace(_NUMBERS),
+        pl.when(year.str.len_bytes() == 2)
+        .then(in_full.cast(pl.String))
+        .when(year.str.len_bytes() == 4)
+        .then(year),
+        pl.when(month_first).then(a).otherwise(b).str.to_lowercase().replace(MONTHS),
         pl.when(year_first).then(c).when(month_first).then(b).otherwise(a),
         separator="-",
     )
     return text.str.to_date("%Y-%m-%d", strict=False)
 
 
-def moment(order: str, zoned: bool, nanoseconds: bool) -> pl.Expr:
+def moment(date: pl.Expr, zoned: bool, nanoseconds: bool) -> pl.Expr:
     hour, half = part("hour").cast(pl.Int8), part("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm").cast(pl.Int8))
-    clock = [hour.fill_null(0), part("minute").fill_null("00"), part("second").fill_null("00")]
-    text = pl.format("{} {}:{}:{}", day(order), *clock)
+    shift = pl.when(half == "pm").then(12 * (hour < 12)).when((half == "am") & (hour == 12)).then(-12)
+    clock = [
+        hour.fill_null(0) + shift.fill_null(0),
+        part("minute").fill_null("00"),
+        part("second").fill_null("00"),
+    ]
+    text = pl.format("{} {}:{}:{}", date, *clock)
     if zoned:
         text += part("zone").str.replace("(?i)z|utc|gmt", "+00")
     form = "%Y-%m-%d %H:%M:%S%.f" + "%#z" * zoned
     return text.str.to_datetime(form, time_unit="ns" if nanoseconds else "us", strict=False)
+
+
+def from_compact(text: pl.Expr) -> pl.Expr:
+    return pl.when(text.str.contains(r"^(1[89]|20)[0-9]{6}$")).then(text.str.to_date("%Y%m%d", strict=False))
+
+
+def from_serial(text: pl.Expr) -> pl.Expr:
+    """Count days as spreadsheets do, from 1927 to 2050. A fraction is the time of day, to the second."""
+    days = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    seconds = (pl.when(days.is_between(10_000, 55_000)).then(days) * 86_400).round().cast(pl.Int64)
+    return pl.lit(datetime(1899, 12, 30)) + pl.duration(seconds=seconds)

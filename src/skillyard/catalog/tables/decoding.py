@@ -53,8 +53,9 @@ def _detect(path: Path) -> str:
         return "cp1252"
     if guess["confidence"] >= _SURE and not mostly_utf8:
         return encoding
-    line = next((line for line in telling if "\ufffd" in line.decode(errors="replace")), sample)[:80].strip()
+    line = next((line for line in telling if "\ufffd" in line.decode(errors="replace")), sample)
+    line = line[max(0, line.decode(errors="replace").find("\ufffd") - 30) :][:80].strip()
     ways = ", or ".join(f"{line.decode(name, 'replace')!r} in {name}" for name in readings)
     raise SkillValidationError(
-        f"The encoding of {path.name} is unclear or mixed: a line reads {ways}. Set read_options.encoding."
+        f"The encoding of {path.name} is unclear or mixed: it has {ways}. Set read_options.encoding."
     )

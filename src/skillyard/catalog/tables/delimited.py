@@ -16,18 +16,19 @@ from pathlib import Path
 
 import polars as pl
 
-from skillyard import SkillValidationError
+from skillyard import SkillLimitError, SkillValidationError
 
 from . import layout, numbers
-from .columns import Typist, gather
+from .columns import Typist
 from .decoding import decoded
 from .direct import agree, direct_types
-from .table import ROW, Options, Report, Table
+from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, gather
 
 _HEAD_CHARACTERS = 1 << 15
 _SMALL_BYTES = 1 << 15
 _IN_MEMORY_BYTES = 192 << 20
 _BATCH_CELLS = 200_000
+_WIDE = 30
 # In order of preference: a comma is often a decimal mark or punctuation, and a tab hardly ever.
 _DELIMITERS = "\t;,|"
 # Splits nothing, for a file of one column.
@@ -37,6 +38,9 @@ csv.field_size_limit(1 << 30)
 
 
 def read_delimited(path: Path, options: Options, report: Report, typed: bool) -> Table:
+    if options.delimiter in ('"', "\n", "\r"):
+        raise SkillValidationError("A quote or a line break cannot be read_options.delimiter.")
+
     def read(encoding: str) -> Table:
         return _File(path, encoding, options, Report(dict(report.metadata))).read(typed)
 
@@ -77,9 +81,9 @@ def _split(lines: Iterable[str], delimiter: str, trim: bool = True) -> Iterator[
 
 
 def sniff_delimiter(head: str) -> str:
-    if stated := re.match(r'"?sep=(.)', head):
+    if stated := re.match(r'"?sep=([^"\r\n])', head):
         return stated[1]
-    lines = io.StringIO(head, newline="").readlines()[: layout.HEAD_ROWS]
+    lines = io.StringIO(head.lstrip("\r\n"), newline="").readlines()[: layout.HEAD_ROWS]
     best, most = _UNUSED, 0.0
     for delimiter in filter(head.__contains__, _DELIMITERS):
         rows = [row for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True) if row]
@@ -109,6 +113,8 @@ class _File:
     # The numbers of the rows with too few fields, and of the first rows with too many.
     short: list[int] = field(default_factory=list)
     long: dict[int, int] = field(default_factory=dict)
+    blank: list[int] = field(default_factory=list)
+    absent_cells: int = 0
 
     def read(self, typed: bool) -> Table:
         with self.path.open(encoding=self.encoding, newline="") as file:
@@ -123,8 +129,9 @@ class _File:
             size = self.path.stat().st_size
             cells_in_all = size * len(first) * len(header.names) / sum(map(len, lines))
             self.in_memory = size + 16 * cells_in_all < _IN_MEMORY_BYTES
-            regular = self.delimiter.isascii() and not padded and not re.search(r"\r(?!\n|\Z)", head)
+            regular = self.delimiter.isascii() and not padded and not re.search(r"\r(?!\n|\Z)|\ufeff", head)
             cells = None
+            regular = regular and not self._is_sparse(size)
             if size > _SMALL_BYTES and regular and codecs.lookup(self.encoding).name.startswith("utf-8"):
                 scan = partial(self._scan, starts[header.rows_above_data], '""' in head)
                 unguided = not (
@@ -142,7 +149,7 @@ class _File:
             if cells is None:
                 file.seek(0)
                 cells = self._parse(_split(file, self.delimiter, typed or padded))
-        cells, count = layout.trim(cells, header, self.options, self.report)
+        cells, count = layout.trim(cells, header, self.options, self.report, self.blank)
         self._check_ragged(cells)
         if not typed:
             return self.report.table(cells.drop(ROW), count)
@@ -151,15 +158,27 @@ class _File:
         texts = [name for name, dtype in cells.collect_schema().items() if dtype == pl.String]
         return self.report.table(typist.convert(texts), count)
 
+    def _is_sparse(self, size: int) -> bool:
+        """Tell whether polars, which fills up blank and short lines, would make far more cells than bytes."""
+        if len(self.header.names) < _WIDE:
+            return False
+        with self.path.open("rb") as file:
+            lines = sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 16), b""))
+        return lines * len(self.header.names) > 2 * size
+
     def _first_rows(self, file: Iterable[str], trim: bool) -> tuple[list[list[str]], list[str], list[int]]:
         """Give the first rows, their lines, and how many lines come before each row."""
         rows: list[list[str]] = []
         lines: list[str] = []
         starts = [0]
-        wanted = layout.HEAD_ROWS + (self.options.header_row or 0)
-        for row in islice(_split(_remembered(file, lines), self.delimiter, trim), wanted):
+        wanted, started = layout.HEAD_ROWS + (self.options.header_row or 0), False
+        for row in _split(_remembered(file, lines), self.delimiter, trim):
             rows.append([] if not rows and row and row[0].startswith("sep=") else row)
             starts.append(len(lines))
+            # Empty rows above the table do not count, however many they are.
+            started = started or any(map(str.strip, row))
+            if not (wanted := wanted - started):
+                break
         # R quotes a name before each row, and leaves that column out of the header.
         quoted = all(lines[start].startswith('"') for start in starts[:-1])
         if rows and quoted and {len(row) - 1 for row in rows[1:]} == {len(rows[0])}:
@@ -205,27 +224,39 @@ class _File:
 
     def _parse(self, rows: Iterator[list[str]]) -> pl.LazyFrame:
         names, skipped = self.header.names, self.header.rows_above_data
-        width, schema = len(names), dict.fromkeys(names, pl.String)
-        numbered = enumerate(islice(rows, skipped, None), skipped + 1)
+        schema = {ROW: pl.get_index_type()} | dict.fromkeys(names, pl.String())
+        fitted = self._fitted(enumerate(islice(rows, skipped, None), skipped + 1))
         frames, packed = [pl.DataFrame(schema=schema)], []
-        while batch := [
-            row if len(row) == width else self._fit(row, number)
-            for number, row in islice(numbered, _BATCH_CELLS // width)
-        ]:
-            frame = pl.DataFrame(dict(zip(names, zip(*batch, strict=True), strict=True)), schema)
-            frame = frame.select(pl.all().replace("", None))
+        while batch := list(islice(fitted, _BATCH_CELLS // len(names))):
+            frame = pl.DataFrame(dict(zip(schema, zip(*batch, strict=True), strict=True)), schema)
             if self.in_memory:
                 frames.append(frame)
             else:
                 frame.write_parquet(buffer := io.BytesIO())
                 packed.append(buffer.getvalue())
-        cells = pl.scan_parquet(packed) if packed else pl.concat(frames).lazy()
-        return cells.with_row_index(ROW, skipped + 1)
+        return pl.scan_parquet(packed) if packed else pl.concat(frames).lazy()
+
+    def _fitted(self, rows: Iterable[tuple[int, list[str]]]) -> Iterator[list[int | str | None]]:
+        """Give each row its number and the header's width, with None for an empty cell."""
+        width = len(self.header.names)
+        for number, row in rows:
+            if len(row) != width:
+                if not any(map(str.strip, row)):
+                    self.blank.append(number)
+                    continue
+                row = self._fit(row, number)
+            yield [number, *(row if all(row) else [cell or None for cell in row])]
 
     def _fit(self, row: list[str], number: int) -> list[str]:
         width = len(self.header.names)
         if len(row) < width:
             self.short.append(number)
+            self.absent_cells += width - len(row)
+            if self.absent_cells > MAX_ABSENT_CELLS:
+                raise SkillLimitError(
+                    f"The rows of {self.path.name} are too short for its header of {width:,} fields. Set "
+                    "delimiter or header_row in read_options."
+                )
             return row + [""] * (width - len(row))
         if not "".join(row[width:]).strip():
             return row[:width]

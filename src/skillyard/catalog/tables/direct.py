@@ -1,21 +1,20 @@
-"""Let polars parse a large file's plain numbers and dates as it splits them, which halves the work.
+"""Let polars parse a large file's plain numbers as it splits them, which halves the work.
 
-Polars is more lenient than the reader, so this holds only where the outcome is sure to be the same.
+Polars is more lenient than the reader, so this holds only where the outcome is sure to be the same. It never
+parses dates, since it would take a later 11/12/2024 for the eleventh of December.
 """
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from . import numbers
-from .columns import DATE_NAME, EITHER_MARK, FLOAT, INTEGER, in_range
+from . import dates, numbers
+from .columns import EITHER_MARK, FLOAT, INTEGER, in_range
 from .table import col
 
-_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 16
 
 
 def direct_types(
@@ -26,10 +25,10 @@ def direct_types(
     for name, cells in zip(names, zip(*filter(None, rows), strict=False), strict=False):
         if not (sample := list(filter(None, cells))):
             continue
-        if all(map(INTEGER.fullmatch, sample)) and not DATE_NAME.search(name):
+        if dates.DATE_NAME.search(name):
+            continue
+        if all(map(INTEGER.fullmatch, sample)):
             types[name] = pl.Int64
-        elif all(map(_DAY.fullmatch, sample)):
-            types[name] = pl.Date
         elif all(map(FLOAT.fullmatch, sample)) and "." in "".join(sample):
             if delimiter != "," and all(map(EITHER_MARK.fullmatch, sample)):
                 return {}
@@ -41,11 +40,7 @@ def direct_types(
 
 def agree(types: dict[str, type[pl.DataType]]) -> pl.Expr:
     """Tell whether the parsed columns hold nothing that the reader would have kept as text."""
-    checks = (
-        col(name).min().dt.year() >= 1000 if dtype is pl.Date else in_range(col(name))
-        for name, dtype in types.items()
-    )
-    return pl.all_horizontal(pl.lit(True), *checks)
+    return pl.all_horizontal(pl.lit(True), *(in_range(col(name)) for name in types))
 
 
 def _may_hold_identifiers(path: Path, delimiter: str) -> bool:
@@ -57,8 +52,9 @@ def _may_hold_identifiers(path: Path, delimiter: str) -> bool:
             starts = before <= ord(",")
             if delimiter > ",":
                 starts |= before == ord(delimiter)
-            padded = starts & (first == ord("0")) & (second - ord("0") < 10)
+            starts &= first == ord("0")
+            starts &= second - ord("0") < 10
             # An hour such as 07:30 is no number to polars either.
-            if b"+" in block or (third[padded] != ord(":")).any():
+            if b"+" in block or (starts & (third != ord(":"))).any():
                 return True
     return False

@@ -11,16 +11,17 @@ import polars as pl
 from skillyard import SkillValidationError
 
 from . import numbers
-from .columns import MISSING, gather, kind_of
-from .table import ROW, Options, Report, col, unique_names
+from .columns import MISSING, kind_of
+from .table import ROW, Options, Report, col, gather, unique_names
+from .totals import TOTAL, without_totals
 
 HEAD_ROWS = 120
 _TAIL_ROWS = 30
-_TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|итого|合計|合计|总计)\b")
-_SUBTOTAL = r"(?i)^\s*(sub-? ?)?total\b|\b(sub-?)?total:?\s*$"
 _NOTE = re.compile(
-    r"(?i)[*#©`]|(sources?|notes?|generated|exported|printed|end of)\b|\(?\d+ (rows?|records?)\b"
+    r"(?i)[*#©`]|(sources?|notes?)\s*(\(s\))?([:.\d]|- |$)|(generated|exported|printed|end of)\b"
+    r"|\(?\d+ (rows?|records?)\b"
 )
+_COUNT = re.compile(rf"{TOTAL.pattern}(\W*$|[\w ]*[:=]|\s+\d)")
 _UNIT = re.compile(rf"[(\[].*[)\]]|{numbers.UNIT}")
 
 
@@ -42,6 +43,8 @@ def find_header(head: Sequence[Sequence[str | None]], options: Options, report: 
         raise SkillValidationError(f"read_options.header_row is past the last row, {len(rows)}.")
     else:
         top, named = max(options.header_row - 1, 0), options.header_row > 0
+    if named and not any(rows[top]):
+        raise SkillValidationError(f"read_options.header_row names row {top + 1}, which is empty.")
     labels = rows[top] if named else [""] * max(map(len, rows[top:]))
     if named and top and options.header_row is None and len(set(labels)) < len(labels):
         labels = _under_groups(rows[top - 1], labels)
@@ -175,8 +178,13 @@ def _are_units(rows: list[list[str]]) -> bool:
     return bool(typed) and all(_UNIT.fullmatch(cell) or cell.lower() in ("unit", "units") for cell in labels)
 
 
-def trim(cells: pl.LazyFrame, header: Header, options: Options, report: Report) -> tuple[pl.LazyFrame, int]:
-    """Leave out empty rows, repeated headers, the footer and unnamed empty columns. Count what remains."""
+def trim(
+    cells: pl.LazyFrame, header: Header, options: Options, report: Report, blank: Sequence[int] = ()
+) -> tuple[pl.LazyFrame, int]:
+    """Leave out empty rows, repeated headers, the footer and unnamed empty columns. Count what remains.
+
+    `blank` numbers the empty rows that `cells` lacks already.
+    """
     texts = [col(name).cast(pl.String).str.strip_chars().fill_null("") for name in header.names]
     first = col(header.names[0])
     # The first cell rules out nearly every row, and costs far less than all of them.
@@ -191,8 +199,8 @@ def trim(cells: pl.LazyFrame, header: Header, options: Options, report: Report) 
     odd = suspects.filter(pl.col("empty") | (pl.col("header") & (len(texts) > 1))).collect(engine="streaming")
     if odd.height:
         cells = cells.filter(~pl.col(ROW).is_in(odd[ROW].implode()))
-        report.leave_out("empty", odd.filter("empty")[ROW])
-        report.leave_out("repeated header", odd.filter(~pl.col("empty"))[ROW])
+    report.leave_out("empty", sorted([*blank, *odd[ROW].filter(odd["empty"])]))
+    report.leave_out("repeated header", odd[ROW].filter(~odd["empty"]))
     unnamed = [place for place, label in enumerate(header.labels) if not label]
     facts = gather(cells, rows=pl.len(), **{str(place): (texts[place] != "").any() for place in unnamed})
     cells = cells.drop(header.names[place] for place in unnamed if not facts[str(place)])
@@ -204,7 +212,7 @@ def trim(cells: pl.LazyFrame, header: Header, options: Options, report: Report) 
         cells = cells.filter(pl.col(ROW) < footer[ROW][0])
     count = facts["rows"] - footer.height
     if options.footer_rows is None and count > 2:
-        cells, totals = _without_totals(cells, tail[-footer.height - 1], report)
+        cells, totals = without_totals(cells, tail.head(tail.height - footer.height), report)
         count -= totals
     return cells, count
 
@@ -223,40 +231,7 @@ def _count_notes(tail: pl.DataFrame) -> int:
         text, apart = rows[end][0], places[end] > places[end - 1] + 1
         words = len(text.split())
         marked = _NOTE.match(text) and text[0] != rows[end - 1][0][:1]
-        if marked or _TOTAL.match(text) or (among_values and words > 1) or (apart and words > 2):
+        if marked or _COUNT.match(text) or (among_values and words > 1) or (apart and words > 2):
             break
         end += 1
     return len(rows) - end
-
-
-def _without_totals(cells: pl.LazyFrame, last: pl.DataFrame, report: Report) -> tuple[pl.LazyFrame, int]:
-    """Leave out a last row that is the sum of the others, and the subtotals that it passes over."""
-    number, totals = last[ROW][0], [(cell or "").strip() for cell in last.drop(ROW).row(0)]
-    if not _TOTAL.match(label := next(filter(None, totals), "")):
-        return cells, 0
-    above = cells.filter(pl.col(ROW) < number)
-    subtotal = pl.any_horizontal(pl.col(pl.String).str.contains(_SUBTOTAL).fill_null(False))
-    if _adds_up(above.drop(ROW), totals):
-        report.leave_out("total", [number], totals)
-        return above, 1
-    if _adds_up(above.filter(~subtotal).drop(ROW), totals):
-        numbered = [*above.filter(subtotal).select(ROW).collect(engine="streaming")[ROW], number]
-        report.leave_out("total", numbered, totals)
-        return above.filter(~subtotal), len(numbered)
-    report.note(
-        f"Row {number}, {label[:60]!r}, is kept, since it is not the sum of the rows above. To leave it out, "
-        "set read_options.footer_rows."
-    )
-    return cells, 0
-
-
-def _adds_up(above: pl.LazyFrame, totals: list[str]) -> bool:
-    checks = []
-    for name, total in zip(above.collect_schema(), totals, strict=True):
-        for mark in ".," if numbers.looks_like_number(total) else "":
-            stated, each = (
-                numbers.parse(numbers.bare(text, numbers.unit_of(total)), mark)
-                for text in (pl.lit(total), col(name).cast(pl.String).str.strip_chars())
-            )
-            checks.append((stated != 0) & ((each.sum() - stated).abs() <= stated.abs() * 1e-3))
-    return bool(checks) and bool(gather(above, fits=pl.any_horizontal(checks[:100]))["fits"])

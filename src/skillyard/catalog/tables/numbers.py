@@ -14,8 +14,8 @@ def _pattern(decimal: str, group: str) -> str:
 
 
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-# Leading zeros, more digits than a float or a spreadsheet keeps, or a telephone number.
-IDENTIFIER = r"^0[0-9]|^[+-]?[0-9]{16,}(\.[0-9]*)?$|^\+[0-9 ]{7,}$"
+# Leading zeros, more digits than a float or a spreadsheet keeps, a telephone number, or a code like 12E345.
+IDENTIFIER = r"^0[0-9]|^[+-]?[0-9]{16,}(\.[0-9]*)?$|^\+[0-9 ]{7,}$|^[0-9]+[eE][0-9]{3,}$"
 
 _SIGNS = "$€£¥₹₩₽₺"
 _UNITS = (

@@ -1,6 +1,6 @@
 """Read any table file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,13 @@ from .databases import read_sqlite, sqlite_names
 from .delimited import read_delimited
 from .formats import SPREADSHEETS, detect_format
 from .grids import read_grid
-from .records import by_column, read_columns
 from .sheets import read_sheets, sheet_names
 from .table import Options, Report, Table, col, pick
 from .trees import read_json, read_xml
 
 
 def read_table(path: Path, options: Mapping[str, Any] | None = None, *, typed: bool = True) -> Table:
-    settings = Options(**{key: value for key, value in (options or {}).items() if value is not None})
+    settings = Options.of(options)
     kind = detect_format(path)
     report = Report({"format": kind})
     if kind is None:
@@ -59,10 +58,6 @@ def read_table(path: Path, options: Mapping[str, Any] | None = None, *, typed: b
 def table_names(path: Path) -> list[str]:
     kind = detect_format(path)
     return sheet_names(path) if kind in SPREADSHEETS else sqlite_names(path) if kind == "sqlite" else []
-
-
-def table_from_records(rows: Sequence[Mapping[str, Any]]) -> Table:
-    return read_columns(by_column(rows), Options(), Report(), typed=True)
 
 
 def _read_parquet(path: Path, options: Options, report: Report) -> Table:

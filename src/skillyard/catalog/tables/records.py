@@ -11,9 +11,7 @@ from skillyard import SkillLimitError
 
 from .columns import Typist
 from .grids import as_text
-from .table import ROW, Options, Report, Table, check_width, pick
-
-_MAX_EMPTY_CELLS = 50_000_000
+from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, check_width, pick, unique_names
 
 
 def by_column(records: Iterable[Any]) -> dict[str, list[Any]]:
@@ -29,7 +27,7 @@ def by_column(records: Iterable[Any]) -> dict[str, list[Any]]:
             values.append(value)
             cells += 1
         count += 1
-        if count * len(columns) - cells > _MAX_EMPTY_CELLS:
+        if count * len(columns) - cells > MAX_ABSENT_CELLS:
             raise SkillLimitError("The records share too few keys to form a table. Give them the same keys.")
     for values in columns.values():
         values.extend([None] * (count - len(values)))
@@ -40,6 +38,10 @@ def read_columns(
     columns: dict[str, list[Any]], options: Options, report: Report, typed: bool, all_text: bool = False
 ) -> Table:
     """Keep the values' own types. Text may turn out to hold dates, or with `all_text` anything."""
+    if any(name.startswith("\0") for name in columns):  # The reader's own columns are named so.
+        columns = dict(
+            zip(unique_names([name.lstrip("\0") for name in columns]), columns.values(), strict=True)
+        )
     kept = {pick(name, columns, "column") for name in options.text_columns}
     series, untyped, text = [], list[str](), list[str]()
     for name, values in columns.items():
@@ -76,16 +78,16 @@ def exact_series(name: str, values: list[Any], kinds: set[type]) -> pl.Series | 
         return pl.Series(name, values, pl.Int64) if fits else None
     if kinds <= {int, float}:
         fits = int not in kinds or all(type(value) is not int or abs(value) <= 2**53 for value in values)
-        return pl.Series(name, values, pl.Float64, strict=False).fill_nan(None) if fits else None
+        return pl.Series(values, dtype=pl.Float64, strict=False).fill_nan(None).alias(name) if fits else None
     if len(kinds) > 1:
         return None
     if not kinds & {dict, list}:
         return pl.Series(name, values)
     # Polars drops or converts the nested values that do not fit the type that it infers.
     with suppress(pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
-        series = pl.from_dicts([{name: value} for value in values], infer_schema_length=None).to_series()
+        series = pl.from_dicts([{"v": value} for value in values], infer_schema_length=None).to_series()
         if "Struct({})" not in str(series.dtype) and _same(series.to_list(), values):
-            return series
+            return series.alias(name)
     return None
 
 

@@ -1,8 +1,9 @@
 """What the reader takes and gives."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -10,6 +11,9 @@ import polars as pl
 from skillyard import SkillLimitError, SkillValidationError
 
 MAX_COLUMNS = 16_384
+# Cells that a table has and its file leaves out. Without a limit, a small file could fill the memory.
+MAX_ABSENT_CELLS = 50_000_000
+NUMERIC = ("integer", "number")
 # The column that holds each row's number in the file while it is read.
 ROW = "\0row"
 _MAX_LISTED_ROWS = 20
@@ -26,8 +30,13 @@ class Options:
     footer_rows: int | None = None
     decimal: str | None = None
     date_order: str | None = None
+    latest_year: int | None = None
     missing_values: Sequence[str] = ()
     text_columns: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any] | None) -> "Options":
+        return cls(**{key: value for key, value in (given or {}).items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -36,19 +45,31 @@ class Table:
     rows: int
     metadata: dict[str, Any]
     doubts: dict[str, str] = field(default_factory=dict)
+    resembles: dict[str, str] = field(default_factory=dict)
+    """For each column in doubt: number, date or identifier."""
 
-    @property
+    @cached_property
     def types(self) -> dict[str, str]:
         return {name: type_name(dtype) for name, dtype in self.frame.collect_schema().items()}
 
     def column(self, name: str, numeric: bool = False) -> str:
         types = self.types
         name = pick(name, types, "column")
-        if numeric and types[name] not in ("integer", "number"):
+        if numeric and types[name] not in NUMERIC:
             raise SkillValidationError(
                 self.doubts.get(name, f"Column {name!r} is {types[name]}, not numeric.")
             )
         return name
+
+    def refuse_doubts(self, names: Iterable[str], *kinds: str) -> None:
+        """A column with one stray word must not just vanish from those that a call takes by default."""
+        for name in names:
+            if self.resembles.get(name) in kinds:
+                raise SkillValidationError(self.doubts[name])
+
+    def distinct(self, *names: str) -> int:
+        rows = self.frame.select(map(col, names)).unique().select(pl.len())
+        return int(rows.collect(engine="streaming").item())
 
 
 @dataclass
@@ -57,11 +78,13 @@ class Report:
 
     metadata: dict[str, Any] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
+    resembles: dict[str, str] = field(default_factory=dict)
 
     def note(self, text: str) -> None:
         self.metadata.setdefault("notes", []).append(text)
 
-    def doubt(self, column: str, text: str) -> None:
+    def doubt(self, column: str, resembles: str, text: str) -> None:
+        self.resembles[column] = resembles
         self.doubts[column] = f"Column {column!r} stays text: {text}"
         self.note(self.doubts[column])
 
@@ -73,7 +96,7 @@ class Report:
             self.metadata.setdefault("rows_left_out", []).append(entry)
 
     def table(self, frame: pl.LazyFrame, rows: int) -> Table:
-        return Table(frame, rows, self.metadata, self.doubts)
+        return Table(frame, rows, self.metadata, self.doubts, self.resembles)
 
 
 def type_name(dtype: pl.DataType) -> str:
@@ -90,6 +113,10 @@ def col(name: str) -> pl.Expr:
     if name == "*" or (name.startswith("^") and name.endswith("$")):
         return pl.col(f"^{pl.escape_regex(name)}$")
     return pl.col(name)
+
+
+def gather(frame: pl.LazyFrame, **facts: pl.Expr) -> dict[str, Any]:
+    return frame.select(**facts).collect(engine="streaming").row(0, named=True)
 
 
 def pick(name: str, names: Iterable[str], kind: str) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -26,6 +27,8 @@ def read_json(path: Path, options: Options, report: Report, typed: bool) -> Tabl
         values = _json_values(text)
         first, second = next(values), next(values, values)
         if second is values:
+            if rows := _rows_under_names(first):
+                return read_grid(rows, replace(options, header_row=1), report)
             records = _json_records(first, options, report)
         else:
             report.metadata["format"] = "jsonl"
@@ -55,6 +58,21 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
+def _rows_under_names(document: Any) -> list[list[Any]] | None:
+    """Pandas and many APIs give `{"columns": [...], "data": [[...], ...]}`."""
+    match document:
+        case {"columns": [str(), *_] as names, "data": list(rows)} | {
+            "columns": [str(), *_] as names,
+            "rows": list(rows),
+        }:
+            if all(isinstance(row, list) and len(row) == len(names) for row in rows):
+                index = document.get("index")
+                if isinstance(index, list) and len(index) == len(rows) and index != list(range(len(rows))):
+                    return [["index", *names], *([key, *row] for key, row in zip(index, rows, strict=True))]
+                return [names, *rows]
+    return None
+
+
 def _json_records(document: Any, options: Options, report: Report) -> Any:
     if not isinstance(document, dict):
         return document
@@ -67,6 +85,15 @@ def _json_records(document: Any, options: Options, report: Report) -> Any:
         return lists[name]
     if members and all(isinstance(member, list) for member in members) and len(set(map(len, members))) == 1:
         return [dict(zip(document, row, strict=True)) for row in zip(*members, strict=True)]
+    if members and all(isinstance(member, dict) and member.keys() == members[0].keys() for member in members):
+        # Pandas writes a column as an object keyed by the rows' numbers or times. Years name columns.
+        keys = list(members[0])
+        if all(map(str.isdecimal, keys)) and any(len(key) != 4 for key in keys):
+            counted = keys == list(map(str, range(len(keys))))
+            return [
+                ({} if counted else {"index": key}) | {name: column[key] for name, column in document.items()}
+                for key in keys
+            ]
     if len(members) > 1 and all(isinstance(member, dict) and "key" not in member for member in members):
         return [{"key": key, **member} for key, member in document.items()]
     return [document]
