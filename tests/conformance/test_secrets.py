@@ -79,9 +79,7 @@ def test_a_search_follows_a_secrets_link_alone_and_passes_over_installed_package
 
 
 @pytest.mark.parametrize(("depth", "count"), [(0, 1), (1, 2), (None, 3)])
-async def test_secret_depth_bounds_the_search_of_a_large_tree(workspace, depth, count):
+async def test_secret_depth_bounds_the_search(workspace, depth, count):
     secrets = [write(workspace / name) for name in (".env", "a/.env", "a/b/.env")]
-    for number in range(2000):  # More than is searched in the event loop.
-        (workspace / str(number)).mkdir()
     searcher = Workspace(SkillsConfig(workspace=workspace, secret_depth=depth))
     assert (await searcher.find_closed([str(workspace)], [])).hidden == tuple(secrets[:count])

@@ -11,6 +11,7 @@ _NOT_THE_USERS = frozenset(["node_modules", "site-packages", "__pycache__", ".gi
 _SETTLED_NS = 3 * 10**9
 """A folder can change again without getting a new time, for up to two seconds on FAT."""
 _SPARE_LISTINGS = 10_000
+_QUICK_SECONDS = 0.002
 
 
 class _Listing(NamedTuple):
@@ -28,19 +29,20 @@ class SecretSearch:
         self._skipped = {*closed, "/proc", "/sys", "/dev"}
         self._listings: dict[str, _Listing] = {}
         self._most_folders = 0
+        self.quick: set[str] = set()
+        """The tops whose last search took next to no time."""
 
-    def below(self, top: str, until: float) -> list[str]:
-        """Real paths. Raises TimeoutError once the monotonic clock passes `until`."""
-        if len(self._listings) > 2 * self._most_folders + _SPARE_LISTINGS:
-            self._listings = {}
+    def below(self, top: str) -> list[str]:
+        """Real paths."""
+        began = time.monotonic()
+        if len(self._listings) + len(self.quick) > 2 * self._most_folders + _SPARE_LISTINGS:
+            self._listings, self.quick = {}, set()
         found: list[str] = []
         level, depth, count = [top], 0, 0
         while level and (self._depth is None or depth <= self._depth):
             folders, level, depth, count = level, [], depth + 1, count + len(level)
             self._most_folders = max(self._most_folders, count)
             for folder in folders:
-                if time.monotonic() > until:
-                    raise TimeoutError
                 try:
                     _, inner, secrets = self._listing(folder)
                 except PermissionError:
@@ -50,6 +52,7 @@ class SecretSearch:
                 else:
                     level += inner
                     found += secrets
+        (self.quick.add if time.monotonic() - began < _QUICK_SECONDS else self.quick.discard)(top)
         return list(map(os.path.realpath, found))
 
     def _listing(self, folder: str) -> _Listing:

@@ -1,10 +1,8 @@
 """The one path check: what a path argument may name, and what stays closed inside a granted folder."""
 
 import asyncio
-import math
 import os
 import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -19,8 +17,6 @@ from skillyard.skills.config import Location, SkillsConfig
 from skillyard.skills.errors import SkillPermissionError, SkillValidationError
 from skillyard.skills.paths import STAGED_MODES, PathMode
 from skillyard.skills.places import is_within, within_any
-
-_SEARCH_IN_THE_LOOP_SECONDS = 0.005
 
 
 class Closed(NamedTuple):
@@ -112,18 +108,15 @@ class Workspace:
 
     async def find_closed(self, read: list[str], write: list[str], code: Sequence[str] = ()) -> Closed:
         """As `closed_within`, but the search of a large tree holds up no other call."""
-        try:
-            return self.closed_within(read, write, code, time.monotonic() + _SEARCH_IN_THE_LOOP_SECONDS)
-        except TimeoutError:
-            return await asyncio.to_thread(self.closed_within, read, write, code)
+        if self._search.quick.issuperset(filter(os.path.isdir, (*read, *write))):
+            return self.closed_within(read, write, code)
+        return await asyncio.to_thread(self.closed_within, read, write, code)
 
-    def closed_within(
-        self, read: Iterable[str], write: Iterable[str], code: Iterable[str] = (), until: float = math.inf
-    ) -> Closed:
+    def closed_within(self, read: Iterable[str], write: Iterable[str], code: Iterable[str] = ()) -> Closed:
         """`code` is read too. It is a pack's own, or its libraries, so it is searched only at the top."""
         read, write = list(read), list(write)
         searched = {path for path in (*read, *write) if os.path.isdir(path)}
-        found = [secret for top in searched for secret in self._search.below(top, until)]
+        found = [secret for top in searched for secret in self._search.below(top)]
         read += code
         folders = [path for path in (*read, *write) if os.path.isdir(path)]
         tops = [top for top in (*self.readable, self._home) if within_any(top, folders)]
