@@ -1,0 +1,16 @@
+"""The sweep is too long for CI, so this keeps its cases in step with the catalogue."""
+
+from importlib import import_module
+from pathlib import Path
+
+from skillyard import Runtime, SkillsConfig
+
+
+async def test_the_sweep_has_a_case_for_every_built_in_skill(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    cases = import_module("sweeping.cases")
+    wanted = ["default", "code_execute", "http_request"]
+    config = SkillsConfig(enable_builtin=True, builtin_skills=wanted, state_dir=tmp_path)
+    async with Runtime(config) as runtime:
+        skills = {entry.definition.name for entry in runtime.registry.entries()}
+    assert {case.skill for case in cases.CASES} - cases.RUNNERS.keys() == skills
