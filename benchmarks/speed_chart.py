@@ -10,7 +10,7 @@ STYLES = {True: {"facecolor": "#1f6feb"}, False: {"facecolor": "#d1570a", "hatch
 OWN_TARGET = {"marker": "D", "markersize": 4.5, "color": INK, "markerfacecolor": "white", "linestyle": ""}
 TWICE = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 1}
 ROW_INCHES, HEAD_INCHES, FOOT_INCHES = 0.215, 1.05, 0.35
-LEFT, RIGHT = 0.555, 0.985
+LEFT, RIGHT = 0.49, 0.985
 
 
 def draw(groups, path):

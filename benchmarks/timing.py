@@ -81,8 +81,9 @@ def family_cpu():
 
     started, total = time.process_time(), sum(os.times()[2:4])
     for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            total += sum(process.cpu_times()[:4])
+        with suppress(psutil.Error, OSError):
+            # The clock that clock_getcpuclockid names on Linux, since /proc counts in ticks of 10 ms.
+            total += time.clock_gettime(~process.pid << 3 | 2) + sum(process.cpu_times()[2:4])
     total += started - family_cpu.spent
     family_cpu.spent += time.process_time() - started
     return total
