@@ -79,6 +79,17 @@ def test_an_abstract_socket_is_neither_reached_nor_made(host):
             assert was_reached(listener, PATIENCE)
 
 
+@pytest.mark.parametrize("host", OLDER_KERNELS[:1], indirect=True, ids=lambda mode: mode.name)
+def test_a_change_that_a_signal_interrupts_is_made_once(host):
+    """Were changes repeated, every run would fail. The kernel leaves a small race, so one run may."""
+
+    def run():
+        host.reset_files()
+        return host.call(SCRIPT, "change_files_under_a_timer", folder=host.workspace, rounds=50)
+
+    assert any(run() == ("ok", True) for _ in range(10))
+
+
 def test_unconfined_code_does_what_is_refused_here(any_host):
     for case in (*TRUNCATIONS, "open_for_nothing", *MOVES):
         any_host.reset_files()
