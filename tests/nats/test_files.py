@@ -183,3 +183,8 @@ async def test_a_cancelled_upload_leaves_nothing_in_the_store(team, workspace):
     await team.until_nothing_is_stored()
     bucket = await (await team.client()).jetstream().object_store("skillyard")
     assert (await bucket.status()).ttl == 1800
+
+
+async def test_a_worker_refuses_to_keep_callers_files_where_its_scripts_work(team, tmp_path):
+    with pytest.raises(ValueError, match="Set TMPDIR to a folder outside the workspace"):
+        await team.worker(read_paths=[tmp_path])

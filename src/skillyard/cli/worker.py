@@ -45,13 +45,13 @@ async def _serve(config: SkillsConfig) -> None:
 
     async with open_runtime(config, remote_skills=False) as runtime, AsyncExitStack() as stack:
         await runtime.watch()
-        worker, stopping = Worker(runtime), asyncio.Event()
-        on_stop_signals(lambda: worker.cut_off() if stopping.is_set() else stopping.set())
+        stopping = asyncio.Event()
         try:
+            worker = Worker(runtime)
+            on_stop_signals(lambda: worker.cut_off() if stopping.is_set() else stopping.set())
             await stack.enter_async_context(worker)
         except ValueError as error:
             raise SkillValidationError(str(error)) from error
-        urls = ", ".join(server.url for server in worker.settings.servers())
-        output.note(f"Serving on {urls}\nSkills: {len(worker.catalogue.entries)}")
+        output.note(f"Serving on {worker.settings.public_url()}\nSkills: {len(worker.catalogue.entries)}")
         await stopping.wait()
         output.note(f"Draining. Calls that still run: {len(worker.jobs)}")

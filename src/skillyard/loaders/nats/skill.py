@@ -59,10 +59,8 @@ class RemoteSkill(Skill):
                 f"{self.definition.name} may or may not have run. {lost}",
                 retryable=call.definition.idempotent,
             ) from None
-        except TransferError:
-            raise  # Nothing was sent to a worker, so another attempt is safe.
         except SkillError as error:
-            call.nested_error = error  # It has had its retries on the worker.
+            call.nested_error = error  # It has had its retries, on the worker or in the store.
             raise
 
     async def _run(self, call: Call) -> Any:

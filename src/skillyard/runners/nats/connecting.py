@@ -1,13 +1,17 @@
-"""Opens one connection to NATS, and says why when it cannot."""
+"""Opens connections to NATS, and says why when it cannot."""
 
 import asyncio
 import random
 import re
 import ssl
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from math import ceil
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, TypeAlias
 
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.nats import NatsSettings, Server
@@ -19,24 +23,40 @@ try:
 except ImportError as error:
     raise SkillUnavailableError("NATS needs an extra: pip install 'skillyard[nats]'.") from error
 
-__all__ = ["Client", "connect", "disconnect"]
+__all__ = ["Client", "Dialer", "disconnect"]
+
+_Listener: TypeAlias = Callable[[Exception | None], None]
 
 _SEED = re.compile(r"\bSU[A-Z2-7]{56}\b")
 _JWT = re.compile(r"\beyJ[\w-]+\.[\w-]+\.[\w-]+")
 
 
-async def connect(
-    settings: NatsSettings, name: str, on_trouble: Callable[[Exception | None], None] = lambda _: None
-) -> Client:
-    """`on_trouble` hears of each later error, and of the connection's end as None."""
-    servers, options = settings.servers(), _tls(settings) | _keys(settings)
-    problems = []
-    for server in random.sample(servers, len(servers)):
-        try:
-            return await _connect_to(server, settings, name, options, on_trouble)
-        except SkillUnavailableError as error:
-            problems.append(error.message)
-    raise SkillUnavailableError(" ".join(sorted(problems)))
+class Dialer:
+    """Keeps to one server of a cluster, and comes last to the one that failed last."""
+
+    def __init__(self, settings: NatsSettings) -> None:
+        self._settings = settings
+        self._ranks: defaultdict[str, float] = defaultdict(lambda: -random.random())
+
+    async def connect(self, name: str, on_trouble: _Listener | None = None) -> Client:
+        """With `on_trouble` the server is watched. It hears of each later error, and of the end as None."""
+        options = _tls(self._settings) | _keys(self._settings)
+        options |= {"name": name, "connect_timeout": round(self._settings.silence_seconds)}
+        if on_trouble:  # The library gives up after two pings.
+            options["ping_interval"] = ceil(self._settings.silence_seconds / 2)
+        problems = []
+        for server in sorted(self._settings.servers(), key=lambda server: self._ranks[server.url]):
+            try:
+                return await _connect_to(server, options, partial(self._hear, server, on_trouble))
+            except SkillUnavailableError as error:
+                self._ranks[server.url] = monotonic()
+                problems.append(error.message)
+        raise SkillUnavailableError(" ".join(sorted(problems)))
+
+    def _hear(self, server: Server, on_trouble: _Listener | None, error: Exception | None) -> None:
+        if on_trouble:
+            self._ranks[server.url] = monotonic()
+            on_trouble(error)
 
 
 async def disconnect(client: Client) -> None:
@@ -45,15 +65,9 @@ async def disconnect(client: Client) -> None:
             await client.close()
 
 
-async def _connect_to(
-    server: Server,
-    settings: NatsSettings,
-    name: str,
-    options: dict[str, Any],
-    on_trouble: Callable[[Exception | None], None],
-) -> Client:
+async def _connect_to(server: Server, options: dict[str, Any], on_trouble: _Listener) -> Client:
     client, errors = Client(), list[Exception | None]()
-    listener: Callable[[Exception | None], None] = errors.append
+    listener: _Listener = errors.append
 
     async def tell(error: Exception | None = None) -> None:
         listener(error)
@@ -62,7 +76,6 @@ async def _connect_to(
     try:
         await client.connect(
             server.url,
-            name=name,
             error_cb=tell,
             closed_cb=tell,
             # On reconnecting, the library sends what it had buffered: calls whose callers have given up.
@@ -70,8 +83,6 @@ async def _connect_to(
             pending_size=0,
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
-            connect_timeout=round(settings.silence_seconds),
-            ping_interval=round(settings.silence_seconds),
             **options,
         )
     except BaseException as error:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, ClassVar
 
-from skillyard.runners.nats.connecting import Client, connect, disconnect
+from skillyard.runners.nats.connecting import Client, Dialer, disconnect
 from skillyard.runners.nats.messages import (
     TICK_SECONDS,
     VERSION,
@@ -46,7 +46,8 @@ class Link(ABC):
 
     def __init__(self, settings: NatsSettings) -> None:
         self.settings = settings
-        self.store = Store(settings)
+        self._dialer = Dialer(settings)
+        self.store = Store(settings, self._dialer)
         self.id = new_id()
         self.client: Client | None = None
         self.problem = ""
@@ -151,7 +152,7 @@ class Link(ABC):
                 self.problem = f"The connection to NATS was lost: {cause[:300]}."
                 self._stirred.set()
 
-        client = self.client = await connect(self.settings, f"skillyard {self.role}", on_trouble)
+        client = self.client = await self._dialer.connect(f"skillyard {self.role}", on_trouble)
         self.problem, self.max_frame = "", client.max_payload
         await client.subscribe(inbox(self.role, own, "*"), cb=self.receive)
         await self.on_connected(client)

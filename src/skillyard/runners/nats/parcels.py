@@ -100,9 +100,12 @@ class Packer:
             raise _value_too_large()
         if self.size > limit_mb * MEGABYTE:
             raise too_large(limit_mb)
-        self._chunks = self._read(sources)
+        self._sources, self._is_closed = sources, False
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._chunks = self._read(self._sources)
         self._rest = memoryview(b"")
-        self._is_closed = False
 
     def read(self) -> bytes:
         return b"".join(self._chunks)
@@ -146,7 +149,7 @@ def _content(path: str, size: int) -> Iterator[bytes]:
 
 
 class Unpacker:
-    """Is written as a file is. Nothing lands outside `places`, or beyond the limit."""
+    """Takes a parcel piece by piece. Nothing lands outside `places`, or beyond the limit."""
 
     def __init__(self, places: Mapping[int, str], limit_mb: float) -> None:
         self._places, self._limit_mb = places, limit_mb

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import tempfile
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -16,6 +17,7 @@ from skillyard.servers.nats.job import Job
 from skillyard.servers.nats.scratch import Scratch
 from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.nats import nats_settings
+from skillyard.skills.places import within_any
 
 if TYPE_CHECKING:
     from nats.aio.subscription import Subscription
@@ -37,6 +39,11 @@ class Worker(Link):
         config = runtime.config
         if not config.nats:
             raise ValueError("A worker needs a NATS server. Pass --nats URL, or set `nats` in the config.")
+        if within_any(temporary := os.path.realpath(tempfile.gettempdir()), runtime.workspace.readable):
+            raise ValueError(
+                f"A worker keeps its callers' files in {temporary}, where its scripts could read them. "
+                "Set TMPDIR to a folder outside the workspace, read_paths and write_paths."
+            )
         super().__init__(nats_settings(config.nats))
         self.executor, self.scratch = runtime.executor, Scratch()
         self.jobs: dict[str, Job] = {}
