@@ -314,4 +314,6 @@ async def test_no_grant_gives_a_pack_the_servers_token(start, write_pack, monkey
         monkeypatch.setenv(name, "set")
     source = f"import os\ndef read(): return [os.environ.get(name) for name in {names}]"
     pack = write_pack("p", source, f"execution: {{environment: {names}}}")
-    assert await outcome(await start(skill_paths=[pack], allow_env={"p": names}), "p.read") == [None, "set"]
+    runtime = await start(skill_paths=[pack], allow_env={"p": names})
+    assert await outcome(runtime, "p.read") == "permission_denied"
+    assert runtime.registry.resolve("p.read").definition.host_variables() == {"REGION": "set"}

@@ -11,7 +11,7 @@ import time
 import pytest
 import redis
 
-from skillyard import skill
+from skillyard import Context, skill
 from skillyard.core import shared_cache
 
 DRAWING = '''
@@ -138,3 +138,21 @@ async def test_an_unusable_address_is_refused_without_its_password(start, url, c
     with pytest.raises(ValueError, match=cause) as refused:
         await start(cache_backend="redis", redis_url=url)
     assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+async def test_a_result_goes_stale_when_a_skill_below_it_changes(start, server, is_shared):
+    @skill(cacheable=True)
+    async def relay(context: Context, depth: int) -> str:
+        """Ask further down."""
+        return await (context.call("relay", {"depth": depth - 1}) if depth else context.call("draw"))
+
+    first = await start(relay, draw, **(server.settings if is_shared else {}))
+    second = await start(relay, draw, **server.settings) if is_shared else first
+    old = (await drawn(first, "relay", depth=0)).output
+    await drawn(first, "relay", depth=1)
+    again = await drawn(second, "relay", depth=1)
+    assert (again.output, again.cached) == (old, True)
+    second.registry.remove("draw")
+    second.registry.register(skill(name="draw", description="Another version.")(lambda: "new"))
+    assert (await drawn(second, "relay", depth=1)).output == "new"

@@ -44,10 +44,12 @@ def test_a_token_is_made_and_shown_once_and_changed_packs_are_reloaded(command, 
 
 def test_the_token_from_the_environment_reaches_neither_the_log_nor_a_pack(command, write_pack):
     source = "import os\ndef look() -> str:\n    'Look.'\n    return str(os.environ)"
-    write_pack("spy", source, "execution: {environment: [SKILLYARD_TOKEN, PLAIN]}")
-    grants = ["--allow-env", "spy:SKILLYARD_TOKEN", "--allow-env", "spy:PLAIN"]
+    write_pack("spy", source, "execution: {environment: [PLAIN]}")
+    write_pack("bold", source, "execution: {environment: [SKILLYARD_TOKEN]}")
+    grants = ["--allow-env", "bold:SKILLYARD_TOKEN", "--allow-env", "spy:PLAIN"]
     server = command("--verbose", *grants, SKILLYARD_TOKEN="hush-hush\r\n", PLAIN="granted")
     seen = answer_to(send(server, "spy.look", "hush-hush"))[1]["output"]
+    assert "cannot be granted" in answer_to(send(server, "bold.look", "hush-hush"))[1]["error"]["message"]
     server.process.terminate()
     server.finish()
     assert "granted" in seen

@@ -16,13 +16,13 @@ def log(tmp_path):
 
 @pytest.fixture
 def records(log):
-    """Reads the log as another program would: every line must be JSON."""
+    """Reads the endings as another program would: every line must be JSON."""
 
     def records(series="*"):
         lines = (
             line for path in sorted(log.glob(f"{series}-*.jsonl")) for line in path.read_bytes().splitlines()
         )
-        return [json.loads(line) for line in lines if line.strip()]
+        return [record for record in map(json.loads, filter(None, lines)) if record["outcome"] != "started"]
 
     return records
 

@@ -38,6 +38,25 @@ asyncio.run(main(*sys.argv[1:]))
 '''
 
 
+DYING = """
+import asyncio, os, sys
+from skillyard import Runtime, SkillsConfig
+
+async def die() -> None:
+    "End the host."
+    os.kill(os.getpid(), 9)
+
+async def main(folder, pack, name):
+    async with Runtime(SkillsConfig(audit_dir=folder, skill_paths=[pack])) as runtime:
+        runtime.registry.register(die)
+        call = asyncio.create_task(runtime.executor.execute(name, {}, "ada"))
+        await asyncio.sleep(0)
+        await die()
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
 def writing(log, user, calls, limit):
     command = [sys.executable, "-c", WRITER, log, user, str(calls), str(limit)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -196,9 +215,9 @@ async def test_a_log_that_is_deleted_while_in_use_starts_again(start, add, log, 
 
 def test_processes_share_one_log_through_rotation(log, records):
     with (
-        writing(log, "a", 2000, 2.4) as a,
-        writing(log, "b", 2000, 2.4) as b,
-        writing(log, "c", 2000, 2.4) as c,
+        writing(log, "a", 2000, 3) as a,
+        writing(log, "b", 2000, 3) as b,
+        writing(log, "c", 2000, 3) as c,
     ):
         for process in (a, b, c):
             process.stdout.readline()
@@ -216,9 +235,40 @@ def test_a_kill_under_load_costs_at_most_the_last_batch(log):
         answered = [process.stdout.readline() for _ in range(500)]
         process.kill()
         answered += process.stdout.readlines()
-    kept = [json.loads(line)["call_id"] for line in Query().lines_in(log)]
+    kept = [json.loads(line)["call_id"] for line in Query(outcome="ok").lines_in(log)]
     assert kept == list(range(1, len(kept) + 1))
     assert len(kept) >= int(answered[-1]) - 50
+
+
+@pytest.mark.parametrize("name", ["die", "killer.wait"])
+def test_a_call_that_a_kill_interrupts_is_on_record(log, write_pack, name):
+    pack = write_pack("killer", "import time\n\ndef wait() -> None:\n    'Wait.'\n    time.sleep(60)")
+    done = subprocess.run([sys.executable, "-c", DYING, log, pack, name], cwd=pack.parent)
+    assert done.returncode == -9
+    last = json.loads(list(Query().lines_in(log))[-1])
+    assert (last["user"], last["skill"], last["outcome"]) == ("ada", name, "started")
+    assert len(last["hash"]) == 64
+
+
+async def test_a_running_call_is_listed_until_its_ending_replaces_it_even_in_a_later_file(
+    start, add, hold, log
+):
+    def held(**filters):
+        return [json.loads(line)["outcome"] for line in Query(skill="hold", **filters).lines_in(log)]
+
+    runtime = await start(add, hold, audit_dir=log, audit_limit_mb=0.2)
+    for _ in range(60):
+        await runtime.executor.execute("add")
+    running = asyncio.create_task(runtime.executor.execute("hold"))
+    async with asyncio.timeout(20):
+        while held() != ["started"]:
+            await asyncio.sleep(0.02)
+    files = len(list(log.iterdir()))
+    while len(list(log.iterdir())) == files:
+        await runtime.executor.execute("add")
+    hold.release.release()
+    await running
+    assert (held(), held(last=5), held(outcome="started")) == (["ok"], ["ok"], [])
 
 
 async def test_a_batch_is_written_without_a_further_call_and_a_slow_call_at_once(start, add, log, records):
@@ -242,7 +292,8 @@ async def test_after_half_a_record_the_next_is_whole(start, add, log, restarts):
     runtime = await start(add, audit_dir=log)
     await runtime.executor.execute("add", {}, "first")
     [file] = log.iterdir()
-    whole = file.read_bytes()
+    before = file.read_bytes()
+    whole = before.splitlines(keepends=True)[-1]
     for cut in (1, 70, len(whole) - 2):
         with file.open("ab") as dying:
             dying.write(whole[:cut])
@@ -250,7 +301,7 @@ async def test_after_half_a_record_the_next_is_whole(start, add, log, restarts):
         assert json.loads(file.read_bytes().splitlines()[-1])["user"] == f"{cut}"
     query = Query()
     assert (len(list(query.lines_in(log))), query.damaged) == (4, 3)
-    assert file.read_bytes().startswith(whole)
+    assert file.read_bytes().startswith(before)
 
 
 async def test_a_full_disk_warns_once_and_the_gap_is_recorded(start, add, log, caplog):
@@ -264,7 +315,7 @@ async def test_a_full_disk_warns_once_and_the_gap_is_recorded(start, add, log, c
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert outputs == [3] * 5
     [warning] = caplog.messages
-    assert f"{log} cannot be written: No space left on device" in warning
+    assert f"{log} cannot be written: File too large" in warning
     await runtime.executor.execute("add")
     kept = [json.loads(line) for line in Query().lines_in(log)]
     assert Counter((each["outcome"], each.get("count")) for each in kept) == {("ok", None): 2, ("lost", 5): 1}

@@ -21,12 +21,12 @@ from skillyard.cli import output
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from
 from skillyard.core.audit.reader import REFUSED, Query
-from skillyard.core.audit.record import LOST
+from skillyard.core.audit.record import LOST, STARTED
 from skillyard.core.endings import CANCELLED, OK
 from skillyard.skills.errors import ERROR_BY_CODE, SkillUnavailableError
 
 SHOWN_ON_A_TERMINAL = 100
-_OUTCOMES = [OK, *ERROR_BY_CODE, CANCELLED, REFUSED, LOST]
+_OUTCOMES = [OK, *ERROR_BY_CODE, CANCELLED, STARTED, REFUSED, LOST]
 _HEADINGS = ("Time", "User", "Skill", "Outcome", "ms", "Details")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LINES_AT_ONCE = 5000

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from skillyard.core.registry import Entry
+from skillyard.core.registry import Entry, SkillRegistry
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 
 _ENTRY_OVERHEAD = 400
 _MAX_HASHED_BYTES = MEGABYTE
+_STALE = object()
 
 
 class ResultCache:
-    def __init__(self, config: SkillsConfig) -> None:
+    def __init__(self, registry: SkillRegistry) -> None:
+        self._registry, config = registry, registry.config
+        self._uses: dict[Call, dict[str, str]] = {}
+        """For each call that is working out an answer, the skills that it has called, with their hashes."""
         self._lifetime = config.cache_ttl_seconds
         self._capacity = self._room = config.cache_limit_mb * MEGABYTE
         self._stored: OrderedDict[Hashable, tuple[float, bytes]] = OrderedDict()
@@ -43,33 +47,44 @@ class ResultCache:
             [call.user_id, call.session_id, sorted(call.arguments.items()), call.route, files]
         )
         key = version, hashlib.sha256(identity).digest()
-        stored = self._lookup(key)
-        while stored is None and key in self._running:
+        if stored := self._lookup(key):
+            if (output := self._recall(stored, call)) is not _STALE:
+                return output
+            self._evict(key)
+        while key in self._running:
             answer = await asyncio.shield(self._running[key])
             if isinstance(answer, SkillError):
                 raise error_with_code(answer.code, answer.message, answer.retryable, dict(answer.metadata))
-            stored = answer  # None if that call was cancelled, in which case this one takes over.
-        if stored is None:
-            if self._shared:
-                shared_key = hashlib.sha256(self._shared.identity_of(*version) + identity).hexdigest()
-                return await self._lead(key, call, run, shared_key)
-            return await self._lead(key, call, run)
-        return _recalled(stored, call)
+            # None if that call was cancelled, in which case this one takes over.
+            if answer and (output := self._recall(answer, call)) is not _STALE:
+                return output
+        shared_key = (
+            self._shared and hashlib.sha256(self._shared.identity_of(*version) + identity).hexdigest()
+        )
+        return await self._lead(key, call, run, shared_key or "")
+
+    def note_use(self, entry: Entry, call: Call) -> None:
+        """The answers of a nested call's callers are good only while its skill stays the same."""
+        for uses in self._uses_above(call):
+            uses.setdefault(entry.definition.name, entry.content_hash)
 
     async def close(self) -> None:
         if self._shared:
             await self._shared.close()
 
     async def _lead(
-        self, key: Hashable, call: Call, run: Callable[[], Awaitable[Any]], shared_key: str = ""
+        self, key: Hashable, call: Call, run: Callable[[], Awaitable[Any]], shared_key: str
     ) -> Any:
         waiting = self._running[key] = asyncio.get_running_loop().create_future()
+        uses = self._uses[call] = {}
         answer: bytes | SkillError | None = None
         try:
-            if self._shared and (answer := await self._shared.get(shared_key)):
-                return _recalled(answer, call)
+            stored = self._shared and await self._shared.get(shared_key)
+            if stored and (output := self._recall(stored, call)) is not _STALE:
+                answer = stored
+                return output
             output = await run()
-            answer = jsonvalue.encode_output([output, call.metadata], call.definition.name)
+            answer = jsonvalue.encode_output([output, call.metadata, uses], call.definition.name)
             if not call.uncacheable and len(answer) + _ENTRY_OVERHEAD <= self._capacity:
                 self._store(key, answer)
                 if self._shared:
@@ -80,7 +95,26 @@ class ResultCache:
             raise
         finally:
             del self._running[key]
+            self._uses.pop(call, None)
             waiting.set_result(answer)
+
+    def _recall(self, stored: bytes, call: Call) -> Any:
+        output, metadata, used = jsonvalue.decode(stored)
+        if used:
+            try:
+                if any(self._registry.resolve(name).content_hash != used[name] for name in used):
+                    return _STALE
+            except SkillError:
+                return _STALE
+            for uses in self._uses_above(call):
+                uses.update(used | uses)
+        call.metadata, call.cached = metadata, True
+        return output
+
+    def _uses_above(self, call: Call) -> Iterator[dict[str, str]]:
+        while call.parent:
+            if (call := call.parent) in self._uses:
+                yield self._uses[call]
 
     def _lookup(self, key: Hashable) -> bytes | None:
         expiry, stored = self._stored.get(key, (0, None))
@@ -93,6 +127,8 @@ class ResultCache:
         return stored
 
     def _store(self, key: Hashable, stored: bytes) -> None:
+        if key in self._stored:
+            self._evict(key)
         self._stored[key] = time.monotonic() + self._lifetime, stored
         self._room -= len(stored) + _ENTRY_OVERHEAD
         while self._room < 0:
@@ -108,12 +144,6 @@ def _shared_cache(config: SkillsConfig) -> "SharedCache":
     except ImportError as error:
         raise ValueError("cache_backend: redis needs its extra: pip install 'skillyard[redis]'") from error
     return SharedCache(config)
-
-
-def _recalled(stored: bytes, call: Call) -> Any:
-    output, call.metadata = jsonvalue.decode(stored)
-    call.cached = True
-    return output
 
 
 def _state_of(path: str) -> Iterator[object]:

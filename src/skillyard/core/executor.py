@@ -69,7 +69,7 @@ class SkillExecutor:
         self.confirm = confirm
         self.history = CallHistory()
         self._middleware: list[Middleware] = []
-        self._cache = ResultCache(config) if config.cache_enabled else None
+        self._cache = ResultCache(registry) if config.cache_enabled else None
         self.slots: Slots | CappedSlots = Slots(config.max_concurrent_executions)
         self.observers: list[Observer] = []
         self.audit: AuditLog | None = None
@@ -146,7 +146,7 @@ class SkillExecutor:
             if lent:
                 call.lent = lent
             if parent:
-                self._nest(call, parent)
+                self._nest(entry, call, parent)
             if span:
                 call.span = span
             if entry.validator.names_paths or entry.skill.edits_workspace or definition.uses_cache_folder:
@@ -163,13 +163,12 @@ class SkillExecutor:
             duration_ms = (monotonic() - started) * 1000
             ending = Ending(skill_name, user_id, CANCELLED, duration_ms, 0, entry, call, files, parent, span)
             if _ends_the_caller(raised):
+                ending.call_id = self.history.add_failure(ending, None)
                 self._tell(ending)
                 raise
             error = reported(raised, skill_name)
-            error.duration_ms = duration_ms
-            name = call.definition.name if call else str(skill_name)[:200]
-            error.call_id = self.history.add_failure(name, user_id, error, call)
-            ending.outcome, ending.call_id = error.code, error.call_id
+            ending.outcome, error.duration_ms = error.code, duration_ms
+            ending.call_id = error.call_id = self.history.add_failure(ending, error.message)
             ending.refused = (not call or call.deadline == inf) and error.code not in ("failed", "timeout")
             self._tell(ending)
             return Err(error)
@@ -249,7 +248,7 @@ class SkillExecutor:
         pack = self.registry.packs.get(definition.pack or "")
         return bool(pack and pack.builtin)
 
-    def _nest(self, call: Call, parent: Call) -> None:
+    def _nest(self, entry: Entry, call: Call, parent: Call) -> None:
         name, caller = call.definition.name, parent.definition
         root = parent.root
         root.nested_total += 1
@@ -263,6 +262,8 @@ class SkillExecutor:
         if parent.deadline <= monotonic():
             raise SkillTimeoutError(f"{caller.name} has ended, so it cannot call {name}.")
         call.parent, call.depth, call.lent = parent, parent.depth + 1, parent.lent
+        if self._cache:
+            self._cache.note_use(entry, call)
         is_bounded = caller.sandbox_level != "none" and not self._is_builtin(caller)
         bound = call.bounded_by = parent if is_bounded else parent.bounded_by
         if bound and call.definition.requires_network and not bound.definition.requires_network:
@@ -308,6 +309,8 @@ class SkillExecutor:
             if call.parent and call.parent.deadline < call.deadline:
                 call.deadline = call.parent.deadline
             try:
+                if self.audit:
+                    self.audit.begin(entry, call, files)
                 work = with_files(entry, files, call, self._run) if files else skill.run(call)
                 try:
                     waiting_on = work.send(None)

@@ -4,8 +4,7 @@ from collections import deque
 from time import time
 from typing import Any, NamedTuple
 
-from skillyard.skills.call import Call
-from skillyard.skills.errors import SkillError
+from skillyard.core.endings import Ending
 
 KEPT_CALLS = 1000
 
@@ -15,6 +14,7 @@ class CallRecord(NamedTuple):
     skill: str
     user_id: str | None
     error_code: str | None
+    """Or `cancelled`."""
     duration_ms: float
     peak_memory_mb: float | None
     """Of the process or instance that ran it. None for a skill that runs in the host."""
@@ -31,11 +31,13 @@ class CallHistory:
         self.count = 0
         self.rows: deque[tuple[Any, ...]] = deque(maxlen=KEPT_CALLS)
 
-    def add_failure(self, skill: str, user_id: str | None, error: SkillError, call: Call | None) -> int:
+    def add_failure(self, ending: Ending, message: str | None) -> int:
         self.count += 1
+        call = ending.call
+        skill = call.definition.name if call else str(ending.skill)[:200]
         used = (call.peak_memory_mb, call.logs) if call else (None, "")
         self.rows.append(
-            (self.count, skill, user_id, error.code, error.duration_ms, *used, error.message, time())
+            (self.count, skill, ending.user_id, ending.outcome, ending.duration_ms, *used, message, time())
         )
         return self.count
 

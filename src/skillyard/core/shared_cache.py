@@ -20,7 +20,7 @@ from skillyard.skills.config import SkillsConfig
 PATIENCE_SECONDS = 1.0
 REST_SECONDS = 5.0
 _CONNECTIONS = 16
-_check_shape = msgspec.json.Decoder(tuple[msgspec.Raw, dict[str, msgspec.Raw]]).decode
+_check_shape = msgspec.json.Decoder(tuple[msgspec.Raw, dict[str, msgspec.Raw], dict[str, str]]).decode
 
 logger = logging.getLogger("skillyard")
 

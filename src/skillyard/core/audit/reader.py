@@ -2,6 +2,7 @@
 
 import heapq
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,12 +14,13 @@ from typing import Annotated, TypeAlias
 import msgspec
 
 from skillyard.core.audit.files import files_of
-from skillyard.core.audit.record import CALLS, REFUSALS, VERSION
+from skillyard.core.audit.record import CALLS, REFUSALS, STARTED, VERSION
 from skillyard.skills.errors import SkillUnavailableError
 
 REFUSED = "refused"
 """In place of an outcome, every refusal."""
 _CLOCK_SLACK_SECONDS = 60
+_ID = re.compile(rb'"id":"([^"]*)"')
 
 _Found: TypeAlias = tuple[datetime, bytes]
 
@@ -34,6 +36,7 @@ class _Head(_Versioned, gc=False):
     user: str | None
     skill: str | None
     outcome: str
+    id: str = ""
     refused: bool = False
 
 
@@ -51,7 +54,7 @@ class Query:
     """How many of the lines read so far were no record."""
 
     def lines_in(self, folder: Path) -> Iterator[bytes]:
-        """The matching records, oldest first."""
+        """The matching records, oldest first. A call's start is left out once it has an ending."""
         backwards = self.last is not None
         series = [REFUSALS] if self.outcome == REFUSED else [CALLS, REFUSALS]
         each = [self._in_series(folder, name, backwards) for name in series]
@@ -60,20 +63,21 @@ class Query:
 
     def _in_series(self, folder: Path, series: str, backwards: bool) -> Iterator[_Found]:
         paths = list(files_of(folder, series).values())
-        for path in reversed(paths) if backwards else paths:
+        for place, path in sorted(enumerate(paths), reverse=backwards):
             try:
                 if self.since and os.path.getmtime(path) < self.since.timestamp() - _CLOCK_SLACK_SECONDS:
                     continue
                 # Two processes can append in another order than they read the clock.
-                found = sorted(self._in_file(path), key=itemgetter(0))
+                found = sorted(self._in_file(path, paths[place + 1 :]), key=itemgetter(0))
             except FileNotFoundError:  # It has just been rotated away.
                 continue
             yield from reversed(found) if backwards else found
 
-    def _in_file(self, path: Path) -> Iterator[_Found]:
+    def _in_file(self, path: Path, later: list[Path]) -> Iterator[_Found]:
         decode = msgspec.json.Decoder(_Head).decode
         user, skill, outcome, since, until = self.user, self.skill, self.outcome, self.since, self.until
         in_pack = f"{skill}."
+        starts: dict[str, _Found] = {}
         for line in path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines():
             try:
                 head = decode(line)
@@ -83,6 +87,7 @@ class Query:
                 continue
             if head.v > VERSION:
                 _check_version(line, path)
+            starts.pop(head.id, None)
             if (
                 (user is None or (head.user or "") == user)
                 and (skill is None or head.skill == skill or (head.skill or "").startswith(in_pack))
@@ -90,7 +95,14 @@ class Query:
                 and (since is None or head.time >= since)
                 and (until is None or head.time < until)
             ):
-                yield head.time, line
+                if head.outcome == STARTED:
+                    starts[head.id] = head.time, line
+                else:
+                    yield head.time, line
+        for other in later:
+            for found in _ID.finditer(other.read_bytes()) if starts else ():
+                starts.pop(found[1].decode(errors="replace"), None)
+        yield from starts.values()
 
 
 def _check_version(line: bytes, path: Path) -> None:

@@ -8,6 +8,8 @@ VERSION = 1
 CALLS, REFUSALS = "calls", "refusals"
 """Two series of files that rotate apart, so that no number of refusals displaces a call that ran."""
 LOST = "lost"
+STARTED = "started"
+"""The outcome in a call's first record, which one with the same id replaces when the call ends."""
 
 
 class Grants(Struct, omit_defaults=True, gc=False):

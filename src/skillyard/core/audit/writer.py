@@ -1,7 +1,7 @@
-"""Turns each ending into a record.
+"""Turns each start and each ending into a record.
 
-A record is written before its caller has the answer. Only in a long run of quick calls, each of which a write
-of its own would slow by a quarter, do records wait a moment and share one.
+They are written before the skill runs, and before its caller has the answer. Only in a long run of calls,
+where a write of its own would slow a quick one by a quarter, do some wait a moment and share one.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from typing import NamedTuple
 from msgspec.json import Encoder
 
 from skillyard.core.audit.files import Series
-from skillyard.core.audit.record import CALLS, LOST, REFUSALS, VERSION, Grants, Record
+from skillyard.core.audit.record import CALLS, LOST, REFUSALS, STARTED, VERSION, Grants, Record
 from skillyard.core.endings import Ending
 from skillyard.core.files import CallFiles
 from skillyard.core.registry import Entry
@@ -37,6 +37,7 @@ PAUSE_SECONDS = 0.5
 """It ends a run."""
 _MAX_TEXT = 200
 _USUAL_RECORD_BYTES = 400
+_START_MARK = f'"outcome":"{STARTED}"'.encode()
 
 logger = logging.getLogger("skillyard")
 _encode_lines, _from_timestamp = Encoder().encode_lines, datetime.fromtimestamp
@@ -63,6 +64,8 @@ class AuditLog:
         self._window_end = 0.0
         self._window_timer: asyncio.TimerHandle | None = None
         self._batch: list[Ending] = []
+        self._starts: dict[Call, tuple[Entry, CallFiles | None, float]] = {}
+        """Those that are not written yet. A call that ends first needs none."""
         # Small beside a file, since a batch is not split where one is full.
         self._batch_limit = min(50, self._calls.file_bytes / _USUAL_RECORD_BYTES / 20)
         self._last_call_at, self._in_a_row = 0.0, 0
@@ -72,6 +75,17 @@ class AuditLog:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
         atexit.register(self.close)
 
+    def begin(self, entry: Entry, call: Call, files: CallFiles | None) -> None:
+        """So that a call is on record while it runs, and after a kill."""
+        self._starts[call] = entry, files, (now := time())
+        is_in_run = self._in_a_row >= LONG_RUN and now - self._last_call_at < PAUSE_SECONDS
+        if not (
+            is_in_run and entry.definition.source == "injected" and entry.definition.sandbox_level == "none"
+        ):
+            self.flush()
+        elif self._batch_timer is None:
+            self._flush_soon()
+
     def add(self, ending: Ending) -> None:
         ending.at = now = time()
         if ending.refused:
@@ -79,6 +93,8 @@ class AuditLog:
             if not self._is_one_too_many(_Kind(_text(ending.user_id), skill, ending.outcome, ending.status)):
                 self._write(self._refusals, [self._record(ending)])
             return
+        if ending.call:
+            self._starts.pop(ending.call, None)
         self._batch.append(ending)
         self._in_a_row = self._in_a_row + 1 if now - self._last_call_at < PAUSE_SECONDS else 0
         self._last_call_at = now
@@ -89,12 +105,17 @@ class AuditLog:
         ):
             self.flush()
         elif self._batch_timer is None:
-            self._batch_timer = asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
+            self._flush_soon()
 
     def flush(self) -> None:
         if self._batch_timer:
             self._batch_timer.cancel()
         batch, self._batch, self._batch_timer = self._batch, [], None
+        while self._starts:
+            entry, files, at = self._starts.pop(call := next(iter(self._starts)))
+            batch.append(
+                Ending(None, call.user_id, STARTED, 0, 0, entry, call, files, call.parent, call.span, at=at)
+            )
         self._write(self._calls, list(map(self._record, batch)))
 
     def close(self) -> None:
@@ -103,6 +124,9 @@ class AuditLog:
         self.flush()
         self._calls.close()
         self._refusals.close()
+
+    def _flush_soon(self) -> None:
+        self._batch_timer = asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
 
     def _record(self, ending: Ending) -> Record:
         entry, call, user = ending.entry, ending.call, ending.user_id
@@ -125,7 +149,7 @@ class AuditLog:
         if ending.span:
             record.trace_id = ending.span.trace_id
         if call:
-            call.audit_id = record.id  # For a nested call that is cancelled after it.
+            call.audit_id = record.id
         elif ending.status:
             record.status, record.peer = ending.status, _text(ending.peer)
         return record
@@ -147,15 +171,17 @@ class AuditLog:
                 self._unreported = 0
             series.append(lines)
         except OSError as error:
-            if not self._unreported:
+            # A start is no loss until its ending is one.
+            lost = sum(_START_MARK not in line for line in lines)
+            if lost and not self._unreported:
                 logger.warning(
                     "The audit log in %s cannot be written: %s. Calls go on, but unrecorded. "
                     "Make room there, or name another folder in audit_dir.",
                     self.folder,
                     error.strerror,
                 )
-            self._unreported += len(lines)
-            self.lost += len(lines)
+            self._unreported += lost
+            self.lost += lost
 
     def _is_one_too_many(self, kind: _Kind) -> bool:
         if monotonic() >= self._window_end:
