@@ -130,6 +130,8 @@ def test_progress_and_log_are_live_and_cancel_ends_the_worker(console, server):
     console.press("Cancel")
     expect(console.result.get_by_role("status")).to_have_text("Cancelled")
     eventually(lambda: not sleeper.is_running())
+    console.press("Calls", "tab")
+    expect(console.page.get_by_role("tabpanel", name="Calls").locator("summary")).to_contain_text("cancelled")
 
 
 def test_a_skill_that_asks_first_runs_only_once_confirmed_also_when_nested(console):
@@ -175,6 +177,9 @@ def test_a_chart_is_drawn_in_each_format(console):
     with console.page.expect_download() as saved:
         console.press("Download HTML")
     assert saved.value.path().read_text().startswith("<!doctype html>")
+    console.field("output_format").select_option("png")
+    console.run(output_path="my chart.png")
+    expect(console.result).to_contain_text("Download PNG")
 
 
 def test_markup_in_skills_and_outputs_stays_text_and_never_runs(console):
@@ -234,6 +239,7 @@ def test_what_is_copied_runs_and_holds_no_token(console, workspace, padding):
         expect(console.page.get_by_role("tabpanel", name=tab)).to_contain_text("Copied")
         copied = console.page.evaluate("navigator.clipboard.readText()")
         assert "token-of" not in copied
+        assert ("/config.yaml" in copied) == (tab == "CLI")
         assert copied.replace("\n", "").isprintable()
         done = subprocess.run(
             [program], input=copied, env=variables, cwd=workspace, capture_output=True, text=True

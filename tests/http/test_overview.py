@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 from wasmtime import wat2wasm
 
-from skillyard import SkillChain, skill
+from skillyard import OutputPath, SkillChain, skill
 from skillyard.sandbox import landlock
 
 PATHS = '''
@@ -166,3 +166,21 @@ async def test_without_landlock_a_builtin_runs_unconfined_but_not_its_callers_co
     own, callers = [await access_of(client, name) for name in names]
     assert (own["confined"], own["refusal"]) == (False, None)
     assert "no Landlock" in callers["refusal"]
+
+
+async def test_a_picture_is_given_only_to_the_user_whose_call_wrote_it_and_only_as_written(serve, workspace):
+    def paint(target: OutputPath) -> None:
+        """Write a file."""
+        target.write_text("dots")
+
+    async def fetched(name):
+        answer = await client.get("/v1/picture", params={"path": str(workspace / name)})
+        return answer.json().get("data", answer.status_code)
+
+    client = await serve(paint)
+    for name in ("own.png", "own.txt"):
+        assert (await client.post("/v1/skills/paint", json={"target": name})).is_success
+    (await client.runtime.executor.execute("paint", {"target": "other.png"}, "someone else")).unwrap()
+    assert [await fetched(name) for name in ("own.png", "own.txt", "other.png")] == ["ZG90cw==", 404, 404]
+    (workspace / "other.png").replace(workspace / "own.png")
+    assert await fetched("own.png") == 404

@@ -13,6 +13,7 @@ from skillyard.servers.http.confirmation import CONFIRM_HEADER
 from skillyard.servers.http.embedding import COMPONENTS, embed
 from skillyard.servers.http.messages import Reply, Request
 from skillyard.servers.http.overview import DETAILS, OVERVIEW
+from skillyard.servers.http.pictures import PICTURE
 from skillyard.servers.http.skills import CALLS, LISTING_PARAMETERS, SKILLS, STREAMS
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import ERROR_BY_CODE
@@ -155,6 +156,12 @@ def _fixed_routes() -> dict[str, Any]:
         OVERVIEW: _operation("server.overview", "Name the caller, and count its skills.", overview),
         DETAILS + "{name}": _operation(
             "skills.details", "Give a skill's instructions and what it may touch.", details, parameters=[name]
+        ),
+        PICTURE: _operation(
+            "calls.picture",
+            "Give a PNG or SVG that a recent call of the caller's wrote, in base64.",
+            _object(mime_type=_TEXT, data=_TEXT),
+            parameters=[_parameter("path", "query", _TEXT)],
         ),
         CALLS[:-1]: _operation(
             "calls.list",

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 
 from skillyard.access import access_of
 from skillyard.runtime import OPT_IN, Runtime
@@ -13,8 +14,8 @@ OVERVIEW, DETAILS = "/v1/overview", "/v1/details/"
 
 
 class OverviewRoutes:
-    def __init__(self, runtime: Runtime, auth: bool) -> None:
-        self._runtime, self._auth = runtime, auth
+    def __init__(self, runtime: Runtime, auth: bool, cli_options: Sequence[tuple[str, str]] = ()) -> None:
+        self._runtime, self._auth, self._given_options = runtime, auth, cli_options
 
     async def summary(self, request: Request) -> Reply:
         runtime = self._runtime
@@ -56,4 +57,5 @@ class OverviewRoutes:
             "--allow-host": config.allow_hosts if definition.requires_network else [],
             "--allow-env": [f"{pack_id}:{name}" for name in sorted(variables)],
         }
-        return [(option, value) for option, listed in values.items() for value in listed]
+        derived = [(option, value) for option, listed in values.items() for value in listed]
+        return [*self._given_options, *derived]

@@ -6,6 +6,8 @@ import { fill, h } from "./dom.js";
 import { duration, moment } from "./format.js";
 import { badge, button, code, empty, fold, load, paged, problem, skillHref } from "./widgets.js";
 
+const hasFailed = (call) => call.error_code && call.error_code !== "cancelled";
+
 export function callsView(skill) {
   const onlyFailed = h("input", { type: "checkbox", onchange: () => refresh() });
   const body = h("div.stack");
@@ -14,12 +16,12 @@ export function callsView(skill) {
       const calls = (await get("v1/calls")).calls.filter((call) => !skill || call.skill === skill);
       if (!calls.length)
         return empty("No calls yet", "Your calls appear here, from the console and from any client.");
-      const shown = onlyFailed.checked ? calls.filter((call) => call.error_code) : calls;
+      const shown = onlyFailed.checked ? calls.filter(hasFailed) : calls;
       const list = h("div.card.calls");
       const more = paged(list, shown, 50, "call", row);
       return [
         h("div.card", summary(calls)),
-        shown.length ? [list, more] : empty("No errors", "Every call succeeded."),
+        shown.length ? [list, more] : empty("No errors", "No call failed."),
       ];
     });
   refresh();
@@ -35,7 +37,7 @@ function summary(calls) {
   const percentile = (share) => duration(times[Math.ceil(share * times.length) - 1]);
   return figures([
     ["Calls", String(calls.length)],
-    ["Errors", String(calls.filter((call) => call.error_code).length)],
+    ["Errors", String(calls.filter(hasFailed).length)],
     ["Median", percentile(0.5)],
     ["95th percentile", percentile(0.95)],
   ]);
@@ -44,7 +46,7 @@ function summary(calls) {
 function row(call) {
   const title = [
     h("span.name", call.skill),
-    call.error_code ? badge(call.error_code, "bad") : badge("ok", "good"),
+    call.error_code ? badge(call.error_code, hasFailed(call) ? "bad" : "warn") : badge("ok", "good"),
     h("span.number", duration(call.duration_ms)),
     h("time.muted.number", moment(call.ended_at)),
   ];

@@ -1,8 +1,10 @@
 // Charts and other files in an output. An SVG is only ever an <img>, where it can run and load nothing.
 
+import { get } from "./api.js";
 import { h } from "./dom.js";
 import { download, fold } from "./widgets.js";
 
+const MAX_PICTURES = 10;
 const SVG = "image/svg+xml";
 const IMAGES = new Map([
   ["image/png", "png"],
@@ -40,6 +42,19 @@ export function fileView({ type, data, binary }, textView) {
     fold("Source", () => textView(text)),
     save,
   );
+}
+
+/** The pictures among the files that a call wrote. One that cannot be had is left as the path in its output. */
+export function writtenPictures(paths) {
+  const pictures = (Array.isArray(paths) ? paths : []).filter((path) => /\.(png|svg)$/i.test(path));
+  return pictures.slice(0, MAX_PICTURES).map((path) => {
+    const node = h("div");
+    get(`v1/picture?${new URLSearchParams({ path })}`).then(
+      (file) => node.append(fileView(fileIn(new Map(Object.entries(file))))),
+      () => node.remove(),
+    );
+    return node;
+  });
 }
 
 export const svgView = (source) => image(`data:${SVG},${encodeURIComponent(source.toWellFormed())}`);

@@ -7,6 +7,7 @@ import { fill, h } from "./dom.js";
 import { argumentsForm } from "./form.js";
 import { duration } from "./format.js";
 import { parseExactly, pretty } from "./json.js";
+import { writtenPictures } from "./media.js";
 import { longText, valueView } from "./output.js";
 import { badge, button, code, dialog, download, empty, fold, problem, tabs } from "./widgets.js";
 
@@ -88,9 +89,8 @@ export function runView(details, overview) {
         ),
       );
     const metadata = exact.get("metadata");
-    const shown = error
-      ? problem(error)
-      : tabs("Result", { Output: () => valueView(exact.get("output")), JSON: asJson });
+    const asOutput = () => h("div.stack", writtenPictures(metadata.get("files")), valueView(exact.get("output")));
+    const shown = error ? problem(error) : tabs("Result", { Output: asOutput, JSON: asJson });
     fill(body, shown, metadata.size > 0 && fold("Metadata", () => valueView(metadata)), log);
     return error?.code;
   }
