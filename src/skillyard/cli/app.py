@@ -1,6 +1,8 @@
 """From a command line to an exit code. Every failure is reported here."""
 
+import atexit
 import errno
+import gc
 import logging
 import os
 import signal
@@ -21,6 +23,9 @@ INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
 
 def main(argv: Sequence[str] | None = None) -> int:
     output.prepare_streams()
+    if argv is None:
+        # Searching every module for cycles, on the way out, is a tenth of a short command.
+        atexit.register(gc.freeze)
     try:
         return _report_failure(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
