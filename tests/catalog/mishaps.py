@@ -20,6 +20,12 @@ from skillyard.catalog.file_organizer.runs import organize_folder, undo_run
 QUIET = SimpleNamespace(progress=lambda *_: None, process_limit=1)
 
 
+def own_mounts():
+    """The commands that give a private mount namespace here."""
+    ways = ["unshare", "--mount"], ["unshare", "--map-root-user", "--mount"]
+    return [way for way in ways if subprocess.run([*way, "true"], capture_output=True).returncode == 0]
+
+
 def organize(folder, by="type", dry_run=False, context=QUIET, **topics):
     return organize_folder(folder, by, dry_run, topics, 10_000, context)
 

@@ -29,11 +29,6 @@ VERSION_1 = (
 {"from": "b.png", "to": "Images/b (2).png", "size": 3, "mtime_ns": 1700000000000000000}
 """
 )
-OWN_MOUNTS = [
-    command
-    for command in (["unshare", "--mount"], ["unshare", "--map-root-user", "--mount"])
-    if subprocess.run([*command, "true"], capture_output=True).returncode == 0
-]
 
 
 @pytest.fixture
@@ -252,7 +247,9 @@ def test_a_run_killed_before_its_journal_was_whole_does_not_cost_the_run_before(
     assert (undo(folder)["runs_left"], snapshot(folder)) == (1, before)
 
 
-@pytest.mark.parametrize("own_mounts", [None, *OWN_MOUNTS], ids=lambda way: way[1] if way else "size-limit")
+@pytest.mark.parametrize(
+    "own_mounts", [None, *mishaps.own_mounts()], ids=lambda way: way[1] if way else "size-limit"
+)
 def test_a_full_disk_changes_nothing_and_undo_needs_no_room(folder, own_mounts):
     """A limit on file size needs no privilege, so the journal's write fails on any machine."""
     if not own_mounts:
@@ -473,3 +470,11 @@ def test_a_file_that_ends_its_reader_is_sorted_by_kind_and_unread_files_stay(fol
     result = organize(folder, "content", context=SimpleNamespace(process_limit=2, progress=print))
     assert places(result) == {"a": "Documents/a"}
     assert "Organize again" in reasons(result["left_alone"])["b"]
+
+
+def test_months_are_those_of_the_zone_that_tz_names(folder):
+    fill(folder, {"a.txt": "a"})
+    os.utime(folder / "a.txt", (0, 1_774_987_200))  # 20:00 UTC on 31 March 2026
+    command = [sys.executable, "-m", "skillyard", "run", "file-organizer.organize", "directory=.", "by=date"]
+    said = subprocess.run(command, cwd=folder, env=os.environ | {"TZ": "JST-9"}, capture_output=True).stdout
+    assert b"2026-04/a.txt" in said

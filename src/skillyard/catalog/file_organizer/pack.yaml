@@ -5,4 +5,4 @@ module: skills.py
 extra: documents,files
 category: file_management
 tags: [file, organization, duplicates]
-execution: {timeout: 600, memory_limit_mb: 2048, requires_network: false}
+execution: {timeout: 600, memory_limit_mb: 2048, requires_network: false, environment: [TZ]}
