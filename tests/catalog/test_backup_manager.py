@@ -19,6 +19,7 @@ import jsonschema_rs
 import psutil
 import pytest
 import pytest_asyncio
+from catalog.mishaps import own_mounts
 from conformance.harness import Host, eventually
 from conformance.modes import MODES
 from hypothesis import given, settings
@@ -59,6 +60,12 @@ JUrvWO1Jfb8ObOqvGhcn5Xbd0mtgzuQ0MM3BK8V5oEKZCWNLf4hmkpoC6gDzR0Fiw6Cq3VQme8AYFz5g
 9X+8iTFng2zIVQ3HfkJWznK5o2N5Mm7rgW+rERMDzz6P59A21cgUPTkV65fMGHCH4ajYg8RAuZl9WNTdRqLUwAspwq+/RdfyL2CbUKdoeL4M
 3Va4En7MCnNoUTYM4JoJjYXVXWyBzziofyRvNYp9p38+EscEke+W+B9OVJi3cwGqYLgNLM4MIMXAtvejmfEpRCgJ42FLD+DWrQAnRnnbKAW4
 qJ94RDL6H00=
+"""
+VERSION_1_WITH_GAPS = """
+KLUv/QRY7QgAVlE3IzCpVgcEScs9xt99qSEkGkTyd6EZMyA+tj1N4k8oiYMCJlhILgAtAC0AjpHAyJy9G5wvfgFAQh2JvKaKtdJugizjTAqa
+dhG7NiUnsXYTbMctMGGCAGZhlpTneUDiVcIBe7v5tElf3YDtFqw9rD04iEWc3bXkhu3q/UQRnvTZZXyOq8f2AsoaHyoHruzQi9zwqi6Bermy
+OyRHX2g0NU4i0TTO7i4T23OGymKPJqQxY+EgB4ZKx4cbjhtqM1Q+COKm6OYmQoObodITSmXvZ8IFhXFVX2TD1lFdy9bywSgWAEp0Kop5CRNg
+6w8q4w+QaUAGNGOmvWRwk4MVBM4LYZhjJo0AFSx/W/SMrjVzQEkA0gBfYP0VYABjZQJ1x9sX6A==
 """
 COMMAND = [sys.executable, "-m", "skillyard", "run", "--json", "--builtin", "backup-manager"]
 
@@ -240,6 +247,38 @@ async def test_a_backup_of_format_1_still_opens_whole(call, sample):
     assert os.path.samefile("out/a.txt", "out/same")
 
 
+async def test_a_backup_of_format_1_still_names_its_gaps(call):
+    write("old.tar.zst", base64.b64decode(VERSION_1_WITH_GAPS))
+    assert paths((await call("verify", backup="old.tar.zst"))["gaps"]) == [".env", "caf\\xe9"]
+
+
+async def test_a_restore_names_what_the_backup_lacks_and_stock_tools_pass_over_that_list(call):
+    write("docs/.env")
+    write("docs/b.txt").chmod(0)
+    made = await call("create", source="docs", destination="b")
+    restored = await call("restore", backup="b", destination="out")
+    assert paths(restored["not_restored"]) == paths(made["left_out"]) == [".env", "b.txt"]
+    assert shell(f"tar -tf {made['backup']} 2>&1").split() == [b"docs/", b"docs/a.txt"]
+
+
+async def test_a_branch_that_is_named_like_a_secret_is_kept(call):
+    for name in ("refs/heads/prod.env", "logs/refs/heads/prod.env", ".git-credentials"):
+        write(f"docs/.git/{name}")
+    made = await call("create", source="docs", destination="b")
+    assert paths(made["left_out"]) == [".git/.git-credentials"]
+
+
+async def test_age_refuses_an_empty_last_chunk_and_base64_that_is_not_canonical():
+    encryptor = age.Encryptor(file := io.BytesIO(), age.parse_recipient(RECIPIENT))
+    encryptor._seal(bytes(65536), last=False)
+    encryptor.finish()
+    keys = age.parse_identities(IDENTITY)
+    with pytest.raises(age.AgeError, match="empty chunk"):
+        age.Decryptor(io.BytesIO(file.getvalue()), keys).read()
+    with pytest.raises(age.AgeError, match="malformed"):
+        age.Decryptor(io.BytesIO(file.getvalue().replace(b"\n---", b"\n-> other\nQR\n---", 1)), keys)
+
+
 async def test_a_newer_format_is_refused_by_name(call):
     backup = foreign(("a", tarfile.REGTYPE, ""), comment='{"skillyard_backup":2}')
     assert "Upgrade Skillyard" in (await call("restore", backup=backup, destination="out")).message
@@ -278,6 +317,8 @@ async def test_a_project_is_backed_up_into_itself_and_restored_with_all_that_is_
             "api/.env",
             "backups",
             "pipe",
+            "services/api/.env",
+            "services/api/deploy/.ssh",
             "socket",
             "token.txt",
             "unreadable",
@@ -330,6 +371,15 @@ async def test_excluded_names_and_paths_are_named(call):
     assert paths(made["left_out"]) == ["build", "node_modules", "x/a.log", "x/node_modules"]
 
 
+async def test_exclude_takes_whole_paths_and_double_stars_and_names_what_matched_nothing(call, here):
+    for name in ("private/a", "cache/b", "x/cache/c", "Li, Ann"):
+        write(f"docs/{name}")
+    exclude = [str(here / "docs/private"), "**/cache", "Li[,] Ann", "docs/a.txt"]
+    made = await call("create", source="docs", destination="b", exclude=exclude)
+    assert paths(made["left_out"]) == ["Li, Ann", "cache", "private", "x/cache"]
+    assert made["unmatched_exclude"] == ["docs/a.txt"]
+
+
 async def test_a_file_that_changes_while_it_is_read_is_named_and_harms_no_other(call):
     busy = write("docs/0.log", bytes(64 << 20))
     done = threading.Event()
@@ -347,6 +397,7 @@ async def test_a_file_that_changes_while_it_is_read_is_named_and_harms_no_other(
         writer.join()
     busy.unlink()
     assert paths(made["changed"]) == ["0.log"]
+    assert paths((await call("verify", backup="b"))["gaps"]) == ["0.log"]
     assert shell(f"tar -xOf {made['backup']} docs/a.txt") == b"first"
 
 
@@ -356,6 +407,7 @@ async def test_a_file_that_changes_while_it_is_read_is_named_and_harms_no_other(
         ({"destination": "a.tar.gz"}, "End its name in .tar.zst"),
         ({"destination": "a.tar.zst.age"}, "promises encryption"),
         ({"key": PASSPHRASE}, "The names are: main, other"),
+        ({"exclude": "node_modules,*.log"}, "Give exclude a list"),
         ({"key": ""}, "The names are"),
         ({"recipient": IDENTITY}, "not an age public key"),
         ({"recipient": RECIPIENT[:-1] + "qp"[RECIPIENT.endswith("q")]}, "mistyped"),
@@ -450,11 +502,43 @@ async def test_what_a_restore_cannot_give_back_is_named(call):
 
 
 @pytest.mark.parametrize("destination", ["docs", "docs/a.txt"])
-async def test_a_restore_replaces_nothing_even_when_told_to_overwrite(call, destination):
+async def test_a_restored_folder_replaces_nothing_even_when_told_to_overwrite(call, destination):
     await call("create", source="docs", destination="b")
     write("docs/a.txt", "newer")
     refused = await call("restore", backup="b", destination=destination, overwrite=True)
     assert (refused.code, Path("docs/a.txt").read_text()) == ("invalid_params", "newer")
+
+
+async def test_a_backup_of_one_file_goes_back_to_its_place_and_replaces_it_only_on_request(call):
+    backup = (await call("create", source="docs/a.txt", destination="b"))["backup"]
+    before = picture("docs")["a.txt"]
+    write("docs/a.txt", "newer")
+    write("cut.tar.zst", Path(backup).read_bytes()[:-1])
+    assert "already exists" in (await call("restore", backup="b", destination="docs/a.txt")).message
+    cut = await call("restore", backup="cut.tar.zst", destination="docs/a.txt", overwrite=True)
+    assert ("is damaged" in cut.message, Path("docs/a.txt").read_text()) == (True, "newer")
+    await call("restore", backup="b", destination="docs/a.txt", overwrite=True)
+    await call("restore", backup="b", destination="new/a.txt")
+    assert picture("docs")["a.txt"] == picture("new")["a.txt"] == before
+
+
+async def test_prune_keeps_the_last_copy_of_what_newer_backups_could_not_read(call):
+    async def make(*closed):
+        for name in closed:
+            os.chmod(f"docs/{name}", 0)
+        made = await call("create", source="docs", destination="b")
+        for name in closed:
+            os.chmod(f"docs/{name}", 0o700)
+        return made["backup"]
+
+    write("docs/tax/2020")
+    write("docs/never").chmod(0)
+    oldest, whole, partial = await make(), await make(), await make("tax/2020")
+    newer = [await make("tax"), await make("tax/2020")]
+    pruned = await call("prune", directory="b", keep=2, dry_run=False)
+    assert (pruned["kept"], pruned["removed"]) == ([*reversed(newer), whole], [partial, oldest])
+    readable_again = await make()
+    assert (await call("prune", directory="b", keep=1))["kept"] == [readable_again]
 
 
 async def test_prune_previews_and_then_removes_only_what_good_backups_of_the_same_source_replace(call):
@@ -516,22 +600,26 @@ async def test_killing_every_process_midway_loses_nothing(call, here, verb):
     assert leftover.name in paths((await call("create", source=".", destination="next"))["left_out"])
 
 
-async def test_a_full_disk_loses_nothing_and_leaves_nothing(call):
+@pytest.mark.parametrize("mounts", [None, *own_mounts()[:1]], ids=lambda way: way[1] if way else "size-limit")
+async def test_a_full_disk_loses_nothing_and_leaves_nothing(call, mounts):
+    """Where no small disk can be mounted, a limit on the size of files still makes a write fail midway."""
     old = (await call("create", source="docs", destination="old.tar.zst"))["backup"]
     write("docs/large", random.Random(3).randbytes(3 << 20))
     await call("create", source="docs", destination="large.tar.zst")
-    script = """
-        mkdir disk && mount -t tmpfs -o size=1m tmpfs disk && cp old.tar.zst disk/ || exit
+    script = f"""
+        mkdir disk && {"mount -t tmpfs -o size=1m tmpfs disk" if mounts else "ulimit -f 2048"} || exit
+        cp old.tar.zst disk/ || exit
         "$@" backup-manager.create_backup source=docs destination=disk/old.tar.zst overwrite=true
         "$@" backup-manager.restore_backup backup=large.tar.zst destination=disk/out
         "$@" backup-manager.create_backup source=docs/a.txt destination=disk
         cp -a disk after
     """
-    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *COMMAND]
+    command = [*(mounts or ()), "sh", "-c", script, "sh", *COMMAND]
     *failed, small = map(
         json.loads, subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
     )
-    assert ["is full" in answer["error"]["message"] for answer in failed] == [True, True]
+    said = "is full" if mounts else "file_limit_mb"
+    assert [said in answer["error"]["message"] for answer in failed] == [True, True], failed
     assert names("after") == [Path(small["output"]["backup"]).name, "old.tar.zst"]
     assert Path("after/old.tar.zst").read_bytes() == Path(old).read_bytes()
 

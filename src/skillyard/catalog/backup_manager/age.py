@@ -73,7 +73,7 @@ class Encryptor:
             arguments = b"X25519 " + _encode(share)
             cipher = _x25519_cipher(ephemeral.exchange(lock), share, lock)
         header = b"%b-> %b\n%b\n---" % (MAGIC, arguments, _encode(cipher.encrypt(bytes(12), file_key, None)))
-        file.write(b"%b %b\n%b" % (header, _mac(file_key, header), nonce))
+        file.write(b"%b %b\n%b" % (header, _encode(_mac(file_key, header)), nonce))
         self._file, self._cipher = file, ChaCha20Poly1305(_derive(file_key, nonce, b"payload"))
         self._waiting, self._count = b"", 0
 
@@ -99,11 +99,16 @@ class Decryptor(io.RawIOBase):
         header = _HEADER.match(file.read(_MAX_HEADER))
         if not header:
             raise AgeError("its age header cannot be read")
-        file_key = _unwrap(re.findall(_STANZA, header[1]), keys)
-        if not hmac.compare_digest(_mac(file_key, header[1]), header["mac"]):
+        try:
+            mac, file_key = _decode(header["mac"]), _unwrap(re.findall(_STANZA, header[1]), keys)
+        except ValueError:
+            raise AgeError("its age header is malformed") from None
+        if not hmac.compare_digest(_mac(file_key, header[1]), mac):
             raise AgeError("its age header was changed")
         file.seek(header.end())
-        self._chunks = _chunks(file, ChaCha20Poly1305(_derive(file_key, file.read(16), b"payload")))
+        if len(nonce := file.read(16)) < 16:
+            raise AgeError("it is cut short")
+        self._chunks = _chunks(file, ChaCha20Poly1305(_derive(file_key, nonce, b"payload")))
         self._rest = b""
 
     def readable(self) -> bool:
@@ -120,6 +125,8 @@ def _chunks(file: BinaryIO, cipher: ChaCha20Poly1305) -> Iterator[bytes]:
     count, sealed, last = 0, file.read(_CHUNK + _TAG), False
     while not last:
         last = not (following := file.read(_CHUNK + _TAG))
+        if count and len(sealed) == _TAG:
+            raise AgeError("its encrypted content ends in an empty chunk")
         try:
             yield cipher.decrypt(_nonce(count, last), sealed, None)
         except InvalidTag:
@@ -128,14 +135,14 @@ def _chunks(file: BinaryIO, cipher: ChaCha20Poly1305) -> Iterator[bytes]:
 
 
 def _unwrap(stanzas: list[tuple[bytes, bytes]], keys: Sequence[Key]) -> bytes:
-    for arguments, body in stanzas:
+    bodies = [_decode(body.replace(b"\n", b"")) for _, body in stanzas]
+    for (arguments, _), body in zip(stanzas, bodies, strict=True):
         for key in keys:
-            try:
+            if cipher := _cipher_for(arguments.split(), key, alone=len(stanzas) == 1):
+                if len(body) != 32:
+                    raise ValueError
                 with suppress(InvalidTag):
-                    if cipher := _cipher_for(arguments.split(), key, alone=len(stanzas) == 1):
-                        return cipher.decrypt(bytes(12), _decode(body, 32), None)
-            except ValueError:
-                raise AgeError("its age header is malformed") from None
+                    return cipher.decrypt(bytes(12), body, None)
     raise WrongKeyError
 
 
@@ -164,7 +171,7 @@ def _derive(secret: bytes, salt: bytes, purpose: bytes) -> bytes:
 
 
 def _mac(file_key: bytes, header: bytes) -> bytes:
-    return _encode(hmac.digest(_derive(file_key, b"", b"header"), header, "sha256"))
+    return hmac.digest(_derive(file_key, b"", b"header"), header, "sha256")
 
 
 def _nonce(count: int, last: bool) -> bytes:
@@ -175,9 +182,9 @@ def _encode(data: bytes) -> bytes:
     return b64encode(data).rstrip(b"=")
 
 
-def _decode(text: bytes, size: int) -> bytes:
+def _decode(text: bytes, size: int | None = None) -> bytes:
     data = b64decode(text + b"==")
-    if len(data) != size or _encode(data) != text:
+    if size not in (None, len(data)) or _encode(data) != text:
         raise ValueError
     return data
 

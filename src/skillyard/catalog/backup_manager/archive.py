@@ -1,7 +1,8 @@
-"""The stored format: a pax tar whose global comment is a label, in one zstd frame, perhaps inside age."""
+"""The stored format: a labelled pax tar and a list of its gaps, in one zstd frame, perhaps inside age."""
 
 import errno
 import io
+import json
 import os
 import sys
 import tarfile
@@ -45,9 +46,20 @@ class Label(msgspec.Struct, frozen=True):
         return self.source, self.host, self.exclude
 
 
+class Gap(msgspec.Struct):
+    """An entry of the source that the backup lacks, or may hold wrongly."""
+
+    path: str
+    reason: str
+    by_rule: bool
+    """Every backup lacks it, so no older one is worth keeping for it."""
+
+
 @contextmanager
-def writing(path: Path, label: Label, lock: age.Lock | None) -> Iterator[Callable[[bytes], None]]:
-    """Gives the function that takes tar blocks."""
+def writing(
+    path: Path, label: Label, lock: age.Lock | None
+) -> Iterator[tuple[Callable[[bytes], None], list[Gap]]]:
+    """Gives the function that takes tar blocks, and the list that takes the gaps."""
     parameter = zstd.CompressionParameter
     compressor = zstd.ZstdCompressor(
         options={
@@ -65,8 +77,10 @@ def writing(path: Path, label: Label, lock: age.Lock | None) -> Iterator[Callabl
                 sink.write(packed)
 
         write(tarfile.TarInfo.create_pax_global_header({"comment": msgspec.json.encode(label).decode()}))
-        yield write
+        yield write, (gaps := list[Gap]())
         write(bytes(2 * tarfile.BLOCKSIZE))
+        for gap in gaps:  # Unlike msgspec, json can write a name that is not UTF-8.
+            write(f"{json.dumps(msgspec.structs.asdict(gap))}\n".encode())
         sink.write(compressor.flush())
         if isinstance(sink, age.Encryptor):
             sink.finish()
@@ -96,15 +110,20 @@ class Reader:
         self._tar = tarfile.TarFile(fileobj=cast(BinaryIO, _Forward(stream)), tarinfo=_Member)
         self.label = _label(self._tar.pax_headers.get("comment", ""), name)
         """None for an archive that another program made."""
+        self.gaps: list[Gap] = []
+        """Known once all members have been read."""
 
     def members(self) -> Iterator[tarfile.TarInfo]:
         """Only a loop that runs to its end has checked the archive."""
         while member := self._tar.next():
             self._tar.members.clear()  # type: ignore[attr-defined]  # It would remember every one.
             yield member
-        while rest := self._stream.read(PIECE):
-            if rest.strip(b"\0"):
-                raise tarfile.ReadError("data follows the end of its tar archive")
+        while rest := self._stream.readline(PIECE):
+            if line := rest.strip(b"\0"):
+                try:
+                    self.gaps.append(msgspec.convert(json.loads(line), Gap))
+                except (ValueError, RecursionError, msgspec.ValidationError):
+                    raise tarfile.ReadError("data follows the end of its tar archive") from None
 
     def content(self, member: tarfile.TarInfo) -> Iterator[bytes]:
         if member.isreg() and member.size and (file := self._tar.extractfile(member)):

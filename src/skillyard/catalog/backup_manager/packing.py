@@ -8,12 +8,12 @@ import tarfile
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from skillyard import Context, SkillPermissionError, SkillValidationError
 from skillyard.catalog.backup_manager import age, archive
+from skillyard.catalog.backup_manager.exclusions import Exclusions
 from skillyard.catalog.backup_manager.report import Report
 from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.skills.paths import STAGING_NAME, final_place
@@ -21,26 +21,36 @@ from skillyard.skills.paths import STAGING_NAME, final_place
 _OTHER_FORMATS = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".zip", ".7z", ".rar")
 _OUR_NAME = re.compile(r".*-\d{8}T\d{6}\.\d{6}Z\.tar\.zst(\.age)?", re.DOTALL)
 _KINDS = {stat.S_IFSOCK: "a socket", stat.S_IFIFO: "a named pipe"}
-_SECRET = "It is a protected secret."
+_GIT_REF = re.compile(r".*\.git/(?:logs/)?refs/", re.DOTALL)
+_CLOSED = "It is a protected secret, or you may not read it."
 _DESTINATION = "It is the destination."
 
 
 class _LeftOut(Exception):
-    pass
+    """By mishap: another backup may hold it."""
+
+
+class _Barred(_LeftOut):
+    """By a rule: no backup holds it."""
+
+
+class _Unwanted(_LeftOut):
+    """The caller does not want it, or it is gone, so it is no gap."""
 
 
 def create(
     source: Path, destination: Path, exclude: list[str], lock: age.Lock | None, context: Context
 ) -> dict[str, Any]:
-    patterns = tuple(sorted({re.sub(r"^\./", "/", pattern).rstrip("/") for pattern in exclude}))
-    label = archive.Label(str(source), platform.node(), datetime.now(UTC), patterns)
+    exclusions = Exclusions(exclude, source)
+    label = archive.Label(str(source), platform.node(), datetime.now(UTC), exclusions.patterns)
     if final_place(destination) == source and not source.is_dir():
         raise SkillValidationError("A backup cannot replace its own source. Name another destination.")
     report = Report(context, "left_out", "changed")
     with archive.room_for(destination):
         file = _file_for(destination, label, bool(lock))
-        with archive.writing(file, label, lock) as write:
-            _Packer(source, destination, patterns, write, report).pack()
+        with archive.writing(file, label, lock) as (write, gaps):
+            _Packer(source, destination, exclusions, write, gaps, report).pack()
+    report.output["unmatched_exclude"] = sorted(exclusions.unmatched)
     return {"backup": str(file), "size": file.stat().st_size, "encrypted": bool(lock), **report.output}
 
 
@@ -65,13 +75,14 @@ class _Packer:
         self,
         source: Path,
         staged: Path,
-        patterns: tuple[str, ...],
+        exclusions: Exclusions,
         write: Callable[[bytes], None],
+        gaps: list[archive.Gap],
         report: Report,
     ) -> None:
         destination, self._staged = final_place(staged), staged
         self._source, self._destination, self._top = str(source), str(destination), source.name or "root"
-        self._patterns, self._write, self._report = patterns, write, report
+        self._exclusions, self._write, self._gaps, self._report = exclusions, write, gaps, report
         self._first_names: dict[tuple[int, int], str] = {}
         if destination.is_relative_to(source) and not destination.exists():
             report.name("left_out", str(destination.relative_to(source)), _DESTINATION)
@@ -90,6 +101,8 @@ class _Packer:
                 if not name:
                     raise SkillPermissionError(f"{self._source} cannot be backed up. {reason}") from None
                 self._report.name("left_out", name, str(reason))
+                if not isinstance(reason, _Unwanted):
+                    self._gaps.append(archive.Gap(name, str(reason), by_rule=isinstance(reason, _Barred)))
 
     def _add(self, name: str) -> list[str]:
         """Gives a folder's entries."""
@@ -97,24 +110,25 @@ class _Packer:
         if name and STAGING_NAME.fullmatch(os.path.basename(name)):
             if self._staged.is_relative_to(path):
                 return []
-            raise _LeftOut("It is the unfinished output of another call.")
+            raise _Unwanted("It is the unfinished output of another call.")
         if name:
             self._check_name(name, path)
         status = _reading(os.lstat, path)
         if stat.S_ISDIR(status.st_mode):
-            # The sandbox covers a secret folder with an empty file system, which root could list.
+            # The sandbox covers a closed folder with an empty file system, which root could list.
             if not stat.S_IMODE(status.st_mode) and os.path.ismount(path):
-                raise _LeftOut(_SECRET)
+                raise _LeftOut(_CLOSED)
             inside = sorted(_reading(os.listdir, path))
             if name and path == self._destination and all(map(_is_our_name, inside)):
-                raise _LeftOut(_DESTINATION)
+                raise _Unwanted(_DESTINATION)
             self._write(self._header(name, status, tarfile.DIRTYPE))
             return inside
         if stat.S_ISLNK(status.st_mode):
             self._write(self._header(name, status, tarfile.SYMTYPE, _reading(os.readlink, path)))
         elif not stat.S_ISREG(status.st_mode):
-            kind = _KINDS.get(stat.S_IFMT(status.st_mode), "a protected secret or a device")
-            raise _LeftOut(f"It is {kind}.")
+            if kind := _KINDS.get(stat.S_IFMT(status.st_mode)):
+                raise _Barred(f"It is {kind}.")
+            raise _LeftOut("It is a protected secret or a device.")
         elif first := self._first_names.get((status.st_dev, status.st_ino)):
             self._write(self._header(name, status, tarfile.LNKTYPE, first))
         else:
@@ -123,16 +137,16 @@ class _Packer:
 
     def _check_name(self, name: str, path: str) -> None:
         folder, last = os.path.split(path)
-        # The sandbox closes such names only at the top, but any skill could read them out of an archive.
-        if SECRET_NAMES.match(last):
-            raise _LeftOut(_SECRET)
-        for pattern in self._patterns:
-            if fnmatchcase(name if "/" in pattern else last, pattern.lstrip("/")):
-                raise _LeftOut(f"It is excluded by {pattern}.")
+        if pattern := self._exclusions.matching(name):
+            raise _Unwanted(f"It is excluded by {pattern}.")
+        # The sandbox's search for secrets passes over some folders, and any skill could read an archive.
+        # A branch named prod.env is no secret, and a repository would lose its commits with it.
+        if SECRET_NAMES.match(last) and not _GIT_REF.match(path):
+            raise _Barred("It is a protected secret.")
         if path == self._destination and not os.path.isdir(path):
-            raise _LeftOut(_DESTINATION)
+            raise _Unwanted(_DESTINATION)
         if folder == self._destination and _OUR_NAME.fullmatch(last):
-            raise _LeftOut("It is an earlier backup in the destination.")
+            raise _Unwanted("It is an earlier backup in the destination.")
 
     def _add_file(self, name: str, path: str) -> None:
         # Never following or blocking, in case it has just become a link or a pipe.
@@ -161,7 +175,8 @@ class _Packer:
         if problem or (before.st_size, before.st_ctime_ns) != (after.st_size, after.st_ctime_ns):
             problem = problem or "It changed while it was read, so its copy may mix old and new."
             self._report.name("changed", name or self._top, problem)
-        if before.st_nlink > 1:
+            self._gaps.append(archive.Gap(name or self._top, problem, by_rule=False))
+        elif before.st_nlink > 1:  # The other names of a doubtful copy get copies of their own.
             self._first_names[before.st_dev, before.st_ino] = self._member_name(name)
 
     def _member_name(self, name: str) -> str:
@@ -188,8 +203,8 @@ def _reading(action: Callable[..., Any], *arguments: object) -> Any:
     try:
         return action(*arguments)
     except FileNotFoundError:
-        raise _LeftOut("It was removed while the backup ran.") from None
+        raise _Unwanted("It was removed while the backup ran.") from None
     except PermissionError:
-        raise _LeftOut("It is a protected secret, or you may not read it.") from None
+        raise _LeftOut(_CLOSED) from None
     except OSError as error:
         raise _LeftOut(f"It cannot be read: {error.strerror}.") from None

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from skillyard import Context
+from skillyard.catalog.backup_manager.archive import Gap
 
 MAX_NAMED = 10_000
 _PROGRESS_SECONDS = 0.5
@@ -36,3 +37,7 @@ class Report:
         self.output[f"{key}_count"] += 1
         if len(self.output[key]) < MAX_NAMED:
             self.output[key].append({"path": shown(path), "reason": reason})
+
+    def name_gaps(self, key: str, gaps: list[Gap]) -> None:
+        for gap in gaps:
+            self.name(key, gap.path, f"At the time of the backup: {gap.reason}")

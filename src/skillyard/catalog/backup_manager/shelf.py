@@ -60,36 +60,69 @@ def chosen(backup: Path, keys: list[age.Key]) -> Path:
 
 
 def verify(backup: Path, keys: list[age.Key], context: Context) -> dict[str, Any]:
-    report = Report(context)
+    report = Report(context, "gaps")
     with archive.reading(backup, keys) as reader:
         for member in reader.members():
             report.count(member)
             for piece in reader.content(member):
                 report.advance(len(piece))
+    report.name_gaps("gaps", reader.gaps)
     return {"valid": True, **_described(backup, reader.label), **report.output}
+
+
+class _Series:
+    """Goes through one source's backups, newest first."""
+
+    def __init__(self, keep: int, keys: list[age.Key], context: Context) -> None:
+        self._wanted, self._keys, self._context = keep, keys, context
+        self._missing = {""}
+        """The paths of which no kept backup has a sound copy. At first that is the whole source."""
+
+    def needs(self, backup: Path) -> bool:
+        if self._wanted <= 0 and not self._missing:
+            return False
+        report, held = Report(self._context), []
+        with archive.reading(backup, self._keys) as reader:
+            for member in reader.members():
+                report.count(member)
+                report.advance(member.size)
+                name = member.name.partition("/")[2] or member.name
+                if self._wanted <= 0 and not member.isdir() and _is_under(name, self._missing):
+                    held.append(name)
+        gaps = {gap.path for gap in reader.gaps if not gap.by_rule}
+        if self._wanted <= 0 and all(_is_under(name, gaps) for name in held):
+            return False
+        # A source whose disk was not mounted gives a sound backup of nothing.
+        if self._wanted > 0 and not report.output["files"]:
+            raise SkillValidationError("It holds no file, so it stands in for no older backup.")
+        _sync(backup)
+        self._wanted -= 1
+        self._missing = {
+            path for path in self._missing | gaps if _is_under(path, self._missing) and _is_under(path, gaps)
+        }
+        return True
+
+
+def _is_under(name: str, paths: set[str]) -> bool:
+    while name and name not in paths:
+        name = name.rpartition("/")[0]
+    return name in paths
 
 
 def prune(
     directory: Path, source: Path | None, keep: int, dry_run: bool, keys: list[age.Key], context: Context
 ) -> dict[str, Any]:
     shelf = survey(directory, keys, source)
-    totals, good = Counter(backup.label.series for backup in shelf.backups), Counter[tuple[object, ...]]()
-    kept, surplus = [], []
+    totals = Counter(backup.label.series for backup in shelf.backups)
+    series = {each: _Series(keep, keys, context) for each in totals}
+    kept, surplus = list[Path](), list[Path]()
     for path, label in shelf.backups:
-        if good[label.series] >= keep:
-            surplus.append(path)
-            continue
         try:
-            if totals[label.series] > keep:
-                # A source whose disk was not mounted gives a sound backup of nothing.
-                if not verify(path, keys, context)["files"]:
-                    raise SkillValidationError("It holds no file, so it stands in for no older backup.")
-                _sync(path)
+            is_needed = totals[label.series] <= keep or series[label.series].needs(path)
         except (SkillError, OSError) as error:
             shelf.skipped.append(_named(path, str(error)))
         else:
-            good[label.series] += 1
-            kept.append(path)
+            (kept if is_needed else surplus).append(path)
     size = sum(path.stat().st_size for path in surplus)
     if surplus and not dry_run:
         # Or a power cut could keep the removals, and lose the new backup that made them safe.

@@ -44,6 +44,7 @@ _FORMATS = ["tar.zst", "tar.zst.age"]
         left_out_count=_COUNT,
         changed=_list(_NAMED, "Files whose copy may be wrong, up to 10,000. Tell the user."),
         changed_count=_COUNT,
+        unmatched_exclude=_list(_TEXT, "Patterns that left nothing out. Check them for a slip."),
     ),
 )
 @skill_param("exclude", maxItems=200)
@@ -85,7 +86,7 @@ def create_backup(
         backup=_TEXT,
         destination=_TEXT,
         **_CONTENTS,
-        not_restored=_list(_NAMED, "What differs from the archive, up to 10,000 entries."),
+        not_restored=_list(_NAMED, "What differs from the source, up to 10,000 entries."),
         not_restored_count=_COUNT,
     ),
 )
@@ -96,11 +97,12 @@ def restore_backup(
     key: str | None = None,
     identity_file: InputPath | None = None,
 ) -> dict[str, Any]:
-    """Restore a backup into a new or empty folder, whole or not at all. It never replaces a file.
+    """Restore a backup into a new or empty folder, whole or not at all.
 
     Args:
         backup: The backup file, or a folder of one source's backups, for the newest.
-        destination: The new or empty folder that gets what the source held.
+        destination: The new or empty folder that gets what the source held. For a backup of one file, it
+            may be the file itself, which is replaced only with overwrite.
         key: If it is encrypted, the name of an entry under backup_keys in the config.
         identity_file: Or a file with its age secret key, as age-keygen writes it.
     """
@@ -140,7 +142,14 @@ def list_backups(
     tags=[*_TAGS, "integrity"],
     supported_formats=_FORMATS,
     examples=["Verify this backup", "Is my backup intact or corrupted?", "Test that a snapshot can be read"],
-    output_schema=_object(valid=_FLAG, **_FILE, **_LABEL, **_CONTENTS),
+    output_schema=_object(
+        valid=_FLAG,
+        **_FILE,
+        **_LABEL,
+        **_CONTENTS,
+        gaps=_list(_NAMED, "What it lacks or may hold wrongly, up to 10,000 entries."),
+        gaps_count=_COUNT,
+    ),
     read_only=True,
 )
 def verify_backup(
@@ -191,7 +200,8 @@ def prune_backups(
 
     Args:
         directory: The folder that holds the backups.
-        keep: How many backups of each source to keep. Only those that pass verification count.
+        keep: How many backups of each source to keep. Only those that pass verification count. An older
+            one stays too if it has a file that these could not read.
         source: Prune only the backups of this folder or file.
         dry_run: Only say what would be deleted. Pass false to delete.
         key: For encrypted ones, the name of an entry under backup_keys in the config.

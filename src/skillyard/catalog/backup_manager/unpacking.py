@@ -6,6 +6,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +20,17 @@ _LISTABLE = stat.S_IRUSR | stat.S_IXUSR
 
 
 def restore(backup: Path, destination: Path, keys: list[age.Key], context: Context) -> dict[str, Any]:
-    if (place := final_place(destination)).is_file():
-        raise SkillValidationError(f"{place} is a file. Name a new or empty folder.")
-    if os.path.ismount(place):
+    if os.path.ismount(place := final_place(destination)):
         raise SkillValidationError(f"{place} is the top of a disk. Name a new folder in it.")
     report = Report(context, "not_restored")
     with archive.room_for(destination), archive.reading(backup, keys) as reader:
-        destination.mkdir()
         # Files get their modes as they are made, since each later change must wait for the sandbox.
         mask = os.umask(0)
         try:
-            _Unpacker(str(destination), reader, report, mask).unpack()
+            _Unpacker(str(destination), reader, report, mask).unpack(place)
         finally:
             os.umask(mask)
+    report.name_gaps("not_restored", reader.gaps)
     return {"backup": str(backup), "destination": str(destination), **report.output}
 
 
@@ -44,13 +43,23 @@ class _Unpacker:
         self._folders: dict[str, tuple[int, int]] = {}
         self._top, self._plain_folder_mode = "", 0o777 & ~umask
 
-    def unpack(self) -> None:
-        for index, member in enumerate(self._reader.members()):
-            if index == 0 and self._reader.label and member.isdir():
-                self._top = member.name
+    def unpack(self, place: Path) -> None:
+        members = self._reader.members()
+        first = list(islice(members, 1))
+        source = first[0] if first and self._reader.label else None
+        if source and source.isreg() and (place.is_file() if place.exists() else place.name == source.name):
+            self._top = source.name  # So the file takes the place of the root.
+        elif place.is_file():
+            raise SkillValidationError(
+                f"{place} is a file, which only a backup of one file can replace. Name a new or empty folder."
+            )
+        else:
+            os.mkdir(self._root, self._plain_folder_mode)
+            self._top = source.name if source and source.isdir() else ""
+        for member in chain(first, members):
             try:
                 self._make(member)
-            except (FileExistsError, FileNotFoundError, ValueError, ArithmeticError):
+            except (FileExistsError, FileNotFoundError, NotADirectoryError, ValueError, ArithmeticError):
                 raise _refusal(member, "occurs twice, links to nothing, or is malformed") from None
         for path in sorted(self._folders, reverse=True):  # Inner ones first
             mode, time = self._folders[path]
