@@ -108,7 +108,7 @@ class Workspace:
 
     async def find_closed(self, read: list[str], write: list[str], code: Sequence[str] = ()) -> Closed:
         """As `closed_within`, but the search of a large tree holds up no other call."""
-        if self._search.quick.issuperset(filter(os.path.isdir, (*read, *write))):
+        if all(path in self._search.quick or not os.path.isdir(path) for path in (*read, *write)):
             return self.closed_within(read, write, code)
         return await asyncio.to_thread(self.closed_within, read, write, code)
 
