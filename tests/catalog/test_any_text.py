@@ -8,12 +8,14 @@ import docx
 import pptx
 import pytest
 import xlsxwriter
+from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from reportlab.pdfgen.canvas import Canvas
 
 from skillyard import SkillValidationError
 from skillyard.catalog.documents.detect import detect_type
+from skillyard.catalog.documents.pdf_markdown import checked_against
 from skillyard.catalog.documents.reader import read_document
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "sample.pdf"
@@ -188,3 +190,43 @@ async def test_markdown_keeps_angle_brackets_and_short_footnotes(runtime, worksp
     (workspace / "a.md").write_text("A List<String> is <b>fine</b>.[^1]\n\n[^1]: Mostly")
     result = await runtime.executor.execute("text-extractor.extract_text", {"file_path": "a.md"})
     assert result.unwrap().output == "A List<String> is fine.[^1]\n\n[^1]: Mostly"
+
+
+@pytest.mark.parametrize(
+    ("source", "kept"),
+    [
+        ("".join(f"{'  ' * level}- item {level}\n" for level in range(15)), "item 14"),
+        ("| a | b |\n|---|---|\n| 1 | 2 | surplus |", "surplus"),
+        ("<title>\n\nThe rest", "The rest"),
+        ("<YOUR_KEY>", "<YOUR_KEY>"),
+        ("![Sales by <year>](chart.png)", "Sales by <year>"),
+    ],
+)
+def test_markdown_loses_no_words_with_its_markup(tmp_path, source, kept):
+    (file := tmp_path / "notes.md").write_text(source)
+    assert kept in read_document(file).text
+
+
+def test_a_slides_footer_comes_once_and_its_pictures_are_counted(tmp_path):
+    deck = pptx.Presentation()
+    Image.new("RGB", (1, 1)).save(picture := tmp_path / "dot.png")
+    for _ in range(2):
+        slide = deck.slides.add_slide(deck.slide_layouts[1])
+        slide.shapes.title.text, slide.placeholders[1].text = "Plan", "Confidential"
+        slide.placeholders[1].element.ph.set("type", "ftr")
+        slide.shapes.add_picture(str(picture), 0, 0)
+    deck.save(file := tmp_path / "deck.pptx")
+    document = read_document(file)
+    assert (document.text, document.metadata["pictures_left_out"]) == ("Plan\n\nConfidential\n\nPlan", 2)
+
+
+def test_a_pdfs_comments_follow_their_page(tmp_path):
+    canvas = Canvas(str(file := tmp_path / "draft.pdf"))
+    canvas.drawString(72, 700, "Pay 100")
+    canvas.textAnnotation("Should be 200")
+    canvas.save()
+    assert read_document(file).text == "Pay 100\n\nComment: Should be 200"
+
+
+def test_a_line_that_the_layout_drops_follows_the_pages_markdown():
+    assert checked_against("# Rules", "Rules\nFiled 2020 by PROD") == "# Rules\n\nFiled 2020 by PROD"

@@ -44,3 +44,10 @@ def test_an_external_entity_is_not_loaded(tmp_path):
 def test_deep_nesting_is_refused():
     with pytest.raises(SkillLimitError, match="nests"):
         parse_xml(b"<a>" * 5000 + b"</a>" * 5000)
+
+
+def test_a_small_archive_packed_with_bzip2_is_refused_since_its_ratio_has_no_bound(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("part.xml", "<a/>")
+    with pytest.raises(SkillValidationError, match="method"):
+        check_zip(path)

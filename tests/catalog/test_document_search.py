@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reportlab.pdfgen.canvas import Canvas
 
-from skillyard.catalog.document_search.passages import LONGEST, split
+from skillyard.catalog.document_search.passages import LONGEST, Reading, read_passages, split
 from skillyard.catalog.documents.forks import in_forks
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "sample.pdf"
@@ -148,3 +148,8 @@ def test_passages_are_short_and_together_hold_the_whole_text(parts):
     assert all(0 < len(passage) <= LONGEST for passage in passages)
     assert "".join("".join(passages).split()) == "".join(text.split())
     assert sum(passage.count("word") for passage in passages) == text.count("word")
+
+
+def test_a_private_key_is_never_quoted_whatever_its_files_name(tmp_path):
+    (file := tmp_path / "server.pem").write_text(f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\n")
+    assert read_passages(file) == Reading([], "It holds a private key.")

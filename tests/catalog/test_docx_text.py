@@ -282,3 +282,30 @@ def test_a_corrupted_file_gives_its_text_or_a_clear_error(tmp_path, place, noise
     except SkillError as error:
         text, code = None, error.code
     assert text == "words" or code in ("invalid_params", "limit_exceeded")
+
+
+MAIL = 'Content-Type: multipart/related; boundary="b"\n\n--b\nContent-Type: text/html\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "chunk", "text"),
+    [
+        ("a.html", "<h1>Offer</h1>", "Dear\n\n# Offer"),
+        ("a.mht", f"{MAIL}Content-Transfer-Encoding: quoted-printable\n\n<p>1 =3D 1\n--b--", "Dear\n\n1 = 1"),
+        ("a.txt", "Offer", "Dear\n\nOffer"),
+        ("a.rtf", r"{\rtf1 Offer}", "Dear"),
+    ],
+)
+def test_a_file_that_word_merges_in_is_read_or_counted(read, name, chunk, text):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("_rels/.rels", relations({"officeDocument": "word/document.xml"}))
+        archive.writestr("word/_rels/document.xml.rels", relations({"aFChunk": name}))
+        body = f'<body>{p("Dear")}<altChunk r:id="aFChunk"/></body>'
+        archive.writestr("word/document.xml", f"<document {NAMESPACES}>{body}</document>")
+        archive.writestr(f"word/{name}", chunk)
+    document = read(content.getvalue(), markdown=True)
+    assert (document.text, "embedded_files_left_out" in document.metadata) == (text, text == "Dear")
+
+
+def test_a_header_of_digits_is_kept_unless_it_is_the_pages_number(read):
+    assert read(docx_of(p("Body"), header=p("2024"), footer=p(field("PAGE", "1")))).text == "2024\n\nBody"

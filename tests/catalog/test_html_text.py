@@ -152,3 +152,18 @@ def test_tag_soup_loses_no_word_and_repeats_none(tags, markdown):
     html = "".join(f"<{'/' * closing}{tag}>w{at}w" for at, (tag, closing) in enumerate(tags))
     text = read_html(html, markdown).text
     assert [text.count(f"w{at}w") for at in range(len(tags))] == [1] * len(tags)
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("<math><mfrac><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow><mn>2</mn></mfrac></math>", "(a+1)/2"),
+        ("<math><msqrt><msup><mn>10</mn><mn>2</mn></msup></msqrt></math>", "√(10^2)"),
+        ('So <img class="mwe-math-fallback-image-inline" alt="E=mc^2">. <img alt="logo">', "So E=mc^2."),
+        ("<button>Yes</button><button>No</button>", "Yes No"),
+        ('<div hidden id="S:0">Streamed</div><div hidden>Not</div>', "Streamed"),
+        ("<table><tfoot><tr><td>Sum<td>3<tbody><tr><td>a<td>3</table>", "a\t3\nSum\t3"),
+    ],
+)
+def test_what_a_browser_shows_is_neither_lost_nor_run_together(source, text):
+    assert read_html(source).text == text

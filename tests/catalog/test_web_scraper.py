@@ -157,3 +157,24 @@ async def test_records_of_a_crawl_go_to_a_file(web, site):
     lines = (web.runtime.config.workspace / "shop.jsonl").read_text().splitlines()
     names = [[record["name"] for record in json.loads(line)["records"]] for line in lines]
     assert (crawl["page_count"], crawl["pages"], names) == (2, [], [["Red rake", "Hoe deluxe"], ["Tine"]])
+
+
+async def test_an_elements_text_is_the_same_with_or_without_tags_in_it(web, site):
+    url = site.serve({"/": reply("<ul><li><a>a</a><li>a</ul><p hidden>a<p hidden><b>a</b>")})
+    assert (await web.output(SCRAPE, url=url, selector="li, p"))["records"] == [{"text": "a"}] * 4
+
+
+async def test_a_page_that_nests_without_end_is_refused(web, site):
+    assert "limit_exceeded" in await web.error(SCRAPE, url=site.serve({"/": reply("<div>" * 20_000)}))
+
+
+@pytest.mark.parametrize(("rule", "pages"), [("noindex, nofollow", 1), ("max-image-preview:none", 2)])
+async def test_a_robots_rule_is_read_alike_from_a_header_and_a_tag(web, site, rule, pages):
+    link = "<a href=a>a</a>"
+    for start in (reply(link, X_Robots_Tag=rule), reply(f'<meta name=robots content="{rule}">{link}')):
+        assert (await web.output(CRAWL, url=site.serve({"/": start, "/a": reply()})))["page_count"] == pages
+
+
+async def test_a_crawl_follows_relative_links_in_a_folder_with_an_escaped_name(web, site):
+    url = site.serve({"/caf%C3%A9%20x/a": linking("b"), "/caf%C3%A9%20x/b": reply()})
+    assert (await web.output(CRAWL, url=f"{url}/café x/a"))["page_count"] == 2

@@ -21,35 +21,42 @@ ANY_RATIO_BYTES = 64 << 20
 MAX_XML_DEPTH = 256
 
 _AMPLIFIED = expat.errors.codes[expat.errors.XML_ERROR_AMPLIFICATION_LIMIT_BREACH]
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
 
 
 def check_zip(path: Path) -> list[str]:
     """Refuse an archive that unpacks to far more than a document does, and give the names of its members."""
-    limit = min(MAX_EXPANDED_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size))
     try:
         with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-            if len(members) > MAX_MEMBERS:
-                raise SkillLimitError(f"{path.name} holds more than {MAX_MEMBERS:,} files. Split it.")
-            if (size := sum(member.file_size for member in members)) > limit:
-                raise SkillLimitError(
-                    f"{path.name} unpacks to {size >> 20:,} MB, and the limit for an archive of its size is "
-                    f"{limit >> 20:,} MB. If it is a real document, split it or save it again."
-                )
+            check_listing(archive, path)
             # Sizes are only claims, but they need proof only where deflate could carry a lie past the limit.
-            if sum(member.compress_size for member in members) * 1032 > ANY_RATIO_BYTES:
-                for member in members:
+            if sum(member.compress_size for member in archive.infolist()) * 1032 > ANY_RATIO_BYTES:
+                for member in archive.infolist():
                     _check_size(archive, member)
             return archive.namelist()
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+    except DAMAGE as error:
         raise SkillValidationError(f"{path.name} is a damaged archive: {error}. Save it again.") from None
 
 
+def check_listing(archive: zipfile.ZipFile, path: Path) -> None:
+    """Enough for a reader that stops at each member's stated size. It may raise one of `DAMAGE`."""
+    limit = min(MAX_EXPANDED_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size))
+    members = archive.infolist()
+    if len(members) > MAX_MEMBERS:
+        raise SkillLimitError(f"{path.name} holds more than {MAX_MEMBERS:,} files. Split it.")
+    if (size := sum(member.file_size for member in members)) > limit:
+        raise SkillLimitError(
+            f"{path.name} unpacks to {size >> 20:,} MB, and the limit for an archive of its size is "
+            f"{limit >> 20:,} MB. If it is a real document, split it or save it again."
+        )
+    for member in members:
+        if member.flag_bits & 1:
+            raise NotImplementedError("it is locked with a password")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise NotImplementedError(f"{member.filename} is packed by a method that documents do not use")
+
+
 def _check_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
-    if member.flag_bits & 1:
-        raise NotImplementedError("it is locked with a password")
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise NotImplementedError(f"{member.filename} is packed by a method that documents do not use")
     # zipfile stops at the stated size, where other libraries read on.
     longer = copy.copy(member)
     longer.file_size += 1

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from skillyard import SkillLimitError
-from skillyard.sandbox.names import SECRET_NAMES
+from skillyard import SECRET_NAMES, SkillLimitError
 
 MAX_FILES = 100_000
 

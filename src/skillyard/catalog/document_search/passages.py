@@ -13,6 +13,7 @@ LONGEST = 900
 SHORTEST = 300
 MAX_CHARACTERS = 30_000_000
 
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(?:\s|\\n){1,9}(?:[\w+/]{40}|Proc-Type)")
 _ENDS = [re.compile(f"(?s).*{end}") for end in (r"\n\n", r"(?:[.!?]\s|。)", r"\n", r"\s")]
 
 
@@ -32,6 +33,8 @@ def read_passages(path: Path) -> Reading:
         )
     if sum(len(page.text) for page in document.pages) > MAX_CHARACTERS:
         return Reading([], f"It has more than {MAX_CHARACTERS:,} characters of text. Split it.")
+    if document.metadata["format"] == "txt" and _PRIVATE_KEY.search(document.text):
+        return Reading([], "It holds a private key.")
     passages = [(page.number, passage) for page in document.pages for passage in split(page.text)]
     if blank := document.metadata.get("pages_without_text"):
         listed = ", ".join(map(str, blank[:20])) + (f" and {len(blank) - 20} more" if len(blank) > 20 else "")

@@ -69,6 +69,7 @@ _OLE_STREAMS = {
 _PROLOGUE = r"(?:\s|<\?.*?\?>|<!--.*?-->)*+"
 _HTML_PAGE = re.compile(rf"{_PROLOGUE}<(?:!doctype\s+html|html|head|body|meta)[\s>]", re.I | re.DOTALL)
 _HTML_PART = re.compile(rf"{_PROLOGUE}<(?:div|p|h[1-6]|table|[ou]l|article|section|title)[\s>]", re.I | re.S)
+_ANY_TAG = re.compile(r"<[a-zA-Z!]")
 _NEVER_IN_TEXT = re.compile(rb"[\0-\x06\x0e-\x19]")
 
 
@@ -126,7 +127,7 @@ def _text_type(head: bytes, suffix: str) -> str:
         return "html"
     if suffix in (".md", ".markdown"):
         return "md"
-    if suffix in (".html", ".htm", ".xhtml") and re.search(r"<[a-zA-Z!]", start):
+    if suffix in (".html", ".htm", ".xhtml") and _ANY_TAG.search(start):
         return "html"
     if start.lstrip().startswith("<?xml") or (suffix == ".xml" and start.lstrip().startswith("<")):
         return "xml"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 from xml.etree.ElementTree import Element
@@ -31,6 +32,7 @@ _SYMBOLS = {
     "Wingdings": dict(zip("JLo\xa8\xe0\xfb\xfc\xfd\xfe", "☺☹☐☐→✗✓☒☑", strict=True)),
 }
 _LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"([^"]+)"')
+_INDENTED_LIST = re.compile(r"list (?:bullet|number) ([2-5])")
 _PLAIN = Span("")
 
 
@@ -56,12 +58,15 @@ class _Reader:
         self._document = self._part = document
         self._dropped = {"accept": "del", "reject": "ins"}.get(changes)
         self._styles = Styles(document)
-        self._numbering = Numbering(document, self._styles)
         self._labels: dict[tuple[str, str | None], str] = {}
         self._fields: list[_Field] = []
         self._floating: list[Block] = []
         self._style: str | None = None
         self.counts: Counter[str] = Counter()
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        return Numbering(self._document, self._styles)
 
     def read(self) -> Iterator[Block]:
         yield from self._margins("header")
@@ -80,7 +85,11 @@ class _Reader:
         seen = set()
         for part in self._document.related(kind):
             blocks = list(self._story(part, part.root))
-            if (text := render(blocks, False)) not in seen and not text.strip("-\t\n ").isdigit():
+            text = render(blocks, False)
+            is_page_number = text.strip("-\t\n ").isdigit() and any(
+                code.tag in (f"{W}instrText", f"{W}fldSimple", f"{W}pgNum") for code in part.root.iter()
+            )
+            if text not in seen and not is_page_number:
                 seen.add(text)
                 yield from blocks
 
@@ -100,9 +109,10 @@ class _Reader:
 
     def _blocks(self, container: Element) -> Iterator[Block]:
         carried: list[Span] = []
-        for element in self._children(container, "p", "tbl"):
-            if element.tag == f"{W}tbl":
-                yield from (Paragraph(carried), self._table(element))
+        for element in self._children(container, "p", "tbl", "altChunk"):
+            if element.tag != f"{W}p":
+                yield Paragraph(carried)
+                yield from [self._table(element)] if element.tag == f"{W}tbl" else self._merged_in(element)
                 carried = []
                 continue
             properties = element.find(f"{W}pPr")
@@ -118,14 +128,22 @@ class _Reader:
             yield from floating
         yield Paragraph(carried)
 
+    def _merged_in(self, chunk: Element) -> list[Block]:
+        """What Word merges in when it opens the file. Exports from web pages have all their text there."""
+        from .docx_chunks import chunk_blocks
+
+        package, name = self._part.package, self._part.address(chunk.get(f"{R}id"))
+        blocks = chunk_blocks(name, package.read(name)) if name in package else None
+        if blocks is None:
+            self.counts["embedded_files_left_out"] += 1
+        return blocks or []
+
     def _children(self, container: Element, *names: str) -> Iterator[Element]:
         """Also those inside wrappers, such as content controls."""
         for child in container:
             name = child.tag[len(W) :]
             if name in names:
                 yield child
-            elif name == "altChunk":
-                self.counts["embedded_files_left_out"] += 1
             elif child.tag == ALTERNATIVES:
                 yield from (inner for choice in child[:1] for inner in self._children(choice, *names))
             elif len(child) and not name.endswith("Pr") and _CHANGES.get(name, "") != self._dropped:
@@ -135,10 +153,10 @@ class _Reader:
         return any(_CHANGES.get(name, "") == self._dropped for name in settings_of(properties))
 
     def _paragraph(self, spans: list[Span], settings: Settings) -> Paragraph:
-        marker, depth = self._numbering.next_marker(settings)
+        marker, depth = self._numbering.next_marker(settings) if "numId" in settings else ("", 0)
         level = whole_number(settings.get("outlineLvl"), 9) + 1
         style = settings.get("name", "")
-        if depth and (indented := re.fullmatch(r"list (?:bullet|number) ([2-5])", style)):
+        if depth and (indented := _INDENTED_LIST.fullmatch(style)):
             depth = max(depth, int(indented[1]))
         is_code = style in ("source code", "html preformatted")
         return Paragraph(spans, level if level < 10 else 0, marker, depth, style.endswith("quote"), is_code)
@@ -254,6 +272,8 @@ class _Reader:
                 self._floating += graphic_blocks(self._part, child)
             elif child.tag.endswith(("}blip", "}imagedata")):
                 self.counts["pictures_left_out"] += 1
+            elif child.tag.endswith("}OLEObject"):
+                self.counts["embedded_files_left_out"] += 1
             self._drawing(child)
 
     def _label(self, kind: str, key: str | None) -> str:

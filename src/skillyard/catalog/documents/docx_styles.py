@@ -1,6 +1,7 @@
 """Works out what Word does not store in a paragraph: its inherited formatting and its number."""
 
 import re
+from functools import cached_property
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -40,16 +41,22 @@ def is_on(settings: Settings, name: str) -> bool:
 
 class Styles:
     def __init__(self, document: Part) -> None:
-        styles = (style for part in document.related("styles") for style in part.root.findall(f"{W}style"))
-        self._by_id = {style.get(f"{W}styleId"): style for style in styles}
+        self._document = document
         self._resolved: dict[tuple[str | None, str], Settings] = {}
+
+    @cached_property
+    def _by_id(self) -> dict[str | None, Element]:
+        styles = (
+            style for part in self._document.related("styles") for style in part.root.findall(f"{W}style")
+        )
+        return {style.get(f"{W}styleId"): style for style in styles}
 
     def resolve(self, style_id: str | None, kind: str) -> Settings:
         """A style's "pPr" or "rPr" with all that it inherits, and its `name`, which is always English."""
         if (key := (style_id, kind)) not in self._resolved:
             settings: Settings = {}
             for _ in range(_MAX_INHERITANCE):
-                if (style := self._by_id.get(style_id)) is None:
+                if not style_id or (style := self._by_id.get(style_id)) is None:
                     break
                 about = settings_of(style)
                 name = about.get("name", "").lower()

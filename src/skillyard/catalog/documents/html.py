@@ -3,116 +3,41 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from skillyard import SkillExecutionError, SkillLimitError
 
-from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, check_cells, flatten
+from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, flatten
 from .docx_styles import spell_number
+from .html_nodes import MAX_DEPTH, TOO_DEEP, children_of, formula, is_hidden, number_in, parse_html, rows_of
 from .render import is_linkable, render
 
-MAX_DEPTH = 2000
-
-_UNSEEN = frozenset(
-    [
-        "head",
-        "template",
-        "svg",
-        "iframe",
-        "object",
-        "canvas",
-        "audio",
-        "video",
-        "datalist",
-        "rp",
-        "rt",
-        "annotation",
-        "noembed",
-        "noframes",
-    ]
-)
 _CODE = ("script", "style")
-_BLOCKS = frozenset(
-    [
-        "address",
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "caption",
-        "center",
-        "dd",
-        "details",
-        "dialog",
-        "div",
-        "dl",
-        "dt",
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "header",
-        "hgroup",
-        "hr",
-        "legend",
-        "li",
-        "main",
-        "menu",
-        "nav",
-        "ol",
-        "option",
-        "p",
-        "pre",
-        "section",
-        "summary",
-        "table",
-        "td",
-        "textarea",
-        "th",
-        "tr",
-        "ul",
-        "script",
-        "style",
-    ]
-)
-_MARKS: dict[str, Mark] = {
-    "b": "b",
-    "strong": "b",
-    "i": "i",
-    "em": "i",
-    "u": "u",
-    "sup": "sup",
-    "sub": "sub",
-    "s": "s",
-    "strike": "s",
-    "del": "s",
-    "code": "code",
-    "kbd": "code",
-    "samp": "code",
-    "tt": "code",
+_VERBATIM = ("pre", "textarea", *_CODE)
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_UNSEEN = {
+    *("head", "template", "svg", "iframe", "object", "canvas", "audio", "video", "datalist"),
+    *("rp", "rt", "noembed", "noframes", *_CODE),
 }
+_BLOCKS = {
+    *("address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "dialog"),
+    *("div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup", "hr"),
+    *("legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre", "section", "summary", "table"),
+    *("td", "textarea", "th", "tr", "ul", *_HEADINGS, *_CODE),
+}
+_MARKS: dict[str, Mark] = {"b": "b", "strong": "b", "i": "i", "em": "i", "u": "u", "sup": "sup", "sub": "sub"}
+_MARKS |= {"s": "s", "strike": "s", "del": "s", "code": "code", "kbd": "code", "samp": "code", "tt": "code"}
 _NUMBER_FORMS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
-_HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
-_CONTAINER = re.compile(
-    r"<(/?)(?:div|[oud]l|section|article|blockquote|center|nav|aside)[\s>]", re.IGNORECASE
-)
-_TOO_DEEP = f"The page nests more than {MAX_DEPTH:,} tags deep. Close its tags."
+_EMPTY: list[Span] = []
+_CONTROL = re.compile(r"[\0-\x1f]")
+_PICTURE_OF_TEXT = re.compile("math|latex|equation|emoji", re.IGNORECASE)
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(NamedTuple):
     """What an element passes on to all that it holds."""
 
     marks: frozenset[Mark] = frozenset()
@@ -134,28 +59,33 @@ def read_html(
     main_content: bool = False,
 ) -> Document:
     """With `references`, each link is followed by a number, and the addresses are listed at the end."""
-    _refuse_endless_nesting(source)
-    page = LexborHTMLParser(source.removeprefix("\ufeff").encode(errors="replace"))
+    page = parse_html(source)
     metadata: dict[str, Any] = {"format": "html"}
-    if (title := page.css_first("head title")) and (words := " ".join(title.text().split())):
-        metadata["title"] = words
-    if base := page.css_first("base[href]"):
+    if title := title_of(page):
+        metadata["title"] = title
+    if page.tags("base") and (base := page.css_first("base[href]")):
         url = _absolute(url, base.attrs.sget("href"))
     if main_content:
-        page = LexborHTMLParser(_article(source, markdown or references))
+        page = parse_html(_article(source, markdown or references))
     reader = _Reader(url, keep_scripts, references)
     text = render(reader.blocks(page.root, _Place()) if page.root else [], markdown)
     listing = "\n".join(f"[{number}]: {address}" for address, number in reader.addresses.items())
     return Document([Page(f"{text}\n\n{listing}" if listing else text)], metadata)
 
 
-def _refuse_endless_nesting(source: str) -> None:
-    """Before it is parsed, which takes time by the square of the depth. Scripts can mislead this count."""
-    depth = 0
-    for closing in _CONTAINER.findall(source):
-        depth = max(depth - 1, 0) if closing else depth + 1
-        if depth > 5 * MAX_DEPTH:
-            raise SkillLimitError(_TOO_DEEP)
+def title_of(page: LexborHTMLParser) -> str:
+    titles = children_of(page.head, "title") if page.head else []
+    return " ".join(titles[0].text().split()) if titles else ""
+
+
+def blocks_within(node: LexborNode) -> Iterator[Block]:
+    """What an element holds, even if the element itself is hidden."""
+    reader = _Reader("", keep_scripts=False, references=False)
+    return reader.blocks(node, reader.inside(node, node.tag or "", _Place()))
+
+
+def text_within(node: LexborNode) -> str:
+    return render(blocks_within(node), markdown=False)
 
 
 def _article(source: str, with_links: bool) -> str:
@@ -172,14 +102,14 @@ def _article(source: str, with_links: bool) -> str:
 
 def _absolute(base: str, address: str) -> str:
     with suppress(ValueError):
-        return urljoin(base, re.sub(r"[\0-\x1f]", "", address.strip()))
+        return urljoin(base, _CONTROL.sub("", address.strip()))
     return ""
 
 
 class _Reader:
     def __init__(self, url: str, keep_scripts: bool, references: bool) -> None:
         self._url, self._references = url, references
-        self._unseen = _UNSEEN - {"head"} | {"title"} if keep_scripts else _UNSEEN.union(_CODE)
+        self._unseen = _UNSEEN - {"head", *_CODE} | {"title"} if keep_scripts else _UNSEEN
         self.addresses: dict[str, int] = {}
 
     def blocks(self, top: LexborNode, outer: _Place) -> Iterator[Block]:
@@ -194,7 +124,9 @@ class _Reader:
             if node is not None and tag == "-text":
                 text = (node.text_content or "").replace("\N{SOFT HYPHEN}", "")
                 if not place.verbatim:
-                    text = _SPACE.sub(" ", text).removeprefix(" " * after_space)
+                    if "  " in text or not text.isprintable():
+                        text = _SPACE.sub(" ", text)
+                    text = text.removeprefix(" " * after_space)
                 if text:
                     spans.append(Span(text, place.marks, place.link))
                     after_space = text.endswith(" ")
@@ -215,73 +147,58 @@ class _Reader:
                 after_space = True
             elif tag == "table" and _holds_data(node):
                 yield from self._table(node, place)
-            elif (
-                tag == "img" and place.link and self._references and (name := node.attrs.sget("alt").strip())
-            ):
-                spans.append(Span(" " * (not after_space) + name))
-                after_space = False
+            elif tag in ("img", "math"):
+                if words := " ".join((formula(node) if tag == "math" else self._name(node, place)).split()):
+                    spans.append(Span(" " * (not after_space) + words))
+                    after_space = False
             elif len(stack) > MAX_DEPTH:
-                raise SkillLimitError(_TOO_DEEP)
+                raise SkillLimitError(TOO_DEEP)
             else:
                 if tag == "li":
                     marker = next(place.markers, BULLET) if place.markers else BULLET
-                stack.append((node.iter(include_text=True), self._inside(node, tag, place), tag))
+                elif tag == "button" and not after_space:
+                    spans.append(Span(" "))
+                    after_space = True
+                stack.append((node.iter(include_text=True), self.inside(node, tag, place), tag))
 
     def _is_shown(self, node: LexborNode, tag: str) -> bool:
-        if tag in self._unseen or not node.is_element_node:
-            return False
-        attributes = node.attributes
         # Scripts reveal a page that starts hidden as a whole.
-        hidden = attributes.get("hidden", "until-found") != "until-found" or _HIDDEN.search(
-            attributes.get("style") or ""
-        )
-        return tag == "body" or not hidden
+        return tag not in self._unseen and node.is_element_node and (tag == "body" or not is_hidden(node))
 
-    def _inside(self, node: LexborNode, tag: str, place: _Place) -> _Place:
+    def _name(self, image: LexborNode, place: _Place) -> str:
+        """Of a picture that stands for words: a formula, an emoji, or the label of a listed link."""
+        is_words = (place.link and self._references) or _PICTURE_OF_TEXT.search(image.attrs.sget("class"))
+        return image.attrs.sget("alt") if is_words else ""
+
+    def inside(self, node: LexborNode, tag: str, place: _Place) -> _Place:
         if tag in _MARKS:
-            return replace(place, marks=place.marks | {_MARKS[tag]})
+            return place._replace(marks=place.marks | {_MARKS[tag]})
         if tag == "a":
             target = node.attrs.sget("href")
             address = _absolute(self._url, target) if target.strip()[:1] not in ("", "#") else ""
-            return replace(place, link=address if is_linkable(address) else "")
+            return place._replace(link=address if is_linkable(address) else "")
         if tag in ("ul", "ol", "menu"):
-            return replace(place, markers=_numbers(node) if tag == "ol" else None)
+            return place._replace(markers=_numbers(node) if tag == "ol" else None)
         if tag == "li":
-            return replace(place, depth=min(place.depth + 1, 20))
+            return place._replace(depth=min(place.depth + 1, 20))
         if tag == "blockquote":
-            return replace(place, quoted=True)
-        if tag in ("pre", "textarea", *_CODE):
-            return replace(place, verbatim=True)
-        if tag in ("h1", "h2", "h3", "h4", "h5", "h6"):
-            return replace(place, heading=int(tag[1]))
-        return place
+            return place._replace(quoted=True)
+        if tag in _VERBATIM:
+            return place._replace(verbatim=True)
+        return place._replace(heading=int(tag[1])) if tag in _HEADINGS else place
 
     def _table(self, table: LexborNode, place: _Place) -> Iterator[Block]:
-        for caption in table.css("caption"):
+        for caption in children_of(table, "caption"):
             yield from self.blocks(caption, place)
-        rows: list[list[list[Span]]] = []
-        covered: dict[int, int] = {}  # By column, the first row that a cell from above leaves free
-        size, group = 0, None
-        for row in table.css("tr"):
-            if not (row.parent and self._is_shown(row, "tr") and self._is_shown(row.parent, "tbody")):
-                continue
-            if group != (group := row.parent.mem_id):
-                covered.clear()
-            cells: list[list[Span]] = []
-            for cell in row.iter():
-                if cell.tag not in ("td", "th") or not self._is_shown(cell, "td"):
-                    continue
-                while covered.get(len(cells), 0) > len(rows):
-                    cells.append([])
-                width, height = min(_number(cell, "colspan", 1), 1000) or 1, _number(cell, "rowspan", 1)
-                if height != 1:
-                    until = len(rows) + (height or 65534)
-                    covered.update(dict.fromkeys(range(len(cells), len(cells) + width), until))
-                cells += [flatten(self.blocks(cell, place)), *[[]] * (width - 1)]
-                check_cells(size + len(cells))
-            size += len(cells)
-            rows.append(cells)
-        yield Table(rows)
+        seen: set[int] = set()
+
+        def once(cell: LexborNode | None) -> list[Span]:
+            if cell is None or cell.mem_id in seen:
+                return _EMPTY
+            seen.add(cell.mem_id)
+            return flatten(self.blocks(cell, place))
+
+        yield Table([list(map(once, cells)) for _, cells in rows_of(table)])
 
 
 def _holds_data(table: LexborNode) -> bool:
@@ -295,16 +212,11 @@ def _holds_data(table: LexborNode) -> bool:
     return bool(table.css_first("th, td + td"))
 
 
-def _number(node: LexborNode, attribute: str, default: int) -> int:
-    found = re.match(r"\s*(\d{1,9})", node.attrs.sget(attribute))
-    return int(found[1]) if found else default
-
-
 def _numbers(ordered_list: LexborNode) -> Iterator[str]:
-    items = [item for item in ordered_list.iter() if item.tag == "li"]
+    items = children_of(ordered_list, "li")
     step = -1 if "reversed" in ordered_list.attrs else 1
-    number = _number(ordered_list, "start", len(items) if step < 0 else 1)
+    number = number_in(ordered_list, "start", len(items) if step < 0 else 1)
     for item in items:
-        number = _number(item, "value", number)
+        number = number_in(item, "value", number)
         yield spell_number(number, _NUMBER_FORMS.get(ordered_list.attrs.sget("type"), "")) + "."
         number += step

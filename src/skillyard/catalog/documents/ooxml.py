@@ -3,7 +3,6 @@
 import posixpath
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
 from skillyard import SkillValidationError
-from skillyard.catalog.archives import check_zip, parse_xml
+from skillyard.catalog.archives import DAMAGE, check_listing, parse_xml
 
 from .blocks import Block, Span, Table, check_cells, paragraph
 
@@ -73,11 +72,14 @@ class Part(NamedTuple):
 class Package:
     def __init__(self, archive: zipfile.ZipFile, file_name: str) -> None:
         self._archive, self._file_name = archive, file_name
-        self._members = {name.lower(): name for name in archive.namelist()}
+        self._members = {member.filename.lower(): member for member in archive.infolist()}
         self._top = Part(self, Element(""), self._relations(""))
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._members
+
+    def names(self) -> list[str]:
+        return self._archive.namelist()
 
     def main(self) -> Part:
         for part in self._top.related("officeDocument"):
@@ -98,10 +100,20 @@ class Package:
             found["custom"] = values
         return found
 
-    def _parse(self, name: str) -> Element:
+    def read(self, name: str) -> bytes:
         if name not in self:
             raise zipfile.BadZipFile(f"its part {name!r} is missing")
-        content = self._archive.read(self._members[name.lower()])
+        member = self._members[name.lower()]
+        with self._archive.open(member) as file:
+            return file.read(member.file_size + 1)  # Without a size, it would unpack past the stated one.
+
+    def _parse(self, name: str) -> Element:
+        content = self.read(name)
+        if name.endswith("styles.xml"):  # Most of it is a list for Word's menus.
+            start, end = content.find(b"<w:latentStyles"), content.find(b"</w:latentStyles>")
+            content = (
+                content[:start] + content[end + len(b"</w:latentStyles>") :] if 0 < start < end else content
+            )
         if b"purl.oclc.org" in content:  # Strict Open XML differs in little but its namespaces.
             content = _STRICT.sub(rb"\1%b/\2/2006/" % _SCHEMAS.encode(), content)
         return parse_xml(content, f"The part {name} of {self._file_name!r}")
@@ -120,11 +132,11 @@ class Package:
 
 @contextmanager
 def open_package(path: Path) -> Iterator[Package]:
-    check_zip(path)
     try:
         with zipfile.ZipFile(path) as archive:
+            check_listing(archive, path)
             yield Package(archive, path.name)
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, UnicodeError) as error:
+    except (*DAMAGE, OSError) as error:
         raise SkillValidationError(f"{path.name!r} is damaged: {error}. Save or download it again.") from None
 
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def filled_in_text(page: "PdfPage") -> str:
-    """A line for each filled form field and each text box."""
+    """A line for each filled form field, text box and comment."""
     from pypdfium2 import raw
 
     lines = []
@@ -21,6 +21,9 @@ def filled_in_text(page: "PdfPage") -> str:
                 lines.append(_string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents"))
             elif subtype == raw.FPDF_ANNOT_WIDGET and page.formenv:
                 lines.append(_field_line(page.formenv, annotation))
+            elif subtype == raw.FPDF_ANNOT_TEXT or raw.FPDF_ANNOT_LINE <= subtype <= raw.FPDF_ANNOT_INK:
+                comment = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+                lines.append(comment and f"Comment: {comment}")
         raw.FPDFPage_CloseAnnot(annotation)
     return "\n".join(filter(None, lines))
 

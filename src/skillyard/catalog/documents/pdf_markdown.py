@@ -1,6 +1,8 @@
 """Finds the headings, lists and tables that a PDF's pages show."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from liteparse import LiteParse, ParseError
@@ -10,6 +12,7 @@ from skillyard import SkillExecutionError
 from .render import escape
 
 _NUMBER = re.compile(r"\d[\d.,]*\d|\d")
+_WORD = re.compile(r"[^\W_]+")
 _MARKUP = re.compile(
     r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))"
     r"|<br>|<|&#?\w+;|`[^`\n]+`|`|~~|\[\^|\]:|\]\([^\s()]{0,200}",
@@ -48,7 +51,20 @@ def checked_against(markdown: str, text: str) -> str:
     mended = _NUMBER.sub(
         lambda found: found[0] if found[0] in numbers else pairs.get(found[0], found[0]), markdown
     )
-    return _only_layout_as_markup(mended.strip(), text) or escape(text)
+    if not mended.strip():
+        return escape(text)
+    parts = _only_layout_as_markup(mended.strip(), text), escape("\n".join(_lost_lines(mended, text)))
+    return "\n\n".join(filter(None, parts))
+
+
+def _lost_lines(markdown: str, text: str) -> Iterator[str]:
+    """The layout's reader drops some, such as those that run up a margin."""
+    kept = _WORD.findall(unicodedata.normalize("NFKC", markdown))
+    whole, joined = set(kept), "".join(kept)
+    for line in text.split("\n"):
+        words = [word for word in _WORD.findall(unicodedata.normalize("NFKC", line)) if len(word) > 2]
+        if sum(word not in whole and word not in joined for word in words) * 2 > len(words):
+            yield line
 
 
 def _only_layout_as_markup(markdown: str, printed: str) -> str:

@@ -1,5 +1,6 @@
 """Reads a PowerPoint presentation."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -24,6 +25,7 @@ P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
 
 _TITLES = ("title", "ctrTitle")
 _FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
+_LEFT_OUT = {f"{P}pic": "pictures_left_out", f"{P}oleObj": "embedded_files_left_out"}
 _MARKS: dict[str, Mark] = {"b": "b", "i": "i", "u": "u", "strike": "s"}
 _NUMBER_FORMS = {
     "alphaL": "lowerLetter",
@@ -35,25 +37,41 @@ _NUMBER_FORMS = {
 
 def read_pptx(path: Path, markdown: bool = False) -> Document:
     pages, hidden = [], []
+    margins: set[str] = set()
+    left_out: Counter[str] = Counter()
     with open_package(path) as package:
         presentation = package.main()
         listed = dict.fromkeys(
             each.get(f"{R}id") for each in presentation.root.findall(f"{P}sldIdLst/{P}sldId")
         )
         for number, slide in enumerate(map(presentation.follow, listed), 1):
-            pages.append(Page(render(_slide(slide), markdown), number))
+            pages.append(Page(render(_slide(slide, margins), markdown), number))
+            left_out.update(_left_out(slide.root))
             if slide.root.get("show") in ("0", "false"):
                 hidden.append(number)
     remarks = {"hidden_pages": hidden, "pages_without_text": [page.number for page in pages if not page.text]}
     return Document(
-        pages, {"format": "pptx", "page_count": len(pages)} | {k: v for k, v in remarks.items() if v}
+        pages,
+        {"format": "pptx", "page_count": len(pages), **left_out} | {k: v for k, v in remarks.items() if v},
     )
 
 
-def _slide(slide: Part) -> Iterator[Block]:
+def _left_out(container: Element) -> Iterator[str]:
+    for child in container[:1] if container.tag == ALTERNATIVES else container:
+        if child.tag in _LEFT_OUT:
+            yield _LEFT_OUT[child.tag]
+        elif child.tag != f"{P}sp":
+            yield from _left_out(child)
+
+
+def _slide(slide: Part, margins: set[str]) -> Iterator[Block]:
     """The title, the other shapes in their reading order, the speaker's notes and the comments."""
     for shape in sorted(_shapes(slide.root), key=lambda shape: _role(shape) not in _TITLES):
-        yield from _shape(slide, shape)
+        if _role(shape) != "ftr":
+            yield from _shape(slide, shape)
+        elif (footer := "\n".join(drawn_lines(shape))) not in margins:
+            margins.add(footer)
+            yield from _paragraphs(slide, shape, False)
     for notes in slide.related("notesSlide"):
         spans = flatten(
             block for shape in _shapes(notes.root) for block in _shape(notes, shape, bulleted=False)

@@ -70,7 +70,7 @@ def _read(path: Path, kind: str, markdown: bool) -> Document:
         from .workbook import read_workbook
 
         return read_workbook(path, markdown)
-    from .plain import decode, markdown_as_text
+    from .plain import decode
     from .render import escape
 
     text = decode(path.read_bytes(), repr(path.name))
@@ -79,5 +79,7 @@ def _read(path: Path, kind: str, markdown: bool) -> Document:
 
         return read_html(text, markdown)
     if kind == "md":
+        from .markdown import markdown_as_text
+
         return Document([Page(text if markdown else markdown_as_text(text))])
     return Document([Page(escape(text) if markdown else text)])

@@ -14,6 +14,8 @@ _SPECIAL = re.compile(r"[\\`*\[\]~|]|<(?=\S|$)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W
 _OPENS_A_BLOCK = re.compile(r"^(?:\d{1,9}(?=[.)](?:\s|$))|(?=[#>=+:-]))", re.MULTILINE)
 _MARKDOWN_MARKER = re.compile(r"-|\d{1,9}[.)]|\[\^[\w-]+\]:")
 _LINKABLE = re.compile(r"(?:https?|ftp|mailto|tel):|[^:]*(?:[/?#]|$)", re.IGNORECASE)
+_BARE_PIPE = re.compile(r"(?<!\\)\|")
+_SAFE_IN_LINK = "".join(set(string.punctuation) - set('()<>\\|"`'))
 _TAGS: tuple[Mark, ...] = ("u", "s", "sup", "sub", "ins", "del")
 _STARS: tuple[Mark, ...] = ("i", "b")
 
@@ -68,7 +70,7 @@ def _markdown_text(block: Paragraph, spans: list[Span]) -> str:
         return f"{fence}\n{code}\n{fence}"
     if block.heading:
         title = " ".join(_inline([span._replace(marks=span.marks - {"b"}) for span in spans]).split())
-        return "#" * min(block.heading, 6) + " " + re.sub(r"#$", r"\\#", title)
+        return "#" * min(block.heading, 6) + " " + (f"{title[:-1]}\\#" if title.endswith("#") else title)
     return _lines(_inline(spans))
 
 
@@ -92,7 +94,7 @@ def _table(table: Table, markdown: bool) -> str:
 
 def _markdown_cell(cell: list[Span]) -> str:
     text = "<br>".join(filter(None, map(str.strip, _inline(cell).split("\n"))))
-    return re.sub(r"(?<!\\)\|", r"\\|", text)
+    return _BARE_PIPE.sub(r"\\|", text)
 
 
 def _merged(spans: list[Span]) -> list[Span]:
@@ -119,7 +121,7 @@ def _inline(spans: list[Span]) -> str:
             pieces.append(span.text)
         elif not (span.marks or span.link) or not (core := span.text.strip()):
             text = _SPECIAL.sub(r"\\\g<0>", span.text)
-            pieces.append(re.sub(r"!$", r"\\!", text) if following.link else text)
+            pieces.append(f"{text[:-1]}\\!" if following.link and text.endswith("!") else text)
         else:
             before, _, after = span.text.partition(core)
             stands_apart = (before or pieces[-1][-1:]).isspace() and (
@@ -145,8 +147,7 @@ def _marked(text: str, span: Span, stands_apart: bool) -> str:
         if mark in span.marks:
             # Stars mean emphasis only with the right neighbours.
             text = "*" * count + text + "*" * count if stands_apart else f"<{mark}>{text}</{mark}>"
-    safe = set(string.punctuation) - set('()<>\\|"`')
-    return f"[{text}]({quote(span.link, ''.join(safe))})" if is_linkable(span.link) else text
+    return f"[{text}]({quote(span.link, _SAFE_IN_LINK)})" if is_linkable(span.link) else text
 
 
 def _fence(code: str, least: int) -> str:

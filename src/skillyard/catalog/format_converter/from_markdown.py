@@ -5,37 +5,21 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_block.table import escapedSplit
-from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from mdit_py_plugins.footnote import footnote_plugin
 
-from skillyard import SkillLimitError
 from skillyard.catalog.documents.blocks import Mark, Span
+from skillyard.catalog.documents.html import read_html
+from skillyard.catalog.documents.html_nodes import parse_html
+from skillyard.catalog.documents.markdown import LAYOUT_TAGS, markdown_parser
 from skillyard.catalog.documents.render import is_linkable
 
 from .pictures import Album
 from .tree import Block, Code, Grid, Inline, Items, Note, Quote, Rule, Text, words
 
-# The parser silently drops what lies deeper. A list takes two levels.
-_MAX_LEVELS = 44
-_MARKS: dict[str, Mark] = {
-    "strong": "b",
-    "em": "i",
-    "kbd": "code",
-    "code": "code",
-    "b": "b",
-    "i": "i",
-    "u": "u",
-}
-_MARKS |= {"s": "s", "sup": "sup", "sub": "sub", "ins": "u", "del": "s"}
+_MARKS: dict[str, Mark] = {"strong": "b", "b": "b", "em": "i", "i": "i", "kbd": "code", "code": "code"}
+_MARKS |= {"u": "u", "s": "s", "sup": "sup", "sub": "sub", "ins": "u", "del": "s"}
 _TAG = re.compile(r"<(/?)([\w-]+)")
-_LAYOUT_TAGS = re.compile(
-    r"\s*</?(?:a|blockquote|br|center|d[dlt]|details|div|figure|h[1-6r]|img|li|[ou]l|p|picture|pre|section"
-    r"|summary|t(?:able|body|head|[dhr]))[\s/>]",
-    re.IGNORECASE,
-)
 _LABEL = re.compile(r"(\d+(?:\.\d+)+\.?|\(\d+\)|\(?(?:[a-zA-Z]|[ivxlc]+|[IVXLC]+)[.)]) ")
 
 
@@ -44,30 +28,10 @@ def parse_markdown(source: str, album: Album, left_out: Counter[str], labelled: 
     return _Parser(album, left_out, labelled).document(source)
 
 
-def _keep_surplus_cells(state: StateCore) -> None:
-    """Join the cells of a row that is wider than its header, which the parser would drop."""
-    lines, cells = state.src.split("\n"), list[Token]()
-    for token in state.tokens:
-        if token.type == "tr_open":
-            cells = []
-        elif token.type == "inline":
-            cells.append(token)
-        elif token.type == "td_close":
-            cells[-1].meta["in_body"] = True
-        elif token.type == "tr_close" and cells[-1].meta and cells[-1].map:
-            written = escapedSplit(lines[cells[-1].map[0]].lstrip("> \t").rstrip().removeprefix("|"))
-            if "".join(written[len(cells) :]).strip():
-                cells[-1].content = "|".join(written[len(cells) - 1 :]).strip("| ")
-
-
 class _Parser:
     def __init__(self, album: Album, left_out: Counter[str], labelled: bool) -> None:
         self._album, self._left_out, self._labelled = album, left_out, labelled
-        self._engine = MarkdownIt("commonmark", {"maxNesting": _MAX_LEVELS + 2}).enable(
-            ["table", "strikethrough"]
-        )
-        self._engine.use(footnote_plugin, inline=False, move_to_end=False)
-        self._engine.core.ruler.after("block", "surplus_cells", _keep_surplus_cells)
+        self._engine = markdown_parser().use(footnote_plugin, inline=False, move_to_end=False)
         # Addresses are judged where they are used, so that a refused link keeps its words.
         self._engine.validateLink = lambda url: True  # type: ignore[method-assign]
         self._notes: dict[str, list[Token]] = {}
@@ -75,20 +39,12 @@ class _Parser:
         self._in_note = False
 
     def document(self, source: str) -> list[Block]:
-        blocks = self._blocks(self._without_notes(self._tokens(source)))
+        blocks = self._blocks(self._without_notes(self._engine.parse(source)))
         self._in_note = True
         for label, tokens in self._notes.items():
             if label not in self._numbers:
                 blocks.append(Items([self._blocks(iter(tokens))], labels=[f"[{label.strip()}]"]))
         return blocks
-
-    def _tokens(self, source: str) -> list[Token]:
-        tokens = self._engine.parse(source)
-        if any(token.level > _MAX_LEVELS for token in tokens):
-            raise SkillLimitError(
-                f"The document nests more than {_MAX_LEVELS // 2 - 1} lists deep. Flatten it."
-            )
-        return tokens
 
     def _without_notes(self, tokens: list[Token]) -> Iterator[Token]:
         stack: list[list[Token]] = [[]]
@@ -161,11 +117,10 @@ class _Parser:
             self._left_out["comments"] += count
         if not source.strip():
             return []
-        if not _LAYOUT_TAGS.match(source):
+        if not LAYOUT_TAGS.match(source):
             return [Code(source.strip("\n"))]
-        from skillyard.catalog.documents.html import read_html
-
-        return self._blocks(iter(self._tokens(read_html(self._album.mark_html(source), markdown=True).text)))
+        markdown = read_html(self._album.mark_html(source), markdown=True).text
+        return self._blocks(iter(self._engine.parse(markdown)))
 
     def _inlines(self, parent: Token) -> list[Inline]:
         inlines: list[Inline] = []
@@ -200,9 +155,7 @@ class _Parser:
     def _attributes(self, token: Token) -> dict[str, Any]:
         if token.type != "html_inline":
             return dict(token.attrs)
-        from selectolax.lexbor import LexborHTMLParser
-
-        element = LexborHTMLParser(token.content).css_first("a, img")
+        element = parse_html(token.content).css_first("a, img")
         return dict(element.attributes) if element else {}
 
     def _link(self, address: str) -> str:

@@ -60,9 +60,9 @@ class Album:
         ]
 
     def mark_html(self, source: str) -> str:
-        from selectolax.lexbor import LexborHTMLParser
+        from skillyard.catalog.documents.html_nodes import parse_html
 
-        page = LexborHTMLParser(source)
+        page = parse_html(source)
         for image in (images := page.css(_SHOWN_IMAGES)):
             width = whole_number(image.attrs.sget("width")) * 0.75
             image.insert_after(
@@ -73,17 +73,17 @@ class Album:
 
     def mark_docx(self, path: Path, copy: Path) -> Path:
         """Give a file in which the body's pictures are marks."""
-        with open_package(path) as package, zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
+        with open_package(path) as package:
+            names = package.names()
             main = next((name for name in names if re.fullmatch(r"word/document\d*\.xml", name)), None)
             if not (main and any("media/" in name for name in names)):
                 return path
-            body, read = package.part(main), cache(archive.read)
+            body, read = package.part(main), cache(package.read)
             for holder in list(body.root.iter(f"{W}drawing")):
                 blips = list(holder.iter(f"{A}blip"))
                 if len(blips) != 1 or holder.find(f".//{W}txbxContent") is not None:
                     continue
-                if (member := body.address(blips[0].get(f"{R}embed"))) in archive.NameToInfo:
+                if (member := body.address(blips[0].get(f"{R}embed"))) in package:
                     extent, about = holder.find("*/{*}extent"), holder.find("*/{*}docPr")
                     width = 0 if extent is None else whole_number(extent.get("cx")) / EMUS_PER_POINT
                     description = "" if about is None else " ".join(about.get("descr", "").split())
@@ -95,7 +95,7 @@ class Album:
             with zipfile.ZipFile(copy, "w") as marked:
                 marked.writestr(main, ElementTree.tostring(body.root))
                 for name in set(names) - {main}:
-                    marked.writestr(name, b"" if "media/" in name else archive.read(name))
+                    marked.writestr(name, b"" if "media/" in name else package.read(name))
         return copy
 
     def as_markdown(self, markdown: str, left_out: Counter[str]) -> str:

@@ -47,12 +47,11 @@ def from_document(path: Path, kind: str, password: str | None, target: str) -> D
 def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft, album: Album) -> str:
     markdown = target != "txt"
     if kind == "html":
-        from selectolax.lexbor import LexborHTMLParser
-
         from skillyard.catalog.documents.html import read_html
+        from skillyard.catalog.documents.html_nodes import parse_html
 
         source = decode(path.read_bytes(), repr(path.name))
-        page = LexborHTMLParser(source)
+        page = parse_html(source)
         draft.left_out.update(media=len(page.css(_MEDIA)), pictures=0 if markdown else len(page.css("img")))
         document = read_html(album.mark_html(source) if markdown else source, markdown)
     elif kind == "docx" and target not in _TEXT_TARGETS:
@@ -122,13 +121,9 @@ def from_table(path: Path, options: dict[str, Any] | None, target: str) -> Draft
         )
 
     def shown(value: Any) -> str:
-        return (
-            value
-            if isinstance(value, str)
-            else ""
-            if value is None
-            else json.dumps(value, ensure_ascii=False)
-        )
+        if value is None or isinstance(value, str):
+            return value or ""
+        return json.dumps(value, ensure_ascii=False)
 
     rows = [list(table.types), *([*map(shown, row.values())] for row in to_records(table.frame.collect()))]
     draft = Draft(path.stem, table.metadata | {"rows": table.rows}, Counter(other_sheets(table.metadata)))

@@ -15,7 +15,7 @@ from protego import Protego
 from yarl import URL
 
 from skillyard import Context, SkillError, SkillExecutionError, SkillPermissionError
-from skillyard.catalog.documents.html import read_html
+from skillyard.catalog.documents.html import text_within, title_of
 from skillyard.catalog.web.addresses import parse_url
 from skillyard.catalog.web.client import AGENT, MAX_REDIRECTS, Client, redirect_of
 from skillyard.catalog.web.pacing import LongWaitError
@@ -26,7 +26,8 @@ AT_ONCE = 8
 MAX_RESULT_MB = 32
 MAX_LINKS = 200_000
 _ROBOTS_LENGTH = 512_000
-_NOFOLLOW = re.compile(r"\b(?:nofollow|none)\b", re.IGNORECASE)
+# Not after a colon, as in "max-image-preview:none" or a rule for another crawler.
+_NOFOLLOW = re.compile(r"(?:^|,|noindex)\s{0,9}(?:nofollow|none)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,11 @@ async def crawl_site(
 
         def keep(link: _Link, page: Page) -> str | None:
             nonlocal count, size
-            found = {"url": str(page.url), "depth": link.depth, "title": page.title}
-            found |= (
-                {"records": extractor.records(page)} if extractor else {"text": read_html(page.source).text}
-            )
+            found = {"url": str(page.url), "depth": link.depth, "title": title_of(page.tree)}
+            if extractor:
+                found["records"] = extractor.records(page)
+            else:
+                found["text"] = text_within(page.tree.body) if page.tree.body else ""
             line = msgspec.json.encode(found)
             count, size = count + 1, size + len(line)
             if count % 10 == 0:
@@ -176,7 +178,8 @@ class _Crawl:
             self._waiting.append(_Link(url, depth, source))
 
     def _links_of(self, page: Page) -> Iterator[URL]:
-        if any(_NOFOLLOW.search(tag.attrs.sget("content")) for tag in page.tree.css("meta[name=robots i]")):
+        rules = [*page.robots, *(tag.attrs.sget("content") for tag in page.tree.css("meta[name=robots i]"))]
+        if any(map(_NOFOLLOW.search, rules)):
             return
         origin, whole = str(page.base.origin()), str(page.base)
         if len(self._written) > MAX_LINKS:
@@ -199,7 +202,7 @@ def _site_of(url: URL) -> tuple[str | None, int | None]:
 
 
 def _page_key(url: URL) -> tuple[object, ...]:
-    return _site_of(url), url.raw_path, *sorted(url.raw_query_string.split("&"))
+    return _site_of(url), url.path_safe, *sorted(url.query_string.split("&"))
 
 
 def _matches(url: URL, patterns: list[str]) -> bool:

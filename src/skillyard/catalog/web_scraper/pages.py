@@ -2,14 +2,14 @@
 
 import re
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from skillyard import Context, SkillError, SkillValidationError
-from skillyard.catalog.documents.html import read_html
+from skillyard.catalog.documents.html import text_within
+from skillyard.catalog.documents.html_nodes import parse_html
 from skillyard.catalog.web.addresses import parse_url
 from skillyard.catalog.web.client import Client
 from skillyard.catalog.web.response import HTML_TYPES, Response
@@ -18,22 +18,16 @@ PAGE_TYPES = ("", *HTML_TYPES)
 # Scrapy's ::text and ::attr(name) are read too, since many know them.
 _FIELD = re.compile(r"(.*?)(?:::text|@([\w:-]+)|::attr\(([\w:-]+)\))?", re.DOTALL)
 _ADDRESSES = ("href", "src", "action", "poster")
-_TABLE_PARTS = ("tr", "thead", "tbody", "tfoot")
 
 
 class Page:
     def __init__(self, response: Response) -> None:
-        self.url, self.source = response.location, response.text
-        self.tree = LexborHTMLParser(self.source)
+        self.url, self.tree = response.location, parse_html(response.text)
+        self.robots = response.head.headers.getall("X-Robots-Tag", [])
         self.base = self.url
         if base := self.tree.css_first("base[href]"):
             with suppress(SkillError):
                 self.base = parse_url(base.attrs.sget("href"), self.url)
-
-    @cached_property
-    def title(self) -> str:
-        title = self.tree.css_first("head title")
-        return text_of(title) if title else ""
 
     def require(self, selector: str) -> Self:
         if not self.tree.css_first(checked(selector)):
@@ -65,10 +59,7 @@ def checked(selector: str) -> str:
 
 def text_of(node: LexborNode) -> str:
     """What it shows, on one line."""
-    if next(node.iter(), None) is None:
-        return " ".join(node.text().split())
-    source = f"<table>{node.html}</table>" if node.tag in _TABLE_PARTS else node.html
-    return " ".join(read_html(source or "").text.split())
+    return " ".join((node.text() if next(node.iter(), None) is None else text_within(node)).split())
 
 
 class _Field(NamedTuple):

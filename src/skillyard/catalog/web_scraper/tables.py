@@ -1,12 +1,12 @@
 """Turns a page's tables into records."""
 
-import re
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborNode
 
 from skillyard import SkillLimitError, SkillValidationError
+from skillyard.catalog.documents.html_nodes import children_of, rows_of
 
 from .pages import Page, text_of
 
@@ -42,7 +42,7 @@ def _read(table: LexborNode, room: int) -> dict[str, Any]:
         while name in columns:
             name = f"{name}_{index + 1}"
         columns[name] = None
-    caption = next((text_of(child) for child in table.iter() if child.tag == "caption"), "")
+    caption = next(map(text_of, children_of(table, "caption")), "")
     records = [
         {name: row.cells.get(index) for index, name in enumerate(columns)} for row in rows[len(header) :]
     ]
@@ -50,35 +50,21 @@ def _read(table: LexborNode, room: int) -> dict[str, Any]:
 
 
 def _rows(table: LexborNode, room: int) -> list[_Row]:
-    """A merged cell is repeated in each place that it covers."""
+    """Hidden rows count, since pages hide those that a button reveals."""
     rows: list[_Row] = []
+    texts: dict[int, str] = {}
     width = 0
-    for group in (child for child in table.iter() if child.tag in ("thead", "tbody", "tfoot")):
-        lines = [line for line in group.iter() if line.tag == "tr"]
-        above: dict[int, tuple[str, int]] = {}  # By column, a text and the line before which it ends
-        for number, line in enumerate(lines):
-            above = {column: cell for column, cell in above.items() if cell[1] > number}
-            own, column = [cell for cell in line.iter() if cell.tag in ("td", "th")], 0
-            for cell in own:
-                while column in above:
-                    column += 1
-                start, column = column, column + (min(_span(cell, "colspan"), 1000) or 1)
-                width = max(width, column)
-                if width * (len(rows) + 1) > room:
-                    break
-                end = number + (_span(cell, "rowspan") or len(lines))
-                above |= dict.fromkeys(range(start, column), (text_of(cell), end))
-            if width * (len(rows) + 1) > room:
-                raise SkillLimitError(f"The tables have over {MAX_CELLS:,} cells. Pick fewer with selector.")
-            if above:
-                # A header often starts with an empty corner.
-                is_header = group.tag == "thead" or {cell.tag for cell in own if cell.text(strip=True)} == {
-                    "th"
-                }
-                rows.append(_Row({column: text for column, (text, _) in above.items()}, is_header))
+    for row, cells in rows_of(table, hidden=True):
+        if (width := max(width, len(cells))) * (len(rows) + 1) > room:
+            raise SkillLimitError(f"The tables have over {MAX_CELLS:,} cells. Pick fewer with selector.")
+        own = children_of(row, "td", "th", hidden=True)
+        texts |= {cell.mem_id: text_of(cell) for cell in own}
+        # A header often starts with an empty corner.
+        is_header = {cell.tag for cell in own if texts[cell.mem_id]} == {"th"}
+        rows.append(
+            _Row(
+                {at: texts[cell.mem_id] for at, cell in enumerate(cells) if cell},
+                is_header or (row.parent is not None and row.parent.tag == "thead"),
+            )
+        )
     return rows
-
-
-def _span(cell: LexborNode, attribute: str) -> int:
-    found = re.match(r"\s*(\d{1,9})", cell.attrs.sget(attribute))
-    return int(found[1]) if found else 1

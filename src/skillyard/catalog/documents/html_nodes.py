@@ -1,0 +1,96 @@
+"""Parses HTML, and tells how a browser would show its tables and formulas."""
+
+import re
+from collections.abc import Iterator
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+
+from skillyard import SkillLimitError
+
+from .blocks import check_cells
+
+MAX_DEPTH = 2000
+TOO_DEEP = f"The page nests more than {MAX_DEPTH:,} tags deep. Close its tags."
+
+_MAX_UNCLOSED = 5 * MAX_DEPTH
+_CONTAINER = re.compile(
+    r"<(/?)(?:div|[oud]l|section|article|blockquote|center|nav|aside|figure|main|header|footer|details|fieldset)"
+    r"[\s>]",
+    re.IGNORECASE,
+)
+_HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*(\d{1,9})")
+_SIGNS = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "munderover": "_^", "mtr": ","}
+_ONE_TERM = re.compile(r"[\d.]*|[^\W\d]+|.|\([^()]*\)")
+_MAX_FORMULA_DEPTH = 100
+
+
+def parse_html(source: str) -> LexborHTMLParser:
+    # Parsing takes time by the square of the depth. Scripts can mislead this count, so it is generous.
+    depth = 0
+    for closing in _CONTAINER.findall(source) if len(source) > _MAX_UNCLOSED else ():
+        depth = max(depth - 1, 0) if closing else depth + 1
+        if depth > _MAX_UNCLOSED:
+            raise SkillLimitError(TOO_DEEP)
+    # With events, each option of a menu costs a walk past all the others.
+    content = source.removeprefix("\ufeff").encode(errors="replace")
+    return LexborHTMLParser(content, options=LexborDocumentOptions.WO_EVENTS)
+
+
+def is_hidden(node: LexborNode) -> bool:
+    attributes = node.attributes
+    if attributes.get("hidden", "until-found") != "until-found":
+        # React streams the parts of a page as hidden elements, and a script moves them into place.
+        return not (attributes.get("id") or "").startswith("S:")
+    return bool((style := attributes.get("style")) and _HIDDEN.search(style))
+
+
+def number_in(node: LexborNode, attribute: str, default: int) -> int:
+    found = _NUMBER.match(node.attrs.sget(attribute))
+    return int(found[1]) if found else default
+
+
+def children_of(parent: LexborNode, *tags: str, hidden: bool = False) -> list[LexborNode]:
+    return [child for child in parent.iter() if child.tag in tags and (hidden or not is_hidden(child))]
+
+
+def rows_of(table: LexborNode, hidden: bool = False) -> Iterator[tuple[LexborNode, list[LexborNode | None]]]:
+    """Each row, with the cell at each of its places. A merged cell is at all that it covers."""
+    size = 0
+    groups = children_of(table, "thead", "tbody", "tfoot", hidden=hidden)
+    for group in sorted(groups, key=lambda group: group.tag == "tfoot"):
+        rows = children_of(group, "tr", hidden=hidden)
+        taken: dict[int, tuple[LexborNode, int]] = {}  # By column, a cell and the row before which it ends
+        for number, row in enumerate(rows):
+            taken, column = {at: cell for at, cell in taken.items() if cell[1] > number}, 0
+            for cell in children_of(row, "td", "th", hidden=hidden):
+                while column in taken:
+                    column += 1
+                start, column = column, column + (min(number_in(cell, "colspan", 1), 1000) or 1)
+                check_cells(size + column)
+                end = number + (number_in(cell, "rowspan", 1) or len(rows))
+                taken |= dict.fromkeys(range(start, column), (cell, end))
+            if taken:
+                check_cells(size := size + (width := max(taken) + 1))
+                yield row, [taken[at][0] if at in taken else None for at in range(width)]
+
+
+def formula(node: LexborNode, depth: int = 0) -> str:
+    """MathML on one line, as in (a+b)/2."""
+    if depth > _MAX_FORMULA_DEPTH:
+        raise SkillLimitError(f"A formula nests more than {_MAX_FORMULA_DEPTH} levels deep. Close its tags.")
+    parts = [
+        formula(child, depth + 1)
+        for child in node.iter()
+        if child.is_element_node and not (child.tag or "").startswith("annotation")
+    ]
+    if not parts:
+        return node.text().strip()
+    if node.tag not in (*_SIGNS, "msqrt", "mroot"):
+        return ("; " if node.tag == "mtable" else "").join(parts)
+    if node.tag == "msqrt":
+        parts = ["".join(parts), ""]
+    terms = [part if _ONE_TERM.fullmatch(part) else f"({part})" for part in parts]
+    if signs := _SIGNS.get(node.tag or ""):
+        return terms[0] + "".join(signs[at % len(signs)] + term for at, term in enumerate(terms[1:]))
+    return f"{terms[-1]}√{terms[0]}"
