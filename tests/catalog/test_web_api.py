@@ -238,3 +238,45 @@ async def test_paging_that_goes_wrong_keeps_its_items_and_says_why(web, site, ot
         assert found["items"] == [1]
         assert said in found["stopped"]
     assert other.requests == []
+
+
+@pytest.mark.parametrize("password", ["X", "api_token"])
+async def test_a_key_given_as_the_users_name_is_hidden(site, tmp_path, password):
+    key = "abcdefghij1234567890"
+    secrets = {"desk": {"host": site.url, "type": "basic", "username": key, "password": password}}
+    async with web_runtime(tmp_path, allow_hosts=[site.host], secrets=secrets) as web:
+        found = await web.output(REQUEST, url=site.serve({"/": reply(["Xavier", key])}), secret="desk")
+    assert found["body"] == ["Xavier", "[secret]"]
+
+
+async def test_a_post_to_a_page_that_has_moved_does_not_pass_for_a_success(web, site):
+    routes = {"/a": redirect("/b", 301), "/b": redirect("/b/"), "/b/": reply([]), "/form": redirect("/b/")}
+    url = site.serve(routes)
+    for path in ("/a", "/b"):
+        assert "send it there" in await web.error("http_request", url=url + path, method="POST", body={})
+    assert (await web.output("http_request", url=f"{url}/form", method="POST", body={}))["status"] == 200
+
+
+async def test_a_cookie_follows_a_redirect_unless_a_secret_earned_it_on_another_port(web, site, other):
+    url = site.serve({"/": reply(status=302, Location=other.serve({"/": reply("")}), Set_Cookie="id=1")})
+    await web.output(REQUEST, url=url)
+    await web.output(REQUEST, url=url, secret="bearer")
+    assert [request.headers["Cookie"] for request in other.requests] == ["id=1", None]
+
+
+async def test_a_signed_link_is_sent_as_it_is_written(web, site):
+    first, second = "/a%25/b%3Ac?to=https%3A%2F%2Fx%7E", "d%2Ce?sig=%2F%3D"
+    url = site.serve({"/a%25/b%3Ac": redirect(second), "/a%25/d%2Ce": reply("")})
+    await web.output(REQUEST, url=url + first)
+    assert [request.target for request in site.requests] == [first, f"/a%25/{second}"]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+async def test_pages_may_count_from_zero_or_one(web, site, first):
+    url = site.serve({"/": lambda got: reply([[1], [2], [3], []][int(got.query.get("page", first)) - first])})
+    assert (await web.output(GET_ALL, url=url, page_param="page"))["items"] == [1, 2, 3]
+
+
+async def test_a_page_that_ignores_its_number_is_taken_once_despite_its_timestamp(web, site):
+    url = site.serve({"/": lambda request: reply({"at": request.time, "items": [1]})})
+    assert (await web.output(GET_ALL, url=url, page_param="page"))["items"] == [1]

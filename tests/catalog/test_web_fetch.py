@@ -219,3 +219,19 @@ async def test_rate_limits_that_cannot_be_kept_stop_the_request(site, tmp_path, 
     async with web_runtime(workspace, allow_hosts=[site.host], state_dir=tmp_path / "state") as web:
         assert "set state_dir" in await web.error(FETCH, url=site.serve({}))
     assert site.requests == []
+
+
+async def test_a_link_that_works_only_once_is_saved(web, site):
+    url = site.serve({"/": in_turn(reply(b"\0\1\2", kind="audio/mpeg"), reply(status=410))})
+    saved = await web.output(FETCH, url=url)
+    assert (Path(saved["file"]).read_bytes(), saved["content_type"]) == (b"\0\1\2", "audio/mpeg")
+
+
+async def test_plain_text_that_quotes_a_meta_tag_keeps_its_encoding(web, site):
+    text = 'Write <meta charset="latin1">, café'
+    assert (await web.output(FETCH, url=site.serve({"/": reply(text, kind="text/plain")})))["text"] == text
+
+
+async def test_a_document_that_gives_no_text_can_still_be_saved(web, site):
+    url = site.serve({"/": reply(b"%PDF-1.4 cut", kind="application/pdf")})
+    assert "save it with destination" in await web.error(FETCH, url=url)

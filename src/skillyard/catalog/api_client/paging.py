@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from yarl import URL
 
 from skillyard import Context, SkillError, SkillPermissionError, SkillValidationError
@@ -42,9 +43,17 @@ class Paging:
             raise SkillValidationError(f"Set items_path to where a page has its list.{keys}")
         return found
 
+    async def first_number(self, api: Api, url: URL, found: list[Any]) -> URL:
+        """The first page's URL with its number. Some APIs count from 0, and only asking tells which."""
+        if not (found and self.page_param) or self.page_param in url.query:
+            return url
+        response = await api.send("GET", url.update_query({self.page_param: 1}))
+        is_same = response.status < 300 and self.items_of(response.json()) == found
+        return url.update_query({self.page_param: int(is_same)})
+
     def after(self, url: URL, response: Response, page: Any, count: int) -> URL | None:
         if counter := self.page_param or self.offset_param:
-            now = url.query.get(counter, "1" if self.page_param else "0")
+            now = url.query.get(counter, "0")
             if not now.isdecimal():
                 raise SkillValidationError(f"The query parameter {counter} must be a whole number.")
             return (
@@ -79,6 +88,7 @@ async def collect(
 ) -> dict[str, Any]:
     first = with_query(parse_url(address), query)
     url: URL | None = first
+    is_counted = bool(paging.page_param or paging.offset_param)
     items: list[Any] = []
     seen: set[int] = set()
     room, deadline = context.settings["max_response_mb"] * (1 << 20), time.monotonic() + MAX_SECONDS
@@ -91,9 +101,11 @@ async def collect(
                     raise SkillPermissionError(f"The next page is on another host, {url.origin()}.")
                 response = (await api.send("GET", url)).require_success()
                 found = paging.items_of(page := response.json())
-                if hash(response.body) in seen and found:
+                # A page that ignores its number may still differ, by a timestamp.
+                mark = hash(msgspec.json.encode(found) if is_counted else response.body)
+                if mark in seen and found:
                     raise SkillValidationError("The API gave the same page again. Check how it pages.")
-                url = paging.after(url, response, page, len(found))
+                url = paging.after(await paging.first_number(api, url, found), response, page, len(found))
             except SkillError as error:
                 if not seen:
                     raise
@@ -101,7 +113,7 @@ async def collect(
                 break
             url = url and api.without_key(url)
             items += found
-            seen.add(hash(response.body if found else len(seen)))
+            seen.add(mark if found else len(seen))
             room -= len(response.body)
             context.progress(len(seen), None, f"{len(items)} items")
             reached = {
@@ -110,7 +122,7 @@ async def collect(
                 f"{MAX_SECONDS} seconds": time.monotonic() > deadline,
             }
             stopped = next((f"It reached {name}." for name, is_met in reached.items() if is_met and url), "")
-        if len(seen) == 1 and not (stopped or paging.page_param or paging.offset_param):
+        if len(seen) == 1 and not (stopped or is_counted):
             stopped = "No next page was named. If there are more, say how the API pages."
         return {
             "items": items,

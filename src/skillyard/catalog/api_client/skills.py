@@ -82,7 +82,7 @@ async def get_all(
         items_path: Where a page has its list, such as "data.items". Not needed if it has only one.
         next_path: Where a page has the next URL or cursor, such as "meta.next_cursor".
         cursor_param: The query parameter that takes the cursor from next_path.
-        page_param: The query parameter that counts pages, from its value in the URL or from 1.
+        page_param: The query parameter that counts pages, from its value in the URL or from the first.
         offset_param: The query parameter that counts the items to skip.
         max_pages: The most pages to read.
     """

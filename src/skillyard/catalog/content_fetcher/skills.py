@@ -27,6 +27,7 @@ _TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
         },
         "required": ["url", "content_type"],
     },
+    uses_cache_folder=True,
 )
 async def fetch(
     url: str,

@@ -16,7 +16,7 @@ Settings. A built-in pack lists config keys in its pack.yaml, and finds their va
     settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates]
 
 Those four are what `Client` needs. For a new setting, add a field to `SkillsConfig` (with `repr=False` if it
-can hold a secret) and a row to docs/configuration.md, and list it. `settings.read(value, Shape, key)` checks
+can hold a secret) and list it. `settings.read(value, Shape, key)` checks
 a mapping against a Struct. The host replaces each `{env: NAME}` in it with that variable. Settings travel
 beside a call's arguments, straight to the worker, so callers, middleware and the history never see them, and
 the key does nothing in a user's pack. A pack with settings also has `context.take_turn`, for rate limits.

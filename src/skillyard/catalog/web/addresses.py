@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TypeAlias
+from urllib.parse import urljoin
 
 from yarl import URL
 
@@ -25,6 +26,7 @@ _SPECIAL = tuple(
         ip_network, ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16", "2001::/23", "2002::/16", "3fff::/20")
     )
 )
+_NOT_IN_HOST = re.compile(r"[\0- \\%]")
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:(?!\d+(?:[/?#]|$))")
 
 
@@ -56,10 +58,13 @@ def parse_url(text: str, base: URL | None = None) -> URL:
     if len(text) > MAX_URL_LENGTH:
         raise SkillValidationError(f"The URL is longer than {MAX_URL_LENGTH:,} characters.")
     try:
-        url = base.join(URL(text)) if base else URL(text if _SCHEME.match(text) else f"https://{text}")
+        # yarl's own join undoes the escapes in the base's path.
+        url = _as_written(
+            urljoin(str(base), text) if base else text if _SCHEME.match(text) else f"https://{text}"
+        )
         if url.scheme not in ("http", "https"):
             raise SkillValidationError(f"Only http and https URLs can be fetched, not {url.scheme[:20]}:.")
-        if not url.raw_host or not url.port or re.search(r"[\0- \\%]", url.raw_host):
+        if not url.raw_host or not url.port or _NOT_IN_HOST.search(url.raw_host):
             raise ValueError
         if address := address_in(url.raw_host):
             url = url if str(address) == url.raw_host else url.with_host(str(address))
@@ -74,6 +79,13 @@ def parse_url(text: str, base: URL | None = None) -> URL:
             "A URL cannot hold a user or password. Use api-client with a named secret."
         )
     return url.with_fragment(None)
+
+
+def _as_written(text: str) -> URL:
+    """yarl would undo escapes such as %2F and %3A, and with them the signature of a signed link."""
+    if "%" not in text:
+        return URL(text)
+    return URL(str(URL(text.replace("%", "%25"))).replace("%25", "%"), encoded=True)
 
 
 def names(rule: HostRule, url: URL, address: Address | None = None) -> bool:

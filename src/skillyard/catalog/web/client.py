@@ -88,6 +88,7 @@ class Client:
             ),
             headers={"User-Agent": AGENT, "Accept-Encoding": "gzip, deflate"},
             timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._patience),
+            cookie_jar=aiohttp.CookieJar(unsafe=True),  # Also for a host that has only an address.
             trust_env=False,  # A proxy would connect in our place, to an address that we never saw.
             max_field_size=65_536,
         )
@@ -152,22 +153,24 @@ class Client:
         )
 
     def _redirected(self, request: _Request, status: int, url: URL) -> _Request:
-        if (status == 303 and request.method != "HEAD") or (status < 303 and request.method == "POST"):
+        # A GET in place of a POST that was never taken would pass for its success.
+        has_moved = status == 301 or (status == 302 and _is_respelled(request.url, url))
+        if has_moved and request.method == "POST":
+            raise _not_forwarded(request, url)
+        if (status == 303 and request.method != "HEAD") or (status == 302 and request.method == "POST"):
             headers = {name: value for name, value in request.headers.items() if name != "content-type"}
             request = replace(request, method="GET", body=None, headers=headers)
         if same_origin(url, request.url):
             return replace(request, url=url)
         if request.credential:  # A server often copies the query into its redirect.
             url = url.without_query_params(*request.credential.query)
+            self._session.cookie_jar.clear()  # Cookies go to any port, and to sibling hosts.
         if self.hide(str(url)) != str(url):
             raise SkillPermissionError(
                 f"{request.url.host} redirects to another host with the secret in the URL."
             )
         if request.method not in SAFE_METHODS:
-            raise SkillPermissionError(
-                f"{request.url.host} redirects this {request.method} to {url}. "
-                "If it should go there, send it there."
-            )
+            raise _not_forwarded(request, url)
         headers = {name: value for name, value in request.headers.items() if name in _FOR_ANY_HOST}
         return _Request(request.method, url, headers, None, None)
 
@@ -250,6 +253,17 @@ def redirect_of(response: Response) -> URL | None:
         return parse_url(location, response.location)
     except SkillValidationError as error:
         raise SkillPermissionError(f"{response.url} redirects to a URL that is refused. {error}") from None
+
+
+def _is_respelled(old: URL, new: URL) -> bool:
+    """The same page over https, under another host name or with a closing slash."""
+    return old != new and (old.path.rstrip("/"), old.query) == (new.path.rstrip("/"), new.query)
+
+
+def _not_forwarded(request: _Request, url: URL) -> SkillError:
+    return SkillPermissionError(
+        f"{request.url.host} redirects this {request.method} to {url}. If it should go there, send it there."
+    )
 
 
 def _checked(headers: Mapping[str, str]) -> dict[str, str]:

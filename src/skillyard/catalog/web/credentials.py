@@ -24,6 +24,7 @@ from .client import Client, Credential, same_origin
 
 Value: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]+\Z")]
 _EARLY_SECONDS = 30
+_KEY_LENGTH = 20
 
 
 class _Secret(msgspec.Struct, tag_field="type", kw_only=True, frozen=True, forbid_unknown_fields=True):
@@ -127,8 +128,11 @@ def _values_of(secret: Secret) -> list[str]:
             return [secret.token]
         case Key():
             return [secret.key]
-        case Basic():  # Some APIs take their key as the user's name.
-            return [secret.password or secret.username, _pair(secret)]
+        case Basic():
+            # Some APIs take their key as the user's name, with no password, an X or a fixed word.
+            has_password = len(secret.password) > 1
+            is_key = not has_password or (len(secret.username) >= _KEY_LENGTH and "@" not in secret.username)
+            return [secret.username * is_key, secret.password * has_password, _pair(secret)]
     return [secret.client_secret, _pair(secret), _tokens.get(secret, ("", 0))[0]]
 
 

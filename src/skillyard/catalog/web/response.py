@@ -57,7 +57,10 @@ class Response:
     def source(self) -> str:
         """The decoded body, secrets included."""
         declared = self.head.headers.get("Content-Type", "")
-        if self.content_type.endswith("json"):  # Or a <meta> inside one of its strings would count.
+        # Or a <meta> that the text only quotes would count.
+        if self.content_type.endswith("json") or (
+            self.content_type not in ("", *HTML_TYPES) and b"<meta " in self.body[:4096].lower()
+        ):
             declared += "; charset=utf-8"
         return html_to_unicode(declared, self.body, url=str(self.location))[1]
 
