@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import os
 import sys
 import threading
@@ -153,13 +154,15 @@ class WorkerContext(Context):
         import asyncio
 
         jsonvalue.refuse_bytes(params)
-        reply = await asyncio.wrap_future(self._channel.request(name, params or {}))
+        reply = await asyncio.wrap_future(self._channel.request(str(name), params or {}))
         if failure := reply.failure:
             raise error_with_code(failure.code, failure.message, failure.retryable, failure.metadata)
         return reply.output
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
-        self._channel.send(Advance(float(done), None if total is None else float(total), str(message)))
+        if math.isfinite(done := float(done)):  # JSON has no other numbers.
+            text = str(message).encode(errors="backslashreplace").decode()
+            self._channel.send(Advance(done, None if total is None else float(total), text))
 
     def log(self, message: str) -> None:
         print(message, file=sys.stderr)

@@ -40,7 +40,7 @@ def describe_failure(error: BaseException, name: str, rules: str) -> Failure:
     with suppress(SkillError):
         metadata = jsonvalue.copy_output(told.metadata, name) or None
     text = lines.encode(errors="replace").decode()
-    return Failure(told.code, told.message, told.retryable, limit, missing, text, metadata)
+    return Failure(told.code, told.message, bool(told.retryable), limit, missing, text, metadata)
 
 
 def _scratch_is_own_file_system() -> bool:

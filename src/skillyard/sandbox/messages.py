@@ -177,7 +177,8 @@ class Request(Message):
 
     id: int
     skill: str
-    arguments: dict[str, Any]
+    arguments: Any
+    """The validator judges them, as it does any caller's."""
 
 
 class Advance(Message):
