@@ -1,5 +1,6 @@
 """What a skill may touch, in words. The answers come from the objects that enforce them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -164,8 +165,12 @@ def _path_modes(schemas: list[Any], root: Schema) -> set[str]:
 
 def _exceptions(runtime: Runtime, read: list[str], write: list[str]) -> Iterator[Rule]:
     hidden, read_only, _ = runtime.workspace.closed_within(read, write)
-    text = "Secrets at the top of those folders, such as .env and .ssh"
-    yield Rule("Cannot read", f"{text}. Now:" if hidden else f"{text}.", hidden)
+    depth = runtime.config.secret_depth
+    where = "at any depth" if depth is None else f"to a depth of {depth}"
+    text = f"Secrets in those folders {where}, such as .env and .ssh"
+    # A whole tree's would show every user its layout, and can be thousands.
+    hidden = tuple(path for path in hidden if os.path.dirname(path) in (*read, *write))
+    yield Rule("Cannot read", f"{text}. At the top now:" if hidden else f"{text}.", hidden)
     if write:
         text = "Skills, and code and configuration at the top of those folders, such as .git"
         yield Rule("Cannot change", f"{text}. Now:" if read_only else f"{text}.", read_only)

@@ -214,7 +214,7 @@ def test_access_shows_the_real_folders_limits_and_missing_grants(console, server
     console.open("notes.jot")
     console.press("Access", "tab")
     expect(panel).to_contain_text(f"deletes anything in:{server.workspace}")
-    expect(panel).to_contain_text(f"Now:{server.workspace}/.env")
+    expect(panel).to_contain_text(f"At the top now:{server.workspace}/.env")
     console.open("weather.forecast")
     expect(console.page.get_by_role("alert")).to_contain_text("--allow-network weather")
     console.press("Access", "tab")

@@ -97,6 +97,7 @@ async def test_a_script_can_touch_just_what_its_access_says(serve, skills_folder
     for folder in (shelf, elsewhere, pack, workspace, workspace / ".git", workspace / ".ssh"):
         folder.mkdir(exist_ok=True)
         (folder / "probe").touch()
+    (workspace / "merger/.aws").mkdir(parents=True)
     client = await serve(skill_paths=[skills_folder], read_paths=[shelf])
     names = (await access_of(client, "probe.look"))["names"]
     assert names["Reads"] == [str(pack), str(shelf)]

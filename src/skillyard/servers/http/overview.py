@@ -31,7 +31,7 @@ class OverviewRoutes:
         details = {
             "definition": entry.definition,
             "instructions": await asyncio.to_thread(getattr, entry.skill, "instructions"),
-            "access": access_of(self._runtime, entry),
+            "access": await asyncio.to_thread(access_of, self._runtime, entry),  # It searches folders.
             "cli_options": self._cli_options(entry.definition),
         }
         return Reply(jsonvalue.encode(details))
