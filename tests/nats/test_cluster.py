@@ -2,9 +2,10 @@
 
 import asyncio
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
+from nats.errors import Error
 from parity.cluster import NatsServer
 
 from skillyard import skill
@@ -40,9 +41,13 @@ def server(servers):
 
 async def test_large_values_still_travel_once_the_server_that_led_the_store_is_dead(team, servers):
     nats = ",".join(server.url for server in servers.values())
-    await team.until(
-        lambda: any("metadata leader" in (s.folder / "log").read_text() for s in servers.values())
-    )
+    jetstream = (await team.client()).jetstream(timeout=1)
+
+    async def has_formed():
+        with suppress(Error):
+            return await jetstream.add_stream(name="probe", num_replicas=3)
+
+    await team.until(has_formed)
     await team.worker(echo, nats=nats)
     caller = await team.caller(nats=nats)
 
@@ -50,7 +55,7 @@ async def test_large_values_still_travel_once_the_server_that_led_the_store_is_d
         outcome = await caller.executor.execute("echo", {"text": LARGE})
         return outcome.is_ok() and outcome.value.output == LARGE
 
-    await team.until(works)
+    assert await works()
     stream = await (await team.client()).jetstream().stream_info("OBJ_skillyard")
     await asyncio.to_thread(servers[stream.cluster.leader].kill)
     assert await works()
