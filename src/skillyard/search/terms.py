@@ -60,6 +60,9 @@ def spell_out(name: str) -> str:
 
 
 def _words(text: str) -> Iterator[str]:
+    if text.isascii() and text.isalpha() and text[1:].islower():
+        yield text.lower()
+        return
     for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", text)):
         if unspaced:
             # With no dictionary to find the words, characters and their pairs stand in for them.
@@ -99,6 +102,6 @@ class Analyzer(dict[bytes, bytes]):
         return terms
 
     def _stem(self, word: str) -> str:
-        script = unicodedata.name(word[0], "").partition(" ")[0]
+        script = "" if word.isascii() else unicodedata.name(word[0], "").partition(" ")[0]
         stem: str = self._stemmers.get(script, self._english).stemWord(word)
         return stem
