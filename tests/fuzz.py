@@ -10,13 +10,14 @@ the path of a saved `crash-*` file replays that input. tests/test_fuzz.py gives 
 import argparse
 import ast
 import asyncio
+import gc
 import json
 import re
 import sys
 from contextlib import suppress
 from functools import cache
 from random import Random
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -322,9 +323,15 @@ async def references(random):
             assert json.dumps(result["code"]["output"]) == json.dumps(outputs[position]), written
 
 
-TARGETS = {
-    each.__name__: each for each in (worker_messages, front_matter, command_lines, scripts, paths, references)
+WATCHED = {
+    worker_messages: "runners.worker",
+    front_matter: "loaders.document|skills.yamlfile",
+    command_lines: "loaders.arguments",
+    scripts: "loaders.arguments",
+    paths: "toolfs|core.mounts",
+    references: "compose.references|compose.steps",
 }
+TARGETS = {each.__name__: each for each in WATCHED}
 
 
 class Steered(Random):
@@ -349,10 +356,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("target", choices=TARGETS)
     args, options = parser.parse_known_args()
-    atheris.instrument_all()
+    target = TARGETS[args.target]
     with asyncio.Runner() as runner:
+        runner.run(target(Random(0)))  # Some modules are imported only when they are first used.
+        for each in gc.get_objects():
+            if type(each) is FunctionType and re.match(
+                f"skillyard.({WATCHED[target]})", each.__module__ or ""
+            ):
+                atheris.instrument_func(each)
         atheris.Setup(
             [sys.argv[0], "-timeout=10", "-max_len=256", "-len_control=0", *options],
-            lambda data: runner.get_loop().run_until_complete(TARGETS[args.target](Steered(data))),
+            lambda data: runner.get_loop().run_until_complete(target(Steered(data))),
         )
         atheris.Fuzz()
