@@ -6,7 +6,7 @@ A part that lacks its folder is named as not run, and one that fails does not st
 results replace its earlier ones in the results file, so parts can be run apart. `--show` runs nothing.
 It exits with 1 if a part failed. A missed target is a result, and no failure.
 
-Quality is measured by the scripts themselves; so are sweep.py, conversion.py and model_endpoint.py.
+It leaves out the measurements of quality, and sweep.py, soak.py, conversion.py and model_endpoint.py.
 """
 
 import argparse
@@ -43,10 +43,10 @@ PARTS = {
     "backup": ("Built-in skills", "{skills}"),
     "organizing": ("Built-in skills", "--sizes 10000 --peer {organize}"),
     "writing": ("Built-in skills", "{summaries} --speed-only"),
+    "sizing": ("Memory", ""),
     "charts": ("Built-in skills", ""),
     "language": ("Built-in skills", "{corpus} speed"),
     "social": ("Built-in skills", ""),
-    "sizing": ("Memory", ""),
 }
 
 

@@ -45,7 +45,8 @@ def write_posts(folder, count):
 
 async def time_generated():
     with tempfile.TemporaryDirectory() as name:
-        async with Runtime(SkillsConfig(enable_builtin=True, workspace=name)) as runtime:
+        config = SkillsConfig(enable_builtin=True, workspace=name, language_models={"sentiment": "none"})
+        async with Runtime(config) as runtime:
             write_posts(Path(name), 10)
             for file in ("posts.csv", "posts.json"):
                 (await runtime.executor.execute(SKILL, {"file_path": file})).unwrap()

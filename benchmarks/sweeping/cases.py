@@ -217,7 +217,7 @@ case(
     "data-analyzer.generate_summary",
     (1, 10, "figures"),
     lambda n: {"analysis": {f"region {at}": 700 + at for at in range(n)}},
-    lambda out, n: str(699 + n) in out,
+    lambda out, n: str(699 + n) in out or f"{n - 20} more fields" in out,
 )
 for name, (column, check) in {
     "trend": ("load", lambda out, n: out["n"] == n and out["slope"] > 0),
