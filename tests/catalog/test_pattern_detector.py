@@ -256,3 +256,17 @@ def test_rows_whose_order_is_not_that_of_one_series_are_refused():
     stacked = {"year": [*range(2000, 2012)] * 2, "firm": ["a"] * 12 + ["b"] * 12, "sales": list(range(24))}
     with pytest.raises(SkillError, match="2 series, one for each 'firm'"):
         detect("anomalies", stacked)
+
+
+def test_a_noisy_rise_that_speeds_up_is_a_trend():
+    for seed in range(5):
+        warming = 1.3 * (T[:144] / 144) ** 4 + 0.1 * noise(144, seed)
+        assert detect("trend", warming)["direction"] == "increasing"
+
+
+def test_a_cycle_that_a_few_years_cannot_tell_from_a_year_is_a_year():
+    days = np.arange(1461)
+    dated = [(date(2012, 1, 1) + timedelta(day)).isoformat() for day in days.tolist()]
+    warmth = 10 * np.sin(2 * np.pi * days / 363.5) + noise(1461)
+    found = detect("seasonality", {"day": dated, "warmth": warmth.tolist()})
+    assert found["seasons"][0]["duration"] == "1 year"

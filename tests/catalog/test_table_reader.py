@@ -251,6 +251,8 @@ def test_a_date_after_a_long_gap_in_its_column_is_not_guessed(read):
 def test_a_small_file_cannot_ask_for_endless_time_or_memory(read, monkeypatch):
     digits = "1" * 100_000
     assert rows(read(f"a,b\n1,2\n3,{digits}x\n"))[1] == (3, f"{digits}x")
+    with pytest.raises(SkillValidationError, match="not valid JSON"):
+        read('{"a": 1}' + "\n" * 60_000 + "x")
     header = ",".join(f"c{place}" for place in range(200)) + "\n" + ("1," * 199 + "1\n") * 150
     monkeypatch.setattr(delimited, "MAX_ABSENT_CELLS", 100_000)
     table = read(header + "\n" * 200_000)

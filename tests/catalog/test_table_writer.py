@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.catalog.tables.reader import read_table
@@ -32,6 +34,28 @@ def test_what_is_written_reads_back_the_same(tmp_path, kind, count):
     assert read_table(path).frame.collect().to_dicts() == FRAME.head(count).to_dicts()
 
 
+WORDS = st.text("a,;|\t\"'\n\r <&\\é", max_size=4).map("w{}w".format)
+RECORDS = st.tuples(
+    WORDS,
+    st.none() | st.integers(-(10**14), 10**14),
+    st.none() | st.floats(-1e14, 1e14).filter(lambda number: abs(number) > 1e-300),
+    st.none() | st.dates(date(1000, 1, 1)),
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(RECORDS, min_size=1, max_size=5),
+    st.sampled_from(["csv", "tsv", "json", "jsonl", "xml", "xlsx", "sqlite"]),
+)
+def test_any_records_that_are_written_read_back_the_same(tmp_path_factory, records, kind):
+    frame = pl.DataFrame(
+        records, {"w": pl.String, "i": pl.Int64, "f": pl.Float64, "d": pl.Date}, orient="row"
+    )
+    write_table(frame, path := tmp_path_factory.mktemp("trip") / f"t.{kind}")
+    assert read_table(path, {"decimal": "."}).frame.collect().rows() == records
+
+
 def test_text_never_becomes_a_formula_in_xlsx(tmp_path):
     write_table(pl.DataFrame({"=h": FORMULAS}), path := tmp_path / "t.xlsx")
     with zipfile.ZipFile(path) as archive:
@@ -57,6 +81,13 @@ def test_nested_values_are_spread_out_in_flat_formats_and_kept_in_json(tmp_path)
     write_table(frame, tmp_path / "t.json")
     assert (tmp_path / "t.csv").read_text() == 'home.city,tags\nOslo,"[""a"",""b""]"\n'
     assert json.loads((tmp_path / "t.json").read_text()) == frame.to_dicts()
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "xml", "xlsx", "sqlite"])
+def test_any_keys_of_json_can_be_written(tmp_path, kind):
+    (source := tmp_path / "in.json").write_text('[{"": "1", "^a$": 1.5, "n": {"*": 1, "\\u0000": 2}}]')
+    write_table(read_table(source).frame, path := tmp_path / f"t.{kind}")
+    assert read_table(path).frame.collect().row(0)[1:] == (1.5, '{"*": 1, "\\u0000": 2}')
 
 
 def test_records_hold_only_what_json_can():

@@ -270,6 +270,9 @@ def _profile(slots: Array, level: Array, period: float) -> Array:
     profile: Array = np.interp(np.arange(bins), seen, means - means.mean(), period=bins)
     if bins > _LONGEST_PROFILE:  # With so many phases, each holds much noise. Keep the waves that exceed it.
         waves = fft.rfft(profile)
-        waves[np.abs(waves) ** 2 < 3 * bins * noise**2 * np.mean(1 / counts[seen])] = 0
+        # Noise that lingers, as weather does, is loudest in the slow waves.
+        memory, turns = np.clip(persistence(residuals), 0, 0.99), np.arange(len(waves)) / period
+        colour = (1 - memory**2) / np.abs(1 - memory * np.exp(2j * np.pi * turns)) ** 2
+        waves[np.abs(waves) ** 2 < 3 * bins * noise**2 * colour * np.mean(1 / counts[seen])] = 0
         profile = fft.irfft(waves, bins)
     return profile

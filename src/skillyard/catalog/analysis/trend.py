@@ -1,6 +1,7 @@
 """Whether a series rises or falls by more than its own wandering explains."""
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from scipy import special
 
 from . import Result
@@ -11,6 +12,7 @@ from .source import Array
 LEAST = 4
 _BLOCKS = 40
 _SIGNIFICANT = 0.01
+_STEADY = 0.85
 
 
 def find_trend(series: Series) -> Result:
@@ -30,7 +32,7 @@ def find_trend(series: Series) -> Result:
         # A steady curve, such as compound growth, strays far from any line. Its steps still share a sign.
         steps = np.diff(block_means(values, _BLOCKS // 2)) * np.sign(slope)
         by_steps = 2 * special.bdtrc(np.sum(steps > tiny) - 1, np.sum(np.abs(steps) > tiny), 0.5)
-        p_value = min(1.0, 2 * float(min(along_line, by_steps)))
+        p_value = min(1.0, 2 * float(min(along_line, by_steps, _along_curve(times, means, slope))))
     unit, length = series.unit
     margin = float(special.stdtrit(freedom, 0.975)) * error
     result = series.about("trend")
@@ -53,6 +55,15 @@ def find_trend(series: Series) -> Result:
         "fitted_end": intercept + slope * span,
         "percent_change": 100 * slope * span / intercept if intercept > tiny and values.min() > 0 else None,
     }
+
+
+def _along_curve(times: Array, means: Array, slope: float) -> float:
+    """A rise that speeds up misses a line in one long bow, which would pass for a wandering noise."""
+    ranks = np.argsort(np.argsort(means, kind="stable")) * np.sign(slope)
+    if len(np.unique(times)) < _BLOCKS or np.corrcoef(np.arange(_BLOCKS), ranks)[0, 1] < _STEADY:
+        return 1.0
+    error, freedom = _slope_error(times, means - Polynomial.fit(times, means, 2, full=True)[0](times))
+    return float(2 * special.stdtr(max(2.0, freedom - 1), -abs(slope) / error)) if error else 0.0
 
 
 def _slope_error(times: Array, residuals: Array) -> tuple[float, float]:

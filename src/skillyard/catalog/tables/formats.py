@@ -44,7 +44,7 @@ def detect_format(path: Path) -> str | None:
     if _XML.match(text):
         return "xml"
     if _JSON.match(text):
-        return "jsonl" if re.match(r"[{\[].*[}\]]\s*\n\s*[{\[]", text) else "json"
+        return "jsonl" if re.match(r"[{\[].*[}\]][^\S\n]*\n\s*[{\[]", text) else "json"
     return "csv"
 
 

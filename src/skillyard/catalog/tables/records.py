@@ -1,6 +1,7 @@
 """Make a table of records whose values have types, as those of JSON and databases do."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,9 @@ from skillyard import SkillLimitError
 from .columns import Typist
 from .grids import as_text
 from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, check_width, pick, unique_names
+
+# Polars would take these members of an object for patterns.
+_ODD_KEY = re.compile(r"\*|\^.*\$|.*\x00.*|", re.DOTALL)
 
 
 def by_column(records: Iterable[Any]) -> dict[str, list[Any]]:
@@ -38,7 +42,7 @@ def read_columns(
     columns: dict[str, list[Any]], options: Options, report: Report, typed: bool, all_text: bool = False
 ) -> Table:
     """Keep the values' own types. Text may turn out to hold dates, or with `all_text` anything."""
-    if any(name.startswith("\0") for name in columns):  # The reader's own columns are named so.
+    if any(name[:1] in ("", "\0") for name in columns):  # The reader's own columns start with a NUL.
         columns = dict(
             zip(unique_names([name.lstrip("\0") for name in columns]), columns.values(), strict=True)
         )
@@ -93,8 +97,10 @@ def exact_series(name: str, values: list[Any], kinds: set[type]) -> pl.Series | 
 
 def _same(made: Any, given: Any) -> bool:
     if isinstance(made, dict) and isinstance(given, dict):
-        return given.keys() <= made.keys() and all(
-            _same(value, given.get(key)) for key, value in made.items()
+        return (
+            given.keys() <= made.keys()
+            and not any(map(_ODD_KEY.fullmatch, made))
+            and all(_same(value, given.get(key)) for key, value in made.items())
         )
     if isinstance(made, list) and isinstance(given, list):
         return len(made) == len(given) and all(map(_same, made, given))

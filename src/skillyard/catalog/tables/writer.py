@@ -61,7 +61,7 @@ def to_records(frame: pl.DataFrame) -> list[dict[str, Any]]:
 
 def _is_json(series: pl.Series) -> bool:
     if series.dtype.is_float():
-        return series.is_finite().all()
+        return series.alias("").is_finite().all()
     return series.dtype.is_integer() or series.dtype in (pl.String, pl.Boolean)
 
 
