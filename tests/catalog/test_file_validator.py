@@ -151,8 +151,9 @@ def test_what_could_not_be_checked_is_said(check, samples):
     assert check("upload", samples["png"])["checks"] == {"type": "not checked", "parse": "passed"}
     assert check("upload", samples["png"], expected_format="JPEG")["checks"]["type"] == "failed"
     verdict = check("blob.bin", bytes(range(32)) * 9)
-    assert verdict["checks"]["parse"] == "not checked"
+    assert (verdict["valid"], verdict["checks"]["parse"]) == (None, "not checked")
     assert "not checked" in verdict["notes"][0]
+    assert check("blob.bin", bytes(range(32)) * 9, checksum=verdict["sha256"])["valid"] is True
 
 
 def test_a_locked_pdf_is_checked_only_with_its_password(check):

@@ -16,7 +16,7 @@ _FAULT = {
     "required": ["check", "message"],
 }
 _VERDICT = {
-    "valid": {"type": "boolean"},
+    "valid": {"type": ["boolean", "null"]},
     "format": _TEXT,
     "size": _COUNT,
     "sha256": _TEXT,
@@ -61,7 +61,8 @@ def validate_file(
 ) -> dict[str, Any]:
     """Validate a file's real type, integrity, checksum, and JSON Schema or XSD, and locate each fault.
 
-    An invalid or corrupt file is a successful call, with `valid` false.
+    An invalid or corrupt file is a successful call, with `valid` false. For one whose content could not be
+    checked, it is null.
 
     Args:
         file_path: The document, data file, image or archive to check.

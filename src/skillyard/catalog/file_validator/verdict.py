@@ -59,8 +59,10 @@ def validate(
     failed = {found["check"] for found in faults}
     if schema:
         done["schema"] = done["parse"] and "parse" not in failed
+    # A matching checksum vouches for a file that cannot be parsed, but not for its fit to a schema.
+    is_known = done["parse"] or (wanted and not schema)
     return {
-        "valid": not faults,
+        "valid": False if faults else True if is_known else None,
         "format": kind,
         "size": path.stat().st_size,
         "sha256": sha256,
