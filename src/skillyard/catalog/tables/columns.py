@@ -8,13 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from datetime import date
 from functools import cached_property
 
 import polars as pl
 
 from . import dates, numbers
-from .table import ROW, Options, Report, col, gather, pick
+from .table import ROW, Options, Report, col, first_value, gather, pick
 
 _NO_VALUE = "na n/a #n/a n.a. nan null none nil - -- \N{EN DASH} \N{EM DASH} \\n"
 MISSING = frozenset(f"{_NO_VALUE} {_NO_VALUE.upper()} {_NO_VALUE.title()} NaN <NA> NaT".split()) | {""}
@@ -87,8 +86,11 @@ class Typist:
                 del kinds[name]
                 self._doubt_quoted_numbers(name)
         commas = any("," in "".join(self._samples[name]) for name in kinds if kinds[name] == "number")
-        numbered = {name: self._numbered_days(name) for name in kinds if kinds[name] == "number"}
-        days = {name: value.alias(name) for name, value in numbered.items() if value is not None}
+        days = {}
+        for name in [name for name in kinds if kinds[name] == "number" and dates.DATE_NAME.search(name)]:
+            if (value := dates.numbered_days(name, self.cells, self._present(name), self.report)) is not None:
+                days[name] = value.alias(name)
+                self._note_missing(name)
         frame, done = self._read_plain({name: kinds[name] for name in kinds if name not in days}, commas)
         done |= days
         readings = {name: self._survey(name, kind) for name, kind in kinds.items() if name not in done}
@@ -112,28 +114,6 @@ class Typist:
                 'the file stores its numbers as text. Set read_options.decimal to "." to read them as '
                 "numbers, or list the column in read_options.text_columns.",
             )
-
-    def _numbered_days(self, name: str) -> pl.Expr | None:
-        if not dates.DATE_NAME.search(name):
-            return None
-        text = self._present(name)
-        compact, serial = dates.from_compact(text), dates.from_serial(text)
-        facts = gather(
-            self.cells,
-            compact=compact.count() == text.count(),
-            # SAS and Unix also count days, and have not reached 30,000, which is 1982 in a spreadsheet.
-            serial=(serial.count() == text.count()) & (serial.max().dt.year() >= 1982),
-            timed=(serial != serial.dt.truncate("1d")).any(),
-        )
-        if not (facts["compact"] or facts["serial"]):
-            return None
-        self._note_missing(name)
-        if facts["compact"]:
-            return compact
-        self.report.note(
-            f"Column {name!r} is read as a spreadsheet's serial dates, in which 45292 is 2024-01-01."
-        )
-        return serial if facts["timed"] else serial.dt.date()
 
     def _sample(self, name: str, first: list[str | None]) -> list[str]:
         if values := [text for cell in first if cell and (text := cell.strip()) not in MISSING]:
@@ -279,7 +259,7 @@ class Typist:
         }
         reading = _Reading(ways, "decimal", facts["marked"] and name not in self.stored_as_numbers)
         if len(ways) > 1:
-            row, example = self._first(values.filter(bare.str.contains("[.,]")))
+            row, example = first_value(values.filter(bare.str.contains("[.,]")))
             reading.doubt = (
                 f"{example!r} in row {row} has a decimal mark or a thousands mark. "
                 'Set read_options.decimal to "." or ",".'
@@ -332,7 +312,11 @@ class Typist:
             return None
         ambiguous = facts["differs"] or facts["open_year"]
         orders = [order for order in orders if facts[order] == fitting] if ambiguous else [best]
-        latest = self._latest_year(name, values, orders[0]) if facts["short"] else dates.USUAL_LATEST_YEAR
+        latest = (
+            dates.last_year(name, values, orders[0], self.options.latest_year, self.report)
+            if facts["short"]
+            else dates.USUAL_LATEST_YEAR
+        )
         if latest is None:
             return None
         if facts["zoned"]:
@@ -341,42 +325,16 @@ class Typist:
         reading = _Reading(ways, "date_order", facts["open"] and facts.get("dmy") != facts.get("mdy"))
         reading.parts = dates.parts(text)
         if len(ways) > 1:
-            row, example = self._first(values.filter(dates.needs_order()))
+            row, example = first_value(values.filter(dates.needs_order()))
             reading.doubt = (
                 f"{example!r} in row {row} does not show which number is the day. "
                 f"Set read_options.date_order to {' or '.join(orders)}."
             )
         return reading
 
-    def _latest_year(self, name: str, values: pl.LazyFrame, order: str) -> int | None:
-        """Give the last year that the column's two-digit years can stand for, unless that is in doubt."""
-        now, year = date.today().year, dates.day(order).dt.year()
-        short, latest = values.filter(dates.short_year()), self.options.latest_year
-        if latest is None:
-            facts = gather(short, far=(year > now + 10).any(), past=(year < 2000).any())
-            # Years that run on through the seventies to the nineties are history.
-            if dates.BIRTH_NAME.search(name) or (facts["far"] and facts["past"]):
-                latest = now
-            elif facts["far"]:
-                row, example = self._first(short.filter(year > now + 10))
-                self.report.doubt(
-                    name,
-                    "date",
-                    f"{example!r} in row {row} does not show its century. Set read_options.latest_year to "
-                    "the last year that the file can hold.",
-                )
-                return None
-        latest = latest or dates.USUAL_LATEST_YEAR
-        self.report.note(f"Column {name!r} has two-digit years, which stand for {latest - 99} to {latest}.")
-        return latest
-
-    def _first(self, values: pl.LazyFrame) -> tuple[int, str]:
-        row, text = values.select(ROW, "text").head(1).collect(engine="streaming").row(0)
-        return row, text[:60]
-
     def _misfit(self, name: str, unfit: pl.LazyFrame, share_that_fits: float, kind: str) -> None:
         if share_that_fits >= 0.5:
-            row, example = self._first(unfit)
+            row, example = first_value(unfit)
             self.report.doubt(
                 name,
                 kind,

@@ -1,9 +1,11 @@
 """Dates and times as people write them."""
 
 import re
-from datetime import datetime
+from datetime import date, datetime
 
 import polars as pl
+
+from .table import Report, first_value, gather
 
 _NAMES = "january february march april may june july august september october november december"
 MONTHS = {
@@ -72,7 +74,7 @@ def day(order: str, latest_year: int = USUAL_LATEST_YEAR) -> pl.Expr:
     return text.str.to_date("%Y-%m-%d", strict=False)
 
 
-def moment(date: pl.Expr, zoned: bool, nanoseconds: bool) -> pl.Expr:
+def moment(days: pl.Expr, zoned: bool, nanoseconds: bool) -> pl.Expr:
     hour, half = part("hour").cast(pl.Int8), part("half").str.to_lowercase()
     shift = pl.when(half == "pm").then(12 * (hour < 12)).when((half == "am") & (hour == 12)).then(-12)
     clock = [
@@ -80,7 +82,7 @@ def moment(date: pl.Expr, zoned: bool, nanoseconds: bool) -> pl.Expr:
         part("minute").fill_null("00"),
         part("second").fill_null("00"),
     ]
-    text = pl.format("{} {}:{}:{}", date, *clock)
+    text = pl.format("{} {}:{}:{}", days, *clock)
     if zoned:
         text += part("zone").str.replace("(?i)z|utc|gmt", "+00")
     form = "%Y-%m-%d %H:%M:%S%.f" + "%#z" * zoned
@@ -96,3 +98,44 @@ def from_serial(text: pl.Expr) -> pl.Expr:
     days = text.str.replace(",", ".").cast(pl.Float64, strict=False)
     seconds = (pl.when(days.is_between(10_000, 55_000)).then(days) * 86_400).round().cast(pl.Int64)
     return pl.lit(datetime(1899, 12, 30)) + pl.duration(seconds=seconds)
+
+
+def numbered_days(name: str, cells: pl.LazyFrame, text: pl.Expr, report: Report) -> pl.Expr | None:
+    """Give the dates if every value is a day written as a number."""
+    compact, serial = from_compact(text), from_serial(text)
+    facts = gather(
+        cells,
+        compact=compact.count() == text.count(),
+        # SAS and Unix also count days, and have not reached 30,000, which is 1982 in a spreadsheet.
+        serial=(serial.count() == text.count()) & (serial.max().dt.year() >= 1982),
+        timed=(serial != serial.dt.truncate("1d")).any(),
+    )
+    if not (facts["compact"] or facts["serial"]):
+        return None
+    if facts["compact"]:
+        return compact
+    report.note(f"Column {name!r} is read as a spreadsheet's serial dates, in which 45292 is 2024-01-01.")
+    return serial if facts["timed"] else serial.dt.date()
+
+
+def last_year(name: str, values: pl.LazyFrame, order: str, latest: int | None, report: Report) -> int | None:
+    """Give the last year that the column's two-digit years can stand for, unless that is in doubt."""
+    now, year = date.today().year, day(order).dt.year()
+    short = values.filter(short_year())
+    if latest is None:
+        facts = gather(short, far=(year > now + 10).any(), past=(year < 2000).any())
+        # Years that run on through the seventies to the nineties are history.
+        if BIRTH_NAME.search(name) or (facts["far"] and facts["past"]):
+            latest = now
+        elif facts["far"]:
+            row, example = first_value(short.filter(year > now + 10))
+            report.doubt(
+                name,
+                "date",
+                f"{example!r} in row {row} does not show its century. Set read_options.latest_year to "
+                "the last year that the file can hold.",
+            )
+            return None
+    latest = latest or USUAL_LATEST_YEAR
+    report.note(f"Column {name!r} has two-digit years, which stand for {latest - 99} to {latest}.")
+    return latest

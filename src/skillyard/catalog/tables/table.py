@@ -119,6 +119,11 @@ def gather(frame: pl.LazyFrame, **facts: pl.Expr) -> dict[str, Any]:
     return frame.select(**facts).collect(engine="streaming").row(0, named=True)
 
 
+def first_value(values: pl.LazyFrame) -> tuple[int, str]:
+    row, text = values.select(ROW, "text").head(1).collect(engine="streaming").row(0)
+    return row, text[:60]
+
+
 def pick(name: str, names: Iterable[str], kind: str) -> str:
     """Find a name, in any case if that leaves no doubt."""
     names = list(names)
