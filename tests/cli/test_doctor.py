@@ -31,8 +31,13 @@ def test_without_landlock_the_trials_break_through_and_each_gap_has_a_fix(withou
 
 def test_a_broken_pack_and_an_absent_extra_are_shown_with_their_fixes(cli, write_pack, monkeypatch):
     write_pack("bad", "def (")
-    monkeypatch.setattr(metadata, "requires", lambda _: ["not-installed>=1; extra == 'web'"])
+    needs = [
+        "not-installed>=1; python_version > '3' and extra == 'web'",
+        "not-needed; python_version < '3' and extra == 'web'",
+    ]
+    monkeypatch.setattr(metadata, "requires", lambda _: needs)
     done = cli("doctor")
     assert done.code == 1
     assert "error\tpack bad\t" in done.out
-    assert "absent\textra web\tlacks not-installed. Install it with: pip install 'skillyard[web]'" in done.out
+    assert "absent\textra web\tlacks not-installed. Install it with: " in done.out
+    assert "pip install 'skillyard[web]'" in done.out

@@ -57,8 +57,8 @@ def test_it_works_installed_outside_the_checkout(publish, source, tmp_path, work
     without_extra = subprocess.run([skillyard, *extract, "--skills", "."], cwd=workspace, capture_output=True)
     assert (without_extra.returncode, b"skillyard[documents]" in without_extra.stderr) == (9, True)
 
-    run(*install, f"skillyard[documents] @ {url}", cwd=workspace)
     shutil.rmtree(source)
+    run("sh", "-c", without_extra.stderr.decode().partition("Install it with: ")[2], cwd=workspace)
     for words, expected in [
         (extract, "The Year in the Yard"),
         (["new", "mine"], "mine.greet"),

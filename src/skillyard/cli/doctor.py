@@ -9,12 +9,15 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from importlib import metadata
 
+from packaging.markers import Marker
+
 from skillyard.cli import output
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.runners.diagnosis import Check, diagnose
+from skillyard.skills.extras import how_to_add
 
-_EXTRA_REQUIREMENT = re.compile(r"""([\w.-]+)[^;]*; *extra == ['"]([\w-]+)['"]""")
+_EXTRA_REQUIREMENT = re.compile(r"""([\w.-]+)[^;]*;.*extra == ['"]([\w-]+)['"]""")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -42,11 +45,11 @@ def _extras() -> Iterator[Check]:
     for found in map(_EXTRA_REQUIREMENT.fullmatch, metadata.requires("skillyard") or ()):
         if found and found[2] not in ("all", "bench", "dev"):
             packages = lacking.setdefault(found[2], [])
-            if not any(metadata.distributions(name=found[1])):
+            marker = Marker(found[0].partition(";")[2])
+            if marker.evaluate({"extra": found[2]}) and not any(metadata.distributions(name=found[1])):
                 packages.append(found[1])
     for extra, packages in lacking.items():
         if packages:
-            fix = f"Install it with: pip install 'skillyard[{extra}]'"
-            yield Check(f"extra {extra}", "absent", f"lacks {', '.join(packages)}", fix)
+            yield Check(f"extra {extra}", "absent", f"lacks {', '.join(packages)}", how_to_add(extra))
         else:
             yield Check(f"extra {extra}", "ok", "installed")

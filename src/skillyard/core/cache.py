@@ -14,6 +14,7 @@ from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillError, as_skill_error, error_with_code
+from skillyard.skills.extras import how_to_add
 
 if TYPE_CHECKING:
     from skillyard.core.shared_cache import SharedCache
@@ -142,7 +143,7 @@ def _shared_cache(config: SkillsConfig) -> "SharedCache":
     try:
         from skillyard.core.shared_cache import SharedCache
     except ImportError as error:
-        raise ValueError("cache_backend: redis needs its extra: pip install 'skillyard[redis]'") from error
+        raise ValueError(f"cache_backend: redis needs an extra. {how_to_add('redis')}") from error
     return SharedCache(config)
 
 

@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any
 
 from skillyard.core.tracing import has_providers
+from skillyard.skills.extras import how_to_add
 
 LAST_EXPORT_SECONDS = 3
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
@@ -24,12 +25,12 @@ def export_by_environment() -> None:
         return
     try:
         if not (find_spec("opentelemetry") and find_spec("opentelemetry.sdk")):
-            raise ValueError("Install skillyard[otel]")
+            raise ValueError(f"It needs an extra. {how_to_add('otel')}")
         _start(
             [_exporter("traces", name) for name in traces], [_exporter("metrics", name) for name in metrics]
         )
     except Exception as error:  # The variables may be meant for other programs.
-        logger.warning("The OTEL_* variables ask for telemetry, but none is exported. %s.", error)
+        logger.warning("The OTEL_* variables ask for telemetry, but none is exported. %s", error)
 
 
 def _variable(name: str) -> str:

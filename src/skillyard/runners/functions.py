@@ -17,6 +17,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import LIMIT_UNITS, SkillDefinition
 from skillyard.skills.errors import SkillError, SkillExecutionError, SkillUnavailableError, error_with_code
+from skillyard.skills.extras import how_to_add
 from skillyard.skills.function import FunctionSkill
 from skillyard.skills.places import within_any
 
@@ -136,7 +137,7 @@ def error_for(failure: Failure, definition: SkillDefinition, program: Program) -
     if failure.missing_module:
         module = failure.missing_module[:100]
         if program.extra:
-            fix = f"Install it with: pip install 'skillyard[{program.extra}]'"
+            fix = how_to_add(program.extra)
         elif definition.source == "injected":
             fix = "Install it in the environment of the host program."
         else:

@@ -6,12 +6,13 @@ from pathlib import Path
 from skillyard.search.embedder import POOLING_FILE, TOKENIZER_FILE, Embedder
 from skillyard.search.store import VectorStore
 from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.extras import how_to_add
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 NO_MODEL = "none"
 _WEIGHTS_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _LACKS_WEIGHTS = f"has no ONNX weights ({', '.join(_WEIGHTS_FILES)})"
-_INSTALL = "needs the models extra. Install it with: pip install 'skillyard[models]'"
+_INSTALL = f"needs the models extra. {how_to_add('models')}"
 _DOWNLOAD = "Download it with `skillyard deps model`, or set search_model to a model's folder or to 'none'."
 
 

@@ -14,6 +14,7 @@ from time import monotonic
 from typing import Any, TypeAlias
 
 from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.extras import how_to_add
 from skillyard.skills.nats import NatsSettings, Server
 
 try:
@@ -21,7 +22,7 @@ try:
     from nats.aio.client import Client, RawCredentials
     from nats.errors import SecureConnWantedError
 except ImportError as error:
-    raise SkillUnavailableError("NATS needs an extra: pip install 'skillyard[nats]'.") from error
+    raise SkillUnavailableError(f"NATS needs an extra. {how_to_add('nats')}") from error
 
 __all__ = ["Client", "Dialer", "disconnect"]
 

@@ -20,6 +20,7 @@ from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.skills import errors, jsonvalue, paths
 from skillyard.skills.definition import SkillOptions
 from skillyard.skills.errors import SkillExecutionError, SkillTimeoutError, SkillUnavailableError
+from skillyard.skills.extras import how_to_add
 
 BUILD_SECONDS = 600
 _WORLD = "package skillyard:skill;\nworld skill { export execute: func(request: string) -> string; }\n"
@@ -47,9 +48,7 @@ _NOT_COPIED = shutil.ignore_patterns(
 
 def require_componentize() -> None:
     if find_spec("componentize_py") is None:
-        raise SkillUnavailableError(
-            "Building needs componentize-py. Install it with: pip install 'skillyard[wasm-build]'"
-        )
+        raise SkillUnavailableError(f"Building needs componentize-py. {how_to_add('wasm-build')}")
 
 
 async def componentize(code: Code, found: dict[str, SkillOptions], target: Path) -> None:

@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 from skillyard.runtime import Runtime
 from skillyard.skills.call import Confirm
 from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.extras import how_to_add
 
 SPARE_THREADS = 16
 UNMOUNT_PATIENCE_SECONDS = 1
@@ -25,7 +26,7 @@ async def mounted(
     try:
         import mfusepy
     except ImportError as error:
-        raise SkillUnavailableError("mount needs an extra. Run: pip install 'skillyard[fuse]'") from error
+        raise SkillUnavailableError(f"mount needs an extra. {how_to_add('fuse')}") from error
     except OSError as error:
         raise _needs_fuse3() from error
     if not shutil.which("fusermount3"):
