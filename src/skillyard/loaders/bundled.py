@@ -49,7 +49,7 @@ def as_text(data: bytes) -> str:
 class Bundle:
     def __init__(self, folder: str, workspace: Workspace) -> None:
         self._folder = folder
-        self._hidden = workspace.closed_within([folder], ())[0]
+        self._hidden = workspace.closed_within((), (), code=[folder]).hidden
 
     def names(self) -> Iterator[str]:
         """The files that can be asked for, shallowest first, without those whose names start with a dot."""
