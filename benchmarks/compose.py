@@ -8,7 +8,7 @@ Each figure is the difference from the same calls made straight on the executor.
 import asyncio
 import time
 
-from timing import race, readable
+from timing import figure, race, readable
 
 from skillyard import Pack, Runtime, SkillChain, SkillPipeline
 from skillyard.toolfs import ToolFS
@@ -31,8 +31,7 @@ def report(title, times, share=1):
     for name, seconds in times.items():
         if name != "executor":
             added = (seconds - times["executor"]) / share
-            verdict = "met" if added <= TARGET_SECONDS else "MISSED"
-            print(f"    {name} adds {readable(added)} (target 3 us: {verdict})")
+            figure(f"{title}: added by {name}", added, "s", at_most=TARGET_SECONDS)
 
 
 async def steps(runtime):
@@ -73,7 +72,7 @@ async def paths(runtime):
     started = time.perf_counter()
     for number in range(MOUNTS):
         toolfs.resolve(f"/toolfs/many/{number}/search")
-    print(f"The first lookup of a path: {readable((time.perf_counter() - started) / MOUNTS)}")
+    figure("The first lookup of a path", (time.perf_counter() - started) / MOUNTS, "s")
 
 
 async def main():

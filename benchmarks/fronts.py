@@ -5,7 +5,7 @@ python benchmarks/fronts.py
 
 import asyncio
 
-from timing import race, readable
+from timing import figure, race
 
 from skillyard import Pack, Runtime
 from skillyard.fastskill import FastSkillService
@@ -50,10 +50,9 @@ async def main():
         times = await race({rival.__name__: rival for rival in rivals}, seconds=0.15)
     times["batch_operation"] /= len(BATCH)
     floor = times.pop("bare")
-    print(f"executor: {readable(floor)}")
+    figure("The executor alone", floor, "s")
     for name, seconds in times.items():
-        verdict = "met" if seconds - floor <= TARGET_SECONDS else "MISSED"
-        print(f"{name}: adds {readable(seconds - floor)} (target {readable(TARGET_SECONDS)}: {verdict})")
+        figure(f"Added by {name}", seconds - floor, "s", at_most=TARGET_SECONDS)
 
 
 if __name__ == "__main__":

@@ -169,7 +169,7 @@ def from_spawn(name, stack, _):
 
 
 def compare(title, prepare, args, targets, *more):
-    from timing import readable
+    from timing import readable, report
 
     with ExitStack() as stack:
         rivals = {name: prepare(name, stack, args.seconds, *more) for name in SERVERS}
@@ -180,14 +180,7 @@ def compare(title, prepare, args, targets, *more):
     figures = [f"{name} {readable(wall)} ({readable(cpu)} of CPU)" for name, (wall, cpu) in medians.items()]
     print(f"{title}: {', '.join(figures)}")
     for peer, target in targets.items():
-        ratio, by_cpu = (
-            theirs / ours for theirs, ours in zip(medians[peer], medians["Skillyard"], strict=True)
-        )
-        verdict = "met" if ratio >= target else "MISSED"
-        print(
-            f"    {ratio:.2f}x {peer}, and {by_cpu:.2f}x by CPU time (target {target}x: {verdict})",
-            flush=True,
-        )
+        report(f"MCP {title}", {name: medians[name][0] for name in ("Skillyard", peer)}, target)
 
 
 if __name__ == "__main__":
@@ -206,11 +199,11 @@ if __name__ == "__main__":
         )
     else:
         for title, prepare, targets, *more in [
-            ("HTTP", over_http, TARGETS, []),
-            ("HTTP, with a Context that Skillyard's skill alone takes", over_http, TARGETS, ["--context"]),
-            ("stdio", over_stdio, TARGETS, MODERN),
-            (f"stdio at {OLDER}", over_stdio, TARGETS, OLDER),
-            ("From spawn to first answer", from_spawn, {"FastMCP": 1}),
+            ("over HTTP", over_http, TARGETS, []),
+            ("over HTTP, with a Context", over_http, TARGETS, ["--context"]),
+            ("over stdio", over_stdio, TARGETS, MODERN),
+            (f"over stdio at {OLDER}", over_stdio, TARGETS, OLDER),
+            ("from spawn to first answer", from_spawn, {"FastMCP": 1}),
         ]:
             if args.only in title:
                 compare(title, prepare, args, targets, *more)
