@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import race, readable, report
+from timing import figure, race, report
 
 from skillyard import Runtime, SkillsConfig
 
@@ -130,7 +130,7 @@ async def speed(runtime, _):
         "detect_anomalies": lambda: call(runtime, "detect_anomalies", **small),
     }
     for name, seconds in (await race(rivals, 0.1)).items():
-        print(f"{name} of 100 numbers: {readable(seconds)}")
+        figure(f"{name} of 100 numbers", seconds, "s")
 
 
 async def scale(runtime, _):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from timing import figure
 
 from skillyard import Runtime, SkillsConfig
 
@@ -36,10 +37,11 @@ async def main(folder: Path) -> None:
         async with Runtime(
             SkillsConfig(enable_builtin=True, workspace=folder, namespaces=namespaces)
         ) as runtime:
-            print(f"namespaces={namespaces}: first call {await seconds(runtime, SMALL):.2f} s")
+            without = "" if namespaces else ", without namespaces"
+            figure(f"The first chart{without}", await seconds(runtime, SMALL), "s")
             for name, (call, repeats) in CALLS.items():
                 times = [await seconds(runtime, call) for _ in range(repeats)]
-                print(f"  {name}: median {statistics.median(times):.2f} s, best {min(times):.2f} s")
+                figure(f"A {name}{without}", statistics.median(times), "s")
 
 
 if __name__ == "__main__":

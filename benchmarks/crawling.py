@@ -17,7 +17,7 @@ from pathlib import Path
 from aiohttp import web
 from timing import report
 
-PAGES, ROUNDS = 500, 5
+PAGES, ROUNDS = 500, 3
 SPIDER = """
 import sys
 import scrapy
@@ -121,7 +121,7 @@ async def main():
                 times["crawl alone"].setdefault(name, []).append(arrivals[-1] - arrivals[0])
         for span, rivals in times.items():
             medians = {name: statistics.median(each) for name, each in rivals.items()}
-            report(f"{PAGES} pages to {job}, {span}", medians, 2)
+            report(f"Crawling {PAGES} pages to {job}, {span}", medians, 2)
     await runner.cleanup()
 
 

@@ -68,7 +68,7 @@ async def compare(run, skill, file, peer, read, target):
         await rival()
         once = {peer: time.perf_counter() - started}
         times = await race({"Skillyard": rivals["Skillyard"]}, 0.1) | once
-    report(file.name, times, target)
+    report(f"Text of {file.name}", times, target)
 
 
 async def pdf(run, corpus, scratch):

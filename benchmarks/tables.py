@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
-from timing import race, readable, report
+from timing import figure, race, readable, report
 
 from skillyard import Runtime, SkillError, SkillsConfig
 from skillyard.catalog.tables.reader import read_table
@@ -81,13 +81,14 @@ async def speed(folder):
             pd.read_csv(folder / "sales.csv").describe()
 
         write_sales(folder / "sales.csv", 100)
-        print("100 rows through the executor:", readable((await race({"ours": ours}))["ours"]))
+        figure("A query of 100 rows", (await race({"ours": ours}))["ours"], "s")
         write_sales(folder / "sales.csv", 10**6)
         report("A million rows, read and averaged", await race({"Skillyard": ours, "pandas": pandas}), 2)
         write_sales(folder / "sales.csv", 10**7)
         result = await ours()
         peak = runtime.executor.history.get(result.call_id).peak_memory_mb
-        print(f"Ten million rows: {readable(result.duration_ms / 1000)}, {peak:.0f} MB with the mapped file")
+        figure("A query of ten million rows", result.duration_ms / 1000, "s")
+        figure("Its memory, with the mapped file", peak, "MB")
 
 
 if __name__ == "__main__":
