@@ -1,4 +1,4 @@
-"""Write a small Python pack to start from, into .agents/skills or the first --skills folder."""
+"""Write a small Python pack to start from, into the first skills folder named, or else .agents/skills."""
 
 import os
 import shlex
@@ -10,6 +10,7 @@ from skillyard.cli import output
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.loaders.manifest import MANIFEST, PACK_NAME
 from skillyard.loaders.scan import USUAL_FOLDERS
+from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import SkillValidationError
 
 _MANIFEST = """name: "{name}"
@@ -67,10 +68,13 @@ async def execute(args: Namespace) -> None:
             f"{name[:200]!r} cannot name a pack: use up to 100 letters, digits, '_' or '-'. "
             "--skills DIR says where it goes."
         )
-    folder = Path(args.skills[0] if args.skills else USUAL_FOLDERS[0], name).expanduser()
+    config = config_from(args)
+    # Once a folder is named, the usual ones are not searched.
+    named = args.skills or (args.config and SkillsConfig.from_file(args.config).skill_paths)
+    folder = Path(named[0] if named else USUAL_FOLDERS[0], name).expanduser()
     if os.path.lexists(folder):
         raise SkillValidationError(f"{folder} already exists. Choose another name, or remove it first.")
-    await _require_unused(name, args)
+    await _require_unused(name, config)
     code = "wasm: skill.wasm" if args.wasm else "module: tools.py"
     try:
         folder.mkdir(parents=True)
@@ -81,7 +85,7 @@ async def execute(args: Namespace) -> None:
             f"{folder} cannot be written: {error.strerror}. Name another place with --skills DIR."
         ) from error
     words = ["skillyard", "run", f"{name}.greet", "name=World"]
-    if args.skills:
+    if named:
         # Its own folder, since nothing is looked for below a --skills folder that is itself a pack.
         words += ["--skills", str(folder.absolute())]
     if args.unconfined:
@@ -94,8 +98,7 @@ async def execute(args: Namespace) -> None:
     output.print_text(f"  {shlex.join(words)}")
 
 
-async def _require_unused(name: str, args: Namespace) -> None:
-    config = config_from(args)
+async def _require_unused(name: str, config: SkillsConfig) -> None:
     existing = [path for path in config.skill_paths if os.path.isdir(os.path.expanduser(path))]
     async with open_runtime(replace(config, skill_paths=existing)) as runtime:
         if pack := runtime.registry.packs.get(name):
