@@ -7,7 +7,8 @@ from importlib.util import find_spec
 
 def how_to_add(extra: str) -> str:
     # The pip on PATH may serve another environment, where it would ask an index for a package of our name.
-    # An environment that uv made has no pip, but uv is one of our dependencies.
-    installer = ["pip"] if find_spec("pip") else ["uv", "pip"]
-    words = [sys.executable, "-m", *installer, "install", f"skillyard[{extra}]"]
-    return f"Install it with: {shlex.join(words)}"
+    words = ["pip", "install", f"skillyard[{extra}]"]
+    if not find_spec("pip"):
+        # uv, one of our dependencies, compiles only when asked, and a sandbox cannot write bytecode.
+        words = ["uv", *words, "--compile-bytecode"]
+    return f"Install it with: {shlex.join([sys.executable, '-m', *words])}"
