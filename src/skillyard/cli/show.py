@@ -18,12 +18,11 @@ from skillyard.skills.schema import branches, member_schemas, types_of
 _PATH_WORDS = {
     "input": "path to read",
     "output": "path to write",
-    "destination": "path to write, or folder to add to",
+    "destination": "path or folder to write",
     "in_place": "path to change",
 }
-_PATH_WORDS["destination"] = "path or folder to write"
 _TRAITS = ("read_only", "idempotent", "cacheable", "requires_confirmation", "requires_network")
-_LISTS = ("aliases", "permissions", "environment", "tags", "capabilities", "supported_formats", "examples")
+_LISTS = ("aliases", "permissions", "environment", "tags", "capabilities", "supported_formats")
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "format", "pattern")
 
 
@@ -91,6 +90,7 @@ def _facts(definition: SkillDefinition, pack: Pack | None, access: Access) -> li
         "limits": " ".join(limits),
         "traits": ", ".join(trait for trait in _TRAITS if getattr(definition, trait)),
         **{key: ", ".join(getattr(definition, key)) for key in _LISTS},
+        "examples": " | ".join(definition.examples),
     }
     rules = [(rule.subject.lower(), f"{rule.text} {', '.join(rule.names)}".strip()) for rule in access.rules]
     rows = [*facts.items(), *rules, ("refused", access.refusal)]
