@@ -1,6 +1,7 @@
 """Serve the skills to an MCP client over stdio, and reload packs as they change.
 
-In the client's settings: {"command": "skillyard", "args": ["mcp", "--workspace", "/path/to/project"]}
+In the client's settings, with the path that `which skillyard` prints:
+{"command": "/path/to/skillyard", "args": ["mcp", "--workspace", "/path/to/project"]}
 
 For MCP over HTTP, use `skillyard serve`, which answers at /mcp.
 """
