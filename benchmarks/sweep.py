@@ -21,6 +21,7 @@ import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from sweeping.cases import CASES
 from sweeping.fronts import FRONTS, CallError, python
@@ -39,6 +40,8 @@ NUMBERS = itertools.count()
 def measure(call, case, size, site, is_warm):
     arguments, check = case.job(size)
     earlier = case.each_time(size) if case.each_time else ()
+    if "url" in arguments:  # The site makes each page once, which is no part of the call.
+        build_opener(ProxyHandler({})).open(arguments["url"].format(site=site)).close()
 
     def job():
         for step in earlier:
@@ -51,10 +54,10 @@ def measure(call, case, size, site, is_warm):
         answers, times, before = [], [], family_cpu()
         while not times or (sum(times) < seconds and len(times) < MOST_CALLS):
             started = time.perf_counter()
-            answers.append(job())
+            answers[1:] = [job()]  # The first and the last. To keep more would time the allocator.
             times.append(time.perf_counter() - started)
         cpu = (family_cpu() - before) / len(times)
-        for answer in answers[:: max(1, len(answers) - 1)]:
+        for answer in answers:
             if not check(output := answer() if callable(answer) else answer):
                 raise CallError(f"a wrong answer: {output!r}")
         return {"cpu": cpu, "wall": statistics.median(times), "mb": getattr(call, "peak_mb", None)}
