@@ -11,6 +11,7 @@ from filelock import FileLock
 from skillyard.models.store import DEFAULT_MODELS, NO_MODEL, has_extra, pointer_for, source_of
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.extras import how_to_add
 
 # The thresholds were chosen, and the quality measured, on these.
 _REVISIONS = {
@@ -30,9 +31,7 @@ def install_model(config: SkillsConfig, kind: str, note: Callable[[str], None]) 
             f"The {kind} model is turned off. Remove its `none` from language_models."
         )
     if not has_extra():
-        raise SkillUnavailableError(
-            f"{subject} needs the models extra. Install it with: pip install 'skillyard[models]'"
-        )
+        raise SkillUnavailableError(f"{subject} needs the models extra. {how_to_add('models')}")
     from skillyard.models.convert import convert
 
     is_folder = os.path.isabs(source)
