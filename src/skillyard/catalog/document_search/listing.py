@@ -36,7 +36,7 @@ def _walk(top: Path) -> Iterator[File]:
         path = waiting.pop()
         try:
             status = path.lstat()
-            # The sandbox closes such names only at the top of a folder, and a search must quote none of them.
+            # The sandbox's search for such names can be bounded, and a search must quote none of them.
             if SECRET_NAMES.match(path.name):
                 yield File(path, problem="Its name says that it holds secrets.")
             elif stat.S_ISDIR(status.st_mode):
