@@ -75,6 +75,14 @@ async def test_search_takes_filters(start, filters, expected):
     assert {definition.name for definition in runtime.registry.search("weather", **filters)} == expected
 
 
+async def test_a_skill_tagged_search_hidden_runs_but_is_not_found(runtime):
+    runtime.registry.register(skill(name="walrus", description="Weigh a walrus.")(lambda: 1))
+    assert [found.name for found in runtime.registry.search("walrus")] == ["walrus"]
+    runtime.registry.update("walrus", tags=["search-hidden"])
+    assert "walrus" not in [found.name for found in runtime.registry.search("walrus")]
+    assert (await runtime.executor.execute("walrus", {})).unwrap().output == 1
+
+
 async def test_search_follows_the_registry(start):
     registry = (await start(named("one", "Forecast the weather"))).registry
 

@@ -20,6 +20,9 @@ def index_of(**documents):
     ("text", "query"),
     [
         ("Converts images", "converting an image"),
+        ("Summarises notes", "summarize"),
+        ("Analyzes logs", "analysing"),
+        ("Sets the precision", "precise"),
         ("getHTTPStatus", "http"),
         ("send_email", "sendEmail"),
         ("Opens GitHub issues", "github"),

@@ -29,7 +29,8 @@ class Discovery:
     def search(self, query: str, limit: int, accepts: Callable[["Entry"], bool]) -> list["Entry"]:
         with self._searching:
             while self._stale:
-                if entry := self._entries.get(name := self._stale.popleft()):
+                entry = self._entries.get(name := self._stale.popleft())
+                if entry and "search-hidden" not in entry.definition.tags:
                     self._index.add(name, _document_for(entry))
                 else:
                     self._index.remove(name)

@@ -42,6 +42,8 @@ _WORD_PART = regex.compile(
 )
 # Marks that people often leave out when they type. In other scripts a mark is part of the spelling.
 _ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+")
+# The stemmer knows only the endings -ize and -yze.
+_BRITISH_S = regex.compile(r"(?<=[a-z]{2}[dglmnrt]i|[a-z]{3}y)s(?=(?:e|ed|er|ement|ing|ation)s?$)")
 _LANGUAGES = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi"}
 _MAX_CACHED_WORDS = 200_000
 _MAX_CACHED_BYTES = 40
@@ -103,5 +105,5 @@ class Analyzer(dict[bytes, bytes]):
 
     def _stem(self, word: str) -> str:
         script = "" if word.isascii() else unicodedata.name(word[0], "").partition(" ")[0]
-        stem: str = self._stemmers.get(script, self._english).stemWord(word)
+        stem: str = self._stemmers.get(script, self._english).stemWord(_BRITISH_S.sub("z", word))
         return stem
