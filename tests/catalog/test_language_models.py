@@ -104,6 +104,14 @@ def test_translation_keeps_every_sentence_and_what_the_model_cannot_spell(contex
     assert method == DEFAULT_MODELS["translation"]
 
 
+def test_translation_changes_no_digit_of_a_long_number(context):
+    (total, price), _ = translate_locally(
+        context, ["The total is 1,234,567.89 euros.", "It costs $1,200.50 in 2024."], "en", "de"
+    )
+    assert "1,234,567.89" in total
+    assert "$1,200.50" in price
+
+
 def test_only_the_pairs_that_the_model_was_trained_on_are_translated(context):
     assert local_pairs(context) == {("en", "de"), ("en", "fr"), ("en", "ro")}
     assert local_pairs(SimpleNamespace(settings={"models": {}})) == set()

@@ -202,7 +202,21 @@ async def test_the_sentiment_of_a_pdf_is_summarised_in_a_batch(workspace, monkey
         await service.shutdown()
     assert results[2]["data"].startswith("The text is positive overall")
     assert "Of 3 sentences, 2 are positive and 1 is neutral." in results[2]["data"]
-    assert "analyze_sentiment" in [match["name"] for match in matches]
+    assert "extract_keywords" in [match["name"] for match in matches]
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["(1) How do we go?", "(2) Who pays?", "Dr. Li does.", "We leave at nine."],
+        ["1. Open the lid.", "Fill the tank.\n", "2. Shut the lid.", "Press start."],
+        ['The pipe is 5" wide.', *["We don't know its length."] * 20, 'The other is 6" wide.'],
+        ["\u201cWe left at nine.", *["It rained all day."] * 20, "Ugh.\u201d", "\u201cSo did I.\u201d"],
+    ],
+)
+def test_sentences_end_inside_list_items_and_long_quotations(sentences):
+    text = " ".join(sentences)
+    assert [text[start:end] for start, end in split_sentences(text)] == list(map(str.strip, sentences))
 
 
 def test_abbreviations_and_wrapped_lines_end_no_sentence_anywhere_in_a_long_text():

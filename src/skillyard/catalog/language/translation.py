@@ -10,8 +10,7 @@ The model stays loaded between calls that name no path. Such a pack's results ar
 """
 
 import json
-from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 import regex
@@ -19,11 +18,15 @@ import regex
 from skillyard import Context, SkillUnavailableError
 
 from .local import BATCH_TOKENS, THREADS, Model, load, model_folder
-from .sentences import ADDRESS, split_pieces
+from .sentences import ADDRESS, replaced, split_pieces
 
 _LONGEST_PIECE = 400
 _LETTER = regex.compile(r"\p{L}")
-_CHUNK = regex.compile(rf"({ADDRESS.pattern}|`[^`\n]+`|</?\w[^<>\n]*>|[\w/+=]{{40,}})|\S*[^\s.,;:!?]")
+# The model drops digits from a number such as 1,234,567.89, or makes 1,200,50 of 1,200.50.
+_NUMBER = r"[^\s\d]{0,4}\d+(?:[,.]\d+){2,}"
+_CHUNK = regex.compile(
+    rf"({ADDRESS.pattern}|`[^`\n]+`|</?\w[^<>\n]*>|[\w/+=]{{40,}}|{_NUMBER})|\S*[^\s.,;:!?]"
+)
 
 
 def local_pairs(context: Context) -> set[tuple[str, str]]:
@@ -38,7 +41,7 @@ def translate_locally(
 ) -> tuple[list[str], str]:
     """One translation for each piece of text, and the method's name.
 
-    Nothing is cut. Addresses, tags, `code` and words that the model cannot spell are kept as they are.
+    Nothing is cut. Addresses, tags, `code`, long numbers and words that the model cannot spell are kept.
     """
     folder, pairs = model_folder(context, "translation"), local_pairs(context)
     if not folder:
@@ -54,7 +57,9 @@ def translate_locally(
     spans = [split_pieces(text, _LONGEST_PIECE, source) for text in sentences]
     pieces = [text[start:end] for text, own in zip(sentences, spans, strict=True) for start, end in own]
     translated = iter(model.translate(prefix, pieces))
-    return [_replaced(text, own, translated) for text, own in zip(sentences, spans, strict=True)], model.name
+    return [
+        replaced(text, own, islice(translated, len(own))) for text, own in zip(sentences, spans, strict=True)
+    ], model.name
 
 
 class _Translator(Model):
@@ -82,7 +87,7 @@ class _Translator(Model):
         names = (name for number in count(1) if (name := f"X{number}") not in piece)
         spans = self._verbatim(piece)
         kept = {next(names): piece[start:end] for start, end in spans}
-        return _replaced(piece, spans, iter(kept)), kept
+        return replaced(piece, spans, kept), kept
 
     def _in_parts(self, prefix: str, piece: str) -> str:
         """For a piece that the model did not finish, or of which it dropped a name."""
@@ -97,7 +102,7 @@ class _Translator(Model):
             spans = split_pieces(piece, max(len(piece) * 2 // 3, *map(len, piece.split())))
         else:
             return piece
-        return _replaced(piece, spans, iter(self.translate(prefix, [piece[a:b] for a, b in spans])))
+        return replaced(piece, spans, self.translate(prefix, [piece[a:b] for a, b in spans]))
 
     def _answers(self, prefix: str, pieces: list[str]) -> list[str]:
         """An empty answer is one that ran on without an end."""
@@ -127,12 +132,4 @@ def _unmasked(answer: str, kept: dict[str, str]) -> str:
     found = [name for name in regex.finditer(r"X\d+", answer) if name[0] in kept]
     if sorted(name[0] for name in found) != sorted(kept):
         return ""
-    return _replaced(answer, [name.span() for name in found], (kept[name[0]] for name in found))
-
-
-def _replaced(text: str, spans: list[tuple[int, int]], replacements: Iterator[str]) -> str:
-    parts, done = list[str](), 0
-    for start, end in spans:
-        parts += text[done:start], next(replacements)
-        done = end
-    return "".join([*parts, text[done:]])
+    return replaced(answer, [name.span() for name in found], (kept[name[0]] for name in found))

@@ -7,5 +7,8 @@ models: [sentiment, entities]
 category: text_processing
 execution: {timeout: 60, memory_limit_mb: 1024, requires_network: false}
 skills:
+  # A model needs minutes for the longest text that these accept.
+  analyze_sentiment:
+    execution: {timeout: 900}
   extract_entities:
-    execution: {timeout: 300}
+    execution: {timeout: 1800}

@@ -9,11 +9,11 @@ from functools import partial
 import regex
 from anyascii import anyascii
 
-from skillyard.catalog.language.sentences import ADDRESS, split_sentences
+from skillyard.catalog.language.sentences import ADDRESS, replaced, split_sentences
 from skillyard.search.terms import fold, spell_out
 
 from .lines import LAID_OUT, unwrap, written_lines
-from .pieces import MARKER, paragraphs, replaced
+from .pieces import MARKER, paragraphs
 
 _WORD = regex.compile(rf"({ADDRESS.pattern}|`[^`\n]+`)|[\p{{L}}\p{{N}}]\w*(?:['\u2019.]\w+)*")
 _MINOR = frozenset("a an and as at but by for in nor of on or per the to via vs".split())  # noqa: SIM905

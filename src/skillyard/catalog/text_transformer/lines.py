@@ -7,9 +7,9 @@ from itertools import pairwise
 import regex
 
 from skillyard.catalog.documents.pdf_words import BREAK, rejoin_broken_words
-from skillyard.catalog.language.sentences import Span
+from skillyard.catalog.language.sentences import Span, replaced
 
-from .pieces import MARKER, paragraphs, replaced
+from .pieces import MARKER, paragraphs
 
 ENDED = regex.compile(r"(?r)[\p{STerm}\u2026][\p{Pe}\p{Pf}\p{Pi}\"'*_]*(?:\[[\^\w]{1,9}\])*\Z")
 """For `match`: a text that ends as a sentence does."""

@@ -45,16 +45,6 @@ def grouped(text: str, spans: Iterable[Span], size: int) -> list[list[Span]]:
     return groups
 
 
-def replaced(text: str, spans: Iterable[Span], replacements: Iterable[str]) -> str:
-    """The text with each span replaced, and all that lies between them as it was."""
-    kept: list[str] = []
-    at = 0
-    for (start, end), replacement in zip(spans, replacements, strict=True):
-        kept += text[at:start], replacement
-        at = end
-    return "".join(kept) + text[at:]
-
-
 def size_of(text: str) -> int:
     """Bytes follow a model's tokens across scripts more closely than characters do."""
     return len(text.encode())

@@ -5,12 +5,12 @@ import re
 from skillyard import Context, SkillExecutionError, SkillUnavailableError, SkillValidationError
 from skillyard.catalog.language.detection import languages_in
 from skillyard.catalog.language.endpoint import HOW_TO_SET, Endpoint, TooLongError, together
-from skillyard.catalog.language.sentences import ADDRESS, Span
+from skillyard.catalog.language.sentences import ADDRESS, Span, replaced
 from skillyard.catalog.language.translation import local_pairs, translate_locally
 
 from .languages import Language, read_language
 from .lines import unwrap, written_lines
-from .pieces import MARKER, SMALLEST_PIECE, grouped, paragraphs, parts, replaced, size_of
+from .pieces import MARKER, SMALLEST_PIECE, grouped, paragraphs, parts, size_of
 
 _BLANK_LINE = re.compile(r"\n\s*\n")
 _CELL = re.compile(r"[^\s|](?:[^\t|]*[^\s|])?")
