@@ -65,6 +65,22 @@ def test_show_lists_a_pack_and_suggests_a_name(cli):
     )
 
 
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("summarize a csv file", "data-analyzer.analyze_csv_data"),
+        ("average of a list of numbers", "data-analyzer.calculate_statistics"),
+        ("get all links on a page", "web-scraper.scrape"),
+        ("zip a folder", "backup-manager.create_backup"),
+        ("query a csv with sql", "data-processor.query"),
+    ],
+)
+def test_a_plain_request_finds_its_built_in_and_no_inner_half(cli, words, wanted):
+    found = {definition["name"] for definition in cli("search", words, "-n", "3", "--json").json}
+    assert wanted in found
+    assert not found & {"data-processor.server_rows", "text-transformer.summarize_with_model"}
+
+
 def test_search_puts_the_best_first(cli):
     assert cli("search", "weighing", "walrus", "-n", "1").out.partition("\t")[0] == "zoo.weigh"
     assert len(cli("search", "walrus", "-n", "1", "--json").json) == 1

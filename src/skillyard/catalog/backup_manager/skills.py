@@ -35,6 +35,7 @@ _FORMATS = ["tar.zst", "tar.zst.age"]
         "Make an encrypted backup of my documents",
         "Save a compressed snapshot of a folder before I change it",
         "Archive the photos folder to the backup drive",
+        "Zip up this folder as a .tar.zst archive",
         "Create a tarball of this directory without node_modules",
     ],
     output_schema=_object(

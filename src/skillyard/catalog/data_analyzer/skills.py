@@ -69,6 +69,7 @@ def analyze_csv_data(
     schemas.STATISTICS,
     [
         "What are the mean and standard deviation of these numbers?",
+        "What is the average of this list of numbers?",
         "Calculate the median and quartiles of these test scores",
         "Find the variance, minimum and maximum of this list",
         "Which value occurs most often?",

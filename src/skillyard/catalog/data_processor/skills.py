@@ -91,7 +91,7 @@ async def query(
         return results.deliver(sources.run(sql, params, context), limit, output_path, context)
 
 
-@skill(category="data_processing", tags=["internal"], read_only=True, output_schema=_TEXT)
+@skill(category="data_processing", tags=["search-hidden"], read_only=True, output_schema=_TEXT)
 @skill_param("limit", anyOf=_optional({"type": "integer", "minimum": 1}))
 async def server_rows(
     sql: str, params: list[Any] | dict[str, Any] | None = None, limit: int | None = None

@@ -1,6 +1,7 @@
 """Reads the text that an HTML page shows."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -89,7 +90,8 @@ def text_within(node: LexborNode) -> str:
 
 
 def _article(source: str, with_links: bool) -> str:
-    from trafilatura import extract
+    with warnings.catch_warnings(action="ignore"):  # Its downloader, which we do not use, misses PySocks.
+        from trafilatura import extract
 
     whole = source if re.search("<html", source, re.IGNORECASE) else f"<html><body>{source}</body></html>"
     article = extract(whole, output_format="html", include_comments=False, include_links=with_links)

@@ -68,7 +68,7 @@ async def summarize(
 
 
 @skill(
-    tags=["internal"],
+    tags=["search-hidden"],
     read_only=True,
     output_schema={
         "type": "object",

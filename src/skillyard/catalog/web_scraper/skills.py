@@ -26,6 +26,7 @@ def _object(**properties: Any) -> dict[str, Any]:
     examples=[
         "Scrape the product names and prices from this page",
         "Get all the links on this web page",
+        "List every link on a page",
         "Extract the headlines from this site with a CSS selector",
     ],
     read_only=True,
