@@ -14,7 +14,7 @@ from types import SimpleNamespace
 from timing import figure, not_run, race
 
 from skillyard import Runtime, SkillsConfig
-from skillyard.catalog.language.sentiment import sentiments
+from skillyard.catalog.shared.language.sentiment import sentiments
 from skillyard.catalog.text_analyzer.entities import find_mentions
 from skillyard.models.store import installed_models
 

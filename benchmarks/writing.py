@@ -24,7 +24,7 @@ from sumy.summarizers.text_rank import TextRankSummarizer
 from sumy.utils import get_stop_words
 from timing import figure, report
 
-from skillyard.catalog.language.sentences import split_sentences
+from skillyard.catalog.shared.language.sentences import split_sentences
 from skillyard.catalog.text_transformer.extractive import choose, joined
 from skillyard.catalog.text_transformer.sources import sources_in
 

@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
 
 from skillyard import SkillError
-from skillyard.catalog.documents.docx import read_docx
-from skillyard.catalog.documents.reader import read_document
+from skillyard.catalog.shared.documents.docx import read_docx
+from skillyard.catalog.shared.documents.reader import read_document
 
 SEEDED = settings(
     derandomize=True,

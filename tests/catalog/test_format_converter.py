@@ -15,8 +15,8 @@ from reportlab.pdfgen.canvas import Canvas
 from selectolax.lexbor import LexborHTMLParser
 
 from skillyard import Runtime, SkillError, SkillsConfig, SkillUnavailableError
-from skillyard.catalog.documents.reader import read_document
 from skillyard.catalog.format_converter.routes import convert_file, target_format
+from skillyard.catalog.shared.documents.reader import read_document
 
 REPORT = """\
 # Annual report

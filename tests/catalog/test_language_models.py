@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 
 from skillyard import Context, SkillsConfig, SkillUnavailableError, skill
-from skillyard.catalog.language.sentiment import sentiments
-from skillyard.catalog.language.translation import local_pairs, translate_locally
+from skillyard.catalog.shared.language.sentiment import sentiments
+from skillyard.catalog.shared.language.translation import local_pairs, translate_locally
 from skillyard.catalog.text_analyzer.entities import entities_of
 from skillyard.models.store import DEFAULT_MODELS, installed_models
 

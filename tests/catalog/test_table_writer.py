@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.tables.reader import read_table
-from skillyard.catalog.tables.sheets import read_sheets
-from skillyard.catalog.tables.writer import to_records, write_table
+from skillyard.catalog.shared.tables.reader import read_table
+from skillyard.catalog.shared.tables.sheets import read_sheets
+from skillyard.catalog.shared.tables.writer import to_records, write_table
 
 FRAME = pl.DataFrame(
     {

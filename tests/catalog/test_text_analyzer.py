@@ -11,9 +11,9 @@ from reportlab.pdfgen.canvas import Canvas
 
 from skillyard import Runtime, SkillsConfig
 from skillyard.catalog.data_analyzer.words import summarize
-from skillyard.catalog.language.detection import detect_language
-from skillyard.catalog.language.sentences import split_pieces, split_sentences
-from skillyard.catalog.language.sentiment import sentiments
+from skillyard.catalog.shared.language.detection import detect_language
+from skillyard.catalog.shared.language.sentences import split_pieces, split_sentences
+from skillyard.catalog.shared.language.sentiment import sentiments
 from skillyard.catalog.text_analyzer.entities import find_mentions
 from skillyard.catalog.text_analyzer.readability import syllables_in
 from skillyard.fastskill import FastSkillService

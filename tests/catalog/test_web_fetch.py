@@ -18,7 +18,7 @@ from catalog.sites import in_turn, redirect, reply, running_site, web_runtime
 from PIL import Image
 
 from skillyard import SkillsConfig
-from skillyard.catalog.web.client import Client
+from skillyard.catalog.shared.web.client import Client
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 FETCH = "content-fetcher.fetch"

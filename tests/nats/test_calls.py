@@ -75,7 +75,7 @@ async def test_identity_progress_log_and_metadata_cross_the_wire(team):
 
 
 async def test_the_workers_span_is_a_child_of_the_callers(team, monkeypatch):
-    monkeypatch.setattr("skillyard.core.tracing.is_on", False)
+    monkeypatch.setattr("skillyard.core.oversight.tracing.is_on", False)
     exporter, tracers = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
     tracers.add_span_processor(SimpleSpanProcessor(exporter))
     worker, caller = await team.worker(add), await team.caller()

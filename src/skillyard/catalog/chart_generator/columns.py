@@ -1,8 +1,8 @@
 """Settles which columns are x, y and the group, where a call leaves that open."""
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import listed
-from skillyard.catalog.tables.table import NUMERIC, Table, col
+from skillyard.catalog.shared.analysis import listed
+from skillyard.catalog.shared.tables.table import NUMERIC, Table, col
 
 from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Request
 from .source import wrong_shape

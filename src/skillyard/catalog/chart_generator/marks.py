@@ -13,7 +13,7 @@ from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from skillyard.catalog.analysis import listed
+from skillyard.catalog.shared.analysis import listed
 
 from .axes import label_across, label_categories, legend, scale
 from .chart import Array, Chart

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from skillyard import SkillUnavailableError
-from skillyard.catalog.analysis import listed
+from skillyard.catalog.shared.analysis import listed
 
 from .axes import HEIGHT, WIDTH
 from .chart import Chart

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import listed
-from skillyard.catalog.tables.reader import read_table
-from skillyard.catalog.tables.records import by_column, read_columns
-from skillyard.catalog.tables.table import Options, Report, Table, unique_names
+from skillyard.catalog.shared.analysis import listed
+from skillyard.catalog.shared.tables.reader import read_table
+from skillyard.catalog.shared.tables.records import by_column, read_columns
+from skillyard.catalog.shared.tables.table import Options, Report, Table, unique_names
 
 from .chart import DISTRIBUTIONS, Request
 

@@ -8,7 +8,7 @@ import jsonschema_rs
 import msgspec
 
 from skillyard import SkillExecutionError, SkillValidationError
-from skillyard.catalog.language.endpoint import Endpoint
+from skillyard.catalog.shared.language.endpoint import Endpoint
 from skillyard.skills.schema import check_expansion
 
 _ATTEMPTS = 2

@@ -35,7 +35,7 @@ def render_template(
         output_path: A file for the result. The output is then its path.
     """
     from skillyard.catalog.content_generator.templates import holds_markup, render
-    from skillyard.catalog.documents.plain import decode
+    from skillyard.catalog.shared.documents.plain import decode
 
     if template_path and template is None:
         template = decode(template_path.read_bytes(), repr(template_path.name))
@@ -87,7 +87,7 @@ async def generate(
         temperature: From 0 for the likeliest words to 2 for the most varied.
     """
     from skillyard.catalog.content_generator.prompts import ask_for_json, with_context
-    from skillyard.catalog.language.endpoint import Endpoint
+    from skillyard.catalog.shared.language.endpoint import Endpoint
 
     stated = {"max_completion_tokens": max_tokens, "temperature": temperature}
     options = {name: value for name, value in stated.items() if value is not None}

@@ -8,9 +8,9 @@ import polars as pl
 from scipy import special, stats
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.analysis import Result, listed
-from skillyard.catalog.analysis.source import Array, collect, floats
-from skillyard.catalog.tables.table import Table
+from skillyard.catalog.shared.analysis import Result, listed
+from skillyard.catalog.shared.analysis.source import Array, collect, floats
+from skillyard.catalog.shared.tables.table import Table
 
 from .inference import effect, left_out
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.analysis.source import Array, floats
+from skillyard.catalog.shared.analysis.source import Array, floats
 
 MOST_TERMS = 500
 _CELLS_AT_ONCE = 1 << 20

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special, stats
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import Result, listed
-from skillyard.catalog.analysis.source import Array
+from skillyard.catalog.shared.analysis import Result, listed
+from skillyard.catalog.shared.analysis.source import Array
 
 from .inference import effect, holm
 from .samples import MOST_COMPARED_IN_PAIRS, Samples

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import Result, counted
+from skillyard.catalog.shared.analysis import Result, counted
 
 _MOST_MODES = 20
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import Result, listed
-from skillyard.catalog.analysis.source import batches, collect, numeric_columns, passed_over
-from skillyard.catalog.tables.table import Table
+from skillyard.catalog.shared.analysis import Result, listed
+from skillyard.catalog.shared.analysis.source import batches, collect, numeric_columns, passed_over
+from skillyard.catalog.shared.tables.table import Table
 
 from .summary import summarize_columns
 
@@ -48,7 +48,7 @@ def _part(
         from .correlation import correlate
 
         return correlate(table, names, "pearson")
-    from skillyard.catalog.analysis import anomalies, series, trend
+    from skillyard.catalog.shared.analysis import anomalies, series, trend
 
     time = series.time_column(table, time)
     names = [name for name in names if name != time]

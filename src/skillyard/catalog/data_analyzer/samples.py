@@ -6,9 +6,15 @@ import numpy as np
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.analysis import Result, counted, listed
-from skillyard.catalog.analysis.source import Array, collect, floats, numeric_columns, only_numeric_column
-from skillyard.catalog.tables.table import Table
+from skillyard.catalog.shared.analysis import Result, counted, listed
+from skillyard.catalog.shared.analysis.source import (
+    Array,
+    collect,
+    floats,
+    numeric_columns,
+    only_numeric_column,
+)
+from skillyard.catalog.shared.tables.table import Table
 
 from .inference import left_out
 

@@ -1,6 +1,6 @@
 """The shapes of the outputs."""
 
-from skillyard.catalog.analysis import Result, fields, output
+from skillyard.catalog.shared.analysis import Result, fields, output
 
 _INTERVAL = {"type": ["number", "null"]}
 _COLUMN = fields(

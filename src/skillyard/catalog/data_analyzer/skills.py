@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from skillyard import Context, InputPath, SkillValidationError, skill_param
-from skillyard.catalog.analysis import Data, ReadOptions, Result, analysis_skill, takes_table
-from skillyard.catalog.tables import takes_read_options
+from skillyard.catalog.shared.analysis import Data, ReadOptions, Result, analysis_skill, takes_table
+from skillyard.catalog.shared.tables import takes_read_options
 
 from . import schemas
 
@@ -57,7 +57,7 @@ def analyze_csv_data(
         time_column: The column that orders the rows, for trends and anomalies. By default the only column of
             dates, or one named like year or time.
     """
-    from skillyard.catalog.analysis.source import load
+    from skillyard.catalog.shared.analysis.source import load
 
     from .overview import analyze
 
@@ -120,7 +120,7 @@ def calculate_correlation(
         method: pearson measures a straight-line relation. spearman and kendall use ranks, so they resist
             outliers and see any steady relation.
     """
-    from skillyard.catalog.analysis.source import load, numeric_columns, passed_over
+    from skillyard.catalog.shared.analysis.source import load, numeric_columns, passed_over
 
     from .correlation import correlate
 
@@ -165,7 +165,7 @@ def fit_regression(
         intercept: false forces the fit through the origin.
         robust: Use standard errors (HC3) that stay right where the scatter is uneven.
     """
-    from skillyard.catalog.analysis.source import load
+    from skillyard.catalog.shared.analysis.source import load
 
     from .regression import fit
 
@@ -205,7 +205,7 @@ def t_test(
     Args:
         equal_variances: Use Student's test in place of Welch's, which is safe either way.
     """
-    from skillyard.catalog.analysis.source import load
+    from skillyard.catalog.shared.analysis.source import load
 
     from . import means, samples
 
@@ -240,7 +240,7 @@ def anova(
         equal_variances: true for the classic test, false for Welch's. By default Welch's is used where the
             groups' spreads differ.
     """
-    from skillyard.catalog.analysis.source import load
+    from skillyard.catalog.shared.analysis.source import load
 
     from . import means, samples
 
@@ -276,7 +276,7 @@ def rank_test(
     read_options: ReadOptions = None,
 ) -> Result:
     """Compare skewed or ordinal samples by ranks: Mann-Whitney, Wilcoxon, Kruskal-Wallis or Friedman."""
-    from skillyard.catalog.analysis.source import load
+    from skillyard.catalog.shared.analysis.source import load
 
     from . import ranks, samples
 
@@ -315,7 +315,7 @@ def chi_square_test(
         expected: For one list or column, the expected counts or shares: in the order of observed, or by
             category as {"a": 0.7, "b": 0.3}. By default all are equal.
     """
-    from skillyard.catalog.analysis.source import load
+    from skillyard.catalog.shared.analysis.source import load
 
     from . import counts
 

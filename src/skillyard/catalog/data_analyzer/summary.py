@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from skillyard.catalog.analysis import Result
-from skillyard.catalog.analysis.source import LARGEST, Array, batches, collect
-from skillyard.catalog.labels import lookalikes
-from skillyard.catalog.tables.table import NUMERIC, Table
+from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.analysis.source import LARGEST, Array, batches, collect
+from skillyard.catalog.shared.labels import lookalikes
+from skillyard.catalog.shared.tables.table import NUMERIC, Table
 
 _TOP = 5
 _WORTH_THREADS = 20_000

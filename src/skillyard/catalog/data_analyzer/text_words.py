@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from skillyard.catalog.analysis import Result, counted
+from skillyard.catalog.shared.analysis import Result, counted
 
 from .phrases import joined
 

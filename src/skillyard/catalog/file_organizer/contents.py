@@ -12,12 +12,12 @@ from pathlib import Path
 import filetype
 
 from skillyard import Context
-from skillyard.catalog import documents
-from skillyard.catalog.documents.detect import detect_type
-from skillyard.catalog.documents.forks import allowed_forks, in_forks, within_limits
-from skillyard.catalog.documents.plain import decode
-from skillyard.catalog.documents.reader import read_document
-from skillyard.catalog.tables.formats import detect_format
+from skillyard.catalog.shared import documents
+from skillyard.catalog.shared.documents.detect import detect_type
+from skillyard.catalog.shared.documents.forks import allowed_forks, in_forks, within_limits
+from skillyard.catalog.shared.documents.plain import decode
+from skillyard.catalog.shared.documents.reader import read_document
+from skillyard.catalog.shared.tables.formats import detect_format
 
 from .categories import BY_SUFFIX, OTHER
 from .topics import Topics
@@ -89,7 +89,7 @@ def _look(top: str, topics: Topics, name: str, reads: bool) -> str | OSError:
 def _opening(path: Path, kind: str) -> str:
     if kind != "pdf":
         return read_document(path).text[:OPENING]
-    from skillyard.catalog.documents.pdf import open_pdf, read_pdf
+    from skillyard.catalog.shared.documents.pdf import open_pdf, read_pdf
 
     with open_pdf(path, None) as document:
         pages = min(len(document), 3)

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from skillyard import SkillValidationError
-from skillyard.catalog.documents.detect import TYPES, detect_type
-from skillyard.catalog.tables.formats import detect_format
+from skillyard.catalog.shared.documents.detect import TYPES, detect_type
+from skillyard.catalog.shared.tables.formats import detect_format
 
 WORDS = TYPES | {
     "csv": "delimited text",

@@ -3,7 +3,15 @@
 from typing import Literal
 
 from skillyard import Context, InputPath, skill_param
-from skillyard.catalog.analysis import Data, ReadOptions, Result, analysis_skill, fields, output, takes_table
+from skillyard.catalog.shared.analysis import (
+    Data,
+    ReadOptions,
+    Result,
+    analysis_skill,
+    fields,
+    output,
+    takes_table,
+)
 
 _COLUMN = skill_param("column", description="The numeric column. Leave it out if there is only one.")
 _TIME = skill_param(
@@ -48,7 +56,7 @@ def detect_trend(
     read_options: ReadOptions = None,
 ) -> Result:
     """Find whether a time series rises or falls, and how fast, allowing for seasons and outliers."""
-    from skillyard.catalog.analysis import series, source, trend
+    from skillyard.catalog.shared.analysis import series, source, trend
 
     table = source.load(data, file_path, read_options, context)
     return trend.find_trend(series.read_series(table, column, time_column, trend.LEAST))
@@ -86,7 +94,7 @@ def detect_seasonality(
     read_options: ReadOptions = None,
 ) -> Result:
     """Find the cycles of a time series, such as daily, weekly or yearly, with their strength and peaks."""
-    from skillyard.catalog.analysis import seasons, series, source
+    from skillyard.catalog.shared.analysis import seasons, series, source
 
     table = source.load(data, file_path, read_options, context)
     return seasons.find_seasonality(series.read_series(table, column, time_column, seasons.LEAST))
@@ -117,7 +125,7 @@ def detect_change_points(
     read_options: ReadOptions = None,
 ) -> Result:
     """Find the moments when a time series lastingly changed its level, its slope or its spread."""
-    from skillyard.catalog.analysis import changes, series, source
+    from skillyard.catalog.shared.analysis import changes, series, source
 
     table = source.load(data, file_path, read_options, context)
     return changes.find_change_points(series.read_series(table, column, time_column, changes.LEAST))
@@ -164,7 +172,7 @@ def detect_anomalies(
         sensitivity: high finds smaller anomalies, and raises more false alarms.
         limit: The most to list. The strongest are kept.
     """
-    from skillyard.catalog.analysis import anomalies, series, source
+    from skillyard.catalog.shared.analysis import anomalies, series, source
 
     table = source.load(data, file_path, read_options, context)
     values = series.read_series(table, column, time_column, anomalies.LEAST)

@@ -25,7 +25,7 @@ def tags(measured: Measured, top: int) -> Result:
 
 
 def sentiment(measured: Measured, context: Context) -> Result | None:
-    from skillyard.catalog.language.sentiment import sentiments
+    from skillyard.catalog.shared.language.sentiment import sentiments
 
     frame = measured.frame.filter(pl.col("text") != "")
     if frame.is_empty():

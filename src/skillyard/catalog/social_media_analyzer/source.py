@@ -8,11 +8,11 @@ import msgspec
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.tables.decoding import decoded
-from skillyard.catalog.tables.formats import detect_format
-from skillyard.catalog.tables.reader import read_table, table_names
-from skillyard.catalog.tables.records import by_column, read_columns
-from skillyard.catalog.tables.table import Options, Report
+from skillyard.catalog.shared.tables.decoding import decoded
+from skillyard.catalog.shared.tables.formats import detect_format
+from skillyard.catalog.shared.tables.reader import read_table, table_names
+from skillyard.catalog.shared.tables.records import by_column, read_columns
+from skillyard.catalog.shared.tables.table import Options, Report
 
 from .exports import read_export
 from .feeds import items, read_feed

@@ -4,10 +4,10 @@ import unicodedata
 from itertools import chain
 
 from skillyard import Context
-from skillyard.catalog.analysis import Result
-from skillyard.catalog.language.detection import foreign_language, language_name
-from skillyard.catalog.language.local import Classifier, load, model_folder
-from skillyard.catalog.language.sentences import split_pieces
+from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.language.detection import foreign_language, language_name
+from skillyard.catalog.shared.language.local import Classifier, load, model_folder
+from skillyard.catalog.shared.language.sentences import split_pieces
 
 from .languages import left_out, require_text
 from .rules import Mention, names_by_rule, patterns_in

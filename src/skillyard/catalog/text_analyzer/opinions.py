@@ -1,8 +1,13 @@
 """The sentiment of one text, sentence by sentence."""
 
 from skillyard import Context
-from skillyard.catalog.analysis import Result
-from skillyard.catalog.language.sentiment import english_sentences, overall, score_sentences, unknown_language
+from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.language.sentiment import (
+    english_sentences,
+    overall,
+    score_sentences,
+    unknown_language,
+)
 
 from .languages import left_out, require_english, require_text
 

@@ -7,9 +7,9 @@ import regex
 import syllapy
 
 from skillyard import SkillValidationError
-from skillyard.catalog.analysis import Result
-from skillyard.catalog.language.detection import foreign_language
-from skillyard.catalog.language.sentences import ADDRESS, WORD, split_sentences
+from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.language.detection import foreign_language
+from skillyard.catalog.shared.language.sentences import ADDRESS, WORD, split_sentences
 from skillyard.search.terms import fold
 
 from .languages import left_out, require_english, require_text

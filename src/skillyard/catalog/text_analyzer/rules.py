@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 import stopwordsiso
 
-from skillyard.catalog.language.sentences import ADDRESS, Span
+from skillyard.catalog.shared.language.sentences import ADDRESS, Span
 from skillyard.search.terms import fold
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from skillyard import Context, FunctionSkill, skill, skill_param
-from skillyard.catalog.analysis import Result, fields, output
+from skillyard.catalog.shared.analysis import Result, fields, output
 
 _LONGEST_TEXT = 5_000_000
 _LANGUAGE = "The text's ISO 639-1 code, such as en. Give it only if the language is detected wrongly."

@@ -10,8 +10,8 @@ import numpy as np
 import regex
 
 from skillyard import Context
-from skillyard.catalog.language.local import Classifier, Floats
-from skillyard.catalog.language.sentences import Span
+from skillyard.catalog.shared.language.local import Classifier, Floats
+from skillyard.catalog.shared.language.sentences import Span
 
 from .rules import Mention
 

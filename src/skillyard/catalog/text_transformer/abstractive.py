@@ -1,7 +1,7 @@
 """Summarises through the model endpoint. A long text's pieces are summarised, and then their summaries."""
 
 from skillyard import Context, SkillExecutionError
-from skillyard.catalog.language.endpoint import Endpoint, TooLongError, together
+from skillyard.catalog.shared.language.endpoint import Endpoint, TooLongError, together
 
 from .pieces import SMALLEST_PIECE, parts, size_of
 

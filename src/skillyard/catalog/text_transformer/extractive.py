@@ -17,8 +17,8 @@ from typing import NamedTuple
 import regex
 from stopwordsiso import stopwords
 
-from skillyard.catalog.language.detection import detect_language
-from skillyard.catalog.language.sentences import split_pieces
+from skillyard.catalog.shared.language.detection import detect_language
+from skillyard.catalog.shared.language.sentences import split_pieces
 from skillyard.search.terms import Analyzer
 
 from .lines import ENDED, LAID_OUT, UNSPACED, unwrap

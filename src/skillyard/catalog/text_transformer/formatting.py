@@ -9,7 +9,7 @@ from functools import partial
 import regex
 from anyascii import anyascii
 
-from skillyard.catalog.language.sentences import ADDRESS, replaced, split_sentences
+from skillyard.catalog.shared.language.sentences import ADDRESS, replaced, split_sentences
 from skillyard.search.terms import fold, spell_out
 
 from .lines import LAID_OUT, unwrap, written_lines

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from skillyard.catalog.language.sentences import Span, split_pieces
+from skillyard.catalog.shared.language.sentences import Span, split_pieces
 
 SMALLEST_PIECE = 200
 CODE = re.compile(

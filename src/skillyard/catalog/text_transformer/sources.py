@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from skillyard import SkillValidationError
-from skillyard.catalog.language.sentences import ADDRESS
+from skillyard.catalog.shared.language.sentences import ADDRESS
 
 _TITLES = ("title", "name", "headline")
 _DATELINE = re.compile(

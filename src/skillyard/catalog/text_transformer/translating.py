@@ -3,10 +3,10 @@
 import re
 
 from skillyard import Context, SkillExecutionError, SkillUnavailableError, SkillValidationError
-from skillyard.catalog.language.detection import languages_in
-from skillyard.catalog.language.endpoint import HOW_TO_SET, Endpoint, TooLongError, together
-from skillyard.catalog.language.sentences import ADDRESS, Span, replaced
-from skillyard.catalog.language.translation import local_pairs, translate_locally
+from skillyard.catalog.shared.language.detection import languages_in
+from skillyard.catalog.shared.language.endpoint import HOW_TO_SET, Endpoint, TooLongError, together
+from skillyard.catalog.shared.language.sentences import ADDRESS, Span, replaced
+from skillyard.catalog.shared.language.translation import local_pairs, translate_locally
 
 from .languages import Language, read_language
 from .lines import unwrap, written_lines

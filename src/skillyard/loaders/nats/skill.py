@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from skillyard.core import tracing
+from skillyard.core.oversight import tracing
 from skillyard.loaders.nats.files import TravellingFiles
 from skillyard.runners.nats import messages as wire
 from skillyard.runners.nats.link import new_id

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope
 
-from skillyard.core import tracing
 from skillyard.core.executor import SkillExecutor
+from skillyard.core.oversight import tracing
 from skillyard.servers.http.messages import Handler, Headers, Refusal, Request
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE

@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from starlette.responses import Response
 
-from skillyard.core.endings import Ending
 from skillyard.core.executor import SkillExecutor
+from skillyard.core.oversight.endings import Ending
 from skillyard.core.permissions import missing_permissions
 from skillyard.servers.http.messages import Request
 from skillyard.skills.definition import SkillDefinition

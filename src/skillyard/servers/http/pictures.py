@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from starlette.datastructures import QueryParams
 
-from skillyard.core.endings import OK, Ending
 from skillyard.core.executor import SkillExecutor
-from skillyard.core.history import KEPT_CALLS
+from skillyard.core.oversight.endings import OK, Ending
+from skillyard.core.oversight.history import KEPT_CALLS
 from skillyard.loaders.bundled import open_file
 from skillyard.servers.http.messages import Reply, Request
 from skillyard.skills import jsonvalue

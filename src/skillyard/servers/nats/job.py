@@ -6,8 +6,8 @@ from collections import deque
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from skillyard.core import tracing
 from skillyard.core.arguments import map_paths
+from skillyard.core.oversight import tracing
 from skillyard.core.registry import Entry
 from skillyard.runners.nats import messages as wire
 from skillyard.runners.nats.parcels import NO_FILES, Source, damaged, gather, plain_name

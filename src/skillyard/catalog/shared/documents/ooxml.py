@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
 from skillyard import SkillValidationError
-from skillyard.catalog.archives import DAMAGE, check_listing, parse_xml
+from skillyard.catalog.shared.archives import DAMAGE, check_listing, parse_xml
 
 from .blocks import Block, Span, Table, check_cells, paragraph
 

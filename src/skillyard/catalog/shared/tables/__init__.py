@@ -2,12 +2,12 @@
 
 This module is light, so a pack's `skills.py` can import it. The modules below it load polars:
 
-    from skillyard.catalog.tables import takes_read_options
+    from skillyard.catalog.shared.tables import takes_read_options
 
     @skill
     @takes_read_options
     def total(file_path: InputPath, context: Context, read_options: dict[str, Any] | None = None) -> float:
-        from skillyard.catalog.tables.reader import read_table
+        from skillyard.catalog.shared.tables.reader import read_table
 
         table = read_table(file_path, read_options)
         context.metadata.update(table.metadata)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from opentelemetry import context, metrics, trace
 
-from skillyard.core import tracing
-from skillyard.core.endings import OK, Ending
+from skillyard.core.oversight import tracing
+from skillyard.core.oversight.endings import OK, Ending
 from skillyard.core.registry import Entry
 from skillyard.skills.call import Call
 

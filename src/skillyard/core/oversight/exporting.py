@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from time import monotonic
 from typing import Any
 
-from skillyard.core.tracing import has_providers
+from skillyard.core.oversight.tracing import has_providers
 from skillyard.skills.extras import how_to_add
 
 LAST_EXPORT_SECONDS = 3

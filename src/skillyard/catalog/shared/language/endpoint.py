@@ -24,11 +24,11 @@ from skillyard import (
     SkillUnavailableError,
     SkillValidationError,
 )
-from skillyard.catalog.web import settings
-from skillyard.catalog.web.addresses import parse_url
-from skillyard.catalog.web.client import Client, Credential
-from skillyard.catalog.web.credentials import Value
-from skillyard.catalog.web.response import Response
+from skillyard.catalog.shared.web import settings
+from skillyard.catalog.shared.web.addresses import parse_url
+from skillyard.catalog.shared.web.client import Client, Credential
+from skillyard.catalog.shared.web.credentials import Value
+from skillyard.catalog.shared.web.response import Response
 
 T = TypeVar("T")
 HOW_TO_SET = (

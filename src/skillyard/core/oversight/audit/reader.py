@@ -13,8 +13,8 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
-from skillyard.core.audit.files import files_of
-from skillyard.core.audit.record import CALLS, REFUSALS, STARTED, VERSION
+from skillyard.core.oversight.audit.files import files_of
+from skillyard.core.oversight.audit.record import CALLS, REFUSALS, STARTED, VERSION
 from skillyard.skills.errors import SkillUnavailableError
 
 REFUSED = "refused"

@@ -10,7 +10,7 @@ from skillyard.core.registry import Entry
 from skillyard.skills.call import Call
 
 if TYPE_CHECKING:
-    from skillyard.core.telemetry import OpenSpan
+    from skillyard.core.oversight.telemetry import OpenSpan
 
 OK, CANCELLED = "ok", "cancelled"
 

@@ -1,6 +1,6 @@
 """The one guarded HTTP client, and what the web packs share.
 
-    from skillyard.catalog.web.client import Client
+    from skillyard.catalog.shared.web.client import Client
 
     async with Client(context) as client:
         response = await client.request("GET", url)

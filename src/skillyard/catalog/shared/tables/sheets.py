@@ -9,7 +9,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetVisibleEnum
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.archives import check_zip
+from skillyard.catalog.shared.archives import check_zip
 
 # Calamine holds the whole rectangle between a sheet's first and last cell.
 MAX_CELLS = 20_000_000

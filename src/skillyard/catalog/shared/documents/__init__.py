@@ -1,6 +1,6 @@
 """The readers of documents. Each library is loaded when a file first needs it.
 
-    from skillyard.catalog.documents.reader import read_document
+    from skillyard.catalog.shared.documents.reader import read_document
 
     document = read_document(file_path, markdown=True)
     context.metadata.update(document.metadata)

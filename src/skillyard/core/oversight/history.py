@@ -4,7 +4,7 @@ from collections import deque
 from time import time
 from typing import Any, NamedTuple
 
-from skillyard.core.endings import Ending
+from skillyard.core.oversight.endings import Ending
 
 KEPT_CALLS = 1000
 

@@ -10,7 +10,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.archives import parse_xml
+from skillyard.catalog.shared.archives import parse_xml
 
 from .decoding import decoded
 from .grids import read_grid

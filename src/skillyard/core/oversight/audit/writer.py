@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 from msgspec.json import Encoder
 
-from skillyard.core.audit.files import Series
-from skillyard.core.audit.record import CALLS, LOST, REFUSALS, STARTED, VERSION, Grants, Record
-from skillyard.core.endings import Ending
 from skillyard.core.files import CallFiles
+from skillyard.core.oversight.audit.files import Series
+from skillyard.core.oversight.audit.record import CALLS, LOST, REFUSALS, STARTED, VERSION, Grants, Record
+from skillyard.core.oversight.endings import Ending
 from skillyard.core.registry import Entry
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig

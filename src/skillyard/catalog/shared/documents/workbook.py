@@ -4,7 +4,7 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-from skillyard.catalog.tables.sheets import read_sheets
+from skillyard.catalog.shared.tables.sheets import read_sheets
 
 from .blocks import Document, Page, Span, Table, paragraph
 from .render import render
