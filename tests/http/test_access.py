@@ -17,6 +17,13 @@ def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
 
+async def test_the_servers_own_address_leads_a_browser_to_the_console(serve):
+    client = await serve()
+    del client.headers["Authorization"]
+    page = await client.get("/", follow_redirects=True)
+    assert (page.status_code, page.url.path) == (200, "/console/")
+
+
 async def test_every_route_but_health_needs_the_token(serve, add):
     client = await serve(add)
     token = client.token

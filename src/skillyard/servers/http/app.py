@@ -177,7 +177,7 @@ class HttpApp:
         for prefix in self._prefixes:
             if path.startswith(prefix):
                 return self._routes[prefix]
-        return _NO_ROUTE
+        return _CONSOLE_FILES if path == "/" else _NO_ROUTE
 
 
 def _no_handler(route: _Route, path: str) -> Exception:

@@ -27,7 +27,7 @@ _HEADERS = {
 
 
 def console_file(path: str) -> ASGIApp:
-    if path == CONSOLE[:-1]:
+    if path in ("/", CONSOLE[:-1]):
         return RedirectResponse(CONSOLE[1:])  # Relative, so that it holds under any prefix or proxy.
     if found := _files().get(path.removeprefix(CONSOLE) or "index.html"):
         content, media_type = found
