@@ -14,8 +14,9 @@ demo: export DEMO_FILE := $(value FILE)
 demo: .venv/has-documents
 	@$(BIN)/skillyard run text-extractor.extract_text_from_pdf "file_path=$$DEMO_FILE"
 
+# Four even on two cores, since many tests wait for a deadline or a server.
 test: .venv/has-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

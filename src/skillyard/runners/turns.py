@@ -29,7 +29,7 @@ def _take(file: Path, key: str, seconds: float, force: bool) -> float:
         turns.execute("CREATE TABLE IF NOT EXISTS turns (key TEXT PRIMARY KEY, since REAL, until REAL)")
         now = time.time()
         # A turn that starts in the future was taken before the clock was set back.
-        turns.execute("DELETE FROM turns WHERE until <= ?1 OR since > ?1", [now])
+        turns.execute("DELETE FROM turns WHERE until <= ? OR since > ?", [now, now])
         held = turns.execute("SELECT until FROM turns WHERE key = ?", [key]).fetchone()
         wait: float = held[0] - now if held else 0.0
         if seconds > wait and (force or not wait):

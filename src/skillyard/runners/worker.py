@@ -26,7 +26,13 @@ from skillyard.sandbox.messages import (
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import MAX_LOG_LENGTH, Call
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import SkillError, SkillExecutionError, SkillLimitError, SkillUnavailableError
+from skillyard.skills.errors import (
+    SkillError,
+    SkillExecutionError,
+    SkillLimitError,
+    SkillUnavailableError,
+    as_skill_error,
+)
 
 MAX_RUNNING_REQUESTS = 16
 MAX_UNREAD_MB = 1024
@@ -206,6 +212,7 @@ async def _reply_to(call: Call, request: Request) -> bytes:
                 f"{request.skill} ran, but its output was dropped, since over {MAX_UNREAD_MB} MB of others "
                 "were still unread. Ask for fewer large results at once."
             )
-    except SkillError as error:
+    except Exception as raised:  # With no reply, the worker would wait until its deadline.
+        error = as_skill_error(raised, request.skill)
         return jsonvalue.encode(Reply(request.id, None, Failure(error.code, error.message, error.retryable)))
     return reply
