@@ -5,7 +5,7 @@ import time
 
 import psutil
 import pytest
-from conformance.harness import PATIENCE, snapshot
+from conformance.harness import PATIENCE, eventually, snapshot
 from conformance.modes import MODES
 from conformance.runners import FUNCTION, LIMITS, RUNNERS, SHORT_DEADLINE, through
 
@@ -116,7 +116,8 @@ def test_killing_the_host_leaves_no_process_and_no_folder(own_host, mode):
         host.value(runner, "remember", value="in an idle worker")
         name = f"{runner.name}.txt"
         host.running(runner, "write_then_sleep", skill="produce", grant=name, path=name)
-    assert len(host.runaways()) == 2 * len(RUNNERS)
+    # A daemon's first parent may still be on its way out.
+    assert eventually(lambda: len(host.runaways()) == 2 * len(RUNNERS))
     assert {folder.parent for folder in host.leftover_folders()} == {host.temporary, host.workspace}
     psutil.Process(host.pid).kill()
     assert host.keeper.wait(PATIENCE) == 0
