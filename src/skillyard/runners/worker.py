@@ -212,7 +212,10 @@ async def _reply_to(call: Call, request: Request) -> bytes:
                 f"{request.skill} ran, but its output was dropped, since over {MAX_UNREAD_MB} MB of others "
                 "were still unread. Ask for fewer large results at once."
             )
-    except Exception as raised:  # With no reply, the worker would wait until its deadline.
-        error = as_skill_error(raised, request.skill)
-        return jsonvalue.encode(Reply(request.id, None, Failure(error.code, error.message, error.retryable)))
+    except Exception as error:  # Of any kind: with no reply, the worker would wait until its deadline.
+        return _refusal(request, as_skill_error(error, request.skill))
     return reply
+
+
+def _refusal(request: Request, error: SkillError) -> bytes:
+    return jsonvalue.encode(Reply(request.id, None, Failure(error.code, error.message, error.retryable)))
