@@ -71,7 +71,7 @@ def speed(place, count, peer):
         (place / "rules.yaml").write_text(peer_rules(folder))
         seconds = timed([peer, "run", "rules.yaml", "--format", "errorsonly"], place)[0]
         assert tree(folder) == after
-        report(f"Sorting {count:,} files", {"Skillyard": times["organize"], "organize-tool": seconds}, 1)
+        report(f"Sorting {count:,} files", {"Skillyard": times["organize"], "organize-tool": seconds}, 2)
 
 
 def quality(place, corpus):
