@@ -10,11 +10,14 @@ from skillyard import Runtime, SkillsConfig
 def private_state_folder(tmp_path_factory):
     """No test reads or writes the state of the user who runs it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", cache := str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         for name in [name for name in os.environ if name.startswith("OTEL_")]:
             patch.delenv(name)
         patch.delenv("HF_HOME", raising=False)
+        patch.delenv("HF_HUB_CACHE", raising=False)
+        # The hub's client has read the variables already, and a downloaded model changes every search.
+        patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", f"{cache}/huggingface/hub")
         yield
 
 
