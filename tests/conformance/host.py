@@ -5,10 +5,12 @@ import ctypes
 import importlib
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 
 from skillyard import Runtime, SkillsConfig, skill
 from skillyard.sandbox import landlock
@@ -58,6 +60,14 @@ class Orders:
                 tell(started=number)
 
         return envelope(await self.runtime.executor.execute(name, params, user, on_log=on_log))
+
+    async def execute_unaware(self, number, killed, name, params):
+        """Kill these, and call before the event loop can hear of it."""
+        for pid in killed:
+            with suppress(ProcessLookupError), open(os.pidfd_open(pid)) as process:
+                signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                select.select([process], [], [])
+        return await self.execute(number, name, params, None)
 
     async def cancel(self, _, order):
         self.tasks[order].cancel()

@@ -150,6 +150,18 @@ def test_a_killed_worker_or_supervisor_is_replaced(own_host, mode):
 
 
 @two_modes
+@pytest.mark.parametrize("victims", ["workers", "helpers"])
+def test_a_call_never_goes_to_an_idle_worker_or_supervisor_that_has_just_died(own_host, mode, victims):
+    host = own_host(mode, [BASIC])
+    host.open()
+    host.value(BASIC, "identity")
+    killed = [process.pid for process in getattr(host, victims)()]
+    params = BASIC.params("echo", {"value": 1}, None)
+    order = host.send("execute_unaware", killed=killed, name="basic.act", params=params)
+    assert host.finish(order) == ("ok", 1)
+
+
+@two_modes
 def test_no_process_outlives_a_host_and_a_supervisor_that_are_killed_together(own_host, mode):
     host = own_host(mode, [SCRIPT])
     host.open()

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -54,12 +55,15 @@ class Supervisor:
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.workers: dict[int, ConfinedProcess] = {}
         self.last_used = time.monotonic()
-        self.closing = False
+        self._closing = False
         self._ids = itertools.count()
         self._to_load: Warm | None = None
         self._loaded: set[str] = set()
         self._loop.add_reader(self._socket, self._read)
         self.send(setup)
+
+    def can_take_orders(self) -> bool:
+        return not (self._closing or _has_lost_its_reader(self._socket.fileno()))
 
     def spawn(self, policy: Policy, code: Code) -> "ConfinedProcess":
         order = Spawn(next(self._ids), policy, code)
@@ -98,7 +102,7 @@ class Supervisor:
 
     def close(self) -> None:
         """It ends its workers, removes their scratch folders and exits. `gone` tells when."""
-        self.closing = True
+        self._closing = True
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
@@ -124,7 +128,7 @@ class Supervisor:
         for worker, process in self.workers.items():
             process.finish(Ended(worker, -signal.SIGKILL))
         self.workers.clear()
-        self.closing = True
+        self._closing = True
         cleaning = self._loop.run_in_executor(None, self._clean_up)
         cleaning.add_done_callback(lambda _: self.gone.set_result(None))
 
@@ -168,6 +172,9 @@ class ConfinedProcess(Process):
         if not self._unsent and self._stdin is not None:
             os.close(self._stdin)
             self._stdin = None
+
+    def can_take_orders(self) -> bool:
+        return self._stdin is not None and not _has_lost_its_reader(self._stdin)
 
     def kill(self) -> None:
         if not self._killed:
@@ -245,3 +252,10 @@ class ConfinedProcess(Process):
         if self._readers.pop(descriptor, None):
             self._loop.remove_reader(descriptor)
             os.close(descriptor)
+
+
+def _has_lost_its_reader(descriptor: int) -> bool:
+    """The kernel knows of a death before the event loop hears of it."""
+    poller = select.poll()
+    poller.register(descriptor, 0)  # A hang-up and an error are reported unasked.
+    return bool(poller.poll(0))

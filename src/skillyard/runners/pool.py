@@ -40,7 +40,7 @@ class Pool:
         self._check_loop()
         while workers := self._idle.get(key):
             worker = workers.pop()
-            if worker.spent or worker.process.ended.done():
+            if worker.spent or not worker.process.can_take_orders():
                 self.drop(worker)
                 continue
             if worker.paused:

@@ -47,6 +47,9 @@ class Process(ABC):
     @abstractmethod
     def kill(self) -> None: ...
 
+    def can_take_orders(self) -> bool:
+        return not self.ended.done()
+
     async def wait(self) -> Ended:
         return await asyncio.shield(self.ended)
 

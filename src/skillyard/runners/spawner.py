@@ -94,7 +94,7 @@ class Spawner:
         variables = definition.host_variables()
         key = (program.warm_group or program.pack, definition.requires_network, *variables.items())
         supervisor = self._supervisors.get(key)
-        if supervisor is None or supervisor.closing:
+        if supervisor is None or not supervisor.can_take_orders():
             self._retire(key)
             if len(self._supervisors) >= self._config.max_workers:
                 self.retire_idle(0)
