@@ -3,9 +3,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import pytest_asyncio
-from catalog.chat import KEY, OVERFLOW, PATH, Chat, completion
-from catalog.sites import redirect, reply, running_site, web_runtime
+from catalog.chat import KEY, OVERFLOW, PATH, completion
+from catalog.sites import redirect, reply
 
 from skillyard import SkillError
 from skillyard.catalog import content_generator
@@ -17,56 +16,31 @@ CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required"
 shares_a_runtime = pytest.mark.asyncio(loop_scope="module")
 
 
-@pytest.fixture(scope="module")
-def chat():
-    with running_site() as site:
-        yield Chat(site)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def shared(tmp_path_factory):
-    async with web_runtime(tmp_path_factory.mktemp("content"), model_endpoint={}) as skills:
-        yield skills
-
-
-@pytest.fixture
-def endpoint(shared, chat):
-    settings = shared.runtime.config.model_endpoint
-    settings.clear()
-    settings.update(chat.settings)
-    return settings
-
-
-@pytest.fixture
-def skills(shared, endpoint):
-    return shared
-
-
 @shares_a_runtime
-async def test_values_are_escaped_in_html_and_left_alone_in_a_letter(skills):
+async def test_values_are_escaped_in_html_and_left_alone_in_a_letter(writer):
     values = {"name": "<b>R&D</b>", "address": "a@b.test"}
     page = (
-        await skills.runtime.executor.execute(RENDER, {"template": "<p>{{ name }}", "variables": values})
+        await writer.runtime.executor.execute(RENDER, {"template": "<p>{{ name }}", "variables": values})
     ).unwrap()
     assert page.output == "<p>&lt;b&gt;R&amp;D&lt;/b&gt;"
     assert page.metadata == {"method": "template", "format": "html"}
-    letter = await skills.output(RENDER, template="To: {{ name }} <{{ address }}>\n", variables=values)
+    letter = await writer.output(RENDER, template="To: {{ name }} <{{ address }}>\n", variables=values)
     assert letter == "To: <b>R&D</b> <a@b.test>\n"
-    assert not skills.runtime.registry.get(RENDER).definition.requires_network
+    assert not writer.runtime.registry.get(RENDER).definition.requires_network
 
 
 @shares_a_runtime
-async def test_a_template_file_as_windows_saves_it_fills_an_html_file(skills):
-    folder = skills.runtime.config.workspace
+async def test_a_template_file_as_windows_saves_it_fills_an_html_file(writer):
+    folder = writer.runtime.config.workspace
     (folder / "card.j2").write_bytes("Grüße, {{ name }}\r\n".encode("utf-16"))
-    await skills.output(RENDER, template_path="card.j2", variables={"name": "<i>"}, output_path="card.html")
+    await writer.output(RENDER, template_path="card.j2", variables={"name": "<i>"}, output_path="card.html")
     assert (folder / "card.html").read_text() == "Grüße, &lt;i&gt;\n"
-    assert "either template or" in await skills.error(RENDER, template="a", template_path="card.j2")
+    assert "either template or" in await writer.error(RENDER, template="a", template_path="card.j2")
 
 
 @shares_a_runtime
-async def test_a_template_that_fills_the_memory_is_stopped(skills):
-    assert "limit_exceeded" in await skills.error(RENDER, template="{{ 'x' * n }}", variables={"n": 10**10})
+async def test_a_template_that_fills_the_memory_is_stopped(writer):
+    assert "limit_exceeded" in await writer.error(RENDER, template="{{ 'x' * n }}", variables={"n": 10**10})
 
 
 @pytest.mark.parametrize(
@@ -149,11 +123,11 @@ def test_any_value_can_stand_in_text_in_quotes_or_as_json():
 
 
 @shares_a_runtime
-async def test_a_prompt_goes_out_with_its_context_and_the_result_names_the_model(skills, chat, endpoint):
+async def test_a_prompt_goes_out_with_its_context_and_the_result_names_the_model(writer, chat, endpoint):
     endpoint["options"] = {"temperature": 1, "seed": 7}
     chat.says("<think>Hm.</think>\nA lamp.")
     params = {"prompt": "Say {{ it }}", "context": {"é": 1}, "instructions": "Be brief.", "temperature": 0}
-    result = (await skills.runtime.executor.execute(GENERATE, params | {"max_tokens": 9})).unwrap()
+    result = (await writer.runtime.executor.execute(GENERATE, params | {"max_tokens": 9})).unwrap()
     assert result.output == "A lamp."
     used = {"requests": 1, "prompt_tokens": 33, "completion_tokens": 5}
     assert result.metadata == {"method": "endpoint", "model": "tiny.gguf", **used}
@@ -168,29 +142,29 @@ async def test_a_prompt_goes_out_with_its_context_and_the_result_names_the_model
 
 @shares_a_runtime
 @pytest.mark.parametrize("ending", ["", "/v1/", PATH])
-async def test_the_url_can_be_written_in_each_usual_way(skills, chat, endpoint, ending):
+async def test_the_url_can_be_written_in_each_usual_way(writer, chat, endpoint, ending):
     endpoint["url"] = chat.site.url + ending
     chat.says("Yes")
-    assert await skills.output(GENERATE, prompt="Well?") == "Yes"
+    assert await writer.output(GENERATE, prompt="Well?") == "Yes"
 
 
 @shares_a_runtime
-async def test_json_is_checked_and_asked_for_once_more_with_its_faults(skills, chat):
+async def test_json_is_checked_and_asked_for_once_more_with_its_faults(writer, chat):
     chat.says('{"city": 5}', 'Here:\n```json\n{"city": "Oslo"}\n```')
-    assert await skills.output(GENERATE, prompt="A city", json_schema=CITY) == {"city": "Oslo"}
+    assert await writer.output(GENERATE, prompt="A city", json_schema=CITY) == {"city": "Oslo"}
     assert chat.requests[0]["response_format"]["json_schema"]["schema"] == CITY
     assert 'at /city, 5 is not of type "string"' in chat.texts[1]
     chat.says("Oslo")
-    assert "did not fit json_schema in 2 attempts" in await skills.error(
+    assert "did not fit json_schema in 2 attempts" in await writer.error(
         GENERATE, prompt="A", json_schema=CITY
     )
 
 
 @shares_a_runtime
-async def test_a_schema_that_is_wrong_or_refers_elsewhere_costs_no_request(skills, chat):
+async def test_a_schema_that_is_wrong_or_refers_elsewhere_costs_no_request(writer, chat):
     chat.says("{}")
     for schema in ({"type": "thing"}, {"$ref": f"{chat.site.url}/schema"}):
-        assert "invalid_params" in await skills.error(GENERATE, prompt="A", json_schema=schema)
+        assert "invalid_params" in await writer.error(GENERATE, prompt="A", json_schema=schema)
     assert chat.site.requests == []
 
 
@@ -210,20 +184,20 @@ async def test_a_schema_that_is_wrong_or_refers_elsewhere_costs_no_request(skill
         (reply({"choices": []}), "gave no chat completion"),
     ],
 )
-async def test_what_is_no_whole_reply_is_an_error(skills, chat, answer, said):
+async def test_what_is_no_whole_reply_is_an_error(writer, chat, answer, said):
     chat.says(answer)
-    assert said in await skills.error(GENERATE, prompt="A story")
+    assert said in await writer.error(GENERATE, prompt="A story")
     assert chat.site.paths == [PATH]
 
 
 @shares_a_runtime
-async def test_a_server_that_is_still_loading_is_asked_again(skills, chat):
+async def test_a_server_that_is_still_loading_is_asked_again(writer, chat):
     chat.says(reply({"error": {"code": 503, "message": "Loading model"}}, 503), "Ready")
-    assert await skills.output(GENERATE, prompt="Well?") == "Ready"
+    assert await writer.output(GENERATE, prompt="Well?") == "Ready"
 
 
 @shares_a_runtime
-async def test_a_key_that_the_endpoint_echoes_reaches_no_result_error_or_log(skills, chat, caplog):
+async def test_a_key_that_the_endpoint_echoes_reaches_no_result_error_or_log(writer, chat, caplog):
     caplog.set_level(logging.DEBUG)
     escaped = "".join(f"\\u{ord(letter):04x}" for letter in KEY)
     echoes = [
@@ -238,15 +212,15 @@ async def test_a_key_that_the_endpoint_echoes_reaches_no_result_error_or_log(ski
     ]
     for answer, schema in echoes:
         chat.says(answer)
-        result = await skills.runtime.executor.execute(GENERATE, {"prompt": "A", "json_schema": schema})
+        result = await writer.runtime.executor.execute(GENERATE, {"prompt": "A", "json_schema": schema})
         ended = result.unwrap() if result.is_ok() else result.unwrap_err()
-        seen = f"{ended!r} {ended.metadata} {skills.runtime.executor.history.get(ended.call_id)}"
+        seen = f"{ended!r} {ended.metadata} {writer.runtime.executor.history.get(ended.call_id)}"
         assert "[secret]" in seen or "401" in seen
-        assert KEY[-6:] not in seen + caplog.text + repr(skills.runtime.config)
+        assert KEY[-6:] not in seen + caplog.text + repr(writer.runtime.config)
 
 
 @shares_a_runtime
-async def test_a_missing_or_faulty_endpoint_says_how_to_set_one(skills, endpoint, monkeypatch):
+async def test_a_missing_or_faulty_endpoint_says_how_to_set_one(writer, endpoint, monkeypatch):
     monkeypatch.delenv("NO_SUCH_KEY", raising=False)
     for change, said in [
         ({"url": endpoint["url"].replace("//", "//ada:hunter2@")}, "no password in it"),
@@ -254,8 +228,8 @@ async def test_a_missing_or_faulty_endpoint_says_how_to_set_one(skills, endpoint
         ({"key": {"env": "NO_SUCH_KEY"}}, "needs the variable NO_SUCH_KEY"),
     ]:
         endpoint.update(change)
-        assert said in await skills.error(GENERATE, prompt="A")
+        assert said in await writer.error(GENERATE, prompt="A")
     endpoint.clear()
-    error = await skills.error(GENERATE, prompt="A")
+    error = await writer.error(GENERATE, prompt="A")
     assert error.startswith("unavailable")
     assert "Set model_endpoint in the config" in error

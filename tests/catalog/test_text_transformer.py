@@ -2,9 +2,7 @@ import json
 import re
 
 import pytest
-import pytest_asyncio
-from catalog.chat import OVERFLOW, Chat, completion
-from catalog.sites import running_site, web_runtime
+from catalog.chat import OVERFLOW, completion
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -38,33 +36,8 @@ quick = settings(derandomize=True, max_examples=150, deadline=None, database=Non
 texts = st.lists(st.sampled_from([*"\n\n  .-|#\t\r\xad天é", "Word", "two words", "```", "1. "])).map("".join)
 
 
-@pytest.fixture(scope="module")
-def chat():
-    with running_site() as site:
-        yield Chat(site)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def shared(tmp_path_factory):
-    async with web_runtime(tmp_path_factory.mktemp("text"), model_endpoint={}) as skills:
-        yield skills
-
-
-@pytest.fixture
-def endpoint(shared, chat):
-    chosen = shared.runtime.config.model_endpoint
-    chosen.clear()
-    chosen.update(chat.settings, piece_bytes=1000)
-    return chosen
-
-
-@pytest.fixture
-def skills(shared, endpoint):
-    return shared
-
-
-async def result_of(skills, name, **params):
-    return (await skills.runtime.executor.execute(name, params)).unwrap()
+async def result_of(writer, name, **params):
+    return (await writer.runtime.executor.execute(name, params)).unwrap()
 
 
 def summary(text, max_sentences=None, max_length=None, query=None):
@@ -77,33 +50,33 @@ def numbered(count, joint=" "):
 
 @shares_a_runtime
 @pytest.mark.parametrize("name", ["text_summarize", "text-transformer.summarize"])
-async def test_a_summary_has_the_main_sentences_once_and_sends_nothing_away(skills, chat, name):
+async def test_a_summary_has_the_main_sentences_once_and_sends_nothing_away(writer, chat, name):
     chat.says("Not this")
-    result = await result_of(skills, name, text=ARTICLE, max_sentences=2)
+    result = await result_of(writer, name, text=ARTICLE, max_sentences=2)
     assert result.output == f"{VOTE} {COST}"
     assert result.metadata == {"method": "extractive", "sentences": 2, "source_sentences": 8}
     assert not chat.requests
-    assert not skills.runtime.registry.get(name).definition.requires_network
+    assert not writer.runtime.registry.get(name).definition.requires_network
 
 
 @shares_a_runtime
-async def test_search_results_give_prose_and_their_sources(skills):
+async def test_search_results_give_prose_and_their_sources(writer):
     hits = [
         {"title": "Vote", "url": "https://a.test/1", "snippet": f"Mar 3, 2026 \u2014 {VOTE}"},
         {"title": "Vote again", "url": "https://b.test/", "snippet": VOTE},
         {"title": "Cost", "url": "https://c.test/", "snippet": COST},
     ]
-    result = await result_of(skills, "text_summarize", text=json.dumps(hits))
+    result = await result_of(writer, "text_summarize", text=json.dumps(hits))
     assert result.output == f"{VOTE} {COST}"
     assert result.metadata["sources"] == ["https://a.test/1", "https://c.test/"]
     for nothing in ("[]", " \n", '{"id": 7}'):
-        assert "nothing to summarise" in await skills.error("text_summarize", text=nothing)
+        assert "nothing to summarise" in await writer.error("text_summarize", text=nothing)
 
 
 @shares_a_runtime
-async def test_max_length_takes_whole_sentences_or_else_marks_the_cut(skills):
-    assert await skills.output("text_summarize", text=ARTICLE, max_length=len(VOTE)) == VOTE
-    result = await result_of(skills, "text_summarize", text=ARTICLE, max_length=20)
+async def test_max_length_takes_whole_sentences_or_else_marks_the_cut(writer):
+    assert await writer.output("text_summarize", text=ARTICLE, max_length=len(VOTE)) == VOTE
+    result = await result_of(writer, "text_summarize", text=ARTICLE, max_length=20)
     assert (result.output, result.metadata["shortened"]) == ("The town council\u2026", True)
 
 
@@ -140,7 +113,7 @@ def test_a_summary_keeps_to_its_count_and_invents_no_word(text, count):
 
 
 @shares_a_runtime
-async def test_an_abstractive_summary_reads_all_of_a_long_text_even_past_the_context(skills, chat):
+async def test_an_abstractive_summary_reads_all_of_a_long_text_even_past_the_context(writer, chat):
     read = []
 
     def answer(text):
@@ -150,26 +123,26 @@ async def test_an_abstractive_summary_reads_all_of_a_long_text_even_past_the_con
         return "Some crates came in." if "Crate" in text else "Many crates came."
 
     chat.answers(answer)
-    result = await result_of(skills, "text_summarize", text=numbered(200), method="abstractive")
+    result = await result_of(writer, "text_summarize", text=numbered(200), method="abstractive")
     assert result.output == "Many crates came."
     assert (result.metadata["method"], result.metadata["model"]) == ("abstractive", "tiny.gguf")
     assert sorted(map(int, read)) == list(range(200))
 
 
 @shares_a_runtime
-async def test_a_model_that_writes_too_much_is_held_to_the_length(skills, chat):
+async def test_a_model_that_writes_too_much_is_held_to_the_length(writer, chat):
     chat.says(f"{VOTE} {COST}")
-    result = await result_of(skills, "text_summarize", text=ARTICLE, method="abstractive", max_sentences=1)
+    result = await result_of(writer, "text_summarize", text=ARTICLE, method="abstractive", max_sentences=1)
     assert (result.output, result.metadata["shortened"]) == (VOTE, True)
     chat.answers(lambda text: text)
-    assert "hardly shorter" in await skills.error("text_summarize", text=numbered(99), method="abstractive")
+    assert "hardly shorter" in await writer.error("text_summarize", text=numbered(99), method="abstractive")
 
 
 @shares_a_runtime
 @pytest.mark.parametrize("name", ["text_translate", "text-transformer.translate"])
-async def test_a_translation_keeps_paragraphs_and_leaves_code_alone(skills, chat, name):
+async def test_a_translation_keeps_paragraphs_and_leaves_code_alone(writer, chat, name):
     chat.answers(str.upper)
-    result = await result_of(skills, name, text=LETTER, target_language="pt_br", source_language="English")
+    result = await result_of(writer, name, text=LETTER, target_language="pt_br", source_language="English")
     assert result.output == LETTER.upper().replace("CODE\n\nMORE CODE", "code\n\nmore code")
     assert (
         result.metadata.items() >= {"method": "endpoint", "target_language": "pt-BR", "requests": 1}.items()
@@ -188,34 +161,34 @@ async def test_a_translation_keeps_paragraphs_and_leaves_code_alone(skills, chat
     ],
     ids=["cut short", "past the context", "mostly left out"],
 )
-async def test_a_piece_that_does_not_come_back_whole_is_sent_in_smaller_ones(skills, chat, joint, fault):
+async def test_a_piece_that_does_not_come_back_whole_is_sent_in_smaller_ones(writer, chat, joint, fault):
     chat.answers(lambda text: fault(text) if len(text) > 400 else text.upper())
     text = numbered(60, joint)
-    assert await skills.output("text_translate", text=text, target_language="de") == text.upper()
+    assert await writer.output("text_translate", text=text, target_language="de") == text.upper()
     assert 900 < max(map(len, chat.texts)) <= 1000
 
 
 @shares_a_runtime
-async def test_a_model_that_merges_paragraphs_gets_them_one_by_one(skills, chat):
+async def test_a_model_that_merges_paragraphs_gets_them_one_by_one(writer, chat):
     chat.answers(lambda text: " ".join(text.upper().split()))
-    assert await skills.output("text_translate", text="One.\n\nTwo.", target_language="de") == "ONE.\n\nTWO."
+    assert await writer.output("text_translate", text="One.\n\nTwo.", target_language="de") == "ONE.\n\nTWO."
 
 
 @shares_a_runtime
-async def test_a_reply_that_is_always_cut_short_is_never_a_result(skills, chat):
+async def test_a_reply_that_is_always_cut_short_is_never_a_result(writer, chat):
     chat.says(completion("The first", "length"))
-    assert "cut short" in await skills.error("text_translate", text=numbered(40), target_language="de")
-    assert "cut short" in await skills.error("text_summarize", text=numbered(40), method="abstractive")
+    assert "cut short" in await writer.error("text_translate", text=numbered(40), target_language="de")
+    assert "cut short" in await writer.error("text_summarize", text=numbered(40), method="abstractive")
 
 
 @shares_a_runtime
-async def test_without_a_provider_each_skill_says_how_to_get_one(skills, endpoint):
+async def test_without_a_provider_each_skill_says_how_to_get_one(writer, endpoint):
     endpoint.clear()
-    error = await skills.error("text_translate", text=VOTE, target_language="German")
+    error = await writer.error("text_translate", text=VOTE, target_language="German")
     assert re.match("unavailable: .*skillyard deps model translation.*Set model_endpoint", error)
     assert re.match(
         "unavailable: .*Set model_endpoint",
-        await skills.error("text_summarize", text=VOTE, method="abstractive"),
+        await writer.error("text_summarize", text=VOTE, method="abstractive"),
     )
 
 
@@ -254,9 +227,9 @@ def test_an_unknown_language_is_refused_with_the_nearest():
 
 
 @shares_a_runtime
-async def test_operations_apply_in_order_and_the_result_names_them(skills):
+async def test_operations_apply_in_order_and_the_result_names_them(writer):
     result = await result_of(
-        skills,
+        writer,
         "text-transformer.format_text",
         text="one  two\nthree",
         operations=["whitespace", "unwrap", "wrap"],
