@@ -127,16 +127,58 @@ def test_a_pdf_as_markdown_has_its_headings_tables_and_lists_by_page():
     assert "\n2. Add a second rain barrel" in second.text
 
 
-def test_a_pdf_as_markdown_keeps_a_footnotes_mark_out_of_its_number(tmp_path):
-    canvas = Canvas(str(file := tmp_path / "a.pdf"))
-    text = canvas.beginText(72, 700)
-    text.textOut("It costs 1,200")
-    text.setFont("Helvetica", 8)
-    text.setRise(3)
-    text.textOut("4")
-    canvas.drawText(text)
+def write_lines(path, *lines):
+    """A PDF in which ^4^ is small and raised, and a line that starts with # is large."""
+    canvas = Canvas(str(path))
+    for row, line in enumerate(lines):
+        text, size = canvas.beginText(72, 700 - 50 * row), 24 if line[0] == "#" else 12
+        for at, part in enumerate(line.lstrip("# ").split("^")):
+            text.setFont("Helvetica", size / (1 + at % 2 / 2))
+            text.setRise(at % 2 * size / 4)
+            text.textOut(part)
+        canvas.drawText(text)
     canvas.save()
-    assert "1,200 4" in read_document(file, markdown=True).text
+    return path
+
+
+@pytest.mark.parametrize(
+    ("line", "markdown"),
+    [
+        ("It costs 1,200^4^", "It costs 1,200<sup>4</sup>"),
+        ("^7^300 people came", "<sup>7</sup>300 people came"),
+        ("Metric^1^ Total^2^", "Metric<sup>1</sup> Total<sup>2</sup>"),
+        ("# Sales in 2020^1^", "# Sales in 2020 1"),
+        ("# Rooms 12^3^ and also 123 are shut", "# Rooms 12 3 and also 123 are shut"),
+        ("# Sales in 2020^1,2^", "# Sales in 2020 1,2"),
+        ("The purpose ^of these^ notices", "The purpose of these notices"),
+        ("Write x<sup>2</sup> to get x^2^", r"Write x\<sup>2\</sup> to get x<sup>2</sup>"),
+        ("Use <sup>ab</sup> or <u>, said he^1^", r"Use \<sup>ab\</sup> or \<u>, said he<sup>1</sup>"),
+    ],
+)
+def test_a_pdf_as_markdown_keeps_a_footnotes_mark_out_of_its_number(tmp_path, line, markdown):
+    body = "An ordinary line of text stands below it, and is long enough to set the usual size."
+    assert read_document(write_lines(tmp_path / "a.pdf", line, body), True).text == f"{markdown}\n\n{body}"
+
+
+@pytest.mark.parametrize("target", ["html", "docx"])
+async def test_a_pdfs_raised_mark_stays_raised_when_converted(runtime, workspace, target):
+    write_lines(workspace / "a.pdf", "The <sup> tag costs 1,200^4^ in all.")
+    arguments = {"file_path": "a.pdf", "output_path": f"a.{target}"}
+    (await runtime.executor.execute("format-converter.convert", arguments)).unwrap()
+    assert read_document(workspace / f"a.{target}").text == "The <sup> tag costs 1,200⁴ in all."
+
+
+def test_a_pdf_as_markdown_keeps_the_digits_that_overflow_a_cell(tmp_path):
+    canvas = Canvas(str(file := tmp_path / "a.pdf"))
+    (cell := canvas.beginPath()).rect(70, 690, 150, 30)
+    canvas.clipPath(cell, stroke=0)
+    canvas.drawString(72, 700, "The total that is owed is 1234567 euros")
+    canvas.save()
+    assert read_document(file, markdown=True).text == "The total that is owed is 1234567 euros"
+
+
+def test_a_struck_mark_shows_no_tildes():
+    assert checked_against("rent~~<sup>2</sup>~~ is due", "rent2 is due") == "rent<s><sup>2</sup></s> is due"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from liteparse import LiteParse, ParseError
@@ -12,9 +14,15 @@ from skillyard import SkillExecutionError
 from .render import escape
 
 _NUMBER = re.compile(r"\d[\d.,]*\d|\d")
+_TWO_NUMBERS = re.compile(r"(?<![\d.,])(?=((\d[\d.,]*)\s(\d+(?:[.,]\d+)*)))")
 _WORD = re.compile(r"[^\W_]+")
+_TAG = re.compile(r"</?(?:sup|sub|u)>")
 _MARKUP = re.compile(
     r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))"
+    # Beside a formula or a larger type, LiteParse takes ordinary words and stops for raised ones.
+    r"|(?<![^\s$])<su[bp]>(?P<level>[.,]|[^<\d&`~\[\]]{2,})</su[bp]>(?!\w)"
+    # Between a letter and a tag, tildes do not strike.
+    r"|~~(?P<struck><su[bp]>[\w,]+</su[bp]>)~~"
     r"|<br>|<|&#?\w+;|`[^`\n]+`|`|~~|\[\^|\]:|\]\([^\s()]{0,200}",
     re.MULTILINE,
 )
@@ -28,6 +36,7 @@ def marked_up_pages(path: Path, password: str | None, count: int) -> dict[int, s
         image_mode="off",
         keep_headers_footers=True,
         preserve_very_small_text=True,
+        keep_clipped_text=True,  # Or a number that overflows its cell would lose its last digits.
         password=password,
         quiet=True,
     )
@@ -42,45 +51,84 @@ def marked_up_pages(path: Path, password: str | None, count: int) -> dict[int, s
 
 
 def checked_against(markdown: str, text: str) -> str:
-    """The page's Markdown, with numbers that ran into a footnote's mark parted as they are in its text."""
-    numbers = set(_NUMBER.findall(text))
-    pairs = {
-        first + second: f"{first} {second}"
-        for first, second in re.findall(r"(?<![\d.,])(\d[\d.,]*)\s(?=(\d+))", text)
-    }
-    mended = _NUMBER.sub(
-        lambda found: found[0] if found[0] in numbers else pairs.get(found[0], found[0]), markdown
-    )
-    if not mended.strip():
+    """The page's Markdown, mended by its plain text."""
+    if not markdown.strip():
         return escape(text)
-    parts = _only_layout_as_markup(mended.strip(), text), escape("\n".join(_lost_lines(mended, text)))
-    return "\n\n".join(filter(None, parts))
+    mended = _only_layout_as_markup(_numbers_parted(markdown.strip(), text), text)
+    return "\n\n".join(filter(None, [mended, escape("\n".join(_lost_lines(markdown, text)))]))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", _TAG.sub("", text)))
+
+
+def _neighbours(found: re.Match[str], group: int = 0) -> set[tuple[str, str]]:
+    """The letters on either side, by which a place is known in both the Markdown and the text."""
+    start, end = found.span(group)
+    before, after = found.string[max(start - 80, 0) : start], found.string[end : end + 80]
+    return {("before", "".join(_words(before))[-8:]), ("after", "".join(_words(after))[:8])}
+
+
+def _numbers_parted(markdown: str, text: str) -> str:
+    """In headings, tables and code, LiteParse runs a footnote's mark into its number."""
+    wholes, pairs = defaultdict(list), defaultdict(list)
+    for number in _NUMBER.finditer(text):
+        wholes[number[0]].append(number)
+    for pair in _TWO_NUMBERS.finditer(text):
+        pairs[pair[2] + pair[3]].append(pair)
+
+    @cache
+    def readings(digits: str) -> dict[tuple[str, str], str]:
+        parted = {side: f"{pair[2]} {pair[3]}" for pair in pairs[digits] for side in _neighbours(pair, 1)}
+        return parted | {side: digits for whole in wholes[digits] for side in _neighbours(whole)}
+
+    def as_printed(found: re.Match[str]) -> str:
+        if not pairs[digits := found[0]]:
+            return digits
+        here = {readings(digits).get(side) for side in _neighbours(found)} - {None}
+        usual = digits if wholes[digits] else f"{pairs[digits][0][2]} {pairs[digits][0][3]}"
+        return str(here.pop()) if len(here) == 1 else usual
+
+    return _NUMBER.sub(as_printed, markdown)
 
 
 def _lost_lines(markdown: str, text: str) -> Iterator[str]:
     """The layout's reader drops some, such as those that run up a margin."""
-    kept = _WORD.findall(unicodedata.normalize("NFKC", markdown))
+    kept = _words(markdown)
     whole, joined = set(kept), "".join(kept)
     for line in text.split("\n"):
-        words = [word for word in _WORD.findall(unicodedata.normalize("NFKC", line)) if len(word) > 2]
+        words = [word for word in _words(line) if len(word) > 2]
         if sum(word not in whole and word not in joined for word in words) * 2 > len(words):
             yield line
+
+
+def _layout_tags(markdown: str, printed: str) -> set[int]:
+    """Where the tags start that LiteParse wrote. It does not escape those that the page shows."""
+    shown = {(tag[0], side) for tag in _TAG.finditer(printed) for side in _neighbours(tag)}
+    added = Counter(_TAG.findall(markdown)) - Counter(_TAG.findall(printed))
+    return {
+        tag.start()
+        for tag in _TAG.finditer(markdown)
+        if tag[0] in added and not any((tag[0], side) in shown for side in _neighbours(tag))
+    }
 
 
 def _only_layout_as_markup(markdown: str, printed: str) -> str:
     """Escape what looks like markup but is printed on the page, as in a manual that shows a tag."""
     signs = "".join(printed.split())
     starts = {line.strip()[:12] for line in printed.split("\n")}
+    tags = _layout_tags(markdown, printed)
 
     def escaped(found: re.Match[str]) -> str:
-        markup = found[0]
+        markup, at = found[0], found.start()
         if found["start"]:
-            return (
-                "\\" * (found.string[found.start() : found.start() + 12].partition("\n")[0] in starts)
-                + markup
-            )
+            return "\\" * (markdown[at : at + 12].partition("\n")[0] in starts) + markup
+        if at in tags:
+            return found["level"] or markup
+        if found["struck"] and found.start("struck") in tags:
+            return f"<s>{found['struck']}</s>"
         telling = "`" if markup[0] == "`" else "".join(markup.split())
-        is_printed = not found["kept"] and (telling in signs or markup == "<")
+        is_printed = not found["kept"] and (telling in signs or markup == "<" or found["level"])
         return re.sub(r"(?<!\\)[<&`~\[\]]", r"\\\g<0>", markup) if is_printed else markup
 
     return _MARKUP.sub(escaped, markdown)
