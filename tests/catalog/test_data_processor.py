@@ -1,16 +1,18 @@
 import csv
 import json
 import os
+import shlex
 import shutil
 import socket
 import sqlite3
 import subprocess
 import tempfile
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
 
 import pytest
 import pytest_asyncio
+from catalog.crashes import crash_while_writing
 
 from skillyard import Runtime, SkillsConfig
 
@@ -188,6 +190,51 @@ async def test_a_database_that_a_program_has_open_is_never_read_stale(call, fold
         )
         assert "live.db-wal" in (await call("query", **arguments)).unwrap_err().message
     assert values(await call("query", **arguments)) == [(1,)]
+
+
+async def test_a_database_in_use_under_another_name_is_never_read_stale(call, folder):
+    with closing(sqlite3.connect(folder / "first.db")) as database:
+        database.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t(a)")
+        (folder / "second.db").hardlink_to(folder / "first.db")
+        error = (await call("query", sql="SELECT * FROM data", file_path="second.db")).unwrap_err()
+    assert "Close the program" in error.message
+
+
+@pytest.mark.parametrize(("mode", "log"), [("wal", "-wal"), ("delete", "-journal"), ("persist", "-journal")])
+async def test_a_database_whose_writer_crashed_is_refused_with_a_command_that_works(call, folder, mode, log):
+    crash_while_writing(folder / f"{mode}.db", mode)
+    (folder / "copy.db").unlink(missing_ok=True)
+    sql = "SELECT count(*), max(a) FROM data"
+    message = (await call("query", sql=sql, file_path=f"{mode}.db")).unwrap_err().message
+    assert f"{mode}.db{log}" in message
+    _, name, statement = shlex.split(message.partition("with: ")[2])
+    with chdir(folder), closing(sqlite3.connect(name)) as database:
+        database.execute(statement)
+    assert values(await call("query", sql=sql, file_path="copy.db")) == [(5000, 1)]
+
+
+async def test_a_database_gives_its_committed_rows_while_a_transaction_is_open(call, folder):
+    with closing(sqlite3.connect(folder / "busy.db")) as database:
+        database.executescript("CREATE TABLE t(a); INSERT INTO t VALUES (1); BEGIN; INSERT INTO t VALUES (2)")
+        assert values(await call("query", sql="SELECT a FROM data", file_path="busy.db")) == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "names"),
+    [
+        ("SELECT count(*) FROM data", ["count(*)"]),
+        ("SELECT count(*), count(*) FROM data", ["count(*)", "count(*)_2"]),
+        ("SELECT SUM(id), round(avg(id), 1), max(id) top FROM data", ["SUM(id)", "round(avg(id), 1)", "top"]),
+        ("SELECT Region, count(*) FROM data GROUP BY region ORDER BY len", ["region", "count(*)"]),
+        ('SELECT DISTINCT id * id, d.day, 1 AS "a b" FROM data d', ["id * id", "day", "a b"]),
+        ("SELECT DISTINCT ON (id) -id, id IS DISTINCT FROM 1 FROM data", ["-id", "id IS DISTINCT FROM 1"]),
+        ("WITH t AS (SELECT id, day FROM data) SELECT 1, *, id\n + 1 FROM t", ["1", "id", "day", "id + 1"]),
+        ("SELECT max(id) FROM data UNION SELECT min(id) FROM data", ["max(id)"]),
+    ],
+)
+async def test_a_computed_column_without_an_alias_is_named_by_its_expression(call, sql, names):
+    output = (await call("query", sql=sql, file_path="sales.csv")).unwrap().output
+    assert [column["name"] for column in output["columns"]] == list(output["rows"][0]) == names
 
 
 async def test_read_options_reach_their_table(call):

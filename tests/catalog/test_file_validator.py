@@ -14,6 +14,7 @@ import polars as pl
 import pytest
 import pytest_asyncio
 import xlsxwriter
+from catalog.crashes import crash_while_writing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -354,3 +355,12 @@ def test_damage_that_pdf_readers_hide_is_a_fault(check, folder, samples):
 )
 def test_a_common_slip_in_json_is_named(check, content, words):
     assert words in check("s.json", content)["faults"][0]["message"]
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+async def test_a_database_whose_writer_crashed_gets_no_verdict_without_its_log(tmp_path, mode):
+    crash_while_writing(tmp_path / "a.db", mode)
+    async with Runtime(SkillsConfig(enable_builtin=True, workspace=tmp_path)) as runtime:
+        result = await runtime.executor.execute("file-validator.validate_file", {"file_path": "a.db"})
+    assert result.unwrap().output["valid"] is None
+    assert "VACUUM INTO" in result.unwrap().output["notes"][0]

@@ -12,7 +12,7 @@ import polars as pl
 
 from skillyard import Context, SkillValidationError
 from skillyard.catalog.shared.tables.reader import read_table, table_names
-from skillyard.catalog.shared.tables.table import Table, col, pick
+from skillyard.catalog.shared.tables.table import Table, col, pick, unique_names
 
 from . import statements
 
@@ -65,13 +65,13 @@ class Sources:
         engine = pl.SQLContext(
             {name: _widened(table.frame, meant.values(), largest) for name, table in used.items()}
         )
-        sql = statements.for_polars(sql)
+        asked, sql = sql, statements.for_polars(sql)
         respelled: set[str] = set()
         while True:
             try:
                 frame = engine.execute(sql, params=params or None, eager=False)
-                frame.collect_schema()
-                return frame
+                given = frame.collect_schema().names()
+                break
             except pl.exceptions.ColumnNotFoundError as error:
                 # SQL ignores the case of bare names, and polars does not.
                 missing = re.search(r"""["'](\w+)["']""", str(error))
@@ -85,6 +85,9 @@ class Sources:
                 raise
             except (TypeError, ValueError) as error:
                 raise SkillValidationError(f"The params do not fit the query: {error}") from None
+        return frame.rename(
+            dict(zip(given, unique_names(statements.column_names(asked, given)), strict=True))
+        )
 
     def _refuse_doubts(self, table: Table, columns: list[str | None], words: list[str]) -> None:
         """`columns` and `words` have an entry for each token. A column that is cast is in no doubt."""

@@ -4,14 +4,14 @@ import csv
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from skillyard import SkillValidationError
 from skillyard.catalog.shared.tables.formats import SPREADSHEETS
 
 from .containers import package_faults
-from .faults import Fault, Subject, fault
+from .faults import Fault, Subject, Unreadable, fault
 from .schemas import JsonSchema
 
 if TYPE_CHECKING:
@@ -97,11 +97,13 @@ def _parquet(subject: Subject) -> Iterator[Fault]:
 
 
 def _sqlite(subject: Subject) -> Iterator[Fault]:
+    from skillyard.catalog.shared.tables.databases import connect
+
     try:
-        with closing(
-            sqlite3.connect(f"{subject.path.absolute().as_uri()}?immutable=1", uri=True)
-        ) as database:
+        with connect(subject.path) as database:
             findings = [text for (text,) in database.execute("PRAGMA integrity_check") if text != "ok"]
+    except SkillValidationError as error:
+        raise Unreadable(error.message) from None
     except sqlite3.Error as error:
         findings = [f"The database is damaged: {error}."]
     yield from map(fault, findings) if findings else _rows(subject)
