@@ -59,6 +59,34 @@ def test_a_config_is_read_only_when_named_and_keeps_the_builtins_on(cli, workspa
     assert "math_calculate" in names(cli("list", "--json", "--config", "skillyard.yaml"))
 
 
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ("user_tokens: {ada: '${ADA_TOKEN}'}", "user_tokens.ada"),
+        ("user_tokens: {ada: $ADA_TOKEN}", "user_tokens.ada"),
+        ("backup_keys: {home: {passphrase: '${PHRASE:-s3cret}'}}", "backup_keys.home.passphrase"),
+        ("secrets: {a: {host: a.example, type: bearer, token: '${TOKEN}'}}", "secrets.a.token"),
+        ("model_endpoint: {url: 'http://127.0.0.1:1', model: m, key: '${KEY}'}", "model_endpoint.key"),
+        ("web_search: {provider: brave, api_key: '${KEY}'}", "web_search.api_key"),
+        ("redis_url: redis://s3cret:${PASSWORD}@127.0.0.1:1", "redis_url"),
+        ("nats: {url: 'nats://127.0.0.1:1', token: '${TOKEN}'}", "nats.token"),
+        ("mcp_servers: {up: {command: a, args: [--key, '${KEY}']}}", "mcp_servers.up"),
+    ],
+)
+def test_a_variable_that_would_not_be_read_is_never_taken_for_the_secret(cli, workspace, written, said):
+    (workspace / "c.yaml").write_text(f"enable_builtin: false\n{written}")
+    refused = cli("list", "--config", "c.yaml")
+    assert refused.code == 2
+    assert said in refused.err
+    assert "variable" in refused.err
+    assert "s3cret" not in refused.err
+
+
+def test_a_dollar_sign_may_stand_in_a_secret(cli, workspace):
+    (workspace / "c.yaml").write_text("enable_builtin: false\nuser_tokens: {ada: $ECRET1, bob: pa$$_word}")
+    assert cli("list", "--config", "c.yaml").code == 0
+
+
 def test_a_limit_outranks_the_same_one_in_the_config_and_keeps_the_others(cli, workspace):
     (workspace / "c.yaml").write_text("limits: {math_calculate: {timeout: 1, process_limit: 7}}")
     shown = cli("show", "math_calculate", "--json", "--config", "c.yaml", "--limit", "timeout=99").json

@@ -67,10 +67,11 @@ async def test_a_tool_with_a_bad_schema_is_left_out_alone_and_new_tools_appear(c
     await until(lambda: runtime.registry.get("up.grown"))
 
 
-async def test_it_gets_only_its_own_variables_and_they_never_show(connect, monkeypatch, caplog):
+@pytest.mark.parametrize("written", ["${MY_KEY}", {"env": "MY_KEY"}])
+async def test_it_gets_only_its_own_variables_and_they_never_show(connect, monkeypatch, caplog, written):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("MY_KEY", SECRET)
-    runtime = await connect({"env": {"KEY": "${MY_KEY}", "LC_ALL": "C.UTF-8"}})
+    runtime = await connect({"env": {"KEY": written, "LC_ALL": "C.UTF-8"}})
     assert await output(runtime, "up.variables") == {"KEY": "[hidden]", "LC_ALL": "C.UTF-8"}
     assert await output(runtime, "up.login") == {}
     assert "secret" not in str(runtime.registry.get_schemas())
@@ -149,7 +150,7 @@ async def test_one_that_does_not_start_fails_alone_and_loads_once_it_does(
     ("settings", "cause"),
     [
         ({"command": "no-such-program"}, "no-such-program"),
-        ({"env": {"KEY": "${NOT_SET_ANYWHERE}"}}, "${NOT_SET_ANYWHERE}, which is not set"),
+        ({"env": {"KEY": "${NOT_SET_ANYWHERE}"}}, "NOT_SET_ANYWHERE, which is not set"),
         ({"requires_confirmation": ["dye"]}, "no tool 'dye'"),
     ],
 )

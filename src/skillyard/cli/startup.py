@@ -23,8 +23,12 @@ def config_from(args: Namespace) -> SkillsConfig:
     """The named config file, if any, with the options added."""
     try:
         config = _CommandLineConfig() if args.config is None else _CommandLineConfig.from_file(args.config)
+        return _with_options(config, args)
     except ValueError as error:
         raise SkillValidationError(str(error)) from error
+
+
+def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
     workspace = args.workspace or config.workspace
     skill_paths = [*args.skills, *config.skill_paths]
     if not skill_paths:

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 import msgspec
 
 from skillyard.skills.config_checks import PATH_LIST_KEYS, check_config
+from skillyard.skills.config_variables import with_variables
 from skillyard.skills.errors import did_you_mean
 
 Location: TypeAlias = str | os.PathLike[str]
@@ -227,7 +228,7 @@ class SkillsConfig:
 
     def settings_for(self, keys: Sequence[str]) -> dict[str, Any]:
         """What a built-in pack gets as `context.settings`."""
-        return {key: _with_variables(getattr(self, key)) for key in keys}
+        return {key: with_variables(getattr(self, key)) for key in keys}
 
     def audit_folder(self) -> Path:
         if self.audit_dir is not None:
@@ -254,12 +255,3 @@ class SkillsConfig:
         from platformdirs import user_cache_path
 
         return user_cache_path("skillyard").resolve()
-
-
-def _with_variables(value: Any) -> Any:
-    """Each `{env: NAME}` becomes that variable. One that is not set stays, so that a pack can name it."""
-    if not isinstance(value, Mapping):
-        return value
-    if value.keys() == {"env"} and (found := os.environ.get(str(value["env"]), "").strip()):
-        return found
-    return {key: _with_variables(inner) for key, inner in value.items()}

@@ -1,9 +1,9 @@
 """Refuses a config whose values cannot work, before anything starts."""
 
 import os
-from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from skillyard.skills.config_variables import refuse_shell_variables, variables_in
 from skillyard.skills.definition import LIMIT_UNITS, OWN_VARIABLES
 
 if TYPE_CHECKING:
@@ -30,6 +30,10 @@ _LEAST = {
     "handle_limit_mb": 1,
     "audit_limit_mb": 0.01,
 }
+_TAKE_VARIABLES = (
+    *("secrets", "trusted_certificates", "model_endpoint", "web_search"),
+    *("nats", "redis_url", "backup_keys"),
+)
 _LIMITS = ("timeout", *LIMIT_UNITS)
 
 
@@ -55,16 +59,11 @@ def check_config(config: "SkillsConfig") -> None:
     for key in {key for limits in config.limits.values() for key in limits}.difference(_LIMITS):
         raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(_LIMITS)}.")
     _check_by_parsing(config)
+    for key in _TAKE_VARIABLES:
+        refuse_shell_variables(key, getattr(config, key), "Write {env: NAME} as the whole value.")
+    refuse_shell_variables("user_tokens", config.user_tokens, "Write the token itself.")
     for credentials in (config.nats, config.redis_url, config.backup_keys):
-        OWN_VARIABLES.update(_variables_in(credentials))
-
-
-def _variables_in(value: object) -> Iterator[str]:
-    if isinstance(value, Mapping) and value.keys() == {"env"}:
-        yield str(value["env"])
-    elif isinstance(value, Mapping):
-        for inner in value.values():
-            yield from _variables_in(inner)
+        OWN_VARIABLES.update(variables_in(credentials))
 
 
 def _check_by_parsing(config: "SkillsConfig") -> None:

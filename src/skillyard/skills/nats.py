@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
+from skillyard.skills.config_variables import Variable
 from skillyard.skills.errors import did_you_mean
 
 FILE_KEYS = ("credentials_file", "nkey_file", "ca_file", "certificate_file", "key_file")
@@ -16,12 +17,7 @@ _URL_FORM = (
     "in it, or give them as keys of `nats` in the config."
 )
 
-
-class _Variable(msgspec.Struct, forbid_unknown_fields=True):
-    env: str
-
-
-_Secret: TypeAlias = str | _Variable
+_Secret: TypeAlias = str | Variable
 
 
 class Server(NamedTuple):

@@ -20,6 +20,7 @@ from mcp.shared.message import SessionMessage
 
 from skillyard.runners.process import describe_exit, kill_group
 from skillyard.skills import jsonvalue
+from skillyard.skills.config_variables import Variable
 from skillyard.skills.definition import MEGABYTE
 
 HIDDEN = "[hidden]"
@@ -46,10 +47,10 @@ for _name in list(logging.root.manager.loggerDict):
 class ServerSettings(msgspec.Struct, forbid_unknown_fields=True):
     command: str = ""
     args: list[str] = []
-    env: dict[str, str] = {}
+    env: dict[str, str | Variable] = {}
     cwd: str | None = None
-    url: str = ""
-    headers: dict[str, str] = {}
+    url: str | Variable = ""
+    headers: dict[str, str | Variable] = {}
     permissions: list[str] = []
     requires_confirmation: bool | list[str] = False
     cacheable: list[str] = []
@@ -60,6 +61,10 @@ class ServerSettings(msgspec.Struct, forbid_unknown_fields=True):
             raise ValueError("Give either a command or a url")
         if self.headers if self.command else self.args or self.env or self.cwd:
             raise ValueError("args, env and cwd go with a command, and headers with a url")
+        # A program may fill in a variable that it is given, and a shell one of its own.
+        for name in set(_VARIABLE.findall(" ".join(self.args))) - self.env.keys():
+            if name.isupper():
+                raise ValueError(f"The variable {name} is not filled in within args. Pass it under env")
 
 
 class Link:
@@ -95,12 +100,13 @@ class Link:
         said = self.hide(self._stderr.decode(errors="replace")).strip()[-500:]
         return (self._last_words or self.hide(cause)[:500]) + (f" Its stderr ends: {said}" if said else "")
 
-    def _filled(self, written: Mapping[str, str]) -> dict[str, str]:
+    def _filled(self, written: Mapping[str, str | Variable]) -> dict[str, str]:
         filled = {}
-        for key, text in written.items():
-            names = _VARIABLE.findall(text)
+        for key, stated in written.items():
+            text = stated if isinstance(stated, str) else f"${{{stated.env}}}"
+            names = _VARIABLE.findall(text) if isinstance(stated, str) else [stated.env]
             for name in set(names) - os.environ.keys():
-                raise ValueError(f"its config uses ${{{name}}}, which is not set. Set that variable")
+                raise ValueError(f"its config names the variable {name}, which is not set. Set it")
             filled[key] = value = _VARIABLE.sub(lambda found: os.environ[found[1]], text).strip()
             if not _NO_SECRETS.fullmatch(key):
                 token = re.sub(r"(?i)^(bearer|basic|token) +", "", value)
