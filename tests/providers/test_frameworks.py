@@ -118,6 +118,20 @@ async def test_an_openai_agents_agent_uses_the_skills(runtime, strict):
     assert results[-1][1]["type"] == "input_image"
 
 
+@pytest.mark.parametrize(
+    ("extra", "library"),
+    [("langchain", "langchain_core"), ("openai-agents", "agents"), ("pydantic-ai", "pydantic_ai")],
+)
+def test_an_adapter_without_its_framework_names_the_extra(extra, library):
+    code = (
+        f"import sys; sys.modules[{library!r}] = None; import skillyard.providers.{extra.replace('-', '_')}"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    last = done.stderr.splitlines()[-1]
+    assert last.startswith("ModuleNotFoundError")
+    assert f"install 'skillyard[{extra}]'" in last
+
+
 def test_the_example_agent_answers_through_an_endpoint(workspace, monkeypatch):
     requests = []
 

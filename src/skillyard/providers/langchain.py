@@ -2,10 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, Unpack
 
-from langchain_core.tools import BaseTool, ToolException
-
 from skillyard.providers.apis import ModelTools, Options
 from skillyard.providers.messages import ToolCall
+from skillyard.skills.extras import lacking_extra
+
+try:
+    from langchain_core.tools import BaseTool, ToolException
+except ModuleNotFoundError as error:
+    raise lacking_extra("langchain", error) from None
 
 if TYPE_CHECKING:
     from skillyard.providers.toolbox import Toolbox

@@ -3,10 +3,14 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from agents import FunctionTool, Tool, ToolOutputImage, ToolOutputText
-
 from skillyard.providers.apis import ModelTools, Options
 from skillyard.providers.messages import ToolCall
+from skillyard.skills.extras import lacking_extra
+
+try:
+    from agents import FunctionTool, Tool, ToolOutputImage, ToolOutputText
+except ModuleNotFoundError as error:
+    raise lacking_extra("openai-agents", error) from None
 
 if TYPE_CHECKING:
     from skillyard.providers.toolbox import Toolbox

@@ -2,13 +2,17 @@
 
 from typing import TYPE_CHECKING, Any, Unpack
 
-from pydantic_ai import BinaryContent, RunContext, ToolDefinition
-from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
-from pydantic_core import SchemaValidator, core_schema
-
 from skillyard.providers.apis import ModelTools, Options
 from skillyard.providers.messages import ToolCall
+from skillyard.skills.extras import lacking_extra
+
+try:
+    from pydantic_ai import BinaryContent, RunContext, ToolDefinition
+    from pydantic_ai.exceptions import ToolFailed
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+    from pydantic_core import SchemaValidator, core_schema
+except ModuleNotFoundError as error:
+    raise lacking_extra("pydantic-ai", error) from None
 
 if TYPE_CHECKING:
     from skillyard.providers.toolbox import Toolbox
