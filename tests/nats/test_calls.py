@@ -145,6 +145,20 @@ async def test_an_error_that_the_worker_has_retried_is_not_retried_again(team):
     )
 
 
+@pytest.mark.parametrize("fails", [False, True])
+async def test_metadata_that_is_no_object_is_blamed_on_the_skill(team, fails):
+    async def tag(context: Context) -> None:
+        """Give a list as metadata."""
+        context.metadata = ["a"]
+        if fails:
+            raise SkillError("No tags.", metadata=["a"])
+
+    await team.worker(tag)
+    error = (await (await team.caller()).executor.execute("tag")).unwrap_err()
+    assert error.code == "failed"
+    assert error.message.startswith("No tags." if fails else "tag ran, but its metadata is a list")
+
+
 async def test_the_caller_is_asked_once_for_each_skill_that_needs_confirmation(team):
     @skill(requires_confirmation=True)
     async def outer(context: Context, a: int) -> int:

@@ -91,7 +91,9 @@ class Failure(Struct):
 
     @classmethod
     def of(cls, error: SkillError) -> Self:
-        return cls(error.code, error.message, error.retryable, error.metadata)
+        # A caller could read nothing of a failure whose metadata is no object.
+        metadata = error.metadata if isinstance(error.metadata, dict) else {}
+        return cls(error.code, error.message, error.retryable, metadata)
 
     def error(self) -> SkillError:
         return error_with_code(self.code, self.message, self.retryable, self.metadata)

@@ -106,7 +106,12 @@ class Job:
             )
         if isinstance(outcome, Err):
             return wire.Result(failure=wire.Failure.of(outcome.error))
-        return wire.Result(outcome.value.output, outcome.value.metadata, outcome.value.cached)
+        if not isinstance(metadata := outcome.value.metadata, dict):
+            raise SkillExecutionError(
+                f"{request.skill} ran, but its metadata is a {type(metadata).__name__}. "
+                "Keep context.metadata a dict."
+            )
+        return wire.Result(outcome.value.output, metadata, outcome.value.cached)
 
     def _bounding_call(self, bound: wire.Bound) -> Call:
         definition = SkillDefinition(
