@@ -14,6 +14,8 @@ from skillyard.cli import main
 
 SECRET = "s3cr/et@1,#"
 ESCAPED = "s3cr%2Fet%401,%23"
+EXPOSED = 'client_advertise: "192.0.2.1:4222"\n'
+"""The server listens on loopback alone, but says that it is on a network. Nobody dials that address."""
 
 
 async def read(file: InputPath) -> str:
@@ -129,14 +131,30 @@ async def test_tls_works_with_an_own_authority_and_client_certificates(team, tmp
     client = authority.issue_cert("client.example")
     client.cert_chain_pems[0].write_to_path(tmp_path / "client.pem")
     client.private_key_pem.write_to_path(tmp_path / "client.key")
-    url = demand(
-        team, f'tls {{cert_file: "{own}", key_file: "{own}", ca_file: "{ca}", verify: true, timeout: 20}}'
-    )
-    url = url.replace("nats:", "tls:")
+    tls = f'tls {{cert_file: "{own}", key_file: "{own}", ca_file: "{ca}", verify: true, timeout: 20}}'
+    url = demand(team, EXPOSED + tls).replace("nats:", "tls:")
     nats = {"url": url, "ca_file": "ca.pem", "certificate_file": "client.pem", "key_file": "client.key"}
     assert await works(team, SkillsConfig.from_mapping({"nats": nats}, tmp_path).nats)
     assert "not trusted" in await refusal(team, url)
     assert "certificate_file" in await refusal(team, {"url": url, "ca_file": ca})
+
+
+async def test_neither_side_uses_a_server_that_lets_the_network_in_without_a_login(team):
+    url = demand(team, EXPOSED)
+    for nats in (url, {"url": url, "token": "ignored"}):
+        with pytest.raises(SkillError, match="asks for no login"):
+            await team.worker(read, nats=nats)
+        assert "--addr 127.0.0.1" in await refusal(team, nats)
+
+
+async def test_a_server_on_the_network_is_used_once_it_asks_for_a_login(team):
+    url = demand(team, f'{EXPOSED}authorization {{token: "{SECRET}"}}')
+    assert await works(team, {"url": url, "token": SECRET}, size=1)
+
+
+async def test_a_login_that_only_the_system_account_needs_is_not_enough(team):
+    accounts = "accounts {SYS {users: [{user: admin, password: a}]}}\nsystem_account: SYS"
+    assert "asks for no login" in await refusal(team, demand(team, EXPOSED + accounts))
 
 
 async def test_a_tls_url_never_falls_back_to_plain_text(team):
@@ -150,7 +168,10 @@ async def test_the_subjects_that_the_manual_grants_are_enough_and_keep_the_roles
     as_caller, as_worker = url.replace("//", "//caller:c@"), url.replace("//", "//worker:w@")
     (team.workspace / "file").write_text("x" * 2_000_000)
     await team.worker(read, nats=as_worker)
-    assert (await (await team.caller(nats=as_caller)).executor.execute("read", {"file": "file"})).is_ok()
+    caller = await team.caller(nats=as_caller)
+    assert (await caller.executor.execute("read", {"file": "file"})).is_ok()
+    await caller.close()
+    assert "Violation" not in (team.server.folder / "log").read_text()
     with pytest.raises(SkillError, match="permissions violation"):
         await team.worker(read, nats=as_caller)
     assert "permissions violation" in await refusal(team, as_worker)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from ipaddress import ip_address
 from math import ceil
 from pathlib import Path
 from time import monotonic
@@ -92,8 +93,27 @@ async def _connect_to(server: Server, options: dict[str, Any], on_trouble: _List
         if not isinstance(error, Exception):
             raise
         raise SkillUnavailableError(f"NATS at {server.url} {_explain(cause, server)}") from None
+    if _is_open_to_others(client, server, options):
+        await disconnect(client)
+        raise SkillUnavailableError(
+            f"NATS at {server.url} asks for no login and is open to the network, so anyone there could call "
+            "skills as any user, or pose as a worker. Give it and Skillyard credentials, or start it with "
+            "--addr 127.0.0.1."
+        )
     listener = on_trouble
     return client
+
+
+def _is_open_to_others(client: Client, server: Server, options: dict[str, Any]) -> bool:
+    said = client._server_info  # The library has no public way to the server's greeting.
+    # A server may ask for a login on behalf of its system account alone, and let the others in without.
+    has_login = server.login or options.keys() & {"nkeys_seed_str", "user_credentials"}
+    if said.get("tls_verify") or (said.get("auth_required") and has_login):
+        return False
+    try:
+        return not ip_address(host := said.get("host", "")).is_loopback
+    except ValueError:
+        return bool(host != "localhost")
 
 
 def _explain(error: BaseException, server: Server) -> str:
