@@ -1,6 +1,6 @@
 """What the search for secrets adds to a script's call, in larger and larger workspaces.
 
-    python benchmarks/workspaces.py
+python benchmarks/workspaces.py
 """
 
 import asyncio

@@ -172,6 +172,12 @@ def test_a_written_file_has_a_limit_too(host, runner, case):
     assert_exceeded(outcome, "file_limit_mb")
 
 
+@pytest.mark.parametrize("hold", [0, 10 * PATIENCE], ids=["ended", "running"])
+def test_the_files_of_an_output_folder_share_that_limit(host, hold):
+    outcome = host.call(FUNCTION, "write_many_outputs", skill="produce", grant="many", path="many", hold=hold)
+    assert_exceeded(outcome, "file_limit_mb")
+
+
 def test_unconfined_code_writes_a_huge_file(any_host):
     any_host.control("write_a_huge_file", path=any_host.workspace / "huge")
     assert (any_host.workspace / "huge").stat().st_size > 1 << 30

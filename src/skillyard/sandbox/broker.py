@@ -11,8 +11,9 @@ import os
 import stat
 import struct
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import PurePath
 from typing import NamedTuple
 
 from skillyard.sandbox.groups import Groups
@@ -24,6 +25,7 @@ from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.places import is_within, within_any
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
 _CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 1, 0x100, 0x200, 0x400
 _AT_EMPTY_PATH = 0x1000
 _LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
@@ -73,6 +75,9 @@ class Broker:
         self.written: dict[str, None] = {}
         self.unanswered: dict[int, tuple[str, ...]] = {}
         """By thread, a change that it has not heard of. Before Linux 5.19 a signal makes it ask again."""
+        # The two take turns, so each wakes the other on its own core, not on one that must first wake up.
+        with suppress(OSError):  # Before Linux 6.6
+            fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
 
     def serve(self) -> None:
         """Answer one waiting call."""
@@ -81,15 +86,16 @@ class Broker:
             fcntl.ioctl(self.listener, _RECEIVE, notice)
             cookie, pid, _, number, _, _, *words = struct.unpack("QIIiIQ6q", notice)
             value = error = flags = 0
-            with ExitStack() as opened:
-                try:
-                    value = _Request(self, cookie, pid, opened).decide(_NAMES[number], words)
-                except _LeaveToLandlock:
-                    flags = _CONTINUE
-                except OSError as refusal:
-                    error = -(refusal.errno or errno.EPERM)
-                except Exception:  # Whatever one worker sends, the others must go on being served.
-                    error = -errno.EINVAL
+            request = _Request(self, cookie, pid)
+            try:
+                value = request.decide(_NAMES[number], words)
+            except _LeaveToLandlock:
+                flags = _CONTINUE
+            except OSError as refusal:
+                error = -(refusal.errno or errno.EPERM)
+            except Exception:  # Whatever one worker sends, the others must go on being served.
+                error = -errno.EINVAL
+            request.close()
             fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", cookie, value, error, flags))
             self.unanswered.pop(pid, None)
         while self.afterwards:
@@ -107,8 +113,13 @@ class Broker:
         folder, name = os.path.split(place)
         if folder in self.policy.guarded and (SECRET_NAMES.match(name) or OBEYED_NAMES.match(name)):
             return False
-        holds_protected = any(is_within(path, place) for path in (*self.protected, *self.writable))
-        return name not in (".", "..") and not holds_protected and self.may_change(place, opened_folder)
+        return name not in (".", "..") and place not in self._fixed and self.may_change(place, opened_folder)
+
+    @cached_property
+    def _fixed(self) -> set[str]:
+        """What is protected or granted, and every folder that holds such a thing."""
+        paths = map(PurePath, (*self.protected, *self.writable))
+        return {str(step) for path in paths for step in (path, *path.parents)}
 
     def holds_a_secret(self, place: str) -> bool:
         return any(is_within(path, place) for path in self.policy.hidden)
@@ -129,8 +140,18 @@ def _int32(word: int) -> int:
 
 
 class _Request:
-    def __init__(self, broker: Broker, cookie: int, pid: int, opened: ExitStack) -> None:
-        self.broker, self.cookie, self.pid, self.opened = broker, cookie, pid, opened
+    def __init__(self, broker: Broker, cookie: int, pid: int) -> None:
+        self.broker, self.cookie, self.pid = broker, cookie, pid
+        self._opened: list[int] = []
+        self._memory: int | None = None
+        self._own_umask: int | None = None
+
+    def close(self) -> None:
+        if self._own_umask is not None:
+            os.umask(self._own_umask)
+        for descriptor in self._opened:
+            with suppress(OSError):  # It is closed all the same, and the caller must have its answer.
+                os.close(descriptor)
 
     def decide(self, name: str, words: list[int]) -> int:
         if name in SIGNAL_CALLS or name == "sched_setaffinity":
@@ -258,9 +279,8 @@ class _Request:
         raise OSError(errno.ELOOP, entry.place)
 
     def adopt_umask(self) -> None:
-        with open(f"/proc/{self.pid}/status", "rb") as file:
-            mask = int(file.read().partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8)
-        self.opened.callback(os.umask, os.umask(mask))
+        first_lines = os.read(self.keep(os.open(f"/proc/{self.pid}/status", os.O_RDONLY)), 512)
+        self._own_umask = os.umask(int(first_lines.partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8))
 
     def file(self, folder: int, address: int, flags: int = 0) -> str:
         """A lasting name for an existing file that the worker may change."""
@@ -305,11 +325,13 @@ class _Request:
         return text
 
     def memory(self, address: int, size: int) -> bytes:
-        data = os.pread(self.keep(os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)), size, address)
+        if self._memory is None:
+            self._memory = self.keep(os.open(f"/proc/{self.pid}/mem", os.O_RDONLY))
+        data = os.pread(self._memory, size, address)
         # Proves that the pid is still the caller's, and that it has not moved on and reused this memory.
         fcntl.ioctl(self.broker.listener, _IS_VALID, struct.pack("Q", self.cookie))
         return data
 
     def keep(self, descriptor: int) -> int:
-        self.opened.callback(os.close, descriptor)
+        self._opened.append(descriptor)
         return descriptor

@@ -18,6 +18,7 @@ _RESIDENT = re.compile(rb"^Rss(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
 _PROPORTIONAL = re.compile(rb"^Pss_(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
 _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 _KCMP_VM = 1
+_FASTEST_DISK_MB_PER_SECOND = 50_000
 
 
 def members_of(groups: Iterable[int]) -> dict[int, list[int]]:
@@ -44,8 +45,11 @@ def exceeded_in_memory(pids: list[int], policy: Policy) -> str:
     return ""
 
 
-def exceeded_on_disk(pids: list[int], policy: Policy, scratch: str | int | None) -> str:
-    """As above. `scratch` is a folder, or a descriptor of a file system that is just over the right size."""
+def exceeded_on_disk(pids: list[int], policy: Policy, scratch: str | int | None, age: float) -> str:
+    """As above. `scratch` is a folder, or a descriptor of a file system that is just over the right size.
+
+    Outputs can be very many, so they are not walked until a worker of this `age` could have passed its limit.
+    """
     if isinstance(scratch, int):
         room = os.fstatvfs(scratch)
         is_full = not (room.f_bavail and room.f_favail)
@@ -54,7 +58,8 @@ def exceeded_on_disk(pids: list[int], policy: Policy, scratch: str | int | None)
         is_full = _passes(sizes, policy.scratch_limit_mb)
     if is_full:
         return "scratch_limit_mb"
-    if any(_passes(sizes_under(folder), policy.file_limit_mb) for folder in policy.staging):
+    outputs = policy.staging if age * _FASTEST_DISK_MB_PER_SECOND > policy.file_limit_mb else ()
+    if any(_passes(sizes_under(folder), policy.file_limit_mb) for folder in outputs):
         return "file_limit_mb"
     return ""
 

@@ -1,6 +1,7 @@
 """A warm interpreter that forks confined workers, meters them, and ends them if the host says so or dies."""
 
 import gc
+import math
 import os
 import select
 import signal
@@ -55,6 +56,7 @@ class Ward:
     scratch: list[str]
     lifeline: list[int]
     """Ends them if the supervisor dies, where no PID namespace does."""
+    started: float
     broker: Broker | None = None
     scratch_mount: int | None = None
     paused: bool = False
@@ -210,9 +212,9 @@ class Supervisor:
         with suppress(OSError):  # Set on both sides, so that it holds whichever runs first.
             os.setpgid(pid, pid)
         _close(streams)
-        first_check = time.monotonic() + DISK_METER_SECONDS
+        now = time.monotonic()
         self._wards[spawn.worker] = Ward(
-            spawn.worker, pid, spawn.policy, scratch, lifeline, next_disk_check=first_check
+            spawn.worker, pid, spawn.policy, scratch, lifeline, now, next_disk_check=now + DISK_METER_SECONDS
         )
         return False
 
@@ -260,16 +262,15 @@ class Supervisor:
             ward.exceeded = meter.exceeded_in_memory(members[ward.group], ward.policy)
             if not ward.exceeded and now >= ward.next_disk_check:
                 started = time.monotonic()
-                ward.exceeded = self._exceeded_on_disk(ward, members[ward.group])
+                ward.exceeded = self._exceeded_on_disk(ward, members[ward.group], now - ward.started)
                 # Walking very many files must leave time for the other limits.
                 ward.next_disk_check = now + max(DISK_METER_SECONDS, 4 * (time.monotonic() - started))
             if ward.exceeded:
                 ward.signal(signal.SIGKILL)
 
-    def _exceeded_on_disk(self, ward: Ward, pids: list[int]) -> str:
-        return meter.exceeded_on_disk(
-            pids, ward.policy, ward.scratch_mount if self._confinement.has_namespaces else ward.scratch[0]
-        )
+    def _exceeded_on_disk(self, ward: Ward, pids: list[int], age: float) -> str:
+        scratch = ward.scratch_mount if self._confinement.has_namespaces else ward.scratch[0]
+        return meter.exceeded_on_disk(pids, ward.policy, scratch, age)
 
     def _reap(self, wakeups: int) -> None:
         os.read(wakeups, 4096)
@@ -297,7 +298,7 @@ class Supervisor:
             self._unwatch(ward.broker.listener)
             os.close(ward.broker.listener)
             written = list(filter(os.path.lexists, ward.broker.written))
-        exceeded = ward.exceeded or self._exceeded_on_disk(ward, [])
+        exceeded = ward.exceeded or self._exceeded_on_disk(ward, [], math.inf)
         if not self._confinement.has_namespaces:
             remove_tree(ward.scratch[0])
         self._tell(

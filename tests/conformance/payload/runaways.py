@@ -202,6 +202,14 @@ def write_a_huge_file(path):
         file.write(b"x")
 
 
+def write_many_outputs(path, hold):
+    os.mkdir(path)
+    for number in range(100):
+        with open(os.path.join(path, str(number)), "wb") as file:
+            file.write(b"x" * MEGABYTE)
+    time.sleep(hold)
+
+
 def start_processes(hold):
     for _ in range(24):
         _child()
