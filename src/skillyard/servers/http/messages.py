@@ -44,7 +44,7 @@ class Request:
             body = self.body
             if body[:2] != b'{"':
                 body = body.decode(json.detect_encoding(body)).encode()
-            if len(body) > MAX_NESTING and _nests_too_deeply(body):
+            if body.count(b"[") + body.count(b"{") > MAX_NESTING and _nests_too_deeply(body):
                 raise SkillValidationError(f"The body nests deeper than {MAX_NESTING} levels. Flatten it.")
             return jsonvalue.decode(body)
         except ValueError as error:
