@@ -8,6 +8,7 @@ import ssl
 import subprocess
 import sys
 import wave
+import zlib
 from itertools import pairwise
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from skillyard.catalog.shared.web.client import Client
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 FETCH = "content-fetcher.fetch"
 PAGE = "<!doctype html><title>Yard</title><h1>Café</h1><script>x()</script><p>See <a href='/b'>this</a>."
+LONG = " ".join(map(str, range(100_000))).encode()
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +102,10 @@ async def test_a_recording_goes_to_its_destination_with_its_length(web, site):
         (reply(status=404), "answered 404 Not Found"),
         (reply(b"half", Content_Length=100), "broke off"),
         (reply(b"not gzip", Content_Encoding="gzip"), "garbled"),
+        (reply(gzip.compress(LONG)[:-200], Content_Encoding="gzip"), "cut its compressed answer short"),
+        (reply(gzip.compress(LONG)[:-4], Content_Encoding="gzip"), "cut its compressed answer short"),
+        (reply(zlib.compress(LONG)[:-200], Content_Encoding="deflate"), "cut its compressed answer short"),
+        (reply(b"packed", Content_Encoding="br"), "compressed its answer as br"),
         (reply(gzip.compress(bytes(30 << 20)), Content_Encoding="gzip"), "Raise max_download_mb"),
         (redirect("/"), "redirects more than 10 times"),
         (redirect("file:///etc/hosts"), "Only http and https"),
@@ -108,6 +114,23 @@ async def test_a_recording_goes_to_its_destination_with_its_length(web, site):
 async def test_a_failed_download_says_why_and_leaves_no_file(web, site, answer, said):
     assert said in await web.error(FETCH, url=site.serve({"/": answer}), destination="failed.bin")
     assert not (web.runtime.config.workspace / "failed.bin").exists()
+
+
+@pytest.mark.parametrize(
+    ("coding", "body"),
+    [
+        ("gzip", gzip.compress(LONG[:400_000]) + gzip.compress(LONG[400_000:])),
+        ("X-Gzip", gzip.compress(LONG)),
+        ("deflate", zlib.compress(LONG)),
+        ("deflate", zlib.compress(LONG, wbits=-15)),
+        ("UTF-8", LONG),
+    ],
+    ids=["two streams", "old name", "deflate", "bare deflate", "no coding"],
+)
+async def test_a_compressed_page_arrives_whole(web, site, coding, body):
+    url = site.serve({"/": reply(body, kind="text/plain", Content_Encoding=coding)})
+    assert (await web.output(FETCH, url=url))["text"] == LONG.decode()
+    assert await web.output("http_request", url=url, method="HEAD")
 
 
 async def test_a_page_is_capped_after_decompression(web, site):

@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 import ssl
+import zlib
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -27,6 +28,7 @@ from skillyard import (
 
 from . import settings
 from .addresses import Guard, address_in, host_and_port, parse_url
+from .compression import ACCEPTED, unpacked
 from .pacing import MAX_WAIT_SECONDS, Pacer, retry_after
 from .redaction import Redactor
 from .response import Response
@@ -86,7 +88,8 @@ class Client:
             connector=aiohttp.TCPConnector(
                 socket_factory=self._open_socket, ssl=_trusting(authorities) if authorities else True
             ),
-            headers={"User-Agent": AGENT, "Accept-Encoding": "gzip, deflate"},
+            headers={"User-Agent": AGENT, "Accept-Encoding": ACCEPTED},
+            auto_decompress=False,
             timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._patience),
             cookie_jar=aiohttp.CookieJar(unsafe=True),  # Also for a host that has only an address.
             trust_env=False,  # A proxy would connect in our place, to an address that we never saw.
@@ -113,7 +116,7 @@ class Client:
         """The decompressed body, up to the size that the setting `limit` gives."""
         size, most = 0, self._settings[limit] * (1 << 20)
         try:
-            async for chunk in response.head.content.iter_any():
+            async for chunk in unpacked(response):
                 size += len(chunk)
                 if max(size, response.head.content_length or 0) > most:
                     raise SkillLimitError(
@@ -121,7 +124,7 @@ class Client:
                         f"Raise {limit} in the config."
                     )
                 yield chunk
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, zlib.error) as error:
             raise self._explain(error, response.location) from None
 
     @asynccontextmanager
