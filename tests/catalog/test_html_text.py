@@ -62,6 +62,13 @@ async def test_a_page_gives_all_its_text_or_its_article_or_its_scripts_too(extra
         assert "use extract_text" in (await extract(path)).unwrap_err().message
 
 
+@pytest.mark.parametrize("line", ["<font size=2><p>{}</p>", "<p><b>{}", "<div><p>{}</p>", "<div>{}"])
+async def test_an_article_whose_tags_never_close_is_whole(extract, line):
+    lines = [f"Paragraph {number} says enough to be a part of an article, truly." for number in range(600)]
+    article = (await extract("".join(map(line.format, lines)), main_content=True)).unwrap().output
+    assert article.split() == " ".join(lines).split()
+
+
 async def test_a_url_is_fetched_through_the_guarded_client(start, site, extract):
     assert (await extract(f"http://{site}/news/today")).unwrap_err().code == "permission_denied"
     runtime = await start(enable_builtin=True, allow_hosts=[site])
@@ -118,13 +125,31 @@ def test_markdown_keeps_the_structure_and_escapes_the_text():
 
 
 @pytest.mark.parametrize(
-    "html",
-    ["<div>" * 3000, "<div>" * 500_000, "<table><tr><th>" + "<td colspan=1000>" * 6000],
-    ids=["deep", "deeper", "wide"],
+    "tags", ["<div>", "<div/>", "<h1><span>", "<dd><li>", "<div></section>", "<div><!--</div>-->", "<i></b>"]
 )
-def test_a_page_past_the_limits_is_refused(html):
+@pytest.mark.parametrize("start", ["", "<table>", "<p>a" * 20_000], ids=["at once", "in a table", "late"])
+def test_tags_that_nest_past_the_limit_are_refused_even_where_hidden(start, tags):
+    with pytest.raises(SkillLimitError, match="5,000 tags deep"):
+        read_html(f"{start}<div hidden>{tags * 500_000}")
+
+
+@pytest.mark.parametrize(
+    ("html", "count"),
+    [
+        ("<div>a " * 5000, 5000),
+        ("<table>" + "<tr><td><font><div>a<td><b>-" * 12_000, 12_000),
+        ("<table><form><font>" + "<tr><td><span>a" * 12_000, 12_000),
+        ("<script>" + r"'<div><\/div>'," * 12_000 + "</script>a", 1),
+    ],
+    ids=["at the limit", "cells", "strays", "script"],
+)
+def test_many_tags_with_no_end_tag_are_read_if_they_nest_within_the_limit(html, count):
+    assert read_html(html).text.count("a") == count
+
+
+def test_a_table_past_the_limit_is_refused():
     with pytest.raises(SkillLimitError):
-        read_html(html)
+        read_html("<table><tr><th>" + "<td colspan=1000>" * 6000)
 
 
 TAGS = [

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,11 +10,11 @@ from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from skillyard import SkillExecutionError, SkillLimitError
+from skillyard import SkillExecutionError
 
 from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, flatten
 from .docx_styles import spell_number
-from .html_nodes import MAX_DEPTH, TOO_DEEP, children_of, formula, is_hidden, number_in, parse_html, rows_of
+from .html_nodes import children_of, formula, is_hidden, number_in, parse_html, rows_of
 from .render import is_linkable, render
 
 _CODE = ("script", "style")
@@ -67,7 +68,7 @@ def read_html(
     if page.tags("base") and (base := page.css_first("base[href]")):
         url = _absolute(url, base.attrs.sget("href"))
     if main_content:
-        page = parse_html(_article(source, markdown or references))
+        page = parse_html(_article(source, page, markdown or references))
     reader = _Reader(url, keep_scripts, references)
     text = render(reader.blocks(page.root, _Place()) if page.root else [], markdown)
     listing = "\n".join(f"[{number}]: {address}" for address, number in reader.addresses.items())
@@ -89,17 +90,45 @@ def text_within(node: LexborNode) -> str:
     return render(blocks_within(node), markdown=False)
 
 
-def _article(source: str, with_links: bool) -> str:
+def _article(source: str, page: LexborHTMLParser, with_links: bool) -> str:
     with warnings.catch_warnings(action="ignore"):  # Its downloader, which we do not use, misses PySocks.
-        from trafilatura import extract
+        from trafilatura import extract, load_html
 
     whole = source if re.search("<html", source, re.IGNORECASE) else f"<html><body>{source}</body></html>"
-    article = extract(whole, output_format="html", include_comments=False, include_links=with_links)
+    tree = load_html(whole)
+    # Its parser silently ends the page at the first tag that lies 256 deep.
+    if tree is not None and tree.xpath("/*" * 250):
+        tree = load_html(_made_shallow(page))
+    article = extract(tree, output_format="html", include_comments=False, include_links=with_links)
     if not article:
         raise SkillExecutionError(
             "No article was found in the page. Leave out main_content for all its text."
         )
     return article
+
+
+def _made_shallow(page: LexborHTMLParser) -> str:
+    """The page without the wrappers that pile up where a repeated tag is never closed."""
+    levels = [page.css("html")]
+    while level := [child for node in levels[-1] for child in node.iter() if child.is_element_node]:
+        levels.append(level)
+    heights: dict[int, int] = {}
+    for node in (node for level in reversed(levels) for node in level):
+        if parent := node.parent:
+            heights[parent.mem_id] = max(heights.get(parent.mem_id, 0), heights.get(node.mem_id, 0) + 1)
+    tall = [
+        (node, depth, (node.tag, node.attrs.get("class")))
+        for depth, level in enumerate(levels)
+        for node in level
+        if heights.get(node.mem_id, 0) > 20
+    ]
+    counts = Counter(kind for _, _, kind in tall)
+    for node in (node for node, depth, kind in tall if depth > 100 or counts[kind] > 20):
+        if node.tag in _BLOCKS:
+            node.insert_before(page.create_node("br"))
+            node.insert_after(page.create_node("br"))
+        node.unwrap()
+    return page.html or ""
 
 
 def _absolute(base: str, address: str) -> str:
@@ -153,8 +182,6 @@ class _Reader:
                 if words := " ".join((formula(node) if tag == "math" else self._name(node, place)).split()):
                     spans.append(Span(" " * (not after_space) + words))
                     after_space = False
-            elif len(stack) > MAX_DEPTH:
-                raise SkillLimitError(TOO_DEEP)
             else:
                 if tag == "li":
                     marker = next(place.markers, BULLET) if place.markers else BULLET

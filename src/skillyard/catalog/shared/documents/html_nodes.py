@@ -9,15 +9,8 @@ from skillyard import SkillLimitError
 
 from .blocks import check_cells
 
-MAX_DEPTH = 2000
-TOO_DEEP = f"The page nests more than {MAX_DEPTH:,} tags deep. Close its tags."
-
-_MAX_UNCLOSED = 5 * MAX_DEPTH
-_CONTAINER = re.compile(
-    r"<(/?)(?:div|[oud]l|section|article|blockquote|center|nav|aside|figure|main|header|footer|details|fieldset)"
-    r"[\s>]",
-    re.IGNORECASE,
-)
+_MAX_DEPTH = 5000
+_STRETCH = re.compile(rb"(?:<[^<]*+){1,%d}" % _MAX_DEPTH)
 _HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*(\d{1,9})")
 _SIGNS = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "munderover": "_^", "mtr": ","}
@@ -26,15 +19,37 @@ _MAX_FORMULA_DEPTH = 100
 
 
 def parse_html(source: str) -> LexborHTMLParser:
-    # Parsing takes time by the square of the depth. Scripts can mislead this count, so it is generous.
-    depth = 0
-    for closing in _CONTAINER.findall(source) if len(source) > _MAX_UNCLOSED else ():
-        depth = max(depth - 1, 0) if closing else depth + 1
-        if depth > _MAX_UNCLOSED:
-            raise SkillLimitError(TOO_DEEP)
-    # With events, each option of a menu costs a walk past all the others.
     content = source.removeprefix("\ufeff").encode(errors="replace")
+    if content.count(b"<") > _MAX_DEPTH:
+        _check_depth(content)
+    return _parse(content)
+
+
+def _parse(content: bytes) -> LexborHTMLParser:
+    # With events, each option of a menu costs a walk past all the others.
     return LexborHTMLParser(content, options=LexborDocumentOptions.WO_EVENTS)
+
+
+def _check_depth(content: bytes) -> None:
+    """Parsing takes time by the square of the depth, and only the parser knows which tags close others.
+
+    So it is tried on one stretch at a time, each within the tags that the last one left open.
+    """
+    still_open: list[str] = []
+    for stretch in _STRETCH.finditer(content):
+        # The parser puts a template wherever it stands, even between the rows of a table.
+        page = _parse(b"<body>%b%b<template stretch-end>" % ("".join(still_open[::-1]).encode(), stretch[0]))
+        node = page.css_first("template[stretch-end]")
+        if node is None:  # It became text, as in a script.
+            node = page.root
+            while node and node.last_child:
+                node = node.last_child
+        still_open = []
+        while node and (node := node.parent) and node.is_element_node:
+            # What strays into a table is moved in front of it.
+            still_open.append("<table>" * bool(node.next and node.next.tag == "table") + f"<{node.tag}>")
+        if len(still_open) > _MAX_DEPTH + 2:  # <html> and <body> are always there.
+            raise SkillLimitError(f"The page nests more than {_MAX_DEPTH:,} tags deep. Close its tags.")
 
 
 def is_hidden(node: LexborNode) -> bool:
