@@ -189,6 +189,16 @@ def test_it_unmounts_however_it_ends_even_while_in_use(mount, write_pack, worksp
     assert os.listdir(workspace / "mnt") == []
 
 
+def test_the_kernel_answers_for_the_folder_itself_so_that_the_command_never_waits_for_itself(mount, shell):
+    command = mount()
+    shell("ls mnt")
+    command.process.send_signal(signal.SIGSTOP)
+    try:
+        assert shell("timeout --signal KILL 20 stat --format %F mnt") == "directory\n"
+    finally:
+        command.process.send_signal(signal.SIGCONT)
+
+
 def test_it_ends_quietly_when_it_is_unmounted(mount, shell, cat):
     command = mount()
     cat("rag/search?")

@@ -16,6 +16,9 @@ from skillyard.skills.extras import how_to_add
 
 SPARE_THREADS = 16
 UNMOUNT_PATIENCE_SECONDS = 1
+UNMOUNT_UNLESS_DISMISSED = 'trap "" INT TERM HUP; read -r line || exec fusermount3 -u -z -q -- "$0"'
+"""Its input ends when this process does, even by SIGKILL. libfuse's own auto_unmount leaves the folder broken
+if it looks while the kernel is still cutting the connection."""
 
 
 @asynccontextmanager
@@ -34,8 +37,10 @@ async def mounted(
     from skillyard.servers.fuse.filesystem import FileSystem
 
     files = FileSystem(runtime, user_id, confirm)
-    # The kernel must remember nothing: a call has no size until it has run, and each reader is checked.
-    options = {"direct_io": True, "attr_timeout": 0, "entry_timeout": 0, "ro": True, "auto_unmount": True}
+    # The kernel must remember no name or content: a call has no size until it has run, and each reader is
+    # checked. It must remember the folder's own attributes, which the runtime often asks for: a process that
+    # is killed while it waits for its own answer can never end.
+    options = {"direct_io": True, "entry_timeout": 0, "attr_timeout": 10**9, "ro": True}
     if mfusepy.fuse_version_minor >= 12:  # Before, there was no limit.
         options |= {"max_threads": files.max_waiting + SPARE_THREADS, "max_idle_threads": SPARE_THREADS}
     finished: Future[None] = Future()
@@ -48,6 +53,9 @@ async def mounted(
         finally:
             finished.set_result(None)
 
+    watcher = subprocess.Popen(
+        ["sh", "-c", UNMOUNT_UNLESS_DISMISSED, folder], stdin=subprocess.PIPE, start_new_session=True
+    )
     # A daemon, since a shell that still stands in the folder keeps libfuse's loop running.
     threading.Thread(target=serve, name="fuse", daemon=True).start()
     ended = asyncio.wrap_future(finished)
@@ -58,13 +66,12 @@ async def mounted(
                 f"{folder} could not be mounted. Check that you can write to it and to /dev/fuse. "
                 "A container needs --device /dev/fuse --cap-add SYS_ADMIN."
             )
+        await asyncio.to_thread(os.stat, folder)
         yield
     finally:
         files.cancel_calls()
-        if not finished.done():
-            unmount = ["fusermount3", "-u", "-z", "-q", "--", folder]
-            await asyncio.to_thread(subprocess.run, unmount, check=False)
-            await asyncio.wait([ended], timeout=UNMOUNT_PATIENCE_SECONDS)
+        await asyncio.to_thread(watcher.communicate, b"dismissed\n" if finished.done() else b"")
+        await asyncio.wait([ended], timeout=UNMOUNT_PATIENCE_SECONDS)
 
 
 def _needs_fuse3() -> SkillUnavailableError:
