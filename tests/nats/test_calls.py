@@ -103,7 +103,9 @@ async def test_the_worker_checks_permissions_whatever_the_caller_grants(team):
     await team.worker(skill(permissions=["pay"])(add), user_permissions={"ann": ["pay"]})
     execute = (await team.caller(enforce_permissions=False)).executor.execute
     assert (await execute("add", {"a": 1}, "ann")).unwrap().output == 2
-    assert (await execute("add", {"a": 1}, "bob")).unwrap_err().code == "permission_denied"
+    refusal = (await execute("add", {"a": 1}, "bob")).unwrap_err()
+    assert refusal.code == "permission_denied"
+    assert refusal.message.endswith("This is its worker's answer, so any setting belongs there.")
 
 
 async def test_a_caller_can_shorten_a_deadline_but_not_lengthen_it(team):

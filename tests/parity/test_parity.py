@@ -16,6 +16,7 @@ ODD_TEXT = 'Zoë & <b>=100%+1?#/ \n"日本" 🙂'
 WORDED_BY_FRONT = {"not_found", "confirmation_required"}
 # These also say that the limit or the fault is a worker's.
 WORDED_FOR_WORKERS = {"timeout", "unavailable"}
+WORKERS_HINT = " This is its worker's answer, so any setting belongs there."
 
 # By title: the skill, its arguments, and what comes of it. An object may have further keys.
 CALLS = {
@@ -85,7 +86,8 @@ async def test_a_call_has_the_same_outcome_on_every_front(world, front, title, m
         assert outcome.code == expected.code, outcome
         assert expected.message in outcome.message
         if outcome.code not in WORDED_BY_FRONT | (WORDED_FOR_WORKERS if front == "remote" else set()):
-            assert outcome == await python(world, name, arguments)
+            message = outcome.message.removesuffix(WORKERS_HINT if front == "remote" else "")
+            assert Failure(outcome.code, message) == await python(world, name, arguments)
 
 
 def test_the_table_has_every_error_code():

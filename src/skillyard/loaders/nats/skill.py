@@ -27,6 +27,8 @@ from skillyard.skills.errors import (
 if TYPE_CHECKING:
     from skillyard.loaders.nats.fleet import Fleet
 
+_NAME_SETTINGS = ("permission_denied", "limit_exceeded", "unavailable")
+"""Such errors name a flag or a config key, which the reader would otherwise set on the caller, in vain."""
 _decode = msgspec.json.Decoder(wire.Result).decode
 
 
@@ -91,8 +93,12 @@ class RemoteSkill(Skill):
                 question.cancel()
             if leftovers:
                 store.discard(*leftovers)
-        if result.failure:
-            raise LostError(result.failure.message) if answer.cut_off else result.failure.error()
+        if failure := result.failure:
+            if answer.cut_off:
+                raise LostError(failure.message)
+            if failure.code in _NAME_SETTINGS:
+                failure.message += " This is its worker's answer, so any setting belongs there."
+            raise failure.error()
         call.cached, call.metadata = result.cached, call.metadata | result.metadata
         if files and files.left_out:
             call.metadata["not_sent"] = files.left_out
