@@ -1,24 +1,32 @@
-"""Quality and speed of text-analyzer: python benchmarks/language.py CORPUS [sentiment] [entities] [speed]
+"""Quality and speed of text-analyzer.
+
+    python benchmarks/language.py CORPUS [polarity] [neutrality] [entities] [speed]
 
 CORPUS holds sentiment/*_GroundTruth.txt, from cjhutto/vaderSentiment, and ner/wikigold.conll.txt. Install the
 models first: skillyard deps model sentiment entities. --every N takes each Nth item, for a quicker run.
+
+Neutrality is also measured on wikigold's articles, this Python's language reference and Debian's licence
+texts. Nobody rated those: each sentence is taken to be neutral, though the articles do hold some opinions.
 """
 
 import argparse
 import asyncio
+import re
 import time
-from collections import Counter
 from pathlib import Path
+from pydoc_data.topics import topics
 from types import SimpleNamespace
 
 from timing import figure, not_run, race
 
 from skillyard import Runtime, SkillsConfig
-from skillyard.catalog.shared.language.sentiment import sentiments
+from skillyard.catalog.shared.language.sentiment import english_sentences, sentiments
 from skillyard.catalog.text_analyzer.entities import find_mentions
 from skillyard.models.store import installed_models
 
 TYPES = {"PER": "person", "ORG": "organization", "LOC": "location", "MISC": "name"}
+HALVES = ("odd items, used for tuning", "even items, held out")
+LICENCES = ("Apache-2.0", "MPL-2.0", "GFDL-1.3", "GPL-3")
 
 
 def contexts(config):
@@ -42,40 +50,63 @@ def articles(corpus):
             yield text, names
 
 
-def sentiment(corpus, config, every):
+def plain_documents(corpus):
+    paragraphs = (each for topic in topics.values() for each in topic.split("\n\n"))
+    return {
+        "encyclopedia": [text for text, _ in articles(corpus)],
+        "manual": list(
+            dict.fromkeys(each for each in paragraphs if re.fullmatch(r"(?s)[A-Z].*[a-z]\.", each))
+        ),
+        "licences": [Path("/usr/share/common-licenses", name).read_text() for name in LICENCES],
+    }
+
+
+def share(hits):
+    return f"{sum(hits) / len(hits):.3f} of {len(hits)}"
+
+
+def polarity(corpus, context, every):
     """A neutral answer, or none, to a rated text counts as wrong."""
-    for context in contexts(config):
-        for file in sorted(corpus.glob("sentiment/*_GroundTruth.txt")):
-            rows = [line.split("\t") for line in file.read_text().splitlines()]
-            for half, first in (("odd lines, used for tuning", 0), ("even lines, held out", 1)):
-                taken = rows[first :: 2 * every]
-                found, method = sentiments(context, [row[2] for row in taken])
-                pairs = [(float(row[1]), each["label"]) for row, each in zip(taken, found, strict=True)]
-                shares = []
-                for least in (1, 0.5, 0.05):
-                    right = [
-                        label == ("positive" if rating > 0 else "negative")
-                        for rating, label in pairs
-                        if abs(rating) >= least
-                    ]
-                    shares.append(f"{sum(right) / len(right):.3f} of {len(right)} rated {least} or more")
-                print(f"{method}, {file.name.split('_')[0]}, {half}: {'; '.join(shares)}")
-        found, _ = sentiments(context, [text for text, _ in list(articles(corpus))[::every]])
-        print(f"{method}, encyclopedia articles: {dict(Counter(each['label'] for each in found))}")
+    for file in sorted(corpus.glob("sentiment/*_GroundTruth.txt")):
+        rows = [line.split("\t") for line in file.read_text().splitlines()]
+        for first, half in enumerate(HALVES):
+            taken = rows[first :: 2 * every]
+            found, method = sentiments(context, [row[2] for row in taken])
+            pairs = [(float(row[1]), each["label"]) for row, each in zip(taken, found, strict=True)]
+            print(f"{method}, {file.name.split('_')[0]}, {half}:")
+            for least in (1, 0.5, 0.05):
+                right = [
+                    label == ("positive" if rating > 0 else "negative")
+                    for rating, label in pairs
+                    if abs(rating) >= least
+                ]
+                print(f"    right: {share(right)} rated {least} or more")
+            faint = [label == "neutral" for rating, label in pairs if abs(rating) <= 0.25]
+            print(f"    neutral: {share(faint)} rated 0.25 or less")
 
 
-def entities(corpus, config, every):
+def neutrality(corpus, context, every):
+    for kind, documents in plain_documents(corpus).items():
+        for first, half in enumerate(HALVES):
+            whole = [" ".join(text.split()) for text in documents[first :: 2 * every]]
+            sentences = [each for text in whole for each in english_sentences(text)[0]]
+            for unit, texts in (("sentences", sentences), ("whole texts", whole)):
+                found, method = sentiments(context, texts)
+                neutral = share([each["label"] == "neutral" for each in found])
+                print(f"{method}, {kind}, {half}: neutral: {neutral} {unit}")
+
+
+def entities(corpus, context, every):
     """A name is right if its start, end and type are."""
-    for context in contexts(config):
-        for half, first in (("odd articles, used for tuning", 0), ("even articles, held out", 1)):
-            right = placed = total = 0
-            for text, names in list(articles(corpus))[first :: 2 * every]:
-                mentions, method, _ = find_mentions(context, text, None, True)
-                found = {mention for mention in mentions if mention.kind in TYPES.values()}
-                right += len(found & set(names))
-                placed += len({each[:2] for each in found} & {each[:2] for each in names})
-                total += len(found) + len(names)
-            print(f"{method}, {half}: F1 {2 * right / total:.3f}, or {2 * placed / total:.3f} ignoring types")
+    for first, half in enumerate(HALVES):
+        right = placed = total = 0
+        for text, names in list(articles(corpus))[first :: 2 * every]:
+            mentions, method, _ = find_mentions(context, text, None, True)
+            found = {mention for mention in mentions if mention.kind in TYPES.values()}
+            right += len(found & set(names))
+            placed += len({each[:2] for each in found} & {each[:2] for each in names})
+            total += len(found) + len(names)
+        print(f"{method}, {half}: F1 {2 * right / total:.3f}, or {2 * placed / total:.3f} ignoring types")
 
 
 async def speed(corpus, config):
@@ -100,13 +131,12 @@ async def speed(corpus, config):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("parts", nargs="*", default=["sentiment", "entities", "speed"])
+    parser.add_argument("parts", nargs="*", default=["polarity", "neutrality", "entities", "speed"])
     parser.add_argument("--every", type=int, default=1)
     args = parser.parse_args()
     config = SkillsConfig(enable_builtin=True, builtin_skills=["text-analyzer"])
-    if "sentiment" in args.parts:
-        sentiment(args.corpus, config, args.every)
-    if "entities" in args.parts:
-        entities(args.corpus, config, args.every)
+    for measure in (polarity, neutrality, entities):
+        for context in contexts(config) if measure.__name__ in args.parts else ():
+            measure(args.corpus, context, args.every)
     if "speed" in args.parts:
         asyncio.run(speed(args.corpus, config))

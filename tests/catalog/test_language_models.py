@@ -71,6 +71,9 @@ def test_the_model_finds_opinions_and_leaves_statements_neutral(context):
         "Please send the invoice to the accounting department.": "neutral",
         "The samples were stored at room temperature.": "neutral",
         "Paris is the capital of France.": "neutral",
+        "The garrison surrendered after the battle, and the prisoners were moved north.": "neutral",
+        "In 2004 the novel won a regional prize.": "neutral",
+        "An exception is raised if the argument is invalid.": "neutral",
         "": "neutral",
     }
     found, method = sentiments(context, list(labelled))

@@ -11,7 +11,7 @@ from ctranslate2.specs import common_spec, transformer_spec
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from skillyard.models.statements import JUDGING, PLAIN
+from skillyard.models.statements import FEELING_CHAT, JUDGING, PLAIN, PLAIN_CHAT
 
 Facts = dict[str, Any]
 
@@ -54,7 +54,7 @@ def convert(kind: str, name: str, source: Path, target: Path) -> None:
     if kind != "translation":
         head = {"weight": weights["classifier.weight"], "bias": weights["classifier.bias"]}
         np.savez(
-            target / "head.npz", **head, **(_opinion_head(target, tokenizer) if kind == "sentiment" else {})
+            target / "head.npz", **head, **(_style_head(target, tokenizer) if kind == "sentiment" else {})
         )
     (target / "model.json").write_text(json.dumps({"name": name, **facts}))
 
@@ -76,18 +76,18 @@ class _Weights(dict[str, Any]):
             spec.beta = self[f"{name}.bias"]
 
 
-def _opinion_head(folder: Path, tokenizer: Tokenizer) -> Facts:
-    """A ridge regression from a sentence's mean state to -1 for a plain statement and 1 for a judgement."""
+def _style_head(folder: Path, tokenizer: Tokenizer) -> Facts:
+    """A ridge regression from a sentence's mean state to how far it is an opinion, and how far chat."""
+    kinds = {(-1, 0): PLAIN, (1, 0): JUDGING, (-1, 1): PLAIN_CHAT, (1, 1): FEELING_CHAT}
     encoder, compiled = Encoder(str(folder), intra_threads=1), tokenizer.compile()
-    outputs = (
-        encoder.forward_batch([["[CLS]", *compiled.tokenize(text), "[SEP]"]]) for text in PLAIN + JUDGING
-    )
-    states = np.array([np.array(output.last_hidden_state)[0].mean(axis=0) for output in outputs])
+    rows = (["[CLS]", *compiled.tokenize(text), "[SEP]"] for texts in kinds.values() for text in texts)
+    states = np.array([np.array(encoder.forward_batch([row]).last_hidden_state)[0].mean(0) for row in rows])
+    targets = np.array([target for target, texts in kinds.items() for _ in texts])
     centred = states - states.mean(axis=0)
     products = centred @ centred.T
     penalty = 0.5 * products.diagonal().mean() * np.eye(len(states))
-    weight = centred.T @ np.linalg.solve(products + penalty, [-1] * len(PLAIN) + [1] * len(JUDGING))
-    return {"opinion_weight": weight, "opinion_bias": -states.mean(axis=0) @ weight}
+    weight = np.linalg.solve(products + penalty, targets - targets.mean(axis=0)).T @ centred
+    return {"style_weight": weight, "style_bias": targets.mean(axis=0) - weight @ states.mean(axis=0)}
 
 
 def _check_labels(kind: str, labels: list[str]) -> None:

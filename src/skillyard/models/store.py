@@ -19,7 +19,7 @@ DEFAULT_MODELS = {
     "translation": "google-t5/t5-small",
 }
 NO_MODEL = "none"
-_FORMAT = 1
+_FORMAT = 2
 """A model in another format is not found, and so is installed anew."""
 
 

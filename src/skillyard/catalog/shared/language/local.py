@@ -61,11 +61,11 @@ class Classifier(Model):
             self._head: dict[str, Floats] = dict(head)
 
     def judge(self, context: Context, texts: list[str]) -> list[Floats]:
-        """For each text: a logit for each label, and then how far it is an opinion, from about -1 to 1."""
+        """For each text: each label's logit, then how far it is an opinion (-1 to 1) and chat (0 to 1)."""
 
         def read(states: Floats, pooled: Floats) -> Floats:
-            opinion = states.mean(axis=0) @ self._head["opinion_weight"] + self._head["opinion_bias"]
-            return np.append(self._logits(pooled), opinion)[None]
+            style = self._head["style_weight"] @ states.mean(axis=0) + self._head["style_bias"]
+            return np.append(self._logits(pooled), style)[None]
 
         return [each.mean(axis=0) for each in self._encode(context, list(map(self.tokens_of, texts)), read)]
 
