@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from skillyard.catalog.shared.analysis import Result
-from skillyard.catalog.shared.analysis.source import LARGEST, Array, batches, collect
+from skillyard.catalog.shared.analysis.source import LARGEST, batches, collect
 from skillyard.catalog.shared.labels import lookalikes
 from skillyard.catalog.shared.tables.table import NUMERIC, Table
 
@@ -42,31 +41,20 @@ def _summarize(column: pl.Series, kind: str) -> Result:
 
 
 def _numbers(column: pl.Series) -> Result:
-    values = column.cast(pl.Float64).to_numpy(writable=True)
+    values: Any = column.cast(pl.Float64)
     summary: Result = {}
     if len(values) and max(-values.min(), values.max()) > LARGEST:
-        usable = np.abs(values) <= LARGEST
-        summary["too_large"], values = int((~usable).sum()), values[usable]
+        values = values.filter(values.abs() <= LARGEST)
+        summary["too_large"] = len(column) - len(values)
     if not len(values):
         return summary | {"mean": None}
-    low, high = (column.min(), column.max()) if column.dtype.is_integer() else (values.min(), values.max())
-    mean, quartiles = low if low == high else float(values.mean()), _quartiles(values)
-    values -= mean
-    std = float(np.sqrt(np.square(values, out=values).sum() / (len(values) - 1))) if len(values) > 1 else None
-    plain = {"min": np.asarray(low).item(), "median": quartiles[1], "max": np.asarray(high).item()}
-    return summary | {"mean": np.asarray(mean).item(), "std": std, **plain, "quartiles": quartiles}
-
-
-def _quartiles(values: Array) -> list[float]:
-    """Reorders the values. numpy selects one rank at a time several times faster than it does three."""
-    quartiles, done = [], 0
-    for share in (0.25, 0.5, 0.75):
-        index, part = divmod(share * (len(values) - 1), 1)
-        values[done:].partition(int(index) - done)
-        done = int(index)
-        below = values[done]
-        quartiles.append(float(below + (values[done + 1 :].min() - below) * part if part else below))
-    return quartiles
+    exact: Any = column if column.dtype.is_integer() else values
+    low, high = exact.min(), exact.max()
+    mean, quartiles = low if low == high else values.mean(), values.quantile([0.25, 0.5, 0.75], "linear")
+    # Measured from the mean, values that are large and close together keep their digits.
+    std = (values - float(mean)).std()
+    plain = {"mean": mean, "std": std, "min": low, "median": quartiles[1], "max": high}
+    return summary | plain | {"quartiles": quartiles}
 
 
 def _categories(column: pl.Series) -> Result:
@@ -75,8 +63,8 @@ def _categories(column: pl.Series) -> Result:
     estimate: Any = len(column) > _COUNTED_EXACTLY and column.approx_n_unique()
     if estimate > _COUNTED_EXACTLY:
         return {"distinct_estimate": min(estimate, len(column))}
-    counts = column.to_frame().lazy().group_by("value").len().collect(engine="streaming")
-    top = counts.sort("len", "value", descending=[True, False]).head(_TOP).rows()
+    counts = column.value_counts()
+    top = counts.sort("count", "value", descending=[True, False]).head(_TOP).rows()
     commonest = [{"value": _cut(value), "count": count} for value, count in top]
     summary: Result = {"distinct": len(counts), "top": commonest}
     is_category = column.dtype == pl.String and len(counts) <= _MOST_CATEGORIES

@@ -18,6 +18,7 @@ from . import statements
 
 # With these, numbers or dates that stayed text would give a wrong answer where others give an error.
 _ORDERING = {"<", ">", "order", "between", "min", "max", "greatest", "least", "sum", "avg", "median"}
+_READER = re.compile(r"(?i)read_(csv|json|parquet|ipc)\(")
 
 
 @dataclass
@@ -31,9 +32,7 @@ class Sources:
     def run(self, sql: str, params: list[Any] | dict[str, Any] | None, context: Context) -> pl.LazyFrame:
         tokens = statements.tokens(sql)
         names = {text for kind, text in tokens if kind in ("word", "quoted")}
-        if any(
-            re.fullmatch(r"(?i)read_(csv|json|parquet|ipc)\(", a + b) for (_, a), (_, b) in pairwise(tokens)
-        ):
+        if any(_READER.fullmatch(a + b) for (_, a), (_, b) in pairwise(tokens)):
             raise SkillValidationError("A query cannot open files. Name them in file_path or tables.")
         known = self._readers()
         after = {

@@ -31,7 +31,7 @@ def kind_of(text: str) -> str:
         return "number"
     if text.lower() in ("true", "false"):
         return "boolean"
-    return "time" if re.match(dates.TIME, text) else "text"
+    return "time" if dates.TIME.match(text) else "text"
 
 
 def in_range(value: pl.Expr) -> pl.Expr:

@@ -19,7 +19,7 @@ PATTERN = (
     r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:\.[0-9]{1,9})?))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[+-][0-9]{2}(?::?[0-9]{2})?)?)?$"
 )
-TIME = r"^[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?$"
+TIME = re.compile(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?$")
 ORDERS = ("dmy", "mdy", "ymd")
 USUAL_LATEST_YEAR = 2068
 # The column's name is all that tells 20240131, or a spreadsheet's 45322, from a quantity.

@@ -33,6 +33,8 @@ _WIDE = 30
 _DELIMITERS = "\t;,|"
 # Splits nothing, for a file of one column.
 _UNUSED = "\x1f"
+_STATED = re.compile(r'"?sep=([^"\r\n])')
+_IRREGULAR = re.compile(r"\r(?!\n|\Z)|\ufeff")
 
 csv.field_size_limit(1 << 30)
 
@@ -81,7 +83,7 @@ def _split(lines: Iterable[str], delimiter: str, trim: bool = True) -> Iterator[
 
 
 def sniff_delimiter(head: str) -> str:
-    if stated := re.match(r'"?sep=([^"\r\n])', head):
+    if stated := _STATED.match(head):
         return stated[1]
     lines = io.StringIO(head.lstrip("\r\n"), newline="").readlines()[: layout.HEAD_ROWS]
     best, most = _UNUSED, 0.0
@@ -129,7 +131,7 @@ class _File:
             size = self.path.stat().st_size
             cells_in_all = size * len(first) * len(header.names) / sum(map(len, lines))
             self.in_memory = size + 16 * cells_in_all < _IN_MEMORY_BYTES
-            regular = self.delimiter.isascii() and not padded and not re.search(r"\r(?!\n|\Z)|\ufeff", head)
+            regular = self.delimiter.isascii() and not padded and not _IRREGULAR.search(head)
             cells = None
             regular = regular and not self._is_sparse(size)
             if size > _SMALL_BYTES and regular and codecs.lookup(self.encoding).name.startswith("utf-8"):

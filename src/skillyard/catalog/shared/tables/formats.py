@@ -16,6 +16,8 @@ _OTHER_FILES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\x1f\x8b", b"\
 _JSON = re.compile(
     r"""\{\s*(["'}/]|\w+\s*:)|\[\s*([\[{"\]/]|(-?\d[\d.eE+-]*|true|false|null)\s*(,|\]\s*$)|$)"""
 )
+_CONTROL = re.compile("[\1-\10\16-\32]")
+_LEAD = re.compile(r"(//|```).*\s+")
 _XML = re.compile(r"<[?!]|<[^\W\d][\w.:-]*(\s[^<>]*)?/?>(?![,;\t])")
 
 
@@ -37,10 +39,11 @@ def detect_format(path: Path) -> str | None:
     if head.startswith(b"PK\3\4"):
         return _zipped_format(path, head)
     text = head.decode(marked_encoding(head) or "utf-8", "replace").lstrip()
-    if head.startswith(_OTHER_FILES) or len(re.findall("[\1-\10\16-\32]", text)) > 1 + len(text) / 100:
+    if head.startswith(_OTHER_FILES) or len(_CONTROL.findall(text)) > 1 + len(text) / 100:
         return None
     # JSON below a comment or a code fence is faulty JSON, and no table of one column.
-    text = re.sub(r"\A(//|```).*\s+", "", text)
+    if lead := _LEAD.match(text):
+        text = text[lead.end() :]
     if _XML.match(text):
         return "xml"
     if _JSON.match(text):

@@ -10,7 +10,7 @@ from .table import ROW, Report, col, gather
 TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|итого|合計|合计|总计)\b")
 _SUBTOTAL = r"(?i)^\s*(sub-? ?)?total\b|\b(sub-?)?total:?\s*$"
 # A bare `Total` that repeats is a category of official statistics, which people select by.
-_GROUP_TOTAL = r"(?i)^\s*sub-? ?total\b|\S (sub-?)?total:?\s*$"
+_GROUP_TOTAL = re.compile(r"(?i)^\s*sub-? ?total\b|\S (sub-?)?total:?\s*$")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count)\W*$")
 _MOST_COLUMNS = 50
 
@@ -27,10 +27,11 @@ def without_totals(cells: pl.LazyFrame, tail: pl.DataFrame, report: Report) -> t
         found = next((kept for kept in tries if _adds_up(cells.filter(kept), totals)), None)
     elif not totals[0] and len(rows) > 3 and all(row[0] for _, row in rows[:-1]):
         found = above if _adds_up(cells.filter(above), totals, labelled=False) else None
-    if found is None and any(re.search(_GROUP_TOTAL, cell) for cell in totals):
-        start = gather(cells.filter(above & _holds(_GROUP_TOTAL)), row=pl.col(ROW).max())["row"] or 0
+    if found is None and any(map(_GROUP_TOTAL.search, totals)):
+        closes = _holds(_GROUP_TOTAL.pattern)
+        start = gather(cells.filter(above & closes), row=pl.col(ROW).max())["row"] or 0
         if _adds_up(cells.filter(above & (pl.col(ROW) > start)), totals):
-            found = above & ~_holds(_GROUP_TOTAL)
+            found = above & ~closes
     if found is None and TOTAL.match(label):
         report.note(
             f"Row {number}, {label[:60]!r}, is kept, since it is not the sum of the rows above. To leave it "
