@@ -177,6 +177,24 @@ def test_a_pdf_as_markdown_keeps_the_digits_that_overflow_a_cell(tmp_path):
     assert read_document(file, markdown=True).text == "The total that is owed is 1234567 euros"
 
 
+def test_a_pdf_as_markdown_keeps_safe_links_as_they_are_and_drops_scripts(tmp_path):
+    canvas = Canvas(str(file := tmp_path / "a.pdf"))
+    for y, words, address in (700, "Rooms 1 2", "https://example.org/12"), (600, "Run", "javascript:go(1)"):
+        canvas.drawString(72, y, words)
+        canvas.linkURL(address, (70, y - 5, 200, y + 12))
+    canvas.save()
+    assert read_document(file, markdown=True).text == "[Rooms 1 2](https://example.org/12)\n\nRun"
+
+
+def test_a_pdf_as_markdown_keeps_the_hyphen_of_a_compound_that_ends_a_line(tmp_path):
+    canvas = Canvas(str(file := tmp_path / "a.pdf"))
+    text = canvas.beginText(72, 700)
+    text.textLines("The work must be done in a manner that is FAA-\napproved, and written down in the log.")
+    canvas.drawText(text)
+    canvas.save()
+    assert "FAA-approved" in read_document(file, markdown=True).text
+
+
 def test_a_struck_mark_shows_no_tildes():
     assert checked_against("rent~~<sup>2</sup>~~ is due", "rent2 is due") == "rent<s><sup>2</sup></s> is due"
 

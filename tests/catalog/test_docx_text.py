@@ -1,5 +1,6 @@
 import datetime
 import io
+import re
 import zipfile
 from xml.sax.saxutils import escape
 
@@ -166,7 +167,23 @@ def test_clauses_have_the_numbers_that_word_shows(read):
 BOX = f"<pict><txbxContent>{p('Boxed')}</txbxContent></pict>"
 FRACTION = "<m:f><m:num><m:r><m:t>a+b</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den></m:f>"
 TICKED = '<r><fldChar w:fldCharType="begin"><ffData><checkBox><checked/></checkBox></ffData></fldChar></r>'
+
+
+def equation(xml):
+    """Its words are runs, and its tags need no prefix."""
+    return p(
+        re.sub("<(/?)", r"<\1m:", re.sub(r"(?<=>)[^<]+", r"<r><t>\g<0></t></r>", f"<oMath>{xml}</oMath>"))
+    )
+
+
 SHOWN = {
+    "a mixed number": (equation("2<f><num>1</num><den>2</den></f>"), "2 1/2"),
+    "a binomial": (
+        equation('<d><e><f><fPr><type m:val="noBar"/></fPr><num>n</num><den>k</den></f></e></d>'),
+        "(n; k)",
+    ),
+    "roots": (equation("<rad><deg>3</deg><e>x</e></rad>+<rad><deg/><e>y</e></rad>"), "x^(1/3)+√y"),
+    "an estimate": (equation("<acc><e>x</e></acc>"), "x\N{COMBINING CIRCUMFLEX ACCENT}"),
     "a text box, once": (
         p(
             "A",

@@ -163,6 +163,11 @@ def test_text_that_looks_like_markup_stays_text(convert, route):
     assert squeezed(convert(source, "txt", *route)[0]).startswith("".join(source.split()))
 
 
+def test_a_raised_digit_in_a_written_pdf_stays_out_of_its_number(convert):
+    path, _ = convert("It holds 10<sup>6</sup> and costs 23[^1].\n\n[^1]: Net", "md", "pdf")
+    assert read_document(path).text.split()[:8] == ["It", "holds", "10", "6", "and", "costs", "23", "1"]
+
+
 def test_markup_printed_in_a_pdf_stays_text(convert):
     canvas = Canvas(content := io.BytesIO(), pagesize=(900, 600))
     lines = [LOOKS_LIKE_MARKUP, "# no heading here.", "> no quote here."]

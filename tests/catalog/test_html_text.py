@@ -69,6 +69,21 @@ async def test_an_article_whose_tags_never_close_is_whole(extract, line):
     assert article.split() == " ".join(lines).split()
 
 
+@pytest.mark.parametrize(
+    ("part", "text"),
+    [
+        ("<p>It holds 10<sup>6</sup> litres.</p>", "It holds 10⁶ litres."),
+        ("<p>Call <code>open()</code> first.</p>", "Call open() first."),
+        ("<p>It costs <span hidden>not </span>much.</p>", "It costs much."),
+        ("<p>Take <math><mfrac><mn>1</mn><mn>2</mn></mfrac></math> cup.</p>", "Take 1/2 cup."),
+        ("<ol start=4><li><p>Dig the bed<li>Sow the seed</ol>", "- 4. Dig the bed\n- 5. Sow the seed"),
+    ],
+)
+def test_an_article_says_what_its_page_shows(part, text):
+    page = f"<article><p>{STORY[0]}</p>{part}<p>{STORY[1]}</p><p>{STORY[2]}</p></article>"
+    assert read_html(page, main_content=True).text == "\n\n".join([STORY[0], text, *STORY[1:]])
+
+
 async def test_a_url_is_fetched_through_the_guarded_client(start, site, extract):
     assert (await extract(f"http://{site}/news/today")).unwrap_err().code == "permission_denied"
     runtime = await start(enable_builtin=True, allow_hosts=[site])
@@ -184,6 +199,15 @@ def test_tag_soup_loses_no_word_and_repeats_none(tags, markdown):
     [
         ("<math><mfrac><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow><mn>2</mn></mfrac></math>", "(a+1)/2"),
         ("<math><msqrt><msup><mn>10</mn><mn>2</mn></msup></msqrt></math>", "√(10^2)"),
+        ("<math><mn>2</mn><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "2 1/2"),
+        ("<math><msup><mi>a</mi><mi>n</mi></msup><mi>b</mi></math>", "a^n b"),
+        ("<math><mn>2</mn><mfenced><mrow><mi>a</mi><mo>+</mo><mi>b</mi></mrow></mfenced></math>", "2(a+b)"),
+        ("<math><mo>(</mo><mfrac linethickness=0><mi>n</mi><mi>k</mi></mfrac><mo>)</mo></math>", "(n; k)"),
+        ("<math><mroot><mi>x</mi><mn>3</mn></mroot></math>", "x^(1/3)"),
+        ("In 2020<sup>1,2</sup> and 2021<sup>3-5</sup>", "In 2020¹,² and 2021³⁻⁵"),
+        ("2<sup>n+1</sup> or 2<sup>n </sup>or e<sup>-x</sup>", "2^(n+1) or 2^n or e^(-x)"),
+        ("1010<sub>2</sub>, log<sub>10</sub>100, H<sub>2</sub>O", "1010₂, log₁₀100, H2O"),
+        ("The 5<sup>th</sup> of May<sup>[1]</sup>", "The 5th of May[1]"),
         ('So <img class="mwe-math-fallback-image-inline" alt="E=mc^2">. <img alt="logo">', "So E=mc^2."),
         ("<button>Yes</button><button>No</button>", "Yes No"),
         ('<div hidden id="S:0">Streamed</div><div hidden>Not</div>', "Streamed"),

@@ -45,7 +45,10 @@ _FUNCTIONS = {
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 # Scripts that join their letters or need no spaces are left to Typst.
 _LONG_WORD, _LONG_IN_CELL = (re.compile(f"[!-\u052f]{{{length},}}") for length in (50, 25))
+# A font's own raised digits are as large as any others to what reads the PDF, which then takes 10² for 102.
 _PREAMBLE = """
+#set super(typographic: false)
+#set sub(typographic: false)
 #set par(spacing: 1.1em)
 #set list(spacing: 0.75em, indent: 0.6em)
 #set enum(spacing: 0.75em, indent: 0.6em)

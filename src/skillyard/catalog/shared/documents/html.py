@@ -1,8 +1,6 @@
 """Reads the text that an HTML page shows."""
 
 import re
-import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,32 +8,30 @@ from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from skillyard import SkillExecutionError
-
 from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, flatten
-from .docx_styles import spell_number
-from .html_nodes import children_of, formula, is_hidden, number_in, parse_html, rows_of
+from .html_nodes import (
+    BLOCKS,
+    HEADINGS,
+    PICTURE_OF_TEXT,
+    children_of,
+    formula,
+    is_hidden,
+    item_numbers,
+    parse_html,
+    rows_of,
+)
 from .render import is_linkable, render
 
 _CODE = ("script", "style")
 _VERBATIM = ("pre", "textarea", *_CODE)
-_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _UNSEEN = {
     *("head", "template", "svg", "iframe", "object", "canvas", "audio", "video", "datalist"),
     *("rp", "rt", "noembed", "noframes", *_CODE),
 }
-_BLOCKS = {
-    *("address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "dialog"),
-    *("div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup", "hr"),
-    *("legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre", "section", "summary", "table"),
-    *("td", "textarea", "th", "tr", "ul", *_HEADINGS, *_CODE),
-}
 _MARKS: dict[str, Mark] = {"b": "b", "strong": "b", "i": "i", "em": "i", "u": "u", "sup": "sup", "sub": "sub"}
 _MARKS |= {"s": "s", "strike": "s", "del": "s", "code": "code", "kbd": "code", "samp": "code", "tt": "code"}
-_NUMBER_FORMS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _EMPTY: list[Span] = []
 _CONTROL = re.compile(r"[\0-\x1f]")
-_PICTURE_OF_TEXT = re.compile("math|latex|equation|emoji", re.IGNORECASE)
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 
 
@@ -68,7 +64,9 @@ def read_html(
     if page.tags("base") and (base := page.css_first("base[href]")):
         url = _absolute(url, base.attrs.sget("href"))
     if main_content:
-        page = parse_html(_article(source, page, markdown or references))
+        from .article import article_of
+
+        page = parse_html(article_of(page, markdown or references))
     reader = _Reader(url, keep_scripts, references)
     text = render(reader.blocks(page.root, _Place()) if page.root else [], markdown)
     listing = "\n".join(f"[{number}]: {address}" for address, number in reader.addresses.items())
@@ -88,47 +86,6 @@ def blocks_within(node: LexborNode) -> Iterator[Block]:
 
 def text_within(node: LexborNode) -> str:
     return render(blocks_within(node), markdown=False)
-
-
-def _article(source: str, page: LexborHTMLParser, with_links: bool) -> str:
-    with warnings.catch_warnings(action="ignore"):  # Its downloader, which we do not use, misses PySocks.
-        from trafilatura import extract, load_html
-
-    whole = source if re.search("<html", source, re.IGNORECASE) else f"<html><body>{source}</body></html>"
-    tree = load_html(whole)
-    # Its parser silently ends the page at the first tag that lies 256 deep.
-    if tree is not None and tree.xpath("/*" * 250):
-        tree = load_html(_made_shallow(page))
-    article = extract(tree, output_format="html", include_comments=False, include_links=with_links)
-    if not article:
-        raise SkillExecutionError(
-            "No article was found in the page. Leave out main_content for all its text."
-        )
-    return article
-
-
-def _made_shallow(page: LexborHTMLParser) -> str:
-    """The page without the wrappers that pile up where a repeated tag is never closed."""
-    levels = [page.css("html")]
-    while level := [child for node in levels[-1] for child in node.iter() if child.is_element_node]:
-        levels.append(level)
-    heights: dict[int, int] = {}
-    for node in (node for level in reversed(levels) for node in level):
-        if parent := node.parent:
-            heights[parent.mem_id] = max(heights.get(parent.mem_id, 0), heights.get(node.mem_id, 0) + 1)
-    tall = [
-        (node, depth, (node.tag, node.attrs.get("class")))
-        for depth, level in enumerate(levels)
-        for node in level
-        if heights.get(node.mem_id, 0) > 20
-    ]
-    counts = Counter(kind for _, _, kind in tall)
-    for node in (node for node, depth, kind in tall if depth > 100 or counts[kind] > 20):
-        if node.tag in _BLOCKS:
-            node.insert_before(page.create_node("br"))
-            node.insert_after(page.create_node("br"))
-        node.unwrap()
-    return page.html or ""
 
 
 def _absolute(base: str, address: str) -> str:
@@ -164,7 +121,7 @@ class _Reader:
                 continue
             if node is not None and not self._is_shown(node, tag):
                 continue
-            if tag in _BLOCKS and spans:
+            if tag in BLOCKS and spans:
                 yield Paragraph(spans, place.heading, marker, place.depth, place.quoted, place.verbatim)
                 spans, marker, after_space = [], "", True
             if node is None:
@@ -196,7 +153,7 @@ class _Reader:
 
     def _name(self, image: LexborNode, place: _Place) -> str:
         """Of a picture that stands for words: a formula, an emoji, or the label of a listed link."""
-        is_words = (place.link and self._references) or _PICTURE_OF_TEXT.search(image.attrs.sget("class"))
+        is_words = (place.link and self._references) or PICTURE_OF_TEXT.search(image.attrs.sget("class"))
         return image.attrs.sget("alt") if is_words else ""
 
     def inside(self, node: LexborNode, tag: str, place: _Place) -> _Place:
@@ -207,14 +164,14 @@ class _Reader:
             address = _absolute(self._url, target) if target.strip()[:1] not in ("", "#") else ""
             return place._replace(link=address if is_linkable(address) else "")
         if tag in ("ul", "ol", "menu"):
-            return place._replace(markers=_numbers(node) if tag == "ol" else None)
+            return place._replace(markers=item_numbers(node) if tag == "ol" else None)
         if tag == "li":
             return place._replace(depth=min(place.depth + 1, 20))
         if tag == "blockquote":
             return place._replace(quoted=True)
         if tag in _VERBATIM:
             return place._replace(verbatim=True)
-        return place._replace(heading=int(tag[1])) if tag in _HEADINGS else place
+        return place._replace(heading=int(tag[1])) if tag in HEADINGS else place
 
     def _table(self, table: LexborNode, place: _Place) -> Iterator[Block]:
         for caption in children_of(table, "caption"):
@@ -239,13 +196,3 @@ def _holds_data(table: LexborNode) -> bool:
     if any(node.tag in ("table", "h1", "h2", "pre") for node in inner):
         return False
     return bool(table.css_first("th, td + td"))
-
-
-def _numbers(ordered_list: LexborNode) -> Iterator[str]:
-    items = children_of(ordered_list, "li")
-    step = -1 if "reversed" in ordered_list.attrs else 1
-    number = number_in(ordered_list, "start", len(items) if step < 0 else 1)
-    for item in items:
-        number = number_in(item, "value", number)
-        yield spell_number(number, _NUMBER_FORMS.get(ordered_list.attrs.sget("type"), "")) + "."
-        number += step

@@ -8,13 +8,25 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNod
 from skillyard import SkillLimitError
 
 from .blocks import check_cells
+from .docx_styles import spell_number
+from .formulas import side_by_side, term
 
+HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+BLOCKS = {
+    *("address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "dialog"),
+    *("div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup", "hr"),
+    *("legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre", "section", "summary", "table"),
+    *("td", "textarea", "th", "tr", "ul", "script", "style", *HEADINGS),
+}
+PICTURE_OF_TEXT = re.compile("math|latex|equation|emoji", re.IGNORECASE)
+
+_NUMBER_FORMS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _MAX_DEPTH = 5000
 _STRETCH = re.compile(rb"(?:<[^<]*+){1,%d}" % _MAX_DEPTH)
 _HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*(\d{1,9})")
-_SIGNS = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "munderover": "_^", "mtr": ","}
-_ONE_TERM = re.compile(r"[\d.]*|[^\W\d]+|.|\([^()]*\)")
+_SIGNS = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "munder": "_", "munderover": "_^"}
+_NO_BAR = re.compile(r"0(?:\.0*)?[a-z]*")
 _MAX_FORMULA_DEPTH = 100
 
 
@@ -69,6 +81,16 @@ def children_of(parent: LexborNode, *tags: str, hidden: bool = False) -> list[Le
     return [child for child in parent.iter() if child.tag in tags and (hidden or not is_hidden(child))]
 
 
+def item_numbers(ordered_list: LexborNode) -> Iterator[str]:
+    items = children_of(ordered_list, "li")
+    step = -1 if "reversed" in ordered_list.attrs else 1
+    number = number_in(ordered_list, "start", len(items) if step < 0 else 1)
+    for item in items:
+        number = number_in(item, "value", number)
+        yield spell_number(number, _NUMBER_FORMS.get(ordered_list.attrs.sget("type"), "")) + "."
+        number += step
+
+
 def rows_of(table: LexborNode, hidden: bool = False) -> Iterator[tuple[LexborNode, list[LexborNode | None]]]:
     """Each row, with the cell at each of its places. A merged cell is at all that it covers."""
     size = 0
@@ -94,18 +116,28 @@ def formula(node: LexborNode, depth: int = 0) -> str:
     """MathML on one line, as in (a+b)/2."""
     if depth > _MAX_FORMULA_DEPTH:
         raise SkillLimitError(f"A formula nests more than {_MAX_FORMULA_DEPTH} levels deep. Close its tags.")
-    parts = [
-        formula(child, depth + 1)
+    children = [
+        child
         for child in node.iter()
-        if child.is_element_node and not (child.tag or "").startswith("annotation")
+        if child.is_element_node and not (child.tag or "").startswith(("annotation", "mphantom"))
     ]
-    if not parts:
+    if not (parts := [formula(child, depth + 1) for child in children]):
         return node.text().strip()
-    if node.tag not in (*_SIGNS, "msqrt", "mroot"):
-        return ("; " if node.tag == "mtable" else "").join(parts)
-    if node.tag == "msqrt":
-        parts = ["".join(parts), ""]
-    terms = [part if _ONE_TERM.fullmatch(part) else f"({part})" for part in parts]
+    if node.tag == "mfenced":
+        given = {"open": "(", "close": ")", "separators": ","} | node.attributes
+        return (given["open"] or "") + (given["separators"] or "")[:1].join(parts) + (given["close"] or "")
+    if node.tag in ("mtable", "mtr"):
+        return ("; " if node.tag == "mtable" else ",").join(parts)
+    if node.tag == "mfrac" and _NO_BAR.fullmatch(node.attrs.sget("linethickness")):
+        return "; ".join(parts)  # A binomial coefficient is no quotient.
+    terms = list(map(term, parts))
     if signs := _SIGNS.get(node.tag or ""):
-        return terms[0] + "".join(signs[at % len(signs)] + term for at, term in enumerate(terms[1:]))
-    return f"{terms[-1]}√{terms[0]}"
+        return terms[0] + "".join(signs[at % len(signs)] + each for at, each in enumerate(terms[1:]))
+    if node.tag == "mroot":
+        return f"{terms[0]}^(1/{terms[-1]})"
+    row = side_by_side(zip(parts, map(_is_stacked, children), strict=True))
+    return f"√{term(row)}" if node.tag == "msqrt" else row
+
+
+def _is_stacked(node: LexborNode) -> bool:
+    return bool(node.css_first(", ".join([*_SIGNS, "msqrt", "mroot"])))

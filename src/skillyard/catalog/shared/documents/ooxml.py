@@ -14,6 +14,7 @@ from skillyard import SkillValidationError
 from skillyard.catalog.shared.archives import DAMAGE, check_listing, parse_xml
 
 from .blocks import Block, Span, Table, check_cells, paragraph
+from .formulas import side_by_side, term
 
 _SCHEMAS = "http://schemas.openxmlformats.org"
 A = f"{{{_SCHEMAS}/drawingml/2006/main}}"
@@ -40,9 +41,11 @@ _FORMULAS = {
     "sSup": "{e}^{sup}",
     "sSub": "{e}_{sub}",
     "sSubSup": "{e}_{sub}^{sup}",
-    "rad": "{deg}√{e}",
+    "sPre": "_{sub}^{sup} {e}",
+    "rad": "√{e}",
     "nary": "{sign}_{sub}^{sup} {e}",
     "limLow": "{e}_{lim}",
+    "limUpp": "{e}^{lim}",
     "func": "{fName} {e}",
 }
 
@@ -194,11 +197,19 @@ def formula(element: Element) -> str:
     texts = [text for _, text in parts]
     if name == "d":
         return setting("begChr", "(") + setting("sepChr", "|").join(texts) + setting("endChr", ")")
+    # A binomial coefficient is a fraction with no bar, and no quotient.
+    if name in ("m", "eqArr", "mr") or (name == "f" and setting("type", "") == "noBar"):
+        return (", " if name == "mr" else "; ").join(texts)
+    if name in ("acc", "bar"):  # The mean of x is not x.
+        line = "\N{COMBINING OVERLINE}" if setting("pos", "") == "top" else "\N{COMBINING LOW LINE}"
+        return term("".join(texts)) + (
+            line if name == "bar" else setting("chr", "\N{COMBINING CIRCUMFLEX ACCENT}")
+        )
     if name not in _FORMULAS:
-        return {"m": "; ", "eqArr": "; ", "mr": ", "}.get(name, "").join(texts)
-    grouped = {
-        key: text if re.fullmatch(r"[\d.]*|[^\W\d]+|\([^()]*\)", text) else f"({text})" for key, text in parts
-    }
+        return side_by_side((text, key in _FORMULAS) for key, text in parts)
+    grouped = {key: term(text) for key, text in parts}
+    if name == "rad" and grouped.get("deg"):
+        return f"{grouped.get('e', '')}^(1/{grouped['deg']})"
     grouped["sign"] = setting("chr", "∫")
     return re.sub(
         r"([_^]?)\{(\w+)\}",

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -11,11 +11,14 @@ from liteparse import LiteParse, ParseError
 
 from skillyard import SkillExecutionError
 
-from .render import escape
+from .render import escape, is_linkable
 
 _NUMBER = re.compile(r"\d[\d.,]*\d|\d")
 _TWO_NUMBERS = re.compile(r"(?<![\d.,])(?=((\d[\d.,]*)\s(\d+(?:[.,]\d+)*)))")
 _WORD = re.compile(r"[^\W_]+")
+_COMPOUND = re.compile(r"(?<![^\W_])(?=([^\W\d_]+)-([^\W\d_]+))")
+_ADDRESS = r"\]\((?P<address><(?:\\.|[^<>\\])*>|[^\s()]*)\)"
+_LINK = re.compile(rf"(?:\[(?P<words>(?:\\.|[^\[\]\\])*))?{_ADDRESS}")
 _TAG = re.compile(r"</?(?:sup|sub|u)>")
 _MARKUP = re.compile(
     r"(?P<kept>\\.|^```\w*\n(?s:.*?)\n```$)|(?P<start>^(?:#+ |>))"
@@ -54,7 +57,9 @@ def checked_against(markdown: str, text: str) -> str:
     """The page's Markdown, mended by its plain text."""
     if not markdown.strip():
         return escape(text)
-    mended = _only_layout_as_markup(_numbers_parted(markdown.strip(), text), text)
+    mended = markdown.strip()
+    for mend in (_without_scripts, _numbers_parted, _hyphens_restored, _only_layout_as_markup):
+        mended = mend(mended, text)
     return "\n\n".join(filter(None, [mended, escape("\n".join(_lost_lines(markdown, text)))]))
 
 
@@ -89,7 +94,31 @@ def _numbers_parted(markdown: str, text: str) -> str:
         usual = digits if wholes[digits] else f"{pairs[digits][0][2]} {pairs[digits][0][3]}"
         return str(here.pop()) if len(here) == 1 else usual
 
-    return _NUMBER.sub(as_printed, markdown)
+    return _outside_addresses(_NUMBER, as_printed, markdown)
+
+
+def _hyphens_restored(markdown: str, text: str) -> str:
+    """LiteParse drops a hyphen at the end of a line, even that of well-known."""
+    words = set(_WORD.findall(text))
+    compounds = {
+        head + tail: f"{head}-{tail}" for head, tail in _COMPOUND.findall(text) if head + tail not in words
+    }
+    return _outside_addresses(_WORD, lambda word: compounds.get(word[0], word[0]), markdown)
+
+
+def _outside_addresses(pattern: re.Pattern[str], mend: Callable[[re.Match[str]], str], markdown: str) -> str:
+    either = f"{_ADDRESS}|{pattern.pattern}"
+    return re.sub(either, lambda found: mend(found) if found["address"] is None else found[0], markdown)
+
+
+def _without_scripts(markdown: str, text: str) -> str:
+    """A link that would run a script leaves only its words."""
+
+    def checked(link: re.Match[str]) -> str:
+        is_kept = is_linkable(link["address"].lstrip("<")) or f"]({link['address']})" in text
+        return link[0] if is_kept else "]" if link["words"] is None else link["words"]
+
+    return _LINK.sub(checked, markdown)
 
 
 def _lost_lines(markdown: str, text: str) -> Iterator[str]:

@@ -7,9 +7,12 @@ from itertools import groupby
 from urllib.parse import quote
 
 from .blocks import BULLET, Block, Mark, Paragraph, Span, Table, check_cells, has_text
+from .formulas import term
 
 _RAISED = str.maketrans("0123456789+-\N{MINUS SIGN}", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
-_EXPONENT = re.compile("[-+\N{MINUS SIGN}]?[0-9]+ *")
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_DIGITS = re.compile("[-+\N{MINUS SIGN}]?[0-9]+(?:(?:, ?|[-\N{EN DASH}])[0-9]+)* *")
+_POWER = re.compile(r"[-+\N{MINUS SIGN}]\w\S*|(?=\w)\S*[0-9]\S*|[knx]")
 _SPECIAL = re.compile(r"[\\`*\[\]~|]|<(?=\S|$)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _OPENS_A_BLOCK = re.compile(r"^(?:\d{1,9}(?=[.)](?:\s|$))|(?=[#>=+:-]))", re.MULTILINE)
 _MARKDOWN_MARKER = re.compile(r"-|\d{1,9}[.)]|\[\^[\w-]+\]:")
@@ -105,10 +108,17 @@ def _merged(spans: list[Span]) -> list[Span]:
 
 
 def _plain(spans: list[Span]) -> str:
-    pieces = []
-    for text, marks, _ in _merged(spans):
-        if "sup" in marks and _EXPONENT.fullmatch(text):
+    pieces = [""]
+    spans = _merged(spans)
+    for at, (text, marks, _) in enumerate(spans, 1):
+        if "sup" in marks and _DIGITS.fullmatch(text):
             text = text.translate(_RAISED)  # Or 10² would read as 102.
+        elif "sup" in marks and "note" not in marks and _POWER.fullmatch(power := text.rstrip()):
+            text = f"^{term(power)}{text[len(power) :]}"
+        elif "sub" in marks and any(
+            map(str.isdecimal, (pieces[-1][-1:], *(s.text[:1] for s in spans[at : at + 1])))
+        ):
+            text = text.translate(_LOWERED)  # H2O stays as people search for it.
         pieces.append(f"[-{text}-]" if "del" in marks else f"{{+{text}+}}" if "ins" in marks else text)
     return "".join(pieces)
 
