@@ -1,6 +1,6 @@
 """Runs every comparison beside its peer, prints one table, and draws the README's chart.
 
-    python benchmarks/all.py [PART ...] [--corpus DIR] [--skills DIR] [--summaries DIR] [--organize PATH]
+    python benchmarks/all.py [PART ...] [--corpus DIR] [--skills DIR] [--summaries DIR] [--tree DIR]
 
 A part that lacks its folder is named as not run, and one that fails does not stop the rest. Each part's
 results replace its earlier ones in the results file, so parts can be run apart. `--show` runs nothing.
@@ -41,7 +41,7 @@ PARTS = {
     "analysis": ("Built-in skills", "{corpus} speed"),
     "tables": ("Built-in skills", "{corpus}"),
     "crawling": ("Built-in skills", ""),
-    "backup": ("Built-in skills", "{skills}"),
+    "backup": ("Built-in skills", "{tree}"),
     "organizing": ("Built-in skills", "--sizes 10000 --peer {organize}"),
     "writing": ("Built-in skills", "{summaries} --speed-only"),
     "sizing": ("Memory", ""),
@@ -123,7 +123,8 @@ def parse():
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"by default all of: {', '.join(PARTS)}")
     add("--corpus", type=Path, help="the public files that docs/performance.md lists")
-    add("--skills", type=Path, help="published SKILL.md folders, to load and to back up")
+    add("--skills", type=Path, help="published SKILL.md folders, to load")
+    add("--tree", type=Path, help="about 1 GB to back up, such as a copy of site-packages")
     add("--summaries", type=Path, help="texts to summarise; see writing.py")
     add("--organize", type=Path, default=shutil.which("organize"), help="organize-tool's command")
     add("--results", type=Path, default=HERE / "results.json", help="default: benchmarks/results.json")
@@ -133,7 +134,7 @@ def parse():
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"There is no part {unknown.pop()}. The parts are: {', '.join(PARTS)}")
-    for name in ("corpus", "skills", "summaries", "organize"):
+    for name in ("corpus", "skills", "summaries", "tree", "organize"):
         if (path := getattr(options, name)) and not path.exists():
             parser.error(f"--{name}: {path} does not exist.")
     return options
