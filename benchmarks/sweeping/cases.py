@@ -6,6 +6,7 @@ each call.
 
 import math
 import os
+import shutil
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -316,7 +317,10 @@ case(
 
 # Files
 def moves(n, **more):
-    return {"directory": folder(n), **more}
+    """In a copy, since a file that was moved and put back is a changed one to a search."""
+    if not os.path.exists(copy := f"moved-{n}"):
+        shutil.copytree(folder(n), copy)
+    return {"directory": copy, **more}
 
 
 def backup(n, shelf="one", number=0, size=None):
