@@ -85,9 +85,11 @@ def _select_list(sql: str) -> list[list[re.Match[str]]]:
         elif items and not depth and word == ",":
             items.append([])
         elif items:
-            items[-1].append(match)
-            if not depth and _QUANTIFIER.fullmatch(_text(items[-1])):
-                items[-1].clear()
+            (item := items[-1]).append(match)
+            # Only ON (…) can be long. To spell out every item at each token would take quadratic time.
+            may_be_quantifier = not depth and (len(item) <= 2 or item[0][0].lower() == "on")
+            if may_be_quantifier and _QUANTIFIER.fullmatch(_text(item)):
+                item.clear()
         before = word
     return []
 
