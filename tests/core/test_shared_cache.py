@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -40,9 +41,10 @@ class Server:
     def start(self):
         options = ["--port", "0", "--unixsocket", self._socket, "--save", "", "--requirepass", "hunter2"]
         self.process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
-        while not os.path.exists(self._socket):
-            assert self.process.poll() is None
-            time.sleep(0.01)
+        with socket.socket(socket.AF_UNIX) as probe:
+            while probe.connect_ex(self._socket):  # Its file is there a moment before Redis listens.
+                assert self.process.poll() is None
+                time.sleep(0.01)
 
     def stop(self):
         self.process.send_signal(signal.SIGCONT)
