@@ -66,7 +66,7 @@ async def mounted(
                 f"{folder} could not be mounted. Check that you can write to it and to /dev/fuse. "
                 "A container needs --device /dev/fuse --cap-add SYS_ADMIN."
             )
-        await asyncio.to_thread(os.stat, folder)
+        await asyncio.to_thread(os.stat, folder)  # From here on the kernel has its attributes.
         yield
     finally:
         files.cancel_calls()
