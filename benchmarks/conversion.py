@@ -19,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 
 from skillyard import Runtime, SkillsConfig
-from skillyard.catalog.shared.documents.reader import read_document
+from skillyard.toolkit.documents.reader import read_document
 
 SHAPES = {
     "prose": lambda n: "".join(

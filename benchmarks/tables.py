@@ -16,7 +16,7 @@ import polars as pl
 from timing import figure, race, readable, report
 
 from skillyard import Runtime, SkillError, SkillsConfig
-from skillyard.catalog.shared.tables.reader import read_table
+from skillyard.toolkit.tables.reader import read_table
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "vslash": "|", "nsign": "#"}
 SUMMARY = "SELECT count(*) n, avg(id) a, avg(qty) b, avg(price) c, avg(score) d, max(day) e FROM data"

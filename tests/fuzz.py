@@ -26,9 +26,9 @@ import yaml
 from skillyard import Pack, SkillDefinition, SkillError, SkillExecutor, SkillRegistry
 from skillyard.loaders.arguments import read_command_line
 from skillyard.loaders.document import parse_front_matter, split
-from skillyard.runners.process import Process
-from skillyard.runners.worker import FunctionWorker
 from skillyard.sandbox.messages import Ended, Inspect
+from skillyard.sandbox.process import Process
+from skillyard.sandbox.workers import FunctionWorker
 from skillyard.skills.call import Call
 from skillyard.skills.yamlfile import parse_yaml
 from skillyard.toolfs import ToolFS
@@ -324,7 +324,7 @@ async def references(random):
 
 
 WATCHED = {
-    worker_messages: "runners.worker",
+    worker_messages: "sandbox.workers",
     front_matter: "loaders.document|skills.yamlfile",
     command_lines: "loaders.arguments",
     scripts: "loaders.arguments",

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from skillyard.compose.base import ComposedSkill
-from skillyard.core.export.subschemas import map_subschemas
 from skillyard.core.files import CallFiles
 from skillyard.core.registry import Entry
 from skillyard.loaders.instructions import InstructionSkill
-from skillyard.runners.functions import ConfinedFunction
-from skillyard.runners.spawner import Program
+from skillyard.providers.schemas.subschemas import map_subschemas
 from skillyard.runtime import Runtime
+from skillyard.sandbox.functions import ConfinedFunction
+from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
 from skillyard.skills.definition import LIMIT_UNITS
 from skillyard.skills.errors import SkillError

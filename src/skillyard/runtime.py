@@ -11,9 +11,9 @@ from skillyard.core.executor import SkillExecutor
 from skillyard.core.registry import SkillRegistry
 from skillyard.loaders.dependencies import environments_in
 from skillyard.loaders.packs import Changes, PackLoader
-from skillyard.runners.functions import HostFunctions
-from skillyard.runners.pool import Pool
-from skillyard.runners.spawner import INSPECTION, Spawner
+from skillyard.sandbox.functions import HostFunctions
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.spawner import INSPECTION, Spawner
 from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.call import Confirm
 from skillyard.skills.config import DEFAULT_BUILTINS, SkillsConfig
@@ -123,7 +123,7 @@ class Runtime:
             await pack.settled.wait()
 
     async def _connect_workers(self) -> None:
-        from skillyard.loaders.nats import Fleet
+        from skillyard.remote.caller.fleet import Fleet
         from skillyard.skills.nats import nats_settings
 
         fleet = Fleet(nats_settings(self.config.nats), self.executor)

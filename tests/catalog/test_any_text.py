@@ -14,9 +14,9 @@ from pptx.enum.chart import XL_CHART_TYPE
 from reportlab.pdfgen.canvas import Canvas
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.documents.detect import detect_type
-from skillyard.catalog.shared.documents.pdf_markdown import checked_against
-from skillyard.catalog.shared.documents.reader import read_document
+from skillyard.toolkit.documents.detect import detect_type
+from skillyard.toolkit.documents.pdf_markdown import checked_against
+from skillyard.toolkit.documents.reader import read_document
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "sample.pdf"
 

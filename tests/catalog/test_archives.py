@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.shared.archives import check_zip, parse_xml
+from skillyard.toolkit.archives import check_zip, parse_xml
 
 
 def pack(path, megabytes):

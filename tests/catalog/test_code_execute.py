@@ -15,8 +15,8 @@ from skillyard import InputPath, skill
 from skillyard.catalog.code_execute.values import plain
 from skillyard.cli import main
 from skillyard.core import executor
-from skillyard.runners import worker
-from skillyard.sandbox import landlock
+from skillyard.sandbox import workers as worker
+from skillyard.sandbox.linux import landlock
 
 ON = {"enable_builtin": True, "builtin_skills": ["code_execute"], "anonymous_permissions": ["code_execute"]}
 MB = 1 << 20

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from reportlab.pdfgen.canvas import Canvas
 
 from skillyard.catalog.document_search.passages import LONGEST, Reading, read_passages, split
-from skillyard.catalog.shared.documents.forks import in_forks
+from skillyard.toolkit.documents.forks import in_forks
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "sample.pdf"
 

@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
 
 from skillyard import SkillError
-from skillyard.catalog.shared.documents.docx import read_docx
-from skillyard.catalog.shared.documents.reader import read_document
+from skillyard.toolkit.documents.docx import read_docx
+from skillyard.toolkit.documents.reader import read_document
 
 SEEDED = settings(
     derandomize=True,

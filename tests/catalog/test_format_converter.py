@@ -16,7 +16,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from skillyard import Runtime, SkillError, SkillsConfig, SkillUnavailableError
 from skillyard.catalog.format_converter.routes import convert_file, target_format
-from skillyard.catalog.shared.documents.reader import read_document
+from skillyard.toolkit.documents.reader import read_document
 
 REPORT = """\
 # Annual report

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillLimitError
-from skillyard.catalog.shared.documents.html import read_html
+from skillyard.toolkit.documents.html import read_html
 
 STORY = [
     f"The {crop} in the north field did better this year than the gardeners had dared to hope, and "

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillError, SkillLimitError, SkillValidationError
-from skillyard.catalog.shared.tables import delimited
-from skillyard.catalog.shared.tables.reader import read_table, table_names
+from skillyard.toolkit.tables import delimited
+from skillyard.toolkit.tables.reader import read_table, table_names
 
 CLEAN = "name,amount,day\nMüller,1234.5,2024-01-15\nLee,-7.25,2024-02-03\nAda,20,2024-03-28\n"
 ROWS = [

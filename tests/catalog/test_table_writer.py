@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.shared.tables.reader import read_table
-from skillyard.catalog.shared.tables.sheets import read_sheets
-from skillyard.catalog.shared.tables.writer import to_records, write_table
+from skillyard.toolkit.tables.reader import read_table
+from skillyard.toolkit.tables.sheets import read_sheets
+from skillyard.toolkit.tables.writer import to_records, write_table
 
 FRAME = pl.DataFrame(
     {

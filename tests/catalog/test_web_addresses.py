@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillPermissionError, SkillsConfig, SkillValidationError
-from skillyard.catalog.shared.web.addresses import Guard, address_in, is_public, parse_url
-from skillyard.catalog.shared.web.pacing import Pacer, retry_after
-from skillyard.catalog.shared.web.redaction import HIDDEN, Redactor
+from skillyard.toolkit.web.addresses import Guard, address_in, is_public, parse_url
+from skillyard.toolkit.web.pacing import Pacer, retry_after
+from skillyard.toolkit.web.redaction import HIDDEN, Redactor
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 CLOSED = """

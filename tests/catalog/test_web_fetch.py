@@ -19,7 +19,7 @@ from catalog.sites import in_turn, redirect, reply, running_site, web_runtime
 from PIL import Image
 
 from skillyard import SkillsConfig
-from skillyard.catalog.shared.web.client import Client
+from skillyard.toolkit.web.client import Client
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 FETCH = "content-fetcher.fetch"

@@ -56,7 +56,7 @@ def shell():
 def without_landlock(shell):
     """The command in a process of its own, to which the kernel seems to offer no Landlock."""
     start = (
-        "from skillyard.sandbox import landlock; landlock.abi_version = lambda: 0; "
+        "from skillyard.sandbox.linux import landlock; landlock.abi_version = lambda: 0; "
         "from skillyard.cli import main; raise SystemExit(main())"
     )
     return lambda *words: shell(shlex.join([sys.executable, "-c", start, *words]))

@@ -13,7 +13,7 @@ import tempfile
 from contextlib import suppress
 
 from skillyard import Runtime, SkillsConfig, skill
-from skillyard.sandbox import landlock
+from skillyard.sandbox.linux import landlock
 from skillyard.skills.result import envelope
 
 _PR_SET_PTRACER, _ANYONE = 0x59616D61, ctypes.c_long(-1)

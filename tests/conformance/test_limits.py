@@ -9,7 +9,7 @@ from conformance.harness import PATIENCE, eventually, snapshot
 from conformance.modes import MODES
 from conformance.runners import FUNCTION, LIMITS, RUNNERS, SHORT_DEADLINE, through
 
-from skillyard.sandbox import landlock
+from skillyard.sandbox.linux import landlock
 
 # By case: the limit that it passes, and how much it takes when nothing stops it.
 GREED = {

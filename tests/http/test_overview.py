@@ -8,7 +8,7 @@ import pytest
 from wasmtime import wat2wasm
 
 from skillyard import OutputPath, SkillChain, skill
-from skillyard.sandbox import landlock
+from skillyard.sandbox.linux import landlock
 
 PATHS = '''
 from dataclasses import dataclass

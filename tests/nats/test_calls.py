@@ -75,7 +75,7 @@ async def test_identity_progress_log_and_metadata_cross_the_wire(team):
 
 
 async def test_the_workers_span_is_a_child_of_the_callers(team, monkeypatch):
-    monkeypatch.setattr("skillyard.core.oversight.tracing.is_on", False)
+    monkeypatch.setattr("skillyard.observe.tracing.is_on", False)
     exporter, tracers = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
     tracers.add_span_processor(SimpleSpanProcessor(exporter))
     worker, caller = await team.worker(add), await team.caller()
@@ -265,7 +265,7 @@ async def test_a_queue_group_gives_each_call_to_one_worker(team, monkeypatch):
 
         return count
 
-    monkeypatch.setattr("skillyard.loaders.nats.fleet._SETTLING_SECONDS", 0)
+    monkeypatch.setattr("skillyard.remote.caller.fleet._SETTLING_SECONDS", 0)
     runs, client = Counter(), await team.client()
     await team.worker(counter("a"))
     await team.worker(counter("b"))

@@ -170,7 +170,7 @@ async def test_the_call_of_a_lost_caller_is_ended(team, command, accident, monke
         await asyncio.sleep(600)
 
     monkeypatch.setattr(
-        "skillyard.servers.nats.worker.CALLER_PATIENCE", 1 if accident == signal.SIGSTOP else 1000
+        "skillyard.remote.worker.service.CALLER_PATIENCE", 1 if accident == signal.SIGSTOP else 1000
     )
     worker = await team.worker(hold, nats={"url": team.server.url, "silence_seconds": 2})
     caller = command("run", "hold").process

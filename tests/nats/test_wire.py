@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import InputPath, OutputPath, SkillError
-from skillyard.runners.nats import messages as wire
-from skillyard.runners.nats.parcels import Item, Packer, Unpacker, gather
+from skillyard.remote import wire
+from skillyard.remote.parcels import Item, Packer, Unpacker, gather
 from skillyard.skills import jsonvalue
 
 ID = "a" * 32

@@ -12,8 +12,8 @@ import pytest
 from parity.processes import Command
 
 from skillyard import Context, InputPath, OutputPath, Runtime, SkillsConfig, skill
-from skillyard.core.oversight.audit import writer
-from skillyard.core.oversight.audit.reader import Query
+from skillyard.observe.audit import writer
+from skillyard.observe.audit.reader import Query
 from skillyard.providers import Toolbox
 from skillyard.toolfs import ToolFS
 

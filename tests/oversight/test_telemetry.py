@@ -21,7 +21,7 @@ from parity.cluster import NatsServer
 from prometheus_client.parser import text_string_to_metric_families
 
 from skillyard import Context, Runtime, SkillsConfig, skill
-from skillyard.core.oversight import tracing
+from skillyard.observe import tracing
 from skillyard.servers.http import metrics
 from skillyard.servers.nats import Worker
 
@@ -172,7 +172,7 @@ asyncio.run(main())
 print([name for name in sys.modules if "opentelemetry" in name or "core.audit" in name])
 from opentelemetry import trace
 asyncio.run(main())
-print("skillyard.core.oversight.telemetry" in sys.modules)
+print("skillyard.observe.telemetry" in sys.modules)
 from opentelemetry.sdk.trace import TracerProvider, export
 trace.set_tracer_provider(provider := TracerProvider())
 names = export.ConsoleSpanExporter(formatter=lambda span: span.name)

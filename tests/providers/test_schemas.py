@@ -10,9 +10,9 @@ from providers.rules import EXPORTS, assert_accepted, functions, parameters
 from providers.samples import Place, add, echoing, taking
 
 from skillyard import SkillRegistry
-from skillyard.core.export.dialects import without_placeholders
-from skillyard.core.export.flat import flatten
 from skillyard.providers import ModelTools, Toolbox
+from skillyard.providers.schemas.dialects import without_placeholders
+from skillyard.providers.schemas.flat import flatten
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 

@@ -15,7 +15,7 @@ from wasm.building import built_once
 from wasm.calling import failure, output
 
 from skillyard.cli import main
-from skillyard.runners.wasm import componentize
+from skillyard.sandbox.wasm import componentize
 from skillyard.toolfs import ToolFS
 
 pytestmark = pytest.mark.timeout(400)

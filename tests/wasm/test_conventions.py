@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from wasm.calling import ANSWER, act, component, failure, module, output
 from wasmtime import wat2wasm
 
-from skillyard.runners.wasm.binary import description_section, read_description
-from skillyard.sandbox import landlock
+from skillyard.sandbox.linux import landlock
+from skillyard.sandbox.wasm.binary import description_section, read_description
 from skillyard.toolfs import ToolFS
 
 

@@ -14,7 +14,7 @@ from packaging.markers import Marker
 from skillyard.cli import output
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from, open_runtime
-from skillyard.runners.diagnosis import Check, diagnose
+from skillyard.sandbox.diagnosis import Check, diagnose
 from skillyard.skills.extras import how_to_add
 
 _EXTRA_REQUIREMENT = re.compile(r"""([\w.-]+)[^;]*;.*extra == ['"]([\w-]+)['"]""")

@@ -65,7 +65,7 @@ def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
 async def open_runtime(config: SkillsConfig, **options: Any) -> AsyncIterator[Runtime]:
     """As `async with Runtime(config)`, with a setting that cannot be used reported as the user's error."""
     if any(name.startswith("OTEL_") for name in os.environ):
-        from skillyard.core.oversight.exporting import export_by_environment
+        from skillyard.observe.exporting import export_by_environment
 
         export_by_environment()
     async with AsyncExitStack() as stack:

@@ -18,12 +18,12 @@ from skillyard.core.cache import ResultCache
 from skillyard.core.deadline import finish_in_time
 from skillyard.core.files import CallFiles
 from skillyard.core.outputs import bounded, encoded_within_limit, reported, with_files
-from skillyard.core.oversight import tracing
-from skillyard.core.oversight.endings import CANCELLED, OK, Ending, Observer
-from skillyard.core.oversight.history import CallHistory
 from skillyard.core.permissions import Permissions
 from skillyard.core.registry import Entry, SkillRegistry
 from skillyard.core.slots import CappedSlots, Slots
+from skillyard.observe import tracing
+from skillyard.observe.endings import CANCELLED, OK, Ending, Observer
+from skillyard.observe.history import CallHistory
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call, Confirm, Progress, Route
@@ -43,8 +43,8 @@ if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
     from skillyard.core.admission import Admission
-    from skillyard.core.oversight.audit.writer import AuditLog
-    from skillyard.core.oversight.telemetry import Telemetry
+    from skillyard.observe.audit.writer import AuditLog
+    from skillyard.observe.telemetry import Telemetry
 
 Next: TypeAlias = Callable[[Call], Awaitable[Any]]
 Middleware: TypeAlias = Callable[[Call, Next], Awaitable[Any]]
@@ -82,7 +82,7 @@ class SkillExecutor:
         if self._admission and any("max_concurrent" in limits for limits in config.user_limits.values()):
             self.slots = CappedSlots(config.max_concurrent_executions, self._admission.slots_of)
         if config.audit or (config.audit is None and config.audit_dir is not None):
-            from skillyard.core.oversight.audit import writer
+            from skillyard.observe.audit import writer
 
             self.audit = writer.AuditLog(config)
             self.observers.append(self.audit.add)
@@ -93,7 +93,7 @@ class SkillExecutor:
         self, tracer_provider: "TracerProvider | None" = None, meter_provider: "MeterProvider | None" = None
     ) -> None:
         """Make OpenTelemetry spans and metrics with these providers, or with the global ones."""
-        from skillyard.core.oversight.telemetry import Telemetry
+        from skillyard.observe.telemetry import Telemetry
 
         if self._telemetry:
             self.observers.remove(self._telemetry.end)

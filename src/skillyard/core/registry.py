@@ -236,7 +236,7 @@ class SkillRegistry:
 
     def get_schemas(self, format: str | None = None, *, strict: bool = False) -> list[dict[str, Any]]:
         """The enabled skills as the `tools` of a model API. With no format, OpenAI's, however many."""
-        from skillyard.core.export.formats import export_skills
+        from skillyard.providers.schemas.formats import export_skills
 
         return export_skills(self.list_skills(), format, strict)
 

@@ -12,9 +12,9 @@ from skillyard.fastskill.requests import Registration, ServiceSpec, read
 from skillyard.loaders.content import hash_of_files
 from skillyard.loaders.manifest import Manifest, PackError
 from skillyard.loaders.python import load_functions
-from skillyard.runners.spawner import Program
 from skillyard.runtime import Runtime
 from skillyard.sandbox.messages import Code
+from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.system import importable_paths
 from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.base import Skill

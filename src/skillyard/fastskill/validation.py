@@ -6,8 +6,8 @@ from skillyard.core.registry import Entry
 from skillyard.fastskill.modules import ModuleService
 from skillyard.loaders.manifest import PackError
 from skillyard.loaders.python import check_function
-from skillyard.runners.functions import ConfinedFunction
 from skillyard.runtime import Runtime
+from skillyard.sandbox.functions import ConfinedFunction
 from skillyard.skills.errors import SkillError
 from skillyard.skills.validation import validator_for
 

@@ -16,13 +16,13 @@ from skillyard.loaders.document import read_document, split
 from skillyard.loaders.header import Header
 from skillyard.loaders.instructions import PARAMETERS, InstructionSkill
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError
+from skillyard.loaders.memo import Store
 from skillyard.loaders.python import load_functions, module_file
 from skillyard.loaders.scan import PackFolder
 from skillyard.loaders.scripts import FolderScript, Script, script_skills
-from skillyard.loaders.store import Store
-from skillyard.runners.pool import Pool
-from skillyard.runners.spawner import Program
 from skillyard.sandbox.messages import Code
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.spawner import Program
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, Source
 from skillyard.skills.errors import SkillError

@@ -14,7 +14,7 @@ from skillyard.loaders.header import Header, read_header
 from skillyard.loaders.manifest import PackError
 from skillyard.loaders.names import choose_names
 from skillyard.loaders.scan import PackFolder, find_packs
-from skillyard.runners.pool import Pool
+from skillyard.sandbox.pool import Pool
 from skillyard.skills.places import is_within
 
 MAX_PROTECTED_PATHS = 32

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
-from skillyard.loaders.store import Store
-from skillyard.runners.functions import ConfinedFunction, inspect_program
-from skillyard.runners.pool import Pool
-from skillyard.runners.spawner import Program
+from skillyard.loaders.memo import Store
+from skillyard.sandbox.functions import ConfinedFunction, inspect_program
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.spawner import Program
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, SkillOptions
 from skillyard.skills.errors import SkillError, did_you_mean

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from skillyard.loaders.arguments import CommandLine
 from skillyard.loaders.manifest import Manifest, SkillSettings
-from skillyard.runners.pool import Pool
-from skillyard.runners.scripts import Language, ScriptSkill
-from skillyard.runners.spawner import Program
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.scripts import Language, ScriptSkill
+from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.errors import SkillUnavailableError

@@ -9,11 +9,11 @@ from skillyard.loaders.dependencies import libraries_for
 from skillyard.loaders.header import legal_name
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
 from skillyard.loaders.python import inspect_module, module_file
-from skillyard.runners.pool import Pool
-from skillyard.runners.spawner import Program
-from skillyard.runners.wasm.binary import read_description
-from skillyard.runners.wasm.skill import WasmFile, WasmSkill
 from skillyard.sandbox.messages import Code
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.spawner import Program
+from skillyard.sandbox.wasm.binary import read_description
+from skillyard.sandbox.wasm.skill import WasmFile, WasmSkill
 from skillyard.skills.call import Route
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import Pack, SkillDefinition, SkillOptions
@@ -58,7 +58,7 @@ async def build_wasm(
     folder: Path, manifest: Manifest, source: str, pool: Pool, config: SkillsConfig
 ) -> tuple[Path, list[str]]:
     """Build a Python file of the pack into its WASM file. Gives that file, and the names of its skills."""
-    from skillyard.runners.wasm.componentize import componentize, require_componentize
+    from skillyard.sandbox.wasm.componentize import componentize, require_componentize
 
     require_componentize()
     state, name = config.state_folder(), manifest.name or legal_name(folder.name)

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from skillyard.core.export.dialects import without_placeholders
-from skillyard.core.export.flat import flatten
-from skillyard.core.export.formats import MAX_TOOLS, check_format, export, strict_schema
-from skillyard.core.export.tools import Tool
+from skillyard.providers.conversation import WRITERS, Answer, Message, ToolCall, calls_in
 from skillyard.providers.handles import SCHEME
-from skillyard.providers.messages import WRITERS, Answer, Message, ToolCall, calls_in
 from skillyard.providers.results import ToolResult
+from skillyard.providers.schemas.dialects import without_placeholders
+from skillyard.providers.schemas.flat import flatten
+from skillyard.providers.schemas.formats import MAX_TOOLS, check_format, export, strict_schema
+from skillyard.providers.schemas.tools import Tool
 from skillyard.providers.toolbox import Toolbox
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm

@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
 from skillyard.core.registry import Entry
+from skillyard.providers.handle_store import ResultStore
 from skillyard.providers.images import SUFFIXES, as_image
-from skillyard.providers.store import ResultStore
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillLimitError, SkillPermissionError, SkillValidationError

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skillyard.core.export.subschemas import map_subschemas
+from skillyard.providers.schemas.subschemas import map_subschemas
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
 from skillyard.skills.schema import branches, member_schemas

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, Unpack
 
 from skillyard.providers.apis import ModelTools, Options
-from skillyard.providers.messages import ToolCall
+from skillyard.providers.conversation import ToolCall
 from skillyard.skills.extras import lacking_extra
 
 try:

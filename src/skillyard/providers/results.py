@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from skillyard.providers import handles
+from skillyard.providers.handle_store import ResultStore
 from skillyard.providers.images import IMAGE_MARK, MAX_IMAGE_BYTES, MAX_IMAGES, Image, returned_images
 from skillyard.providers.previews import CUT_KEY, CUT_MARK, allowing_cuts, preview
-from skillyard.providers.store import ResultStore
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import SkillError
 from skillyard.skills.hints import Schema

@@ -8,12 +8,12 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from skillyard.core.arguments import map_paths
-from skillyard.core.export.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
 from skillyard.providers import handles
+from skillyard.providers.handle_store import ResultStore
 from skillyard.providers.images import IMAGE_MARK, MAX_IMAGES, Image, written_image
 from skillyard.providers.previews import allowing_cuts, preview
 from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult
-from skillyard.providers.store import ResultStore
+from skillyard.providers.schemas.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm, Progress

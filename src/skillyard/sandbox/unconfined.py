@@ -1,27 +1,72 @@
-"""The start of a worker where the system cannot confine one. It can still be killed."""
+"""A worker as an ordinary subprocess, for systems that cannot confine one."""
 
-import os
-import signal
+import asyncio
 import sys
-import threading
-import time
+import tempfile
+from typing import Self, cast
 
-import msgspec
-
-from skillyard.sandbox import worker
-from skillyard.sandbox.channel import read_frame
-from skillyard.sandbox.messages import Code
+from skillyard.sandbox.messages import Code, Ended
+from skillyard.sandbox.process import Process, kill_group, python_command
 from skillyard.skills.places import remove_tree
 
 
-def main() -> None:
-    if sys.platform != "win32":
-        threading.Thread(target=_end_with_host, args=[os.getppid(), os.getcwd()], daemon=True).start()
-    worker.serve(msgspec.json.decode(read_frame(0), type=Code))
+class UnconfinedProcess(Process, asyncio.SubprocessProtocol):
+    confined = False
+    _transport: asyncio.SubprocessTransport
+    _scratch: str
 
+    @classmethod
+    async def start(cls, code: Code, environment: dict[str, str]) -> Self:
+        process = cls()
+        scratch = process._scratch = tempfile.mkdtemp(prefix="skillyard-")
+        homes = dict.fromkeys(("HOME", "TMPDIR", "USERPROFILE", "TEMP"), scratch)
+        await asyncio.get_running_loop().subprocess_exec(
+            lambda: process,
+            *python_command("skillyard.sandbox.guest.unconfined"),
+            env=environment | homes,
+            cwd=scratch,
+            start_new_session=True,
+        )
+        process.send(code)
+        return process
 
-def _end_with_host(host: int, scratch: str) -> None:
-    while os.getppid() == host:
-        time.sleep(0.5)
-    remove_tree(scratch)
-    os.killpg(0, signal.SIGKILL)
+    def write(self, data: bytes) -> None:
+        if not self._stdin().is_closing():
+            self._stdin().write(data)
+
+    def close_input(self) -> None:
+        self._stdin().close()
+
+    def kill(self) -> None:
+        if self._transport.get_returncode() is not None:
+            return
+        if sys.platform == "win32":
+            self._transport.kill()
+        else:
+            kill_group(self._transport.get_pid())
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        (self.on_stdout if fd == 1 else self.on_stderr)(cast(bytes, data))
+
+    def pause_writing(self) -> None:
+        self.drained.clear()
+
+    def resume_writing(self) -> None:
+        self.drained.set()
+
+    def process_exited(self) -> None:
+        if sys.platform != "win32":
+            kill_group(self._transport.get_pid())
+        # A process that left the group may hold the pipes open for ever.
+        asyncio.get_running_loop().call_later(1, self._transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transport.close()
+        remove_tree(self._scratch)
+        self.ended.set_result(Ended(0, self._transport.get_returncode() or 0))
+
+    def _stdin(self) -> asyncio.WriteTransport:
+        return cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))

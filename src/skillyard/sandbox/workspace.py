@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import PurePath
 from typing import NamedTuple
 
-from skillyard.sandbox import landlock
+from skillyard.sandbox.linux import landlock
 from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES
 from skillyard.sandbox.secret_search import SecretSearch
 from skillyard.sandbox.system import interpreter_paths

@@ -10,8 +10,8 @@ import regex
 from numpy.typing import NDArray
 
 from skillyard.search.document import Document
-from skillyard.search.store import VectorStore
 from skillyard.search.terms import spell_out
+from skillyard.search.vector_store import VectorStore
 
 Vector = NDArray[np.float32]
 

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from skillyard.search.embedder import POOLING_FILE, TOKENIZER_FILE, Embedder
-from skillyard.search.store import VectorStore
+from skillyard.search.vector_store import VectorStore
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.extras import how_to_add
 

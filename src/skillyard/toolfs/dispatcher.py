@@ -8,7 +8,7 @@ import msgspec
 
 from skillyard.compose.steps import CallOptions, Step, check_count, run_batch
 from skillyard.core.mounts import RESERVED, Mount
-from skillyard.core.oversight.history import KEPT_CALLS
+from skillyard.observe.history import KEPT_CALLS
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm, Progress, Route
 from skillyard.skills.definition import SkillDefinition

@@ -8,10 +8,10 @@ import msgspec
 from yarl import URL
 
 from skillyard import Context, SkillError, SkillPermissionError, SkillValidationError
-from skillyard.catalog.shared.web.addresses import parse_url
-from skillyard.catalog.shared.web.api import Api, with_query
-from skillyard.catalog.shared.web.client import Client, same_origin
-from skillyard.catalog.shared.web.response import Response
+from skillyard.toolkit.web.addresses import parse_url
+from skillyard.toolkit.web.api import Api, with_query
+from skillyard.toolkit.web.client import Client, same_origin
+from skillyard.toolkit.web.response import Response
 
 MAX_SECONDS = 200
 _USUAL_NEXT = ("next", "next_url", "links.next", "_links.next.href", "paging.next", "@odata.nextLink")

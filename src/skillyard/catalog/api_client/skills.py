@@ -3,7 +3,7 @@
 from typing import Any
 
 from skillyard import Context, SkillPermissionError, skill, skill_param
-from skillyard.catalog.shared.web.parameters import RESPONSE, Method, sends_request
+from skillyard.toolkit.web.parameters import RESPONSE, Method, sends_request
 
 _TAGS = ["web", "network", "api", "http", "rest"]
 
@@ -32,8 +32,8 @@ async def request(
     secret: str | None = None,
 ) -> dict[str, Any]:
     """Call a REST API, signed in with a named secret. Without a secret it can only read."""
-    from skillyard.catalog.shared.web.api import exchange
-    from skillyard.catalog.shared.web.client import SAFE_METHODS
+    from skillyard.toolkit.web.api import exchange
+    from skillyard.toolkit.web.client import SAFE_METHODS
 
     if method not in SAFE_METHODS and not secret:
         raise SkillPermissionError(
@@ -101,6 +101,6 @@ async def get_all(
 )
 def list_secrets(context: Context) -> dict[str, str]:
     """List the names of the API credentials that you may use, each with its host. Values are never shown."""
-    from skillyard.catalog.shared.web.credentials import usable_secrets
+    from skillyard.toolkit.web.credentials import usable_secrets
 
     return {name: str(stated.get("host")) for name, stated in usable_secrets(context).items()}

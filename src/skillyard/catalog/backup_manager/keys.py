@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from skillyard import SkillUnavailableError, SkillValidationError
 from skillyard.catalog.backup_manager import age
-from skillyard.catalog.shared.web.settings import read
+from skillyard.toolkit.web.settings import read
 
 _MAX_IDENTITY_BYTES = 1 << 16
 _PUBLIC = "an age public key: age1 and 58 more characters, as `age-keygen -y` prints it"

@@ -2,7 +2,7 @@
 
 from skillyard import SkillValidationError
 from skillyard.catalog.shared.analysis import listed
-from skillyard.catalog.shared.tables.table import NUMERIC, Table, col
+from skillyard.toolkit.tables.table import NUMERIC, Table, col
 
 from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Request
 from .source import wrong_shape

@@ -9,7 +9,7 @@ import polars as pl
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.catalog.shared.analysis import listed
 from skillyard.catalog.shared.labels import lookalikes
-from skillyard.catalog.shared.tables.table import col
+from skillyard.toolkit.tables.table import col
 
 from .chart import DISTRIBUTIONS, MAX_CATEGORIES, MAX_SERIES, Chart, Request, Series
 from .columns import settle

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skillyard import Context, InputPath, OutputPath, SkillValidationError, skill, skill_param
-from skillyard.catalog.shared.tables import takes_read_options
+from skillyard.toolkit.tables import takes_read_options
 
 _MIME_TYPES = {"png": "image/png", "svg": "image/svg+xml", "pdf": "application/pdf", "html": "text/html"}
 _TEXTS = {"type": "array", "items": {"type": "string"}}

@@ -6,9 +6,9 @@ from typing import Any
 
 from skillyard import SkillValidationError
 from skillyard.catalog.shared.analysis import listed
-from skillyard.catalog.shared.tables.reader import read_table
-from skillyard.catalog.shared.tables.records import by_column, read_columns
-from skillyard.catalog.shared.tables.table import Options, Report, Table, unique_names
+from skillyard.toolkit.tables.reader import read_table
+from skillyard.toolkit.tables.records import by_column, read_columns
+from skillyard.toolkit.tables.table import Options, Report, Table, unique_names
 
 from .chart import DISTRIBUTIONS, Request
 

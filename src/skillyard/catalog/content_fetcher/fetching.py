@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from skillyard import Context, SkillError, SkillValidationError
-from skillyard.catalog.shared.documents.detect import detect_type
-from skillyard.catalog.shared.documents.html import read_html
-from skillyard.catalog.shared.documents.reader import READABLE, read_document
-from skillyard.catalog.shared.web.client import Client
-from skillyard.catalog.shared.web.response import HTML_TYPES, Response
+from skillyard.toolkit.documents.detect import detect_type
+from skillyard.toolkit.documents.html import read_html
+from skillyard.toolkit.documents.reader import READABLE, read_document
+from skillyard.toolkit.web.client import Client
+from skillyard.toolkit.web.response import HTML_TYPES, Response
 
 _MEDIA = ("image/", "audio/", "video/")
 _UNSAFE, _SUFFIX = re.compile(r"[^\w-]+"), re.compile(r"\.[a-zA-Z0-9]{1,5}")

@@ -35,7 +35,7 @@ def render_template(
         output_path: A file for the result. The output is then its path.
     """
     from skillyard.catalog.content_generator.templates import holds_markup, render
-    from skillyard.catalog.shared.documents.plain import decode
+    from skillyard.toolkit.documents.plain import decode
 
     if template_path and template is None:
         template = decode(template_path.read_bytes(), repr(template_path.name))

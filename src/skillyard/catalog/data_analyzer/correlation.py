@@ -9,7 +9,7 @@ from scipy import special
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.catalog.shared.analysis import Result, listed
 from skillyard.catalog.shared.analysis.source import Array, batches, collect, floats
-from skillyard.catalog.shared.tables.table import Table, col
+from skillyard.toolkit.tables.table import Table, col
 
 from .inference import holm
 

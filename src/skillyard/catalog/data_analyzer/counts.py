@@ -10,7 +10,7 @@ from scipy import special, stats
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.catalog.shared.analysis import Result, listed
 from skillyard.catalog.shared.analysis.source import Array, collect, floats
-from skillyard.catalog.shared.tables.table import Table
+from skillyard.toolkit.tables.table import Table
 
 from .inference import effect, left_out
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from skillyard import SkillValidationError
 from skillyard.catalog.shared.analysis import Result, listed
 from skillyard.catalog.shared.analysis.source import batches, collect, numeric_columns, passed_over
-from skillyard.catalog.shared.tables.table import Table
+from skillyard.toolkit.tables.table import Table
 
 from .summary import summarize_columns
 

@@ -9,7 +9,7 @@ from scipy import linalg, special
 from skillyard import SkillValidationError
 from skillyard.catalog.shared.analysis import Result, counted, listed
 from skillyard.catalog.shared.analysis.source import Array, collect, floats, numeric_columns
-from skillyard.catalog.shared.tables.table import Table
+from skillyard.toolkit.tables.table import Table
 
 from .design import Design
 from .inference import left_out

@@ -14,7 +14,7 @@ from skillyard.catalog.shared.analysis.source import (
     numeric_columns,
     only_numeric_column,
 )
-from skillyard.catalog.shared.tables.table import Table
+from skillyard.toolkit.tables.table import Table
 
 from .inference import left_out
 

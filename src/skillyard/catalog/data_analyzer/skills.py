@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from skillyard import Context, InputPath, SkillValidationError, skill_param
 from skillyard.catalog.shared.analysis import Data, ReadOptions, Result, analysis_skill, takes_table
-from skillyard.catalog.shared.tables import takes_read_options
+from skillyard.toolkit.tables import takes_read_options
 
 from . import schemas
 

@@ -11,8 +11,8 @@ from typing import Any
 import polars as pl
 
 from skillyard import Context, SkillValidationError
-from skillyard.catalog.shared.tables.reader import read_table, table_names
-from skillyard.catalog.shared.tables.table import Table, col, pick, unique_names
+from skillyard.toolkit.tables.reader import read_table, table_names
+from skillyard.toolkit.tables.table import Table, col, pick, unique_names
 
 from . import statements
 

@@ -12,7 +12,7 @@ import msgspec
 import polars as pl
 
 from skillyard import SkillPermissionError, SkillUnavailableError, SkillValidationError
-from skillyard.catalog.shared.tables.table import unique_names
+from skillyard.toolkit.tables.table import unique_names
 
 from . import statements
 

@@ -11,8 +11,8 @@ from typing import Any
 import polars as pl
 
 from skillyard import Context, SkillValidationError
-from skillyard.catalog.shared.tables.table import col, type_name
-from skillyard.catalog.shared.tables.writer import output_format, to_records, write_table
+from skillyard.toolkit.tables.table import col, type_name
+from skillyard.toolkit.tables.writer import output_format, to_records, write_table
 
 
 def check_destination(path: Path | None) -> None:

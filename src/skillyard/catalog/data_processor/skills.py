@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from skillyard import Context, InputPath, OutputPath, SkillValidationError, skill, skill_param
-from skillyard.catalog.shared.tables import READ_OPTIONS, takes_read_options
+from skillyard.toolkit.tables import READ_OPTIONS, takes_read_options
 
 _FORMATS = ["csv", "tsv", "json", "jsonl", "xml", "xlsx", "xlsb", "xls", "ods", "parquet", "sqlite"]
 _TEXT = {"type": "string"}
@@ -158,7 +158,7 @@ def transform(
         select: The columns to keep, or an object from old names to new ones.
         join_read_options: The read_options of the second table.
     """
-    from skillyard.catalog.shared.tables.reader import read_table
+    from skillyard.toolkit.tables.reader import read_table
 
     from . import results
     from .steps import Steps

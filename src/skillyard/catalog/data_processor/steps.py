@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.tables.table import Table, col, pick, type_name
+from skillyard.toolkit.tables.table import Table, col, pick, type_name
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SEARCHES: dict[str, Callable[[pl.Expr, str], pl.Expr]] = {

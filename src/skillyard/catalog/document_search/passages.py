@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from skillyard import SkillError
-from skillyard.catalog.shared.documents.reader import read_document
+from skillyard.toolkit.documents.reader import read_document
 
 LONGEST = 900
 SHORTEST = 300

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from skillyard import Context, SkillError, SkillLimitError
-from skillyard.catalog.shared import documents
-from skillyard.catalog.shared.documents.forks import allowed_forks, in_forks, within_limits
+from skillyard.toolkit import documents
+from skillyard.toolkit.documents.forks import allowed_forks, in_forks, within_limits
 
 from .listing import File
 from .passages import Reading, read_passages

@@ -12,12 +12,12 @@ from pathlib import Path
 import filetype
 
 from skillyard import Context
-from skillyard.catalog.shared import documents
-from skillyard.catalog.shared.documents.detect import detect_type
-from skillyard.catalog.shared.documents.forks import allowed_forks, in_forks, within_limits
-from skillyard.catalog.shared.documents.plain import decode
-from skillyard.catalog.shared.documents.reader import read_document
-from skillyard.catalog.shared.tables.formats import detect_format
+from skillyard.toolkit import documents
+from skillyard.toolkit.documents.detect import detect_type
+from skillyard.toolkit.documents.forks import allowed_forks, in_forks, within_limits
+from skillyard.toolkit.documents.plain import decode
+from skillyard.toolkit.documents.reader import read_document
+from skillyard.toolkit.tables.formats import detect_format
 
 from .categories import BY_SUFFIX, OTHER
 from .topics import Topics
@@ -89,7 +89,7 @@ def _look(top: str, topics: Topics, name: str, reads: bool) -> str | OSError:
 def _opening(path: Path, kind: str) -> str:
     if kind != "pdf":
         return read_document(path).text[:OPENING]
-    from skillyard.catalog.shared.documents.pdf import open_pdf, read_pdf
+    from skillyard.toolkit.documents.pdf import open_pdf, read_pdf
 
     with open_pdf(path, None) as document:
         pages = min(len(document), 3)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from skillyard import SkillExecutionError
-from skillyard.sandbox.syscalls import AT_FDCWD, SUPPORTED, syscall
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, SUPPORTED, syscall
 
 from .entries import is_folder, protection, stamp_of, status_of
 from .journal import Journal, Move, NewFolder, Run, Step, flush_folder

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SkillExecutionError, SkillLimitError, SkillValidationError
-from skillyard.catalog.shared import archives
-from skillyard.catalog.shared.documents.detect import IMAGES, TYPES
-from skillyard.catalog.shared.documents.reader import read_document
+from skillyard.toolkit import archives
+from skillyard.toolkit.documents.detect import IMAGES, TYPES
+from skillyard.toolkit.documents.reader import read_document
 
 from .faults import Fault, Subject, Unreadable, fault
 from .structured import xml_faults
@@ -32,7 +32,7 @@ _MAX_PIXELS = 250_000_000
 def _pdf(subject: Subject) -> Iterator[Fault]:
     from pypdfium2 import PdfiumError, raw
 
-    from skillyard.catalog.shared.documents.pdf import open_pdf
+    from skillyard.toolkit.documents.pdf import open_pdf
 
     content = subject.path.read_bytes()
     if cut := b"%%EOF" not in content[-4096:]:

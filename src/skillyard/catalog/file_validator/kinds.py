@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.documents.detect import TYPES, detect_type
-from skillyard.catalog.shared.tables.formats import detect_format
+from skillyard.toolkit.documents.detect import TYPES, detect_type
+from skillyard.toolkit.tables.formats import detect_format
 
 WORDS = TYPES | {
     "csv": "delimited text",

@@ -8,21 +8,21 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.tables.formats import SPREADSHEETS
+from skillyard.toolkit.tables.formats import SPREADSHEETS
 
 from .containers import package_faults
 from .faults import Fault, Subject, Unreadable, fault
 from .schemas import JsonSchema
 
 if TYPE_CHECKING:
-    from skillyard.catalog.shared.tables.table import Table
+    from skillyard.toolkit.tables.table import Table
 
 _ROW = re.compile(r"\bRow (\d+)")
 _NUMBER = re.compile(r"[-+]?\d{1,300}(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 
 
 def _delimited(subject: Subject) -> Iterator[Fault]:
-    from skillyard.catalog.shared.tables.reader import read_table
+    from skillyard.toolkit.tables.reader import read_table
 
     try:
         table = read_table(subject.path, subject.read_options, typed=False)
@@ -44,9 +44,9 @@ def _delimited(subject: Subject) -> Iterator[Fault]:
 
 def _ragged_rows(subject: Subject, remark: str) -> Iterator[Fault]:
     """The table reader tells of the first row that is too long or too short. This finds them all."""
-    from skillyard.catalog.shared.tables.decoding import decoded
-    from skillyard.catalog.shared.tables.delimited import sniff_delimiter
-    from skillyard.catalog.shared.tables.table import Options, Report
+    from skillyard.toolkit.tables.decoding import decoded
+    from skillyard.toolkit.tables.delimited import sniff_delimiter
+    from skillyard.toolkit.tables.table import Options, Report
 
     if not (stated := re.search(r"(?:the header has|Rows with fewer than) (\d+)", remark)):
         return
@@ -65,7 +65,7 @@ def _ragged_rows(subject: Subject, remark: str) -> Iterator[Fault]:
 
 
 def _workbook(subject: Subject) -> Iterator[Fault]:
-    from skillyard.catalog.shared.tables.sheets import read_sheets
+    from skillyard.toolkit.tables.sheets import read_sheets
 
     if faults := package_faults(subject):
         yield from faults
@@ -82,8 +82,8 @@ def _workbook(subject: Subject) -> Iterator[Fault]:
 def _parquet(subject: Subject) -> Iterator[Fault]:
     import polars as pl
 
-    from skillyard.catalog.shared.tables.reader import read_table
-    from skillyard.catalog.shared.tables.writer import batches
+    from skillyard.toolkit.tables.reader import read_table
+    from skillyard.toolkit.tables.writer import batches
 
     try:
         for _ in batches(read_table(subject.path).frame):
@@ -97,7 +97,7 @@ def _parquet(subject: Subject) -> Iterator[Fault]:
 
 
 def _sqlite(subject: Subject) -> Iterator[Fault]:
-    from skillyard.catalog.shared.tables.databases import connect
+    from skillyard.toolkit.tables.databases import connect
 
     try:
         with connect(subject.path) as database:
@@ -157,8 +157,8 @@ def _types(root: dict[str, Any], row: Any) -> dict[str, set[str]]:
 
 
 def _records(subject: Subject, types: dict[str, set[str]]) -> tuple["Table", Iterator[dict[str, Any]]]:
-    from skillyard.catalog.shared.tables.reader import read_table
-    from skillyard.catalog.shared.tables.writer import batches, to_records
+    from skillyard.toolkit.tables.reader import read_table
+    from skillyard.toolkit.tables.writer import batches, to_records
 
     table = read_table(subject.path, subject.read_options)
     # Cells have no types of their own: 12345 is text where the schema wants a postcode.

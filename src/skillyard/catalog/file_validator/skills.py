@@ -3,7 +3,7 @@
 from typing import Any
 
 from skillyard import InputPath, skill, skill_param
-from skillyard.catalog.shared.tables import takes_read_options
+from skillyard.toolkit.tables import takes_read_options
 
 _TEXT, _COUNT = {"type": "string"}, {"type": "integer"}
 _FAULT = {

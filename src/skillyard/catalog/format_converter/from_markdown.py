@@ -8,11 +8,11 @@ from typing import Any
 from markdown_it.token import Token
 from mdit_py_plugins.footnote import footnote_plugin
 
-from skillyard.catalog.shared.documents.blocks import Mark, Span
-from skillyard.catalog.shared.documents.html import read_html
-from skillyard.catalog.shared.documents.html_nodes import parse_html
-from skillyard.catalog.shared.documents.markdown import LAYOUT_TAGS, markdown_parser
-from skillyard.catalog.shared.documents.render import is_linkable
+from skillyard.toolkit.documents.blocks import Mark, Span
+from skillyard.toolkit.documents.html import read_html
+from skillyard.toolkit.documents.html_nodes import parse_html
+from skillyard.toolkit.documents.markdown import LAYOUT_TAGS, markdown_parser
+from skillyard.toolkit.documents.render import is_linkable
 
 from .pictures import Album
 from .tree import Block, Code, Grid, Inline, Items, Note, Quote, Rule, Text, words

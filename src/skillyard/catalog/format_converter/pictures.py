@@ -14,10 +14,10 @@ from typing import NamedTuple
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from skillyard.catalog.shared.documents.blocks import Span
-from skillyard.catalog.shared.documents.docx_styles import W
-from skillyard.catalog.shared.documents.ooxml import A, R, open_package, whole_number
-from skillyard.catalog.shared.documents.render import escape, is_linkable
+from skillyard.toolkit.documents.blocks import Span
+from skillyard.toolkit.documents.docx_styles import W
+from skillyard.toolkit.documents.ooxml import A, R, open_package, whole_number
+from skillyard.toolkit.documents.render import escape, is_linkable
 
 from .tree import Inline, Picture
 
@@ -60,7 +60,7 @@ class Album:
         ]
 
     def mark_html(self, source: str) -> str:
-        from skillyard.catalog.shared.documents.html_nodes import parse_html
+        from skillyard.toolkit.documents.html_nodes import parse_html
 
         page = parse_html(source)
         for image in (images := page.css(_SHOWN_IMAGES)):

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.documents.detect import TYPES, detect_type
-from skillyard.catalog.shared.documents.reader import READABLE, SPREADSHEETS, refusal
+from skillyard.toolkit.documents.detect import TYPES, detect_type
+from skillyard.toolkit.documents.reader import READABLE, SPREADSHEETS, refusal
 
 from . import sources
 from .tree import Draft
@@ -81,8 +81,8 @@ def _write(draft: Draft, output: Path, target: str, paper: str) -> None:
 
 
 def _to_table(path: Path, output: Path, target: str, options: dict[str, Any] | None) -> dict[str, Any]:
-    from skillyard.catalog.shared.tables.reader import read_table
-    from skillyard.catalog.shared.tables.writer import write_table
+    from skillyard.toolkit.tables.reader import read_table
+    from skillyard.toolkit.tables.writer import write_table
 
     table = read_table(path, options)
     is_prose = table.metadata["format"] == "csv" and len(table.types) == 1 and not options

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from skillyard import Context, InputPath, OutputPath, skill
-from skillyard.catalog.shared.tables import takes_read_options
+from skillyard.toolkit.tables import takes_read_options
 
 _RESULT = {
     **{name: {"type": "string"} for name in ("output_path", "source_format", "output_format")},

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from skillyard import SkillLimitError
-from skillyard.catalog.shared.documents import blocks as flat
-from skillyard.catalog.shared.documents.plain import decode
-from skillyard.catalog.shared.documents.reader import read_document
-from skillyard.catalog.shared.documents.render import render
+from skillyard.toolkit.documents import blocks as flat
+from skillyard.toolkit.documents.plain import decode
+from skillyard.toolkit.documents.reader import read_document
+from skillyard.toolkit.documents.render import render
 
 from .pictures import Album
 from .to_text import plain_text
@@ -47,8 +47,8 @@ def from_document(path: Path, kind: str, password: str | None, target: str) -> D
 def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft, album: Album) -> str:
     markdown = target != "txt"
     if kind == "html":
-        from skillyard.catalog.shared.documents.html import read_html
-        from skillyard.catalog.shared.documents.html_nodes import parse_html
+        from skillyard.toolkit.documents.html import read_html
+        from skillyard.toolkit.documents.html_nodes import parse_html
 
         source = decode(path.read_bytes(), repr(path.name))
         page = parse_html(source)
@@ -76,7 +76,7 @@ def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft
 def _pictures_in_pdf(path: Path, password: str | None) -> int:
     from pypdfium2 import raw
 
-    from skillyard.catalog.shared.documents.pdf import open_pdf
+    from skillyard.toolkit.documents.pdf import open_pdf
 
     count = 0
     with open_pdf(path, password) as document:
@@ -111,8 +111,8 @@ def _paragraphs(text: str) -> list[Block]:
 def from_table(path: Path, options: dict[str, Any] | None, target: str) -> Draft:
     import json
 
-    from skillyard.catalog.shared.tables.reader import read_table
-    from skillyard.catalog.shared.tables.writer import to_records
+    from skillyard.toolkit.tables.reader import read_table
+    from skillyard.toolkit.tables.writer import to_records
 
     table = read_table(path, options, typed=False)
     if table.rows * len(table.types) > _MAX_CELLS and target not in _TEXT_TARGETS:

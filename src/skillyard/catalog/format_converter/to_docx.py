@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillyard import SkillLimitError
-from skillyard.catalog.shared.documents.blocks import Span
+from skillyard.toolkit.documents.blocks import Span
 
 from . import docx_parts as parts
 from .pictures import EMUS_PER_POINT, bitmap, stand_in

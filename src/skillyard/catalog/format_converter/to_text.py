@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import count, repeat
 
-from skillyard.catalog.shared.documents import blocks as flat
-from skillyard.catalog.shared.documents.render import render
+from skillyard.toolkit.documents import blocks as flat
+from skillyard.toolkit.documents.render import render
 
 from .pictures import stand_in
 from .tree import Block, Code, Grid, Inline, Items, Note, Picture, Quote, Text

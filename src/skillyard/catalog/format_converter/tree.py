@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from skillyard.catalog.shared.documents.blocks import Span
+from skillyard.toolkit.documents.blocks import Span
 
 _LETTER = re.compile(r"[^\W\d_]")
 _LONGEST_WORD, _LONGEST_LINE = 24, 60

@@ -3,7 +3,7 @@
 from typing import Any
 
 from skillyard import Context, skill
-from skillyard.catalog.shared.web.parameters import RESPONSE, Method, sends_request
+from skillyard.toolkit.web.parameters import RESPONSE, Method, sends_request
 
 
 @skill(
@@ -25,6 +25,6 @@ async def http_request(
     secret: str | None = None,
 ) -> dict[str, Any]:
     """Send an HTTP request with any method to a URL, and get the status, headers and content."""
-    from skillyard.catalog.shared.web.api import exchange
+    from skillyard.toolkit.web.api import exchange
 
     return await exchange(context, method, url, query, headers, body, form, secret)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.tables import numbers
-from skillyard.catalog.shared.tables.columns import MISSING, Typist
-from skillyard.catalog.shared.tables.table import ROW, Options, Report
+from skillyard.toolkit.tables import numbers
+from skillyard.toolkit.tables.columns import MISSING, Typist
+from skillyard.toolkit.tables.table import ROW, Options, Report
 
 from .posts import MAX_COUNT
 

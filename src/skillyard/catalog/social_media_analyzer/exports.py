@@ -7,7 +7,7 @@ from collections import Counter
 import polars as pl
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.tables.table import Options, Table, col, pick
+from skillyard.toolkit.tables.table import Options, Table, col, pick
 
 from .cells import CLOCK, present, read_counts, read_times, times_from_x_links
 from .posts import Posts, html_as_text, tags_in

@@ -66,6 +66,6 @@ def tags_in(text: str) -> list[str]:
 
 
 def html_as_text(markup: str) -> str:
-    from skillyard.catalog.shared.documents.html import read_html
+    from skillyard.toolkit.documents.html import read_html
 
     return read_html(markup).text

@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from skillyard import Context, InputPath, skill, skill_param
-from skillyard.catalog.shared.tables import takes_read_options
 from skillyard.catalog.social_media_analyzer.roles import COUNTS, ROLES
+from skillyard.toolkit.tables import takes_read_options
 
 _NAME, _NAMES = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
 _COLUMNS = {

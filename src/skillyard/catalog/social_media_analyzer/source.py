@@ -8,11 +8,11 @@ import msgspec
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.shared.tables.decoding import decoded
-from skillyard.catalog.shared.tables.formats import detect_format
-from skillyard.catalog.shared.tables.reader import read_table, table_names
-from skillyard.catalog.shared.tables.records import by_column, read_columns
-from skillyard.catalog.shared.tables.table import Options, Report
+from skillyard.toolkit.tables.decoding import decoded
+from skillyard.toolkit.tables.formats import detect_format
+from skillyard.toolkit.tables.reader import read_table, table_names
+from skillyard.toolkit.tables.records import by_column, read_columns
+from skillyard.toolkit.tables.table import Options, Report
 
 from .exports import read_export
 from .feeds import items, read_feed

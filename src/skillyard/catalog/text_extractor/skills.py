@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from skillyard import Context, InputPath, SkillValidationError, skill, skill_param
 
 if TYPE_CHECKING:
-    from skillyard.catalog.shared.documents.blocks import Document
+    from skillyard.toolkit.documents.blocks import Document
 
 _PAGES = {"type": "array", "items": {"anyOf": [{"type": "integer"}, {"type": "string"}]}}
 _takes_pages = skill_param("page_range", anyOf=[_PAGES, {"type": "null"}])
@@ -42,8 +42,8 @@ def extract_text_from_pdf(
         preserve_layout: Keep text where it stands on the page, so that each table row is one aligned line.
         password: The password that opens the PDF, if it has one.
     """
-    from skillyard.catalog.shared.documents.forks import allowed_forks
-    from skillyard.catalog.shared.documents.pdf import read_pdf
+    from skillyard.toolkit.documents.forks import allowed_forks
+    from skillyard.toolkit.documents.pdf import read_pdf
 
     document = read_pdf(
         file_path,
@@ -86,9 +86,9 @@ def extract_text_from_docx(
         extract_metadata: Add the author, title, dates and other properties to the result's metadata.
         tracked_changes: Give the text as it is with all changes accepted or rejected, or show both.
     """
-    from skillyard.catalog.shared.documents.detect import detect_type
-    from skillyard.catalog.shared.documents.docx import read_docx
-    from skillyard.catalog.shared.documents.reader import refusal
+    from skillyard.toolkit.documents.detect import detect_type
+    from skillyard.toolkit.documents.docx import read_docx
+    from skillyard.toolkit.documents.reader import refusal
 
     if (kind := detect_type(file_path)) != "docx":
         raise refusal(file_path, kind)
@@ -122,7 +122,7 @@ async def extract_text_from_html(
         preserve_links: Follow each link with a number such as [1], and list the addresses at the end.
         main_content: Keep only the article, without menus, adverts and readers' comments.
     """
-    from skillyard.catalog.shared.documents.html import read_html
+    from skillyard.toolkit.documents.html import read_html
 
     if main_content and not remove_scripts:
         raise SkillValidationError("An article has no scripts. Leave out main_content or remove_scripts.")
@@ -182,8 +182,8 @@ def extract_text(
             for all.
         password: The password that opens a PDF, if it has one.
     """
-    from skillyard.catalog.shared.documents.forks import allowed_forks
-    from skillyard.catalog.shared.documents.reader import read_document
+    from skillyard.toolkit.documents.forks import allowed_forks
+    from skillyard.toolkit.documents.reader import read_document
 
     return _text_of(read_document(file_path, markdown, password, page_range, allowed_forks(context)), context)
 

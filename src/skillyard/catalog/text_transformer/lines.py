@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import regex
 
-from skillyard.catalog.shared.documents.pdf_words import BREAK, rejoin_broken_words
 from skillyard.catalog.shared.language.sentences import Span, replaced
+from skillyard.toolkit.documents.pdf_words import BREAK, rejoin_broken_words
 
 from .pieces import MARKER, paragraphs
 

@@ -15,10 +15,10 @@ from protego import Protego
 from yarl import URL
 
 from skillyard import Context, SkillError, SkillExecutionError, SkillPermissionError
-from skillyard.catalog.shared.documents.html import text_within, title_of
-from skillyard.catalog.shared.web.addresses import parse_url
-from skillyard.catalog.shared.web.client import AGENT, MAX_REDIRECTS, Client, redirect_of
-from skillyard.catalog.shared.web.pacing import LongWaitError
+from skillyard.toolkit.documents.html import text_within, title_of
+from skillyard.toolkit.web.addresses import parse_url
+from skillyard.toolkit.web.client import AGENT, MAX_REDIRECTS, Client, redirect_of
+from skillyard.toolkit.web.pacing import LongWaitError
 
 from .pages import PAGE_TYPES, Extractor, Page
 

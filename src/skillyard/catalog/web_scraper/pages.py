@@ -8,11 +8,11 @@ from urllib.parse import urljoin
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from skillyard import Context, SkillError, SkillValidationError
-from skillyard.catalog.shared.documents.html import text_within
-from skillyard.catalog.shared.documents.html_nodes import parse_html
-from skillyard.catalog.shared.web.addresses import parse_url
-from skillyard.catalog.shared.web.client import Client
-from skillyard.catalog.shared.web.response import HTML_TYPES, Response
+from skillyard.toolkit.documents.html import text_within
+from skillyard.toolkit.documents.html_nodes import parse_html
+from skillyard.toolkit.web.addresses import parse_url
+from skillyard.toolkit.web.client import Client
+from skillyard.toolkit.web.response import HTML_TYPES, Response
 
 PAGE_TYPES = ("", *HTML_TYPES)
 # Scrapy's ::text and ::attr(name) are read too, since many know them.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from selectolax.lexbor import LexborNode
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.shared.documents.html_nodes import children_of, rows_of
+from skillyard.toolkit.documents.html_nodes import children_of, rows_of
 
 from .pages import Page, text_of
 

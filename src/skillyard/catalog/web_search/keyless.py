@@ -10,8 +10,8 @@ from ddgs.engines import ENGINES
 from yarl import URL
 
 from skillyard import Context, SkillUnavailableError
-from skillyard.catalog.shared.web.addresses import parse_url
-from skillyard.catalog.shared.web.client import Client
+from skillyard.toolkit.web.addresses import parse_url
+from skillyard.toolkit.web.client import Client
 
 from .providers import MAX_PAGES, Hit
 

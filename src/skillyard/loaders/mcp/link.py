@@ -18,7 +18,7 @@ import msgspec
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from skillyard.runners.process import describe_exit, kill_group
+from skillyard.sandbox.process import describe_exit, kill_group
 from skillyard.skills import jsonvalue
 from skillyard.skills.config_variables import Variable
 from skillyard.skills.definition import MEGABYTE

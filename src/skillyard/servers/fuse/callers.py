@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-_WORKER_COMMAND = re.compile(rb"from skillyard\.(sandbox|runners)\.[\w.]+ import main")
+_WORKER_COMMAND = re.compile(rb"from skillyard\.sandbox\.[\w.]+ import main")
 
 
 def is_own_thread(thread: int) -> bool:

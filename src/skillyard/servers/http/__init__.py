@@ -1,6 +1,6 @@
 """Skills over HTTP."""
 
 from skillyard.servers.http.app import HttpApp
-from skillyard.servers.http.messages import Reply, Request
+from skillyard.servers.http.exchange import Reply, Request
 
 __all__ = ["HttpApp", "Reply", "Request"]

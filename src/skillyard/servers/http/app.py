@@ -14,9 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillyard.runtime import Runtime
 from skillyard.servers.http.events import EVENTS, EventStream
-from skillyard.servers.http.gate import Gate
-from skillyard.servers.http.intake import Intake, note_refusal
-from skillyard.servers.http.messages import (
+from skillyard.servers.http.exchange import (
     CALL_ID_HEADER,
     ErrorBody,
     Handler,
@@ -26,6 +24,8 @@ from skillyard.servers.http.messages import (
     error_envelope,
     rpc_error,
 )
+from skillyard.servers.http.gate import Gate
+from skillyard.servers.http.intake import Intake, note_refusal
 from skillyard.servers.http.metrics import Metrics
 from skillyard.servers.http.openapi import OpenApi
 from skillyard.servers.http.overview import DETAILS, OVERVIEW, OverviewRoutes

@@ -4,7 +4,7 @@ from functools import partial
 from urllib.parse import quote, unquote
 
 from skillyard.core.executor import SkillExecutor
-from skillyard.servers.http.messages import Request
+from skillyard.servers.http.exchange import Request
 from skillyard.skills.call import Call, Confirm
 from skillyard.skills.errors import SkillConfirmationError
 

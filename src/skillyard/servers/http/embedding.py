@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from skillyard.core.export.subschemas import map_subschemas
+from skillyard.providers.schemas.subschemas import map_subschemas
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from starlette.types import Message, Send
 
-from skillyard.servers.http.messages import CALL_ID_HEADER
+from skillyard.servers.http.exchange import CALL_ID_HEADER
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Progress
 

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 
 from starlette.types import Scope
 
-from skillyard.servers.http.messages import Refusal
+from skillyard.servers.http.exchange import Refusal
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillPermissionError

@@ -8,8 +8,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope
 
 from skillyard.core.executor import SkillExecutor
-from skillyard.core.oversight import tracing
-from skillyard.servers.http.messages import Handler, Headers, Refusal, Request
+from skillyard.observe import tracing
+from skillyard.servers.http.exchange import Handler, Headers, Refusal, Request
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import (

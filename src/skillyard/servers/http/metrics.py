@@ -8,9 +8,9 @@ from itertools import accumulate
 from starlette.responses import Response
 
 from skillyard.core.executor import SkillExecutor
-from skillyard.core.oversight.endings import Ending
 from skillyard.core.permissions import missing_permissions
-from skillyard.servers.http.messages import Request
+from skillyard.observe.endings import Ending
+from skillyard.servers.http.exchange import Request
 from skillyard.skills.definition import SkillDefinition
 
 MAX_NAMED_SKILLS = 500

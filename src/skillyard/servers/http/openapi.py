@@ -11,7 +11,7 @@ from skillyard.core.toolnames import tool_name
 from skillyard.runtime import Runtime
 from skillyard.servers.http.confirmation import CONFIRM_HEADER
 from skillyard.servers.http.embedding import COMPONENTS, embed
-from skillyard.servers.http.messages import Reply, Request
+from skillyard.servers.http.exchange import Reply, Request
 from skillyard.servers.http.overview import DETAILS, OVERVIEW
 from skillyard.servers.http.pictures import PICTURE
 from skillyard.servers.http.skills import CALLS, LISTING_PARAMETERS, SKILLS, STREAMS

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from skillyard.access import access_of
 from skillyard.runtime import OPT_IN, Runtime
-from skillyard.servers.http.messages import Reply, Request
+from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import SkillDefinition
 

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from skillyard.core.executor import SkillExecutor
 from skillyard.servers.http.confirmation import confirmer
+from skillyard.servers.http.exchange import CALL_ID_HEADER, Reply, Request
 from skillyard.servers.http.intake import retry_after
-from skillyard.servers.http.messages import CALL_ID_HEADER, Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import SkillError
 from skillyard.toolfs import ToolFS

@@ -7,10 +7,10 @@ from contextlib import suppress
 from starlette.datastructures import QueryParams
 
 from skillyard.core.executor import SkillExecutor
-from skillyard.core.oversight.endings import OK, Ending
-from skillyard.core.oversight.history import KEPT_CALLS
 from skillyard.loaders.bundled import open_file
-from skillyard.servers.http.messages import Reply, Request
+from skillyard.observe.endings import OK, Ending
+from skillyard.observe.history import KEPT_CALLS
+from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillNotFoundError

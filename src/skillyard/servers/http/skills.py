@@ -10,8 +10,8 @@ from starlette.datastructures import QueryParams
 from skillyard.runtime import Runtime
 from skillyard.servers.http.confirmation import confirmer
 from skillyard.servers.http.events import EVENTS, EventStream
+from skillyard.servers.http.exchange import CALL_ID_HEADER, Reply, Request
 from skillyard.servers.http.intake import retry_after
-from skillyard.servers.http.messages import CALL_ID_HEADER, Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition

@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skillyard.providers import Toolbox
 from skillyard.runtime import Runtime
+from skillyard.servers.http.exchange import Refusal, Reply, Request, rpc_error
 from skillyard.servers.http.intake import Intake, note_refusal
-from skillyard.servers.http.messages import Refusal, Reply, Request, rpc_error
 from skillyard.servers.mcp.server import UserServer
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE

@@ -12,7 +12,7 @@ from mcp.server.subscriptions import ListenHandler, ResourcesListChanged, ToolsL
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from skillyard.core.oversight import tracing
+from skillyard.observe import tracing
 from skillyard.providers import Tool, Toolbox, ToolResult
 from skillyard.runtime import Runtime
 from skillyard.servers.mcp.changes import Changes

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import jsonschema_rs
 from mcp.shared.inbound import X_MCP_HEADER_KEY
 
-from skillyard.core.export.flat import flatten
 from skillyard.providers import Tool, ToolResult
 from skillyard.providers.handles import as_text
 from skillyard.providers.previews import CUT_KEY, METADATA_KEY
+from skillyard.providers.schemas.flat import flatten
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
 

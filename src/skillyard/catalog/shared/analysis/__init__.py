@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from skillyard import FunctionSkill, skill, skill_param
-from skillyard.catalog.shared.tables import takes_read_options
+from skillyard.toolkit.tables import takes_read_options
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -10,8 +10,8 @@ import polars as pl
 from scipy import ndimage
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.tables.dates import MONTHS
-from skillyard.catalog.shared.tables.table import NUMERIC, Table, col
+from skillyard.toolkit.tables.dates import MONTHS
+from skillyard.toolkit.tables.table import NUMERIC, Table, col
 
 from . import Result, counted, listed
 from .source import Array, collect, floats, only_numeric_column

@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from skillyard import Context, SkillValidationError
-from skillyard.catalog.shared.tables.reader import read_table
-from skillyard.catalog.shared.tables.records import by_column, read_columns
-from skillyard.catalog.shared.tables.table import NUMERIC, Options, Report, Table, col
+from skillyard.toolkit.tables.reader import read_table
+from skillyard.toolkit.tables.records import by_column, read_columns
+from skillyard.toolkit.tables.table import NUMERIC, Options, Report, Table, col
 
 from . import Data, ReadOptions, listed
 

@@ -24,11 +24,11 @@ from skillyard import (
     SkillUnavailableError,
     SkillValidationError,
 )
-from skillyard.catalog.shared.web import settings
-from skillyard.catalog.shared.web.addresses import parse_url
-from skillyard.catalog.shared.web.client import Client, Credential
-from skillyard.catalog.shared.web.credentials import Value
-from skillyard.catalog.shared.web.response import Response
+from skillyard.toolkit.web import settings
+from skillyard.toolkit.web.addresses import parse_url
+from skillyard.toolkit.web.client import Client, Credential
+from skillyard.toolkit.web.credentials import Value
+from skillyard.toolkit.web.response import Response
 
 T = TypeVar("T")
 HOW_TO_SET = (

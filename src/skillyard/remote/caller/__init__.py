@@ -1,0 +1,1 @@
+"""The packs of the workers on a NATS server, as skills of this runtime."""

@@ -1,0 +1,1 @@
+"""A runtime's skills, served to callers on a NATS server."""

@@ -1,1 +1,0 @@
-"""Runs skills outside the host process."""

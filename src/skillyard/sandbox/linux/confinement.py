@@ -1,0 +1,135 @@
+"""What a freshly forked worker does to itself before any of a skill's code runs."""
+
+import os
+import resource
+import struct
+import sys
+from contextlib import suppress
+
+from skillyard.sandbox import system
+from skillyard.sandbox.linux import landlock, namespaces, seccomp
+from skillyard.sandbox.linux.landlock import LIST, READ, WRITE, Ruleset, around
+from skillyard.sandbox.linux.meter import THREADS_PER_PROCESS
+from skillyard.sandbox.linux.syscalls import syscall
+from skillyard.sandbox.messages import Code, Policy, Setup
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.places import is_within, within_any
+
+PR_SET_CHILD_SUBREAPER = 36
+_CAPABILITY_VERSION_3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1
+_MAX_OPEN_FILES = 1024
+_SHARED_MEMORY = "/dev/shm"
+# Thread stacks and BLAS buffers are reserved for each core, and mostly never touched.
+_RESERVED_BYTES = (512 + 64 * (os.cpu_count() or 1)) * MEGABYTE
+
+
+class Confinement:
+    """Made once by a supervisor, so that each worker has as little as possible left to do."""
+
+    def __init__(self, setup: Setup, has_namespaces: bool) -> None:
+        self.setup = setup
+        self.has_namespaces = has_namespaces
+        granted = [
+            part for path in system.system_paths(setup.network) for part in around(path, setup.private)
+        ]
+        granted += system.interpreter_paths()
+        listed = []
+        for entry in map(os.path.realpath, sys.path):
+            if os.path.isdir(entry) and not within_any(entry, granted):  # A project installed for editing
+                granted += system.importable_paths(entry)
+                listed.append(entry)
+        rights = dict.fromkeys(listed, LIST) | dict.fromkeys(filter(os.path.exists, system.DEVICES), WRITE)
+        rights |= {path: READ for path in granted if not within_any(os.path.dirname(path), granted)}
+        self._system_rules = [
+            landlock.rule(os.open(path, os.O_PATH), allowed, setup.landlock_abi)
+            for path, allowed in rights.items()
+        ]
+
+    def system_ruleset(self) -> Ruleset:
+        return Ruleset(self.setup.landlock_abi, self._system_rules)
+
+    def filter_for(self, policy: Policy) -> bytes:
+        brokered: seccomp.Brokered = "changes" if policy.guarded else "metadata"
+        if not self.has_namespaces and any(within_any(path, policy.guarded) for path in policy.hidden):
+            brokered = "all"  # Reading is granted entry by entry, which leaves out those made later.
+        return seccomp.compile_filter(self.setup.landlock_abi, self.setup.network, brokered)
+
+    def scratch_folders(self, policy: Policy, scratch: str) -> list[str]:
+        """multiprocessing keeps its locks in /dev/shm, so that is private too where a mount can cover it."""
+        in_use = (scratch, *policy.read, *policy.write, *policy.staging)
+        covered = self.has_namespaces and not any(is_within(path, _SHARED_MEMORY) for path in in_use)
+        return [scratch, _SHARED_MEMORY] if covered and os.path.isdir(_SHARED_MEMORY) else [scratch]
+
+    def apply(self, policy: Policy, code: Code, scratch: list[str]) -> int:
+        """Confine this process for good. Gives the descriptor that the supervisor's broker must serve."""
+        # Orphans come to the worker, which can then tell that a call has left processes behind.
+        syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
+        _limit_resources(policy)
+        if self.has_namespaces:
+            namespaces.arrange_mounts(policy, scratch)
+        os.chdir(scratch[0])
+        os.environ["HOME"] = os.environ["TMPDIR"] = scratch[0]
+        ruleset = self.system_ruleset()
+        for path in (*scratch, *policy.staging):
+            ruleset.allow(path, WRITE)
+        # Without it, a host's function could not import the neighbours that its policy names one by one.
+        if code.root not in policy.read:
+            ruleset.allow(code.root, LIST)
+        self._allow_grants(ruleset, policy)
+        _drop_capabilities(_CAP_DAC_OVERRIDE if policy.overrides_owners else 0)
+        ruleset.enforce()
+        return seccomp.install(self.filter_for(policy), self.setup.landlock_abi, with_broker=True)
+
+    def bind_thread(self, ruleset: Ruleset) -> None:
+        """Confine one thread of the supervisor. Each of these rules binds only the thread that sets it."""
+        _drop_capabilities(0)
+        ruleset.enforce()
+        abi = self.setup.landlock_abi
+        seccomp.install(seccomp.compile_filter(abi, False, "metadata"), abi, with_broker=False)
+
+    def _allow_grants(self, ruleset: Ruleset, policy: Policy) -> None:
+        for path in policy.write:
+            if path not in policy.guarded:
+                ruleset.allow(path, WRITE)
+        ruleset.allow(f"/proc/{os.getpid()}", READ)
+        uncovered = () if self.has_namespaces else policy.hidden
+        for path in (*policy.read, *policy.guarded):
+            if any(is_within(entry, path) for entry in uncovered):
+                ruleset.allow(path, LIST)
+            for part in around(path, uncovered):
+                with suppress(FileNotFoundError):  # It was removed just now, so the skill will not find it.
+                    ruleset.allow(part, READ)
+
+
+def _limit_resources(policy: Policy) -> None:
+    """Backstops that act at once. The supervisor's meter holds the exact limits, over all processes."""
+    # RLIMIT_AS would stop Node and polars from starting, as they reserve address space that they never use.
+    data_in_use = int(_read("/proc/self/statm").split()[5]) * resource.getpagesize()
+    # The kernel counts all of a user's threads against RLIMIT_NPROC. The machine's total bounds that.
+    threads_in_use = int(_read("/proc/loadavg").split()[3].partition(b"/")[2])
+    limits = {
+        resource.RLIMIT_DATA: data_in_use + policy.memory_limit_mb * MEGABYTE + _RESERVED_BYTES,
+        resource.RLIMIT_NPROC: threads_in_use + policy.process_limit * THREADS_PER_PROCESS,
+        resource.RLIMIT_FSIZE: policy.file_limit_mb * MEGABYTE,
+        resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, wanted in limits.items():
+        ceiling = resource.getrlimit(kind)[1]
+        limit = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+        resource.setrlimit(kind, (limit, limit))
+
+
+def _read(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    text = os.read(descriptor, 200)
+    os.close(descriptor)
+    return text
+
+
+def _drop_capabilities(kept: int) -> None:
+    header = struct.pack("Ii", _CAPABILITY_VERSION_3, 0)
+    try:
+        syscall("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+    except PermissionError:  # This root never had the capability.
+        syscall("capset", header, bytes(24))

@@ -1,0 +1,261 @@
+"""The host's end of a supervisor, and of the workers that it forks."""
+
+import asyncio
+import itertools
+import os
+import select
+import signal
+import socket
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+
+from skillyard.sandbox.messages import (
+    MAX_CONTROL_BYTES,
+    Code,
+    Control,
+    Ended,
+    FromSupervisor,
+    Hello,
+    Policy,
+    Setup,
+    Spawn,
+    Warm,
+)
+from skillyard.sandbox.process import Process, python_command
+from skillyard.skills.errors import SkillLimitError
+from skillyard.skills.places import is_within, remove_tree, within_any
+
+_decode = msgspec.json.Decoder(FromSupervisor).decode
+_PIPE_BYTES = 1 << 16
+MAX_MODULES = 3000
+MAX_SOURCES = 100
+
+
+class Supervisor:
+    def __init__(self, setup: Setup, environment: dict[str, str]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._socket, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with far_end:
+            # Its own session keeps a Ctrl-C, meant for the host, from ending it before its workers.
+            self._process = subprocess.Popen(
+                python_command("skillyard.sandbox.linux.supervisor"),
+                stdin=far_end.fileno(),
+                stdout=subprocess.DEVNULL,
+                env=environment,
+                cwd="/",
+                start_new_session=True,
+            )
+        self._scratch_root = ""
+        self.gone: asyncio.Future[None] = self._loop.create_future()
+        self.workers: dict[int, ConfinedProcess] = {}
+        self.last_used = time.monotonic()
+        self._closing = False
+        self._ids = itertools.count()
+        self._to_load: Warm | None = None
+        self._loaded: set[str] = set()
+        self._loop.add_reader(self._socket, self._read)
+        self.send(setup)
+
+    def can_take_orders(self) -> bool:
+        return not (self._closing or _has_lost_its_reader(self._socket.fileno()))
+
+    def spawn(self, policy: Policy, code: Code) -> "ConfinedProcess":
+        order = Spawn(next(self._ids), policy, code)
+        encoded = msgspec.json.encode(order)
+        if len(encoded) > MAX_CONTROL_BYTES:
+            raise SkillLimitError(
+                "The call has more paths, or secrets in its folders, than a sandbox can hold. Name the "
+                "paths' folder, or one with fewer secrets, or set secret_depth."
+            )
+        if self._to_load:
+            self.send(self._to_load)
+            self._to_load = None
+        self.last_used = time.monotonic()
+        (far_input, stdin), (stdout, far_output), (stderr, far_errors) = os.pipe(), os.pipe(), os.pipe()
+        process = self.workers[order.worker] = ConfinedProcess(self, order, stdin, stdout, stderr)
+        with suppress(ConnectionError):  # Its death is noticed by reading, which ends every worker.
+            socket.send_fds(self._socket, [encoded], [far_input, far_output, far_errors])
+        for descriptor in (far_input, far_output, far_errors):
+            os.close(descriptor)
+        return process
+
+    def learn(self, loaded: Warm) -> None:
+        """Have it load what a worker had to, but not before another worker is wanted: many never are."""
+        names = {*loaded.modules, *loaded.sources}
+        if (
+            not names <= self._loaded
+            and len(self._loaded) < 4 * MAX_MODULES
+            and len(msgspec.json.encode(loaded)) < MAX_CONTROL_BYTES
+        ):
+            self._loaded |= names
+            self._to_load = loaded
+
+    def send(self, message: Setup | Control | Warm) -> None:
+        with suppress(OSError):
+            self._socket.send(msgspec.json.encode(message))
+
+    def close(self) -> None:
+        """It ends its workers, removes their scratch folders and exits. `gone` tells when."""
+        self._closing = True
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def _read(self) -> None:
+        try:
+            data = self._socket.recv(MAX_CONTROL_BYTES, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        match _decode(data) if data else None:
+            case Hello(scratch_root):
+                self._scratch_root = scratch_root
+            case Ended() as ended:
+                self.last_used = time.monotonic()
+                self.workers.pop(ended.worker).finish(ended)
+            case None:
+                self._lost()
+
+    def _lost(self) -> None:
+        self._loop.remove_reader(self._socket)
+        self._socket.close()
+        for worker, process in self.workers.items():
+            process.finish(Ended(worker, -signal.SIGKILL))
+        self.workers.clear()
+        self._closing = True
+        cleaning = self._loop.run_in_executor(None, self._clean_up)
+        cleaning.add_done_callback(lambda _: self.gone.set_result(None))
+
+    def _clean_up(self) -> None:
+        self._process.wait()
+        remove_tree(self._scratch_root)
+
+
+class ConfinedProcess(Process):
+    confined = True
+
+    def __init__(self, supervisor: Supervisor, order: Spawn, stdin: int, stdout: int, stderr: int) -> None:
+        super().__init__()
+        self._supervisor = supervisor
+        self._order = order
+        self._loop = asyncio.get_running_loop()
+        self._stdin: int | None = stdin
+        self._unsent: deque[memoryview] = deque()
+        self._closing_input = self._killed = False
+        self._stderr = stderr
+        self._readers: dict[int, Callable[[bytes], None]] = {
+            stdout: lambda data: self.on_stdout(data),
+            stderr: lambda data: self.on_stderr(data),
+        }
+        for descriptor in (stdin, stdout, stderr):
+            os.set_blocking(descriptor, False)
+        for descriptor in self._readers:
+            self._loop.add_reader(descriptor, self._read, descriptor)
+
+    def write(self, data: bytes) -> None:
+        was_waiting = bool(self._unsent)
+        self._unsent.append(memoryview(data))
+        if not was_waiting:
+            self._send_some()
+            if self._unsent and self._stdin is not None:
+                self.drained.clear()
+                self._loop.add_writer(self._stdin, self._resume_writing)
+
+    def close_input(self) -> None:
+        self._closing_input = True
+        if not self._unsent and self._stdin is not None:
+            os.close(self._stdin)
+            self._stdin = None
+
+    def can_take_orders(self) -> bool:
+        return self._stdin is not None and not _has_lost_its_reader(self._stdin)
+
+    def kill(self) -> None:
+        if not self._killed:
+            self._killed = True
+            self._control("kill")
+
+    def set_paused(self, paused: bool) -> None:
+        self._control("pause" if paused else "resume")
+
+    def report_loaded(self, loaded: Warm) -> None:
+        """Later workers inherit what the supervisor reads, so it reads only code that this one could."""
+        policy, root = self._order.policy, self._order.code.root
+        sources = [
+            path
+            for path in loaded.sources[:MAX_SOURCES]
+            if path.endswith(".py") and is_within(path, root) and path == os.path.normpath(path)
+            if within_any(path, policy.read) and not within_any(path, policy.hidden)
+        ]
+        self._supervisor.learn(Warm(loaded.modules[:MAX_MODULES], sources))
+
+    def collect_stderr(self) -> None:
+        self._read(self._stderr)
+
+    def finish(self, ended: Ended) -> None:
+        for descriptor in list(self._readers):
+            # Bounded, since a process that outlived a killed supervisor could write for ever.
+            for _ in range(32):
+                if not self._read(descriptor):
+                    break
+            self._close_reader(descriptor)
+        self._unsent.clear()
+        self._closing_input = True
+        self._resume_writing()
+        self.ended.set_result(ended)
+
+    def _control(self, action: Literal["kill", "pause", "resume"]) -> None:
+        if not self.ended.done():
+            self._supervisor.send(Control(self._order.worker, action))
+
+    def _send_some(self) -> None:
+        try:
+            while self._unsent and self._stdin is not None:
+                if rest := self._unsent[0][os.write(self._stdin, self._unsent[0]) :]:
+                    self._unsent[0] = rest
+                    return
+                self._unsent.popleft()
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            pass
+        self._unsent.clear()
+        self.drained.set()
+
+    def _resume_writing(self) -> None:
+        self._send_some()
+        if not self._unsent and self._stdin is not None:
+            self._loop.remove_writer(self._stdin)
+            if self._closing_input:
+                self.close_input()
+
+    def _read(self, descriptor: int) -> bool:
+        if descriptor not in self._readers:
+            return False
+        try:
+            data = os.read(descriptor, _PIPE_BYTES)
+        except BlockingIOError:
+            return False
+        if data:
+            self._readers[descriptor](data)
+        else:
+            self._close_reader(descriptor)
+        return bool(data)
+
+    def _close_reader(self, descriptor: int) -> None:
+        if self._readers.pop(descriptor, None):
+            self._loop.remove_reader(descriptor)
+            os.close(descriptor)
+
+
+def _has_lost_its_reader(descriptor: int) -> bool:
+    """The kernel knows of a death before the event loop hears of it."""
+    poller = select.poll()
+    poller.register(descriptor, 0)  # A hang-up and an error are reported unasked.
+    return bool(poller.poll(0))

@@ -1,0 +1,177 @@
+"""Python, shell and JavaScript scripts, each call in a fresh confined process."""
+
+import base64
+import os
+import re
+import shutil
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from skillyard.sandbox.functions import error_for, how_to_install
+from skillyard.sandbox.guest.failures import SCRIPT_RULES
+from skillyard.sandbox.messages import Answer, Ended, RunScript
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.process import Process
+from skillyard.sandbox.spawner import Program
+from skillyard.sandbox.workers import Worker
+from skillyard.skills import jsonvalue
+from skillyard.skills.base import Skill
+from skillyard.skills.call import Call
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import SkillError, SkillUnavailableError, SkillValidationError
+
+Language: TypeAlias = Literal["python", "shell", "javascript"]
+
+MAX_ARGUMENT_BYTES = 128 * 1024 - 1
+"""The kernel's limit on one argument of a new program."""
+_INTERPRETERS = {"shell": "bash", "javascript": "node"}
+_STDOUT_IN_MESSAGE = 3000
+_MISSING_NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
+_REFUSED = re.compile(r"Permission denied|Read-only file system|EACCES|EROFS|mkdir '/tmp/")
+
+
+class ScriptSkill(Skill):
+    bounds_own_output = True
+    edits_workspace = True
+
+    def __init__(
+        self,
+        pool: Pool,
+        program: Program,
+        definition: SkillDefinition,
+        script: str,
+        language: Language,
+        to_argv: Callable[[dict[str, Any]], list[str]],
+    ) -> None:
+        self.definition = definition
+        self._pool = pool
+        self._program = program
+        self._script = script
+        self._language = language
+        self._to_argv = to_argv
+
+    async def run(self, call: Call) -> Any:
+        program, interpreter = self._launcher
+        command = [*interpreter, os.path.join(program.code.root, self._script), *self._arguments(call)]
+        folder = self._pool.spawner.workspace.base
+        order = RunScript(call.definition.name, command, not interpreter, folder, os.urandom(16).hex())
+        worker = await self._pool.fresh(_ScriptWorker, program, call, spare=True)
+        try:
+            worker.start(call, order)
+            ended = await worker.process.wait()
+        except BaseException:
+            await worker.process.stop()
+            raise
+        finally:
+            self._pool.drop(worker)
+        return self._outcome(call, worker, ended, order.marker)
+
+    @cached_property
+    def _launcher(self) -> tuple[Program, list[str]]:
+        if self._language == "python":
+            return self._program, []
+        name = _INTERPRETERS[self._language]
+        if not (found := shutil.which(name)):
+            raise SkillUnavailableError(
+                f"{self.definition.name} needs {name}. Install it, and put it on PATH."
+            )
+        # A version manager keeps the interpreter, with its libraries beside it, outside the system's folders.
+        binary = os.path.realpath(found)
+        libraries = os.path.join(os.path.dirname(os.path.dirname(binary)), "lib")
+        own = [binary, libraries] if not binary.startswith(("/usr/", "/bin/")) else []
+        readable = (*self._program.readable, *filter(os.path.exists, own))
+        return replace(self._program, readable=readable), [binary]
+
+    def _arguments(self, call: Call) -> list[str]:
+        name = call.definition.name
+        try:
+            arguments = self._to_argv(call.arguments)
+        except ValueError as error:
+            raise SkillValidationError(f"{name}: {error}") from error
+        if any("\0" in word or len(word.encode()) > MAX_ARGUMENT_BYTES for word in arguments):
+            raise SkillValidationError(
+                f"{name} cannot take an argument over 128 KB or with a NUL in it. Use `stdin` or a file."
+            )
+        return arguments
+
+    def _outcome(self, call: Call, worker: "_ScriptWorker", ended: Ended, marker: str) -> Any:
+        stdout, answer = worker.output(marker)
+        if answer.loaded:
+            worker.process.report_loaded(answer.loaded)
+        call.peak_memory_mb = ended.peak_memory_mb
+        call.metadata["files"] = list(ended.written)
+        if ended.written_count > len(ended.written):
+            call.metadata["files_not_listed"] = ended.written_count - len(ended.written)
+        if not worker.process.confined:
+            call.metadata["confined"] = False
+        if ended.status or ended.exceeded or worker.error:
+            error = self._failure(call, worker, ended, answer, stdout.decode(errors="replace"))
+            error.metadata = call.metadata | {"exit_status": ended.status}
+            raise error
+        if call.logs:
+            call.metadata["stderr"] = call.logs
+        return _value_of(stdout, call)
+
+    def _failure(self, call: Call, worker: Worker, ended: Ended, answer: Answer, stdout: str) -> SkillError:
+        failure = answer.failure
+        if failure and (failure.limit or failure.missing_module or failure.code == "permission_denied"):
+            return error_for(failure, call.definition, self._program)
+        if ended.status == -getattr(signal, "SIGXFSZ", 0) != 0:
+            return call.definition.exceeded("file_limit_mb")
+        error = worker.failure_after(call, ended)
+        if error.code != "failed":
+            return error
+        # A checker reports what it found on its output, and then exits with 1.
+        ending = stdout[-_STDOUT_IN_MESSAGE:].strip()
+        message = f"{error.message}\nIts standard output ends: {ending}" if ending else error.message
+        if missing := _MISSING_NODE_PACKAGE.search(call.logs):
+            return SkillUnavailableError(
+                f"{call.definition.name} needs the npm package {missing[1]}. Install it in the pack's folder "
+                f"with `npm install --ignore-scripts {missing[1]}`, once you have checked that name."
+            )
+        if "pip install" in message:
+            return type(error)(f"{message}\n{how_to_install(self._program.pack)}")
+        return type(error)(f"{message}\n{SCRIPT_RULES}" if _REFUSED.search(message) else message)
+
+
+def _value_of(stdout: bytes, call: Call) -> Any:
+    with suppress(ValueError, RecursionError):
+        value = jsonvalue.decode(stdout)
+        # The version 1.10 and the hash 1234e56 only look like numbers.
+        if not isinstance(value, float) or jsonvalue.encode(value) == stdout.strip():
+            return value
+    try:
+        return stdout.decode()
+    except UnicodeDecodeError:
+        call.metadata["encoding"] = "base64"
+        return base64.b64encode(stdout).decode()
+
+
+class _ScriptWorker(Worker):
+    def __init__(self, process: Process) -> None:
+        super().__init__(process)
+        self.ready = True
+        self._stdout: list[bytes] = []
+
+    def start(self, call: Call, order: RunScript) -> None:
+        self.attach(call)
+        self.process.send(order, then=(call.arguments.get("stdin") or "").encode())
+        self.process.close_input()
+
+    def output(self, marker: str) -> tuple[bytes, Answer]:
+        """What the script printed, and what a Python worker added after it."""
+        before, _, rest = b"".join(self._stdout).partition(marker.encode())
+        report, _, after = rest.partition(b"\n")
+        with suppress(ValueError, RecursionError):
+            return before + after, msgspec.json.decode(report, type=Answer)
+        return before + after, Answer(0)
+
+    def _on_stdout(self, data: bytes) -> None:
+        if self._spend(len(data)):
+            self._stdout.append(data)
