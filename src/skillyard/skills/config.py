@@ -233,16 +233,21 @@ class SkillsConfig:
     def audit_folder(self) -> Path:
         if self.audit_dir is not None:
             return Path(self.audit_dir).expanduser().resolve()
+        return (self.lasting_folder() / "audit").resolve()
+
+    def lasting_folder(self) -> Path:
+        """The user's state folder, for what cannot be made again. Caches go in `state_folder`."""
         if self.state_dir is not None:
-            return (self.state_folder() / "audit").resolve()
+            return self.state_folder()
         from platformdirs import user_state_path
 
-        return (user_state_path("skillyard") / "audit").resolve()
+        return user_state_path("skillyard").resolve()
 
     def closed_paths(self) -> list[Location]:
         """Those that no skill may reach, beside the state folder."""
-        # Whatever this config says, other processes may keep an audit log here or in the usual place.
-        closed = [*self.secret_paths, *{self.audit_folder(), SkillsConfig().audit_folder()}]
+        # Whatever this config says, other processes may keep their logs and records in the usual place.
+        usual = SkillsConfig()
+        closed = [*self.secret_paths, *{self.audit_folder(), usual.audit_folder(), usual.lasting_folder()}]
         if self.nats:
             from skillyard.skills.nats import nats_settings
 
