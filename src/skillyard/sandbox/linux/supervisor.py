@@ -298,7 +298,7 @@ class Supervisor:
         if ward.broker:
             self._unwatch(ward.broker.listener)
             os.close(ward.broker.listener)
-            written = list(filter(os.path.lexists, ward.broker.written))
+            written = list(filter(os.path.lexists, ward.broker.files.written))
         exceeded = ward.exceeded or self._exceeded_on_disk(ward, [], math.inf)
         if not self._confinement.has_namespaces:
             remove_tree(ward.scratch[0])

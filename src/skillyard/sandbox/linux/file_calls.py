@@ -1,0 +1,186 @@
+"""The broker's handlers for calls that open or change files."""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+from typing import NamedTuple
+
+from skillyard.sandbox.linux.protection import Protection
+from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, int32
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+from skillyard.sandbox.messages import Policy
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.places import within_any
+
+_AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _AT_EMPTY_PATH = 0x100, 0x400, 0x1000
+_LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
+_NO_REPLACE_OR_EXCHANGE = 3
+_MAX_LINKS = 40
+_MAX_NOTED = 100_000
+
+
+class Entry(NamedTuple):
+    """A name in a folder that the broker holds open. `place` is its real path."""
+
+    folder: int
+    name: bytes
+    place: str
+
+
+class FileCalls:
+    """Makes one worker's changes to files for it, where `Protection` allows them."""
+
+    def __init__(self, policy: Policy, protection: Protection) -> None:
+        self._policy, self._protection = policy, protection
+        self.written: dict[str, None] = {}
+        self.unanswered: dict[int, tuple[str, ...]] = {}
+        """By thread, a change that it has not heard of. Before Linux 5.19 a signal makes it ask again."""
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "openat": self._open,
+            "truncate": self._truncate,
+            "fchmodat": self._set_mode,
+            "utimensat": self._set_times,
+            "fchownat": self._set_owner,
+            "mkdirat": self._make_folder,
+            "symlinkat": self._make_symlink,
+            "unlinkat": self._remove,
+            "renameat2": self._move_or_link,
+            "linkat": self._move_or_link,
+        }
+
+    def _open(self, request: Request) -> int:
+        words = request.words
+        entry, flags, mode = self._entry(request, words[0], words[1]), int32(words[2]), words[3]
+        if not flags & (os.O_NOFOLLOW | os.O_EXCL):
+            entry = self._followed(request, entry)
+        if flags & os.O_CREAT:
+            request.adopt_umask()
+        if flags & (os.O_PATH | os.O_DIRECTORY) or entry.name.endswith(b"/"):
+            raise LeaveToLandlock
+        if self.unanswered.get(request.pid) == ("openat", entry.place):
+            flags &= ~os.O_EXCL
+        with suppress(FileNotFoundError):
+            if not stat.S_ISREG(os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False).st_mode):
+                raise LeaveToLandlock
+            if flags & os.O_CREAT and flags & os.O_EXCL:
+                raise FileExistsError(errno.EEXIST, entry.place)
+            # In its user namespace the supervisor could write a file that the user has made read-only.
+            changes_it = flags & (os.O_ACCMODE | os.O_TRUNC)
+            if changes_it and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
+                raise PermissionError(errno.EACCES, entry.place)
+        # Never blocking, in case the file has just become a pipe.
+        careful = flags | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = request.keep(os.open(entry.name, careful, mode & 0o777, dir_fd=entry.folder))
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise LeaveToLandlock
+        if flags & os.O_EXCL:
+            self.unanswered[request.pid] = "openat", entry.place
+        os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
+        if flags & (os.O_ACCMODE | os.O_CREAT):
+            self._note_written(entry.place)
+        return request.hand_over(descriptor, flags & os.O_CLOEXEC)
+
+    def _truncate(self, request: Request) -> None:
+        path, size = request.words[:2]
+        if size > self._policy.file_limit_mb * MEGABYTE:
+            raise OSError(errno.EFBIG, request.name)
+        os.truncate(self._file(request, AT_FDCWD, path), size)
+
+    def _set_mode(self, request: Request) -> None:
+        folder, path, mode = request.words[:3]
+        file = self._file(request, folder, path)
+        # Another call must still find the secret when it starts.
+        if ~mode & _LIST_AND_ENTER and self._protection.holds_a_secret(os.readlink(file)):
+            raise PermissionError
+        os.chmod(file, mode & 0o7777 & ~stat.S_ISUID)
+
+    def _set_times(self, request: Request) -> None:
+        folder, path, address, flags = request.words[:4]
+        times = request.memory(address, 32).ljust(32, b"\0") if address else None
+        syscall(request.name, AT_FDCWD, self._file(request, folder, path, flags).encode(), times, 0)
+
+    def _set_owner(self, request: Request) -> None:
+        folder, path, user, group, flags = request.words[:5]
+        # `cp -a` and its like give a new file the owner that it already has.
+        status = os.stat(self._file(request, folder, path, flags))
+        if int32(user) not in (-1, status.st_uid) or int32(group) not in (-1, status.st_gid):
+            raise PermissionError
+
+    def _make_folder(self, request: Request) -> None:
+        folder, path, mode = request.words[:3]
+        request.adopt_umask()
+        made = self._entry(request, folder, path)
+        self._change_once(request, made.place, made.folder, made.name, mode)
+
+    def _make_symlink(self, request: Request) -> None:
+        target, folder, path = request.words[:3]
+        made = self._entry(request, folder, path)
+        self._change_once(request, made.place, request.text(target), made.folder, made.name)
+
+    def _remove(self, request: Request) -> None:
+        folder, path, flags = request.words[:3]
+        removed = self._entry(request, folder, path)
+        self._change_once(request, removed.place, removed.folder, removed.name, flags)
+        self.written.pop(removed.place, None)
+
+    def _move_or_link(self, request: Request) -> None:
+        words = request.words
+        old, new = self._entry(request, words[0], words[1]), self._entry(request, words[2], words[3])
+        flags = int32(words[4])
+        if request.name == "linkat" and flags == _AT_SYMLINK_FOLLOW:
+            old, flags = self._followed(request, old), 0
+        if flags & ~_NO_REPLACE_OR_EXCHANGE:
+            raise OSError(errno.EINVAL, request.name)
+        self._change_once(request, f"{old.place}\0{new.place}", *old[:2], *new[:2], flags)
+        self._note_written(new.place)
+
+    def _change_once(self, request: Request, place: str, *arguments: int | bytes) -> None:
+        if self.unanswered.get(request.pid) != (request.name, place):
+            syscall(request.name, *arguments)
+            self.unanswered[request.pid] = request.name, place
+
+    def _note_written(self, place: str) -> None:
+        if len(self.written) < _MAX_NOTED and within_any(place, self._policy.guarded):
+            self.written[place] = None
+
+    def _followed(self, request: Request, entry: Entry) -> Entry:
+        for _ in range(_MAX_LINKS):
+            if entry.name.endswith(b"/"):
+                raise LeaveToLandlock
+            try:
+                target = os.readlink(entry.name, dir_fd=entry.folder)
+            except OSError:
+                return entry
+            beside = b"/proc/self/fd/%d/%b" % (entry.folder, target)
+            is_absolute = target.startswith(b"/")
+            entry = self._entry_at(request, request.path(AT_FDCWD, target) if is_absolute else beside)
+        raise OSError(errno.ELOOP, entry.place)
+
+    def _file(self, request: Request, folder: int, address: int, flags: int = 0) -> str:
+        """A lasting name for an existing file that the worker may change."""
+        is_named = address and not (flags & _AT_EMPTY_PATH and request.memory(address, 1) == b"\0")
+        path = request.path(folder, request.text(address) if is_named else b"")
+        follow = not (is_named and flags & _AT_SYMLINK_NOFOLLOW)
+        descriptor = request.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))
+        if not self._protection.may_change(os.readlink(held := f"/proc/self/fd/{descriptor}"), descriptor):
+            raise PermissionError
+        return held
+
+    def _entry(self, request: Request, folder: int, address: int) -> Entry:
+        return self._entry_at(request, request.path(folder, request.text(address)))
+
+    def _entry_at(self, request: Request, path: bytes) -> Entry:
+        """An entry that the worker may make, open or remove, with its folder held open."""
+        parent, name = os.path.split(path.rstrip(b"/"))
+        try:
+            folder = request.keep(os.open(parent, os.O_PATH | os.O_DIRECTORY))
+        except OSError:
+            raise LeaveToLandlock from None
+        place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
+        if not self._protection.may_replace(place, folder):
+            raise LeaveToLandlock
+        # A final slash demands a folder, which the kernel checks only if it sees the slash.
+        return Entry(folder, name + b"/" * path.endswith(b"/"), place)

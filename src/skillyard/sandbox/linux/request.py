@@ -1,0 +1,90 @@
+"""One system call that waits for the broker: its arguments, and the memory of the process that made it."""
+
+import errno
+import fcntl
+import os
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeAlias
+
+from skillyard.sandbox.linux.syscalls import AT_FDCWD
+
+_IS_VALID, _ADD_DESCRIPTOR = 0x40082102, 0x40182103
+_MAX_PATH = 4096
+
+
+class LeaveToLandlock(Exception):
+    """Raised by a handler to let the kernel run the call, under Landlock's rules."""
+
+
+def int32(word: int) -> int:
+    return (word + 0x80000000) % (1 << 32) - 0x80000000
+
+
+class Request:
+    """The broker makes one for each notification, passes it to a handler, and closes it before it answers."""
+
+    def __init__(self, listener: int, cookie: int, pid: int, name: str, words: list[int]) -> None:
+        self._listener, self._cookie = listener, cookie
+        self.pid = pid
+        """The calling thread."""
+        self.name, self.words = name, words
+        """The system call and its arguments."""
+        self.afterwards: list[Callable[[], object]] = []
+        """What to do once the caller has its answer."""
+        self._opened: list[int] = []
+        self._memory: int | None = None
+        self._own_umask: int | None = None
+
+    def close(self) -> None:
+        if self._own_umask is not None:
+            os.umask(self._own_umask)
+        for descriptor in self._opened:
+            with suppress(OSError):  # It is closed all the same, and the caller must have its answer.
+                os.close(descriptor)
+
+    def keep(self, descriptor: int) -> int:
+        """Close the descriptor when the request ends."""
+        self._opened.append(descriptor)
+        return descriptor
+
+    def memory(self, address: int, size: int) -> bytes:
+        if self._memory is None:
+            self._memory = self.keep(os.open(f"/proc/{self.pid}/mem", os.O_RDONLY))
+        data = os.pread(self._memory, size, address)
+        # Proves that the pid is still the caller's, and that it has not moved on and reused this memory.
+        fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._cookie))
+        return data
+
+    def text(self, address: int) -> bytes:
+        text, end, _ = self.memory(address, _MAX_PATH).partition(b"\0")
+        if not text or not end:
+            raise OSError(errno.ENAMETOOLONG if text else errno.ENOENT, "path")
+        return text
+
+    def path(self, folder: int, text: bytes) -> bytes:
+        """The caller's path as this process can open it."""
+        process = b"/proc/%d" % self.pid
+        if text.startswith(b"/proc/self/"):
+            return process + text.removeprefix(b"/proc/self")
+        if text.startswith(b"/"):
+            return process + b"/root" + text
+        start = b"/cwd" if int32(folder) == AT_FDCWD else b"/fd/%d" % int32(folder)
+        return process + start + (b"/" + text if text else b"")
+
+    def adopt_umask(self) -> None:
+        """Make files with the caller's umask until the request ends."""
+        first_lines = os.read(self.keep(os.open(f"/proc/{self.pid}/status", os.O_RDONLY)), 512)
+        self._own_umask = os.umask(int(first_lines.partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8))
+
+    def hand_over(self, descriptor: int, flags: int) -> int:
+        """Copy a descriptor into the caller, and give its number there. `flags` is 0 or O_CLOEXEC."""
+        # Without SECCOMP_ADDFD_FLAG_SEND, which Linux 5.13 lacks.
+        order = struct.pack("QIIII", self._cookie, 0, descriptor, 0, flags)
+        number: int = fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, bytearray(order))
+        return number
+
+
+Handler: TypeAlias = Callable[[Request], int | None]
+"""Gives the call's result, where None is 0. It refuses with an OSError, or raises `LeaveToLandlock`."""
