@@ -19,7 +19,7 @@ from pathlib import Path
 from skillyard import Runtime, SkillsConfig
 from skillyard.cli.commands import COMMANDS
 from skillyard.cli.options import add_shared_options
-from skillyard.runtime import OPT_IN
+from skillyard.loaders.builtins import OPT_IN
 from skillyard.skills.paths import PATH_KEYWORD
 
 PART = re.compile(r"(<!-- generated: (\w+) ([\w ]*?) ?-->\n).*?(<!-- end -->)", re.DOTALL)

@@ -29,7 +29,7 @@ from skillyard.loaders.document import parse_front_matter, split
 from skillyard.sandbox.messages import Ended, Inspect
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.workers import FunctionWorker
-from skillyard.skills.call import Call
+from skillyard.skills.call import Call, Listeners
 from skillyard.skills.yamlfile import parse_yaml
 from skillyard.toolfs import ToolFS
 
@@ -87,7 +87,7 @@ async def worker_messages(random):
 
     async def hear(size):
         call = Call(SkillDefinition("skill", ""), {})
-        call.on_progress = (progress := []).append
+        call.listeners = Listeners(on_progress=(progress := []).append)
         try:
             return await FunctionWorker(Pipe(bytes(said), size)).ask(call, Inspect(0)), progress
         except SkillError as error:

@@ -50,7 +50,7 @@ def python(config):
         def call(skill, arguments):
             # Not `run`, whose handler of Ctrl-C takes the repr of every result.
             result = loop.get_loop().run_until_complete(runtime.executor.execute(skill, arguments))
-            call.peak_mb = runtime.executor.history.get(runtime.executor.history.count).peak_memory_mb
+            call.peak_mb = runtime.executor.history.recent()[0].peak_memory_mb
             if result.is_err():
                 raise CallError(f"{result.unwrap_err().code}: {result.unwrap_err().message}")
             return result.unwrap().output

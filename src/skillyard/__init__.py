@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from skillyard.skills.base import Skill
-from skillyard.skills.call import Call, Context, Progress
+from skillyard.skills.call import Call, Context
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.errors import (
     SkillConfirmationError,
@@ -22,6 +22,7 @@ from skillyard.skills.errors import (
 from skillyard.skills.function import FunctionSkill, skill, skill_param
 from skillyard.skills.paths import DestinationPath, InPlacePath, InputPath, OutputPath
 from skillyard.skills.protocols import SkillExecutorProtocol, SkillProtocol, SkillRegistryProtocol
+from skillyard.skills.request import Progress
 from skillyard.skills.result import Err, Ok, Result, SkillResult
 
 if TYPE_CHECKING:

@@ -120,7 +120,7 @@ def _kind(runtime: Runtime, entry: Entry) -> tuple[bool | None, list[Rule]]:
 
 
 def _workspace(runtime: Runtime, entry: Entry, confined: bool | None) -> Iterator[Rule]:
-    files = CallFiles(runtime.workspace, entry, Call(entry.definition, {}), {}, anywhere=False)
+    files = CallFiles(entry, Call(entry.definition, {}, workspace=runtime.workspace))
     if files.inputs:
         yield Rule("Reads", "Everything in:", files.inputs)
     yield Rule("Changes", "It reads, writes and deletes anything in:", files.edited)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from skillyard import InputPath, skill
 from skillyard.catalog.code_execute.values import plain
 from skillyard.cli import main
-from skillyard.core import executor
+from skillyard.core import nesting
 from skillyard.sandbox import workers as worker
 from skillyard.sandbox.linux import landlock
 
@@ -284,7 +284,7 @@ async def test_a_concurrency_limit_of_one_does_not_deadlock(sandbox):
 
 
 async def test_the_depth_and_number_of_nested_calls_are_bounded(run, monkeypatch):
-    monkeypatch.setattr(executor, "MAX_NESTED_CALLS", 50)
+    monkeypatch.setattr(nesting, "MAX_NESTED_CALLS", 50)
     again = "s = %r; call_skill('code_execute', code=s %% s)"
     for code in (again % again, "while True: call_skill('export', megabytes=0)"):
         error = await run(code)

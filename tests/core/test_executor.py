@@ -7,9 +7,10 @@ import logging
 import sys
 import threading
 
+import psutil
 import pytest
 
-from skillyard import Context, SkillError, skill
+from skillyard import Context, Pack, Runtime, SkillError, SkillsConfig, skill
 
 
 async def outcome(runtime, name, params=None, **options):
@@ -317,3 +318,29 @@ async def test_no_grant_gives_a_pack_the_servers_token(start, write_pack, monkey
     runtime = await start(skill_paths=[pack], allow_env={"p": names})
     assert await outcome(runtime, "p.read") == "permission_denied"
     assert runtime.registry.resolve("p.read").definition.host_variables() == {"REGION": "set"}
+
+
+async def test_a_pack_added_before_the_start_stays_when_builtins_are_chosen(workspace):
+    def double(n: int) -> int:
+        """Double a number."""
+        return 2 * n
+
+    runtime = Runtime(
+        SkillsConfig(enable_builtin=True, builtin_skills=["math_calculate"], workspace=workspace)
+    )
+    runtime.registry.add_pack(Pack("own"), [double])
+    async with runtime:
+        assert {each.name for each in runtime.registry.list_skills()} == {"own.double", "math_calculate"}
+
+
+async def test_workers_end_even_if_a_closing_callback_raises(workspace):
+    before = set(psutil.Process().children(recursive=True))
+    runtime = Runtime(SkillsConfig(enable_builtin=True, workspace=workspace))
+    await runtime.start()
+    assert (await runtime.executor.execute("math_calculate", {"expression": "1+1"})).is_ok()
+    started = set(psutil.Process().children(recursive=True)) - before
+    runtime.closing.callback(int, "no number")
+    with pytest.raises(ValueError, match="no number"):
+        await runtime.close()
+    assert started
+    assert not [process for process in started if process.is_running()]

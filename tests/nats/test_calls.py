@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from skillyard import Context, SkillError, skill
-from skillyard.skills.call import Progress
+from skillyard.skills.request import Progress
 
 
 async def add(a: int, b: int = 1) -> int:

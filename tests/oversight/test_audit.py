@@ -3,7 +3,6 @@ import json
 import resource
 import subprocess
 import sys
-import time
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -215,9 +214,9 @@ async def test_a_log_that_is_deleted_while_in_use_starts_again(start, add, log, 
 
 def test_processes_share_one_log_through_rotation(log, records):
     with (
-        writing(log, "a", 2000, 3) as a,
-        writing(log, "b", 2000, 3) as b,
-        writing(log, "c", 2000, 3) as c,
+        writing(log, "a", 2000, 6) as a,
+        writing(log, "b", 2000, 6) as b,
+        writing(log, "c", 2000, 6) as c,
     ):
         for process in (a, b, c):
             process.stdout.readline()
@@ -229,7 +228,7 @@ def test_processes_share_one_log_through_rotation(log, records):
     assert written == Counter((user, number) for user in "abc" for number in range(1, 2001))
 
 
-def test_a_kill_under_load_costs_at_most_the_last_batch(log):
+def test_a_kill_under_load_loses_no_answered_call(log):
     with writing(log, "a", 10**7, 100) as process:
         process.stdin.close()
         answered = [process.stdout.readline() for _ in range(500)]
@@ -237,7 +236,7 @@ def test_a_kill_under_load_costs_at_most_the_last_batch(log):
         answered += process.stdout.readlines()
     kept = [json.loads(line)["call_id"] for line in Query(outcome="ok").lines_in(log)]
     assert kept == list(range(1, len(kept) + 1))
-    assert len(kept) >= int(answered[-1]) - 50
+    assert len(kept) >= int(answered[-1])
 
 
 @pytest.mark.parametrize("name", ["die", "killer.wait"])
@@ -271,20 +270,11 @@ async def test_a_running_call_is_listed_until_its_ending_replaces_it_even_in_a_l
     assert (held(), held(last=5), held(outcome="started")) == (["ok"], ["ok"], [])
 
 
-async def test_a_batch_is_written_without_a_further_call_and_a_slow_call_at_once(start, add, log, records):
-    async def slow() -> None:
-        """Take a while."""
-        time.sleep(0.002)
-
-    runtime = await start(add, slow, audit_dir=log)
-    for name in ["add"] * 120 + ["slow"]:
-        await runtime.executor.execute(name)
-    assert len(records()) == 121
+async def test_each_ending_is_written_before_its_caller_has_the_answer(start, add, log, records):
+    runtime = await start(add, audit_dir=log)
     for _ in range(120):
         await runtime.executor.execute("add")
-    async with asyncio.timeout(20):
-        while len(records()) < 241:
-            await asyncio.sleep(0.02)
+    assert len(records()) == 120
 
 
 @pytest.mark.parametrize("restarts", [True, False], ids=["a new process", "a running process"])

@@ -9,7 +9,8 @@ from time import monotonic
 from typing import Self
 
 from skillyard.cli import output
-from skillyard.skills.call import Call, Progress
+from skillyard.skills.call import Call
+from skillyard.skills.request import Progress
 
 QUIET_SECONDS = 0.5
 FRAME_SECONDS = 0.1

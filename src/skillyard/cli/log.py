@@ -20,9 +20,9 @@ import msgspec
 from skillyard.cli import output
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from
+from skillyard.core.call import CANCELLED, OK
 from skillyard.observe.audit.reader import REFUSED, Query
 from skillyard.observe.audit.record import LOST, STARTED
-from skillyard.observe.endings import CANCELLED, OK
 from skillyard.skills.errors import ERROR_BY_CODE, SkillUnavailableError
 
 SHOWN_ON_A_TERMINAL = 100

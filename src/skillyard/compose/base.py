@@ -193,8 +193,6 @@ class ComposedSkill(Skill):
         def invoke(step: Step, params: dict[str, Any]) -> Awaitable[Outcome]:
             return call.outcome_of(step.skill, params)
 
-        # Counted as a nested call itself, so that it does not queue for a slot again between its steps.
-        call.nested_running += 1
         try:
             prepared = self.composition._prepare(self._registry)
             if not self._declared.issuperset(call.arguments):
@@ -202,12 +200,11 @@ class ComposedSkill(Skill):
             if prepared.fixed:
                 given = {key: value for key, value in call.arguments.items() if key not in self._declared}
                 self.composition._refuse_fixed(prepared, given)
-            return await self.composition._run(prepared, invoke, call.arguments, call.metadata)
+            with call.attempt.waiting_for_others():  # Or it would queue for a slot again between its steps.
+                return await self.composition._run(prepared, invoke, call.arguments, call.metadata)
         except SkillError as error:
-            call.nested_error = error  # Or the executor's retry would repeat the steps that succeeded.
+            call.attempt.final_error = error  # Or a retry would repeat the steps that succeeded.
             raise
-        finally:
-            call.nested_running -= 1
 
 
 def failure(subject: str, error: SkillError, /, **metadata: Any) -> SkillError:

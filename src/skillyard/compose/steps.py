@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 from skillyard.compose.references import Outputs, Template
 from skillyard.core.executor import SkillExecutor
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Confirm, Progress, Route
+from skillyard.skills.call import Confirm
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import (
     SkillError,
@@ -17,6 +17,7 @@ from skillyard.skills.errors import (
     SkillValidationError,
     did_you_mean,
 )
+from skillyard.skills.request import Progress, Route
 from skillyard.skills.result import Err, Ok, Outcome
 
 MAX_STEPS = 1000

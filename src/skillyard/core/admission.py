@@ -19,13 +19,10 @@ class Admission:
         """When each user will have its whole burst again."""
         self._sweep_at = _FIRST_SWEEP
 
-    def slots_of(self, user_id: str | None) -> int:
-        return int(min(self._slots, self._limits_of(user_id).max_concurrent))
-
     def enter(self, user_id: str | None) -> None:
         """Raises `SkillRateError`, or must be followed by `leave`. A refused call uses nothing up."""
         limits, held = self._limits_of(user_id), self._open.get(user_id, 0)
-        if held and held >= self.slots_of(user_id) + limits.max_queued:
+        if held and held >= min(self._slots, limits.max_concurrent) + limits.max_queued:
             cause = f"already has {held} running or waiting, which is its limit of calls"
             raise _refusal(user_id, cause, 1, "max_queued")
         if limits.calls_per_minute < inf:

@@ -45,7 +45,7 @@ class ResultCache:
         """The output of `run`, or a copy of an earlier one. `version` has the caller's permissions."""
         files = await asyncio.to_thread(lambda: [list(_state_of(path)) for path in paths]) if paths else ()
         identity = jsonvalue.encode(
-            [call.user_id, call.session_id, sorted(call.arguments.items()), call.route, files]
+            [call.user_id, call.session_id, sorted(call.arguments.items()), call.request.route, files]
         )
         key = version, hashlib.sha256(identity).digest()
         if stored := self._lookup(key):
@@ -86,7 +86,7 @@ class ResultCache:
                 return output
             output = await run()
             answer = jsonvalue.encode_output([output, call.metadata, uses], call.definition.name)
-            if not call.uncacheable and len(answer) + _ENTRY_OVERHEAD <= self._capacity:
+            if call.is_cacheable and len(answer) + _ENTRY_OVERHEAD <= self._capacity:
                 self._store(key, answer)
                 if self._shared:
                     await self._shared.put(shared_key, answer)

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from skillyard.sandbox.workspace import Workspace
+from skillyard.core.registry import SkillRegistry
 from skillyard.skills.call import Call
-from skillyard.skills.definition import MEGABYTE, Pack
+from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.paths import PathGrants
 from skillyard.skills.places import remove_tree, sizes_under, within_any
 
@@ -19,13 +19,12 @@ UNUSED_SECONDS = 30 * 24 * 3600
 
 
 @asynccontextmanager
-async def lend_cache_folder(
-    state: Path, workspace: Workspace, pack: Pack | None, call: Call
-) -> AsyncIterator[None]:
+async def with_cache_folder(registry: SkillRegistry, call: Call) -> AsyncIterator[None]:
     """Grant the call its folder, and afterwards bring all of the pack's folders back within their limit."""
     definition, grants = call.definition, call.grants or PathGrants()
+    state, pack = registry.config.state_folder(), registry.packs.get(definition.pack or "")
     owner = _digest((pack.id, pack.folder) if pack else definition.name)
-    closed = await workspace.find_closed(grants.read, grants.write)
+    closed = await call.workspace.find_closed(grants.read, grants.write)
     # The skill gets a folder inside this one, so it cannot touch the lock or the time of last use.
     holder = state / "caches" / f"{owner}-{_digest(_reach_of(call, grants, closed.hidden))}"
     call.cache_folder = None
@@ -35,7 +34,7 @@ async def lend_cache_folder(
         yield
         return
     call.cache_folder = holder / "files"
-    call.grants, grants.cache = grants, [str(call.cache_folder)]
+    call.attempt.grants, grants.cache = grants, [str(call.cache_folder)]
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
-"""Finishes a coroutine that has already been started, under a deadline.
+"""Runs a coroutine under its call's deadline.
 
-Arming a timer costs more than a whole call to a quick skill. So the executor takes a skill's first step
-itself, and comes here only if the skill has suspended.
+Arming a timer costs more than a whole call to a quick skill. So the coroutine takes its first step with no
+timer, and gets one only if it suspends. This is what keeps a call in the host's own process fast.
 """
 
 import asyncio
@@ -14,21 +14,27 @@ from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillError, SkillTimeoutError
 
 
-async def finish_in_time(work: Coroutine[Any, Any, Any], waiting_on: Any, call: Call) -> Any:
-    timer = asyncio.timeout(call.deadline - time.monotonic())
+async def within_deadline(work: Coroutine[Any, Any, Any], call: Call) -> Any:
+    try:
+        waiting_on = work.send(None)
+    except StopIteration as done:
+        return done.value
+    timer = asyncio.timeout(call.attempt.deadline - time.monotonic())
     try:
         async with timer:
             output = await _resume(work, waiting_on)
-    except Exception:
+    except Exception as error:
         if not timer.expired():
             raise
+        raise _timed_out(call) from error
     if timer.expired():
         raise _timed_out(call)
     return output
 
 
 def _timed_out(call: Call) -> SkillError:
-    while call.parent and call.parent.deadline == call.deadline:
+    """Blames the call whose timeout it was, which may be a caller of this one."""
+    while call.parent and call.parent.attempt.deadline == call.attempt.deadline:
         call = call.parent
     definition = call.definition
     # A script's last words often show what it was waiting for.
@@ -42,6 +48,7 @@ def _timed_out(call: Call) -> SkillError:
 
 @types.coroutine
 def _resume(work: Coroutine[Any, Any, Any], waiting_on: Any) -> Generator[Any, Any, Any]:
+    """As `await work`, for a coroutine that has already taken its first step."""
     while True:
         try:
             yield waiting_on

@@ -11,7 +11,6 @@ from typing import Any
 
 from skillyard.core.arguments import OVERWRITE, map_paths
 from skillyard.core.registry import Entry
-from skillyard.sandbox.workspace import Workspace
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.errors import (
@@ -30,16 +29,13 @@ _MAX_SINGLE_SYNCS = 200
 class CallFiles:
     """Checks a call's path arguments, and replaces each with the real path that it names."""
 
-    def __init__(
-        self, workspace: Workspace, entry: Entry, call: Call, params: object, anywhere: bool
-    ) -> None:
-        """`params` is what the caller gave. Unlike a default, which is the pack's own choice, it can ask to
-        overwrite, and with `anywhere` its paths may lie outside the workspace.
-        """
-        self._workspace, self._entry, self._call = workspace, entry, call
-        given = entry.validator.repair(params)[0] if entry.validator.names_paths else {}
+    def __init__(self, entry: Entry, call: Call) -> None:
+        self._entry, self._call = entry, call
+        self._workspace = workspace = call.workspace
+        # Only what the caller gave can ask to overwrite, or lie anywhere. A default is the pack's own choice.
+        given = entry.validator.repair(call.request.params)[0] if entry.validator.names_paths else {}
         self._typed: set[tuple[str, PathMode]] = set()
-        if anywhere:
+        if call.request.paths_anywhere:
             map_paths(given, entry.validator.schema, self._note_typed)
         self._overwrite = given.get(OVERWRITE) is True
         held = call.bounded_by and call.bounded_by.grants
@@ -53,11 +49,10 @@ class CallFiles:
         call.arguments = map_paths(call.arguments, entry.validator.schema, self._check)
         if entry.skill.edits_workspace:
             self._grant_workspace()
-        while call.parent:
-            call = call.parent
-            covered = call.grants.read if call.grants else []
+        for caller in call.parent.with_callers() if call.parent else ():
+            covered = caller.grants.read if caller.grants else []
             if self.outputs or self.edited or not all(within_any(path, covered) for path in self.inputs):
-                call.uncacheable = True
+                caller.is_cacheable = False
 
     def stage(self) -> None:
         """Grant the paths for one attempt. Outputs go to a private folder beside their place."""
@@ -65,7 +60,7 @@ class CallFiles:
         self._staging_name = f".skillyard-{os.urandom(8).hex()}"
         self._staged = {}
         named = self.inputs or self.outputs or self.edited
-        grants = call.grants = PathGrants(self.inputs, self.edited) if named else None
+        grants = call.attempt.grants = PathGrants(self.inputs, self.edited) if named else None
         for path in self.outputs:
             anchor = path if self._takes_additions(path) else os.path.dirname(path)
             while not os.path.lexists(anchor):
@@ -133,8 +128,8 @@ class CallFiles:
         roots = workspace.roots_for(mode)
         caller = self._call.bounded_by
         anywhere = caller or (text, mode) in self._typed
-        is_lent = mode == "input" and text in self._call.lent
-        path = text if is_lent else self._real_path(text, mode, None if anywhere else roots)
+        is_earlier_result = mode == "input" and text in self._call.request.earlier_results
+        path = text if is_earlier_result else self._real_path(text, mode, None if anywhere else roots)
         if caller:
             self._require_of_caller(caller, path, mode)
         if mode == "destination":
@@ -155,7 +150,7 @@ class CallFiles:
             )
         if self._call.bounded_by:
             self._require_of_caller(self._call.bounded_by, workspace.root, "in_place")
-        self.inputs += () if self._call.bounded_by else self._call.lent
+        self.inputs += () if self._call.bounded_by else self._call.request.earlier_results
         self.edited += filter(os.path.exists, workspace.writable)
         self.inputs += [
             path for path in workspace.readable if path not in self.edited and os.path.exists(path)

@@ -138,6 +138,10 @@ class SkillRegistry:
         entry = self._entries.get(self._aliases.get(name, name))
         return entry is not None and entry.definition.source != "remote"
 
+    def is_builtin(self, definition: SkillDefinition) -> bool:
+        pack = self.packs.get(definition.pack or "")
+        return bool(pack and pack.builtin)
+
     def lone_skills(self) -> list[str]:
         """The names of the skills that belong to no registered pack."""
         return [name for pack in self._members.keys() - self.packs.keys() for name in self._members[pack]]

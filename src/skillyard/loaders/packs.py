@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from skillyard.core.registry import SkillRegistry
+from skillyard.core.sources import Changes
 from skillyard.loaders.build import LoadedPack, PackBuilder
 from skillyard.loaders.header import Header, read_header
 from skillyard.loaders.manifest import PackError
@@ -22,15 +23,6 @@ MAX_WARNINGS = 10
 _BUILDS_BETWEEN_PAUSES = 20
 
 logger = logging.getLogger("skillyard")
-
-
-class Changes(NamedTuple):
-    """The names of the packs that a reload touched."""
-
-    added: list[str]
-    changed: list[str]
-    removed: list[str]
-    broken: list[str]
 
 
 @dataclass(slots=True)

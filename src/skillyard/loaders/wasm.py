@@ -14,10 +14,10 @@ from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.wasm.binary import read_description
 from skillyard.sandbox.wasm.skill import WasmFile, WasmSkill
-from skillyard.skills.call import Route
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import Pack, SkillDefinition, SkillOptions
 from skillyard.skills.errors import did_you_mean
+from skillyard.skills.request import Route
 
 _ANY_OBJECT = {"type": "object", "additionalProperties": True}
 

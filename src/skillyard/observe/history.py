@@ -2,14 +2,16 @@
 
 from collections import deque
 from time import time
-from typing import Any, NamedTuple
+from typing import Any
 
-from skillyard.observe.endings import Ending
+from msgspec import Struct, structs
+
+from skillyard.core.call import OK, Ending
 
 KEPT_CALLS = 1000
 
 
-class CallRecord(NamedTuple):
+class CallRecord(Struct, frozen=True, gc=False):
     call_id: int
     skill: str
     user_id: str | None
@@ -23,28 +25,35 @@ class CallRecord(NamedTuple):
     ended_at: float
     """In seconds since the epoch."""
 
+    def as_dict(self) -> dict[str, Any]:
+        return structs.asdict(self)
+
 
 class CallHistory:
-    """The executor adds the row of a success itself, as a plain tuple, since every call pays for that."""
-
     def __init__(self) -> None:
-        self.count = 0
-        self.rows: deque[tuple[Any, ...]] = deque(maxlen=KEPT_CALLS)
+        self._records: deque[CallRecord] = deque(maxlen=KEPT_CALLS)
 
-    def add_failure(self, ending: Ending, message: str | None) -> int:
-        self.count += 1
+    def add(self, ending: Ending) -> None:
+        if not ending.call_id:
+            return
         call = ending.call
-        skill = call.definition.name if call else str(ending.skill)[:200]
-        used = (call.peak_memory_mb, call.logs) if call else (None, "")
-        self.rows.append(
-            (self.count, skill, ending.user_id, ending.outcome, ending.duration_ms, *used, message, time())
+        self._records.append(
+            CallRecord(
+                ending.call_id,
+                call.definition.name if call else str(ending.skill)[:200],
+                ending.user_id,
+                None if ending.outcome == OK else ending.outcome,
+                ending.duration_ms,
+                call.peak_memory_mb if call else None,
+                call.logs if call else "",
+                ending.message,
+                time(),
+            )
         )
-        return self.count
 
     def get(self, call_id: int) -> CallRecord | None:
-        age = self.count - call_id
-        return CallRecord(*self.rows[-1 - age]) if 0 <= age < len(self.rows) else None
+        return next((record for record in self.recent() if record.call_id == call_id), None)
 
     def recent(self) -> list[CallRecord]:
-        """Newest first."""
-        return [CallRecord(*row) for row in reversed(self.rows)]
+        """The one that ended last comes first."""
+        return list(reversed(self._records))

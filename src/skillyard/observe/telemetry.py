@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from opentelemetry import context, metrics, trace
 
+from skillyard.core.call import OK, Ending, ManagedCall
 from skillyard.core.registry import Entry
 from skillyard.observe import tracing
-from skillyard.observe.endings import OK, Ending
 from skillyard.skills.call import Call
 
 BUCKETS = [0.01 * 2**step for step in range(14)]
@@ -16,19 +16,20 @@ UNKNOWN = "(unknown)"
 """Stands for a name that is no skill's, since a caller can make up any number of those."""
 
 
-class OpenSpan(NamedTuple):
+class _OpenSpan(NamedTuple):
     span: trace.Span
     token: Any
     started_ns: int
 
-    @property
-    def trace_id(self) -> str | None:
-        number = self.span.get_span_context().trace_id
-        return trace.format_trace_id(number) if number else None
-
 
 class Telemetry:
-    def __init__(
+    """Observes an executor. Each call's span is the current one from `begin` until `end`."""
+
+    def __init__(self) -> None:
+        self._open: dict[Call, _OpenSpan] = {}
+        tracing.is_on = True
+
+    def use_providers(
         self, tracer_provider: trace.TracerProvider | None, meter_provider: metrics.MeterProvider | None
     ) -> None:
         scope = "skillyard", version("skillyard")
@@ -39,14 +40,15 @@ class Telemetry:
             "The duration of a single tool execution.",
             explicit_bucket_boundaries_advisory=BUCKETS,
         )
-        tracing.is_on = True
 
-    def begin(self, entry: Entry | None, parent: Call | None) -> OpenSpan:
-        """Starts a span, which is the current one until `end`."""
+    def begin(self, call: ManagedCall) -> None:
+        self._open[call] = self._start_span(call.entry, call.parent)
+
+    def _start_span(self, entry: Entry | None, parent: Call | None) -> _OpenSpan:
         # A worker's requests come through a pipe, whose reader still has the context of its first call.
         within = context.get_current()
-        if parent and parent.relays and parent.span:
-            within = trace.set_span_in_context(parent.span.span, context.Context())
+        if parent and parent.attempt.relays_outputs and parent in self._open:
+            within = trace.set_span_in_context(self._open[parent].span, context.Context())
         attributes = {"gen_ai.operation.name": "execute_tool", **_tool(entry)}
         if entry:
             definition = entry.definition
@@ -57,13 +59,17 @@ class Telemetry:
                 attributes["gen_ai.skill.name"] = definition.pack or definition.name
         name, now = f"execute_tool {attributes['gen_ai.tool.name']}", time_ns()
         span = self._tracer.start_span(name, within, attributes=attributes, start_time=now)
-        return OpenSpan(span, context.attach(trace.set_span_in_context(span, within)), now)
+        return _OpenSpan(span, context.attach(trace.set_span_in_context(span, within)), now)
 
     def end(self, ending: Ending) -> None:
         if ending.status:  # A request that was no call, and may be a stranger's.
             return
-        span, token, started_ns = ending.span = ending.span or self.begin(ending.entry, ending.parent)
-        labels, call = _tool(ending.entry), ending.call
+        call = ending.call
+        entry = call.entry if call else None
+        span, token, started_ns = (
+            self._open.pop(call) if call in self._open else self._start_span(entry, ending.parent)
+        )
+        labels, ending.trace_id = _tool(entry), tracing.current_trace_id()
         if ending.outcome != OK:
             # The code alone: a message can quote the arguments.
             labels["error.type"] = ending.outcome

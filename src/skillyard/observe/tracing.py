@@ -22,6 +22,15 @@ def has_providers() -> bool:
     return False
 
 
+def current_trace_id() -> str | None:
+    if not is_on:
+        return None
+    from opentelemetry import trace
+
+    number = trace.get_current_span().get_span_context().trace_id
+    return trace.format_trace_id(number) if number else None
+
+
 def outgoing_headers() -> dict[str, str]:
     """The W3C headers that make another process's spans children of the current one."""
     headers: dict[str, str] = {}

@@ -16,9 +16,10 @@ from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult
 from skillyard.providers.schemas.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Confirm, Progress
+from skillyard.skills.call import Confirm
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError, did_you_mean
+from skillyard.skills.request import Progress
 from skillyard.skills.result import Err, Ok, Outcome, SkillResult
 from skillyard.skills.validation import validator_for
 
@@ -88,7 +89,7 @@ class Toolbox:
                     confirm=confirm,
                     on_progress=on_progress,
                     on_log=on_log,
-                    lent=substitution.lent if substitution else (),
+                    earlier_results=substitution.lent if substitution else (),
                 )
         except SkillError as error:
             self._executor.note_refusal(name, user_id, error)

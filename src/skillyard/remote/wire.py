@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from skillyard.skills.call import Progress, Route
 from skillyard.skills.definition import SkillDefinition, Source
 from skillyard.skills.errors import SkillError, error_with_code
+from skillyard.skills.request import Progress, Route
 
 VERSION = 1
 ALL_WORKERS = "skillyard.workers"

@@ -17,7 +17,7 @@ from skillyard.sandbox.guest import probes
 from skillyard.sandbox.messages import Code
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.spawner import Program
-from skillyard.skills.call import Call
+from skillyard.skills.call import Call, Listeners
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillLimitError
 from skillyard.skills.paths import PathGrants
@@ -93,7 +93,8 @@ class _Trials:
         ]
 
     def _call(self, limits: dict[str, Any] | None = None, /, **arguments: Any) -> Call:
-        return Call(SkillDefinition("doctor", "", sandbox_level="strict", **limits or {}), arguments)
+        definition = SkillDefinition("doctor", "", sandbox_level="strict", **limits or {})
+        return Call(definition, arguments, workspace=self._pool.spawner.workspace)
 
     async def _run(self, probe: str, call: Call) -> Any:
         try:
@@ -128,7 +129,7 @@ class _Trials:
         for name in ("notes", ".env"):
             (inner / name).touch()
             call = self._call(path=str(inner / name))
-            call.grants = PathGrants([], [str(inner.parent)])
+            call.attempt.grants = PathGrants([], [str(inner.parent)])
             await self._run("touch_file", call)
         if not (inner / "notes").read_text():
             raise SkillError("no skill can change a folder, as when kernel.yama.ptrace_scope is above 1")
@@ -167,13 +168,13 @@ class _Trials:
 
         (file := self._folder / "lock").touch()
         call = self._call(path=str(file))
-        call.grants = PathGrants([str(file)])
+        call.attempt.grants = PathGrants([str(file)])
         work = asyncio.create_task(self._run("lock_and_wait", call))
 
         def end_call(_: object) -> None:
             work.cancel()
 
-        call.on_progress = end_call
+        call.listeners = Listeners(on_progress=end_call)
         await asyncio.wait([work])
         if not work.cancelled():
             work.result()

@@ -69,7 +69,10 @@ async def inspect_program(pool: Pool, program: Program, definition: SkillDefinit
     limits = pool.config.limits_for(program.pack)
     bare = replace(definition, requires_network=False, environment=[], sandbox_level="strict", **limits)
     return await _exchange(
-        pool, replace(program, warm_group=INSPECTION), Call(bare, {}), Inspect(next(order_ids))
+        pool,
+        replace(program, warm_group=INSPECTION),
+        Call(bare, {}, workspace=pool.spawner.workspace),
+        Inspect(next(order_ids)),
     )
 
 

@@ -15,9 +15,8 @@ def with_models(program: Program, config: SkillsConfig, call: Call, order: Invok
     folders = installed_models(config, program.models)
     order.settings = {**(order.settings or {}), "models": folders}
     # The next call may find another model, and so another answer.
-    caller: Call | None = call
-    while caller:
-        caller.uncacheable, caller = True, caller.parent
+    for each in call.with_callers():
+        each.is_cacheable = False
     return _reading(program, *filter(None, folders.values()))
 
 

@@ -204,7 +204,7 @@ class FunctionWorker(Worker):
 
 
 async def _reply_to(call: Call, request: Request) -> bytes:
-    call.relays = True
+    call.attempt.relays_outputs = True
     try:
         reply = jsonvalue.encode(Reply(request.id, await call.call(request.skill, request.arguments)))
         if call.root.unread_bytes > MAX_UNREAD_MB * MEGABYTE:

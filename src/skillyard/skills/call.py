@@ -1,35 +1,29 @@
 """One call, as its skill sees it (`Context`) and as the host sees it (`Call`)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from msgspec import Struct
 
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.paths import PathGrants
+from skillyard.skills.request import OnLog, OnProgress, Progress, Request
 from skillyard.skills.result import Outcome
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from skillyard.sandbox.workspace import Workspace
+
 MAX_LOG_LENGTH = 16_000
 TAKE_TURN = "(take turn)"
 """No skill can have this name."""
-
-
-class Progress(NamedTuple):
-    done: float
-    total: float | None
-    message: str
-
-
-class Route(NamedTuple):
-    """The ToolFS path by which a call came."""
-
-    path: str
-    operation: str
 
 
 class Context(ABC):
@@ -66,72 +60,115 @@ class Context(ABC):
         """Add a line to the call's log."""
 
 
-class Dispatcher(Protocol):
-    async def call_from(self, parent: "Call", name: str, params: dict[str, Any]) -> Outcome: ...
-
-
 Confirm: TypeAlias = Callable[["Call"], bool | Awaitable[bool]]
 
 
-class Call(Context):
-    """A call on its way through the executor. Middleware and `confirm` callbacks receive it."""
+class Listeners(Struct, frozen=True):
+    """How a waiting caller is asked and told things. Unlike its `Request`, these cannot be stored."""
 
-    # What most calls leave unset lives on the class, where it costs them nothing.
-    parent: "Call | None" = None
-    depth = 0
-    deadline = float("inf")
-    """When the current attempt must end, on the clock of `time.monotonic`."""
-    grants: PathGrants | None = None
-    bounded_by: "Call | None" = None
-    """The confined call on whose behalf this one runs, and whose files and network it may not exceed."""
-    route: Route | None = None
-    lent: Sequence[str] = ()
-    """Files of Skillyard's own that this call alone may read, such as an earlier result."""
     confirm: Confirm | None = None
-    on_progress: Callable[[Progress], None] | None = None
-    on_log: Callable[[str], None] | None = None
-    loop: "AbstractEventLoop | None" = None
-    """The host's loop, set while the skill runs in another thread."""
-    turns: Callable[..., float] | None = None
-    """Answers `take_turn`, where the skill may use it."""
+    on_progress: OnProgress | None = None
+    on_log: OnLog | None = None
+
+
+NO_LISTENERS = Listeners()
+
+
+class Attempt(Struct):
+    """The state of one try at a call. A retry starts with a new one."""
+
+    state: Literal["waiting", "running", "over"] = "waiting"
+    deadline: float = inf
+    """When it must end, on the clock of `time.monotonic`."""
+    grants: PathGrants | None = None
+    holds_slot: bool = False
+    nested_running: int = 0
+    final_error: SkillError | None = None
+    """An error that has had its retries elsewhere, so that trying again here would multiply them."""
+    relays_outputs: bool = False
+    """The outputs of its nested calls only go on to a worker, so they may stay encoded."""
+
+    @contextmanager
+    def waiting_for_others(self) -> Iterator[None]:
+        """While any such block is open, the attempt takes no slot of its own back."""
+        self.nested_running += 1
+        try:
+            yield
+        finally:
+            self.nested_running -= 1
+
+
+class Call(Context):
+    """A request that has found its skill. Skills, middleware and `confirm` callbacks receive it.
+
+    Made directly, it runs one skill with no executor, as in a unit test. It then cannot call other skills.
+    """
+
     logs = ""
     """The end of what the skill has logged or printed."""
     peak_memory_mb: float | None = None
     cached = False
-    uncacheable = False
-    """A nested call used files that this call's own arguments do not cover."""
-    sealed = False
-    """It may call no other skill."""
-    holds_slot = False
-    nested_running = 0
+    is_cacheable = True
+    """False once its answer depends on something that the cache's key does not cover."""
+    bounded_by: "Call | None" = None
+    """The confined call on whose behalf this one runs, and whose files and network it may not exceed."""
     nested_total = 0
-    relays = False
-    """The outputs of its nested calls only go on to a worker, so they may stay encoded."""
+    """On an outermost call, how many calls have been made under it."""
     unread_bytes = 0
     """On an outermost call, the replies that the host holds for all the workers under it."""
-    nested_error: SkillError | None = None
-    span: Any = None
-    """Its open span, while tracing is on."""
-    audit_id = ""
+    loop: "AbstractEventLoop | None" = None
+    """The host's loop, set while the skill runs in another thread."""
+    turns: Callable[..., float] | None = None
+    """Answers `take_turn`, where the skill may use it."""
+    sealed = False
+    """It may call no other skill."""
 
     def __init__(
         self,
         definition: SkillDefinition,
         arguments: dict[str, Any],
-        user_id: str | None = None,
-        session_id: str | None = None,
-        dispatcher: Dispatcher | None = None,
+        request: Request | None = None,
+        listeners: Listeners = NO_LISTENERS,
+        parent: "Call | None" = None,
+        workspace: "Workspace | None" = None,
     ) -> None:
         self.definition = definition
         self.arguments = arguments
-        self.user_id = user_id
-        self.session_id = session_id
+        self.request = request = request or Request(definition.name, arguments)
+        self.user_id = request.user_id
+        self.session_id = request.session_id
+        self.listeners = listeners
+        self.parent = parent
+        self.attempt = Attempt()
         self.metadata = {}
-        self._dispatcher = dispatcher
+        self._workspace = workspace
+
+    @property
+    def workspace(self) -> "Workspace":
+        """The caller's workspace, where relative paths start and scripts work."""
+        if self._workspace is None:
+            raise SkillUnavailableError(f"{self.definition.name} needs a workspace: run it in a Runtime.")
+        return self._workspace
+
+    @property
+    def grants(self) -> PathGrants | None:
+        """The files that the current attempt may use."""
+        return self.attempt.grants
 
     @property
     def root(self) -> "Call":
         return self.parent.root if self.parent else self
+
+    @property
+    def depth(self) -> int:
+        return self.parent.depth + 1 if self.parent else 0
+
+    def with_callers(self) -> Iterator["Call"]:
+        """This call, and then each one above it."""
+        call: Call | None = self
+        while call:
+            yield call
+            call = call.parent
 
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
         if self.turns and name == TAKE_TURN:
@@ -140,26 +177,19 @@ class Call(Context):
             return await to_thread(self.turns, **params or {})
         return (await self.outcome_of(name, params or {})).unwrap().output
 
-    def outcome_of(self, name: str, params: dict[str, Any]) -> Awaitable[Outcome]:
+    async def outcome_of(self, name: str, params: dict[str, Any]) -> Outcome:
         """As `call`, but with the whole outcome, and a failure as a value."""
-        if self._dispatcher is None:
-            raise SkillUnavailableError(f"{self.definition.name} calls other skills: run it in a Runtime.")
-        nested = self._dispatcher.call_from(self, name, params)
-        if self.loop is None:
-            return nested
-        import asyncio
-
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
+        raise SkillUnavailableError(f"{self.definition.name} calls other skills: run it in a Runtime.")
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
-        self._notify(self.on_progress, Progress(done, total, message))
+        self._notify(self.listeners.on_progress, Progress(done, total, message))
 
     def log(self, message: str) -> None:
         self.write_log(f"{message}\n")
 
     def write_log(self, text: str) -> None:
         self.logs = (self.logs + text)[-MAX_LOG_LENGTH:]
-        self._notify(self.on_log, text)
+        self._notify(self.listeners.on_log, text)
 
     def _notify(self, listener: Callable[[Any], None] | None, event: object) -> None:
         if listener is None:

@@ -1,7 +1,6 @@
 """The ToolFS requests and their answers. Every rule is the registry's or the executor's."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import msgspec
@@ -10,9 +9,10 @@ from skillyard.compose.steps import CallOptions, Step, check_count, run_batch
 from skillyard.core.mounts import RESERVED, Mount
 from skillyard.observe.history import KEPT_CALLS
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Confirm, Progress, Route
+from skillyard.skills.call import Confirm
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
+from skillyard.skills.request import Progress, Route
 from skillyard.skills.result import Ok, Outcome
 from skillyard.toolfs.targets import Target, find_mount, find_target
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 _MAX_REMEMBERED_PATHS = 4096
 _CALLS = f"{RESERVED}/calls/"
 _OPERATION = '{"type": "execute_code_skill", "skill_path": "/toolfs/NAME", "skill_data": {}}'
-# A named tuple's own constructor is a Python function, and a tenth of this front's time.
-_route: Callable[[tuple[str, str]], Route] = partial(tuple.__new__, Route)
 
 
 class Answer(dict[str, Any]):
@@ -88,7 +86,7 @@ class ToolFS:
         record = self._executor.history.get(call_id)
         if record is None or record.user_id != user_id:
             raise SkillNotFoundError(f"You have no call {call_id} among the last {KEPT_CALLS:,}.")
-        return record._asdict()
+        return record.as_dict()
 
     async def read(
         self,
@@ -125,7 +123,7 @@ class ToolFS:
             on_progress=on_progress,
             on_log=on_log,
             paths_anywhere=paths_anywhere,
-            route=_route((path, target.operation)),
+            route=Route(path, target.operation),
         )
         if not isinstance(outcome, Ok):
             metadata = _metadata(target, outcome.error.metadata)
@@ -179,7 +177,7 @@ class ToolFS:
                     operation.query
                 )
             params |= operation.skill_data or {}
-            route = _route((path, target.operation))
+            route = Route(path, target.operation)
             return Step(target.definition.name, params, operation.id, route), target
         except (msgspec.ValidationError, UnicodeError) as error:
             refusal: SkillError = SkillValidationError(f"{error}. An operation is {_OPERATION}.")

@@ -74,7 +74,9 @@ class McpPack:
         arguments = arguments_for(tool, call.arguments, self._link.hide)
         name, quiet = call.definition.name, quiet_sdk.set(True)
         try:
-            result = await client.call_tool(tool.name, arguments, None, report if call.on_progress else None)
+            result = await client.call_tool(
+                tool.name, arguments, None, report if call.listeners.on_progress else None
+            )
         except asyncio.CancelledError:
             self._doubt()
             raise

@@ -26,21 +26,19 @@ class Series:
         self._file = -1
         self._end = 0
 
-    def append(self, lines: list[bytes]) -> None:
-        """Takes from the list each line that stands whole in the file. Raises OSError if any is left."""
-        while lines:
+    def append(self, line: bytes) -> None:
+        """Raises OSError unless the line then stands whole in a file."""
+        is_joined = True
+        # If a writer died just before, the line has joined its fragment, and is written once more.
+        while is_joined:
             if self._file < 0 or (now := os.fstat(self._file)).st_size >= self.file_bytes or not now.st_nlink:
                 self._open_newest()
-            data = b"".join(lines)
-            written = os.write(self._file, data)
+            written = os.write(self._file, line)
             own_end, self._end = self._end, os.lseek(self._file, 0, os.SEEK_CUR)
-            # If a writer died just before, the first line has joined its fragment, and is written once more.
             is_joined = (start := self._end - written) != own_end and not self._starts_line(start)
-            if written < len(data):
-                del lines[is_joined : data.count(b"\n", 0, written)]
+            if written < len(line):
                 self._end = 0
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            del lines[is_joined:]
 
     def close(self) -> None:
         file, self._file = self._file, -1

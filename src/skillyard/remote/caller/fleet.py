@@ -87,7 +87,7 @@ class Fleet(Link):
                 await self._lines.wait(pack.listing.name, ticket)
                 is_first = False
                 continue
-            request.key, request.seconds = pack.listing.key, call.deadline - monotonic()
+            request.key, request.seconds = pack.listing.key, call.attempt.deadline - monotonic()
             subject, worker = self._address(pack, ready, request, is_first)
             self.send(subject, request, body, tag=request.call)
             reply = asyncio.get_running_loop().create_future()

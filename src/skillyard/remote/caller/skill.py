@@ -1,7 +1,6 @@
 """A worker's skill, as the caller's executor runs it."""
 
 import asyncio
-import inspect
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +16,12 @@ from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.errors import (
-    SkillConfirmationError,
     SkillError,
     SkillUnavailableError,
     SkillValidationError,
     as_skill_error,
 )
+from skillyard.skills.request import Request
 
 if TYPE_CHECKING:
     from skillyard.remote.caller.fleet import Fleet
@@ -53,7 +52,7 @@ class RemoteSkill(Skill):
         return all(getattr(self.definition, key) == getattr(other.definition, key) for key in fields)
 
     async def run(self, call: Call) -> Any:
-        call.uncacheable = True  # Only the worker knows all that an answer depends on, so it keeps the cache.
+        call.is_cacheable = False  # Only the worker knows what an answer depends on, so it keeps the cache.
         try:
             return await self._run(call)
         except LostError as lost:
@@ -62,7 +61,7 @@ class RemoteSkill(Skill):
                 retryable=call.definition.idempotent,
             ) from None
         except SkillError as error:
-            call.nested_error = error  # It has had its retries, on the worker or in the store.
+            call.attempt.final_error = error  # It has had its retries, on the worker or in the store.
             raise
 
     async def _run(self, call: Call) -> Any:
@@ -71,7 +70,7 @@ class RemoteSkill(Skill):
         if call.grants:
             files = TravellingFiles(call, self._validator().schema)
             request.places = files.places
-            sources = await asyncio.to_thread(files.gather, fleet.executor.workspace)
+            sources = await asyncio.to_thread(files.gather, call.workspace)
         try:
             arguments = jsonvalue.encode(files.arguments if files else call.arguments)
         except (TypeError, ValueError) as error:
@@ -115,7 +114,7 @@ class RemoteSkill(Skill):
             call.session_id,
             confirmed=call.definition.requires_confirmation,  # The executor has asked by now.
             bound=wire.Bound(bound.name, bound.requires_network) if bound else None,
-            route=call.route,
+            route=call.request.route,
             trace=tracing.outgoing_headers(),
         )
 
@@ -146,15 +145,11 @@ class RemoteSkill(Skill):
 
     async def _answer(self, parent: Call, question: wire.Question) -> None:
         verdict = wire.Verdict(question.call, question.question)
-        call = Call(question.definition, question.arguments, parent.user_id, parent.session_id)
-        call.parent, call.depth, name = parent, parent.depth + 1, question.definition.name
+        name = question.definition.name
+        request = Request(name, question.arguments, parent.user_id, parent.session_id)
+        call = Call(question.definition, question.arguments, request, parent.listeners, parent)
         try:
-            if (ask := parent.confirm or self._fleet.executor.confirm) is None:
-                raise SkillConfirmationError(
-                    f"{name} needs confirmation. Pass --yes, or give a `confirm` callback."
-                )
-            answer = ask(call)
-            verdict.agreed = bool(await answer if inspect.isawaitable(answer) else answer)
+            verdict.agreed = await self._fleet.executor.is_confirmed(call)
         except Exception as raised:
             error = as_skill_error(raised, name)
             verdict.failure = wire.Failure(error.code, error.message)

@@ -13,7 +13,7 @@ from skillyard.remote import wire
 from skillyard.remote.objects import TransferError
 from skillyard.remote.parcels import NO_FILES, Source, damaged, gather, plain_name
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import MAX_LOG_LENGTH, Call, Progress
+from skillyard.skills.call import MAX_LOG_LENGTH, Call, Listeners
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import (
     SkillError,
@@ -23,6 +23,7 @@ from skillyard.skills.errors import (
     as_skill_error,
 )
 from skillyard.skills.paths import PathGrants, PathMode
+from skillyard.skills.request import Progress, Request
 from skillyard.skills.result import Err
 
 if TYPE_CHECKING:
@@ -92,17 +93,17 @@ class Job:
     async def _execute(self, arguments: dict[str, Any]) -> wire.Result:
         request, executor = self.request, self._worker.executor
         with tracing.continuing(request.trace):
-            outcome = await executor.execute(
-                request.skill,
-                arguments,
-                request.user_id,
-                request.session_id,
-                confirm=executor.confirm or self._confirm,
-                on_progress=self._report,
-                on_log=self._report,
-                paths_anywhere=bool(self._folder),
-                route=request.route,
-                parent=self._bounding_call(request.bound) if request.bound else None,
+            outcome = await executor.run(
+                Request(
+                    request.skill,
+                    arguments,
+                    request.user_id,
+                    request.session_id,
+                    request.route,
+                    paths_anywhere=bool(self._folder),
+                ),
+                Listeners(executor.confirm or self._confirm, self._report, self._report),
+                self._bounding_call(request.bound) if request.bound else None,
             )
         if isinstance(outcome, Err):
             return wire.Result(failure=wire.Failure.of(outcome.error))
@@ -117,9 +118,9 @@ class Job:
         definition = SkillDefinition(
             bound.skill, "", sandbox_level="strict", requires_network=bound.has_network
         )
-        call = Call(definition, {}, self.request.user_id, self.request.session_id)
-        call.deadline = self._deadline + 2 * _GRACE_SECONDS
-        call.grants = PathGrants(write=[self._folder] if self._folder else [])
+        call = Call(definition, {}, Request(bound.skill, {}, self.request.user_id, self.request.session_id))
+        call.attempt.deadline = self._deadline + 2 * _GRACE_SECONDS
+        call.attempt.grants = PathGrants(write=[self._folder] if self._folder else [])
         return call
 
     def _make_places(self) -> list[str]:

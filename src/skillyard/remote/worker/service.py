@@ -14,13 +14,14 @@ from skillyard.remote.link import Link
 from skillyard.remote.worker.catalogue import Catalogue
 from skillyard.remote.worker.job import Job
 from skillyard.remote.worker.scratch import Scratch
-from skillyard.runtime import Runtime
 from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.nats import nats_settings
 from skillyard.skills.places import within_any
 
 if TYPE_CHECKING:
     from nats.aio.subscription import Subscription
+
+    from skillyard.runtime import Runtime
 
 CALLER_PATIENCE = 3
 """Times the usual. The server reports a dead caller at once, and a silent one may only be busy."""
@@ -35,7 +36,7 @@ class Worker(Link):
 
     role = "worker"
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: "Runtime") -> None:
         config = runtime.config
         if not config.nats:
             raise ValueError("A worker needs a NATS server. Pass --nats URL, or set `nats` in the config.")

@@ -12,10 +12,11 @@ from skillyard.sandbox.wasm.orders import Access, Kind, Setup, decode_answer
 from skillyard.sandbox.wasm.process import Reply, WasmWorker
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
-from skillyard.skills.call import Call, Route
+from skillyard.skills.call import Call
 from skillyard.skills.definition import MEGABYTE, SkillDefinition
 from skillyard.skills.errors import ERROR_BY_CODE, SkillError, SkillExecutionError, SkillUnavailableError
 from skillyard.skills.places import remove_tree
+from skillyard.skills.request import Route
 
 # A guest that is refused memory is told so, and wasmtime does not tell us. These are its runtime's words.
 _OUT_OF_MEMORY = re.compile(
@@ -159,10 +160,10 @@ class WasmSkill(Skill):
 
     async def check(self) -> None:
         """Compile and link the guest without running it. Raises `SkillError` if it cannot run."""
-        await self._file.ask(Call(self.definition, {}), b"", b"")
+        await self._file.ask(Call(self.definition, {}, workspace=self._file.pool.spawner.workspace), b"", b"")
 
     async def run(self, call: Call) -> Any:
-        definition, route = call.definition, call.route or self._route
+        definition, route = call.definition, call.request.route or self._route
         operation = (route if self._any_operation else self._route).operation
         request = jsonvalue.encode({"operation": operation, "path": route.path, "data": call.arguments})
         if len(request) > definition.memory_limit_mb * MEGABYTE:
@@ -171,7 +172,7 @@ class WasmSkill(Skill):
             return await self._file.ask(call, b"", request)
         access = Access(definition.host_variables())
         if call.grants:
-            await files.plan_access(access, call.grants, self._file.pool.spawner.workspace, definition.name)
+            await files.plan_access(access, call.grants, call.workspace, definition.name)
         try:
             output = await self._file.ask(call, jsonvalue.encode(access), request)
             if access.edited:

@@ -8,7 +8,7 @@ from starlette.types import Message, Send
 
 from skillyard.servers.http.exchange import CALL_ID_HEADER
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Progress
+from skillyard.skills.request import Progress
 
 EVENTS = "skillyard.events"
 """The key of a request's `EventStream` in its scope."""

@@ -7,9 +7,9 @@ from itertools import accumulate
 
 from starlette.responses import Response
 
-from skillyard.core.executor import SkillExecutor
+from skillyard.core.call import Ending
 from skillyard.core.permissions import missing_permissions
-from skillyard.observe.endings import Ending
+from skillyard.observe.executor import ObservedExecutor
 from skillyard.servers.http.exchange import Request
 from skillyard.skills.definition import SkillDefinition
 
@@ -37,12 +37,12 @@ class _Tally:
 
 
 class Metrics:
-    def __init__(self, executor: SkillExecutor) -> None:
+    def __init__(self, executor: ObservedExecutor) -> None:
         self._executor = executor
         self._named: dict[str, _Tally] = {}
         self._other = _Tally()
         self._refused: Counter[int] = Counter()
-        executor.observers.append(self._count)
+        executor.observers.on_end.append(self._count)
 
     async def get(self, request: Request) -> Response:
         return Response("".join(self._lines(request.user_id)), headers=_HEADERS)
@@ -52,8 +52,8 @@ class Metrics:
             self._refused[ending.status] += 1
             return
         tally = self._other
-        if ending.entry:
-            definition = ending.entry.definition
+        if ending.call:
+            definition = ending.call.definition
             if named := self._named.get(definition.name):
                 tally, named.definition = named, definition
             elif len(self._named) < MAX_NAMED_SKILLS:

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from skillyard.access import access_of
-from skillyard.runtime import OPT_IN, Runtime
+from skillyard.loaders.builtins import OPT_IN
+from skillyard.runtime import Runtime
 from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import SkillDefinition
@@ -39,7 +40,7 @@ class OverviewRoutes:
     async def calls(self, request: Request) -> Reply:
         own = [call for call in self._runtime.executor.history.recent() if call.user_id == request.user_id]
         # A thousand logs could take 16 MB, so each is fetched by its call's id.
-        calls = [{key: value for key, value in call._asdict().items() if key != "logs"} for call in own]
+        calls = [{key: value for key, value in call.as_dict().items() if key != "logs"} for call in own]
         return Reply(jsonvalue.encode({"calls": calls}))
 
     def _cli_options(self, definition: SkillDefinition) -> list[tuple[str, str]]:

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from starlette.datastructures import QueryParams
 
+from skillyard.core.call import OK, Ending
 from skillyard.core.executor import SkillExecutor
 from skillyard.loaders.bundled import open_file
-from skillyard.observe.endings import OK, Ending
 from skillyard.observe.history import KEPT_CALLS
 from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue
@@ -23,7 +23,7 @@ _TYPES = {".png": "image/png", ".svg": "image/svg+xml"}
 class Pictures:
     def __init__(self, executor: SkillExecutor) -> None:
         self._written: dict[tuple[str | None, str], tuple[int, ...]] = {}
-        executor.observers.append(self._note)
+        executor.observers.on_end.append(self._note)
 
     async def get(self, request: Request) -> Reply:
         path = QueryParams(request.scope["query_string"]).get("path", "")
@@ -36,8 +36,8 @@ class Pictures:
         return Reply(jsonvalue.encode({"mime_type": _type_of(path), "data": data}))
 
     def _note(self, ending: Ending) -> None:
-        if ending.files and ending.outcome == OK and not ending.parent:
-            for path in filter(_type_of, ending.files.outputs):
+        if ending.call and ending.call.files and ending.outcome == OK and not ending.parent:
+            for path in filter(_type_of, ending.call.files.outputs):
                 self._written.pop(key := (ending.user_id, path), None)
                 with suppress(OSError):
                     if (status := os.lstat(path)).st_size <= MAX_PICTURE_MB * MEGABYTE:

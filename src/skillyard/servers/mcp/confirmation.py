@@ -13,8 +13,9 @@ from skillyard.providers import ToolResult
 from skillyard.providers.previews import preview
 from skillyard.servers.mcp.tools import Wire
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Call, Progress
+from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillConfirmationError
+from skillyard.skills.request import Progress
 
 ANSWER_SECONDS = 600
 MAX_UNANSWERED = 32

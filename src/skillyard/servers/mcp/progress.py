@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from mcp.server.session import ServerSession
 
-from skillyard.skills.call import Progress
+from skillyard.skills.request import Progress
 
 _MAX_BACKLOG = 64
 

@@ -1,0 +1,75 @@
+"""A call as the executor holds it, and what the executor tells those who watch."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from msgspec import Struct
+
+from skillyard.core.files import CallFiles
+from skillyard.core.registry import Entry
+from skillyard.skills.call import Call
+from skillyard.skills.result import Outcome
+
+OK, CANCELLED = "ok", "cancelled"
+
+logger = logging.getLogger("skillyard")
+
+
+class ManagedCall(Call):
+    """A call inside an executor, which knows its registry entry and can make nested calls."""
+
+    id: int
+    """Counts the executor's calls from 1. It becomes the `call_id` of the outcome."""
+    entry: Entry
+    run_nested: Callable[[Call, str, dict[str, Any]], Coroutine[Any, Any, Outcome]]
+    files: CallFiles | None = None
+    has_started = False
+    """Whether the skill was ever run. If not, a failure was a refusal."""
+
+    async def outcome_of(self, name: str, params: dict[str, Any]) -> Outcome:
+        nested = self.run_nested(self, name, params)
+        if self.loop is None:
+            return await nested
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
+
+
+class Ending(Struct):
+    """How a call ended, or how a request was refused before it became one."""
+
+    skill: str | None
+    """As it was asked for. Without a `call`, it is any text at all."""
+    user_id: str | None
+    outcome: str
+    """An error's code, `ok` or `cancelled`."""
+    duration_ms: float = 0.0
+    call_id: int = 0
+    call: ManagedCall | None = None
+    parent: Call | None = None
+    message: str | None = None
+    """The error's. It can quote the arguments, so it is for the caller's eyes alone."""
+    refused: bool = False
+    """The skill never started."""
+    status: int = 0
+    """With `peer`, for an HTTP request that got no further than the server."""
+    peer: str | None = None
+    trace_id: str | None = None
+
+
+class Observers:
+    """The functions that watch an executor: the history, the audit log, traces and metrics."""
+
+    def __init__(self) -> None:
+        self.on_call: list[Callable[[ManagedCall], None]] = []
+        """A request has found its skill. Nothing has been checked yet."""
+        self.on_attempt: list[Callable[[ManagedCall], None]] = []
+        """The skill is about to run."""
+        self.on_end: list[Callable[[Ending], None]] = []
+
+    def tell_end(self, ending: Ending) -> None:
+        for observer in self.on_end:
+            try:
+                observer(ending)
+            except Exception:  # The work is done, and its caller must have the answer.
+                logger.exception("The end of a call could not be recorded.")

@@ -1,0 +1,51 @@
+"""The built-in packs, as a source of skills."""
+
+from importlib import import_module
+from pathlib import Path
+
+from skillyard.core.registry import SkillRegistry, as_skill
+from skillyard.core.sources import Source
+from skillyard.loaders.packs import PackLoader
+from skillyard.sandbox.pool import Pool
+from skillyard.skills.config import DEFAULT_BUILTINS
+from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.errors import did_you_mean
+
+CATALOG = Path(__file__).resolve().parents[1] / "catalog"
+OPT_IN = {"code_execute", "http_request"}
+
+
+class Builtins(Source):
+    """Loads the catalogue's folders as a user's would be, and keeps those that `builtin_skills` names."""
+
+    def __init__(self, registry: SkillRegistry, pool: Pool) -> None:
+        self._registry, self._pool = registry, pool
+
+    async def open(self) -> None:
+        registry, wanted = self._registry, self._registry.config.builtin_skills
+        for name in OPT_IN:
+            registry.hints[name] = (
+                f"It is a built-in that is off. Pass --builtin {name}, or set enable_builtin and "
+                f"builtin_skills: [{DEFAULT_BUILTINS}, {name}]."
+            )
+        if not registry.config.enable_builtin:
+            return
+        # By name, since the catalogue depends on this package and not the other way round.
+        registry.register(clock := as_skill(import_module("skillyard.catalog.clock").current_datetime))
+        loader = PackLoader(registry, self._pool, [str(CATALOG)], builtin=True)
+        loader.left_out = {str(CATALOG / name) for name in OPT_IN.difference(wanted or ())}
+        await loader.load()
+        if wanted is not None:
+            packs = [pack.id for pack in registry.packs.values() if pack.builtin]
+            loaded = [entry.definition for pack in packs for entry in registry.entries(pack)]
+            self._keep_only(set(wanted), [clock.definition, *loaded])
+
+    def _keep_only(self, wanted: set[str], loaded: list[SkillDefinition]) -> None:
+        names = {each.name: {each.name, each.pack or "", *each.aliases, DEFAULT_BUILTINS} for each in loaded}
+        known = OPT_IN.union(*names.values())
+        if unknown := sorted(wanted - known):
+            hint = did_you_mean(unknown[0], known)
+            raise ValueError(f"builtin_skills: there is no built-in {unknown[0]!r}.{hint}")
+        for name, called in names.items():
+            if called.isdisjoint(wanted):
+                self._registry.remove(name)

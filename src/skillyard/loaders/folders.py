@@ -1,0 +1,57 @@
+"""The configured folders of packs, as a source of skills."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skillyard.core.registry import SkillRegistry
+from skillyard.core.sources import Changes, Source
+from skillyard.loaders.dependencies import environments_in
+from skillyard.loaders.packs import PackLoader
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.spawner import INSPECTION
+from skillyard.sandbox.workspace import real_path
+
+if TYPE_CHECKING:
+    from skillyard.loaders.watching import Watcher
+
+
+class Folders(Source):
+    """Loads the packs under `skill_paths`, and with `auto_discover` those in the usual places."""
+
+    def __init__(self, registry: SkillRegistry, pool: Pool) -> None:
+        self._config, self._pool = registry.config, pool
+        self.loader = PackLoader(registry, pool, list(map(real_path, self._config.skill_paths)))
+        self._watcher: Watcher | None = None
+
+    async def open(self) -> None:
+        for root in self._config.skill_paths:
+            if not Path(root).expanduser().is_dir():
+                raise ValueError(f"The skills folder {root} does not exist. Make it, or name another.")
+        if self._config.auto_discover:
+            from skillyard.loaders.discover import discover_roots
+
+            found = discover_roots(self._pool.spawner.workspace.base)
+            self.loader.roots = [*dict.fromkeys([*self.loader.roots, *found])]
+        await self.loader.load()
+        await self._pool.spawner.close(only_group=INSPECTION)
+
+    async def reload(self) -> Changes:
+        return await self.loader.reload()
+
+    async def watch(self) -> None:
+        if self._watcher or not self.loader.roots:
+            return
+        from skillyard.loaders.snapshots import Snapshots
+        from skillyard.loaders.watching import Watcher
+
+        state = self._config.state_folder()
+        self.loader.builder.snapshots = Snapshots(state)
+        self._watcher = Watcher(self.loader, environments_in(state))
+        await self._watcher.start()
+
+    async def close(self) -> None:
+        watcher, self._watcher = self._watcher, None
+        if watcher:
+            await watcher.stop()
+        if watcher and self.loader.builder.snapshots:
+            self.loader.builder.snapshots.close()
