@@ -293,8 +293,8 @@ def test_a_stray_quote_stays_within_its_line(read, every_route):
 def test_a_legacy_encoding_is_found_late_and_a_mixed_one_is_refused(read):
     assert rows(read(("a,b\n" + "x,1\n" * 20_000 + "Müller,2\n").encode("cp1252")))[-1] == ("Müller", 2)
     assert rows(read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250")) == [("Łódź", 1)]
-    with pytest.raises(SkillValidationError, match="mixed"):
-        read(b"a,b\n" + "Zoë,1\n".encode() * 9 + "Zoë,1\n".encode("cp1252"))
+    with pytest.raises(SkillValidationError, match="not valid utf-8"):
+        read(b"a,b\n" + "Zoë,1\n".encode() * 40_000 + "Zoë,1\n".encode("cp1252"))
 
 
 def test_a_workbook_gives_its_first_table_and_keeps_error_cells(read, tmp_path):

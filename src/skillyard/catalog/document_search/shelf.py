@@ -23,7 +23,11 @@ FILE_SECONDS = 60
 FILE_MEMORY_BYTES = 768 << 20
 
 _CLOCK_TICK = 0.02
-_READERS = ("pypdfium2", *(f"{documents.__name__}.{name}" for name in ("docx", "pptx", "html", "charsets")))
+_READERS = (
+    "pypdfium2",
+    "skillyard.toolkit.decoding",
+    *(f"{documents.__name__}.{name}" for name in ("docx", "pptx", "html")),
+)
 
 
 def current_readings(files: list[File], context: Context) -> dict[Path, Reading]:

@@ -13,9 +13,9 @@ import filetype
 
 from skillyard import Context
 from skillyard.toolkit import documents
+from skillyard.toolkit.decoding import decode
 from skillyard.toolkit.documents.detect import detect_type
 from skillyard.toolkit.documents.forks import allowed_forks, in_forks, within_limits
-from skillyard.toolkit.documents.plain import decode
 from skillyard.toolkit.documents.reader import read_document
 from skillyard.toolkit.tables.formats import detect_format
 
@@ -28,7 +28,13 @@ FILE_MEMORY_BYTES = 512 << 20
 OPENING = 4000
 """Characters. A document says at its start what it is, and a long one uses all kinds of words later."""
 
-_READERS = ("pypdfium2", "chardet", "olefile", f"{documents.__name__}.docx", f"{documents.__name__}.html")
+_READERS = (
+    "pypdfium2",
+    "skillyard.toolkit.decoding",
+    "olefile",
+    f"{documents.__name__}.docx",
+    f"{documents.__name__}.html",
+)
 _KINDS = BY_SUFFIX | {"encrypted": "Documents"}
 _MEDIA = {"image": "Images", "audio": "Audio", "video": "Videos"}
 _SVG = re.compile(r"\s*(?:<[?!][^>]*>\s*)*<svg[\s>]")
@@ -75,7 +81,7 @@ def _look(top: str, topics: Topics, name: str, reads: bool) -> str | OSError:
         if kind == "binary" or head[257:263] in (b"ustar\0", b"ustar "):
             return _binary_folder(head)
         if reads and kind in ("txt", "md", "xml"):
-            text = decode(head)[:OPENING]
+            text = decode(head, cut=True).text[:OPENING]
             return _structured_folder(path, text) or topics.of(text) or folder
         if reads and kind in ("pdf", "docx", "html"):
             return topics.of(_opening(path, kind)) or folder

@@ -44,15 +44,13 @@ def _delimited(subject: Subject) -> Iterator[Fault]:
 
 def _ragged_rows(subject: Subject, remark: str) -> Iterator[Fault]:
     """The table reader tells of the first row that is too long or too short. This finds them all."""
-    from skillyard.toolkit.tables.decoding import decoded
+    from skillyard.toolkit.decoding import decode
     from skillyard.toolkit.tables.delimited import sniff_delimiter
-    from skillyard.toolkit.tables.table import Options, Report
 
     if not (stated := re.search(r"(?:the header has|Rows with fewer than) (\d+)", remark)):
         return
-    text = decoded(
-        subject.path, Options(encoding=subject.read_options.get("encoding")), Report(), subject.path.read_text
-    )
+    text, _ = decode(subject.path.read_bytes(), subject.path.name, subject.read_options.get("encoding"))
+    text = re.sub("\r\n?", "\n", text)
     delimiter = subject.read_options.get("delimiter") or sniff_delimiter(text[: 1 << 15])
     rows = csv.reader(re.split("(?<=\n)", text), delimiter=delimiter, skipinitialspace=True)
     width, in_table, line = int(stated[1]), False, 1

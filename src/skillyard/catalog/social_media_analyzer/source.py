@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.toolkit.tables.decoding import decoded
+from skillyard.toolkit.decoding import decoding_errors, encoding_of
 from skillyard.toolkit.tables.formats import detect_format
 from skillyard.toolkit.tables.reader import read_table, table_names
 from skillyard.toolkit.tables.records import by_column, read_columns
@@ -55,15 +55,14 @@ def load(
 
 
 def _items_of(path: Path, options: Options) -> list[msgspec.Raw] | None:
-    def read(encoding: str) -> list[msgspec.Raw]:
-        # As a str, a file with one emoji would take four times its size.
-        content = path.read_bytes() if encoding == "utf-8" else path.read_text(encoding)
-        return [item for document in _DOCUMENTS.decode_lines(content) for item in items(document)]
-
     if detect_format(path) not in ("json", "jsonl"):
         return None
+    encoding = encoding_of(path, options.encoding)
     try:
-        return decoded(path, options, Report(), read)
+        with decoding_errors(path.name, encoding):
+            # As a str, a file with one emoji would take four times its size.
+            content = path.read_bytes() if encoding == "utf-8" else path.read_text(encoding)
+            return [item for document in _DOCUMENTS.decode_lines(content) for item in items(document)]
     except msgspec.DecodeError as error:
         # The table reader takes more, such as NaN, but would count a feed's reposts as posts.
         if not re.search(rb'"(acct|did|actor)"', path.read_bytes().replace(b"\0", b"")):

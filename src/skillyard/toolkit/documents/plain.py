@@ -1,13 +1,8 @@
 """Reads files that are text already."""
 
-from skillyard import SkillValidationError
-
 
 def decode(content: bytes, name: str = "The file") -> str:
-    from .charsets import encoding_of
+    """Give the text with Unix line ends."""
+    from skillyard.toolkit import decoding
 
-    if not (encoding := encoding_of(content)):
-        raise SkillValidationError(f"{name} is in no known text encoding. Save it as UTF-8.")
-    return (
-        content.decode(encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    )
+    return decoding.decode(content, name).text.replace("\r\n", "\n").replace("\r", "\n")

@@ -17,10 +17,10 @@ from pathlib import Path
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
+from skillyard.toolkit.decoding import decoding_errors, encoding_of
 
 from . import layout, numbers
 from .columns import Typist
-from .decoding import decoded
 from .direct import agree, direct_types
 from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, gather
 
@@ -42,11 +42,10 @@ csv.field_size_limit(1 << 30)
 def read_delimited(path: Path, options: Options, report: Report, typed: bool) -> Table:
     if options.delimiter in ('"', "\n", "\r"):
         raise SkillValidationError("A quote or a line break cannot be read_options.delimiter.")
-
-    def read(encoding: str) -> Table:
-        return _File(path, encoding, options, Report(dict(report.metadata))).read(typed)
-
-    return decoded(path, options, report, read)
+    encoding = encoding_of(path, options.encoding)
+    report.metadata["encoding"] = encoding.removesuffix("-sig")
+    with decoding_errors(path.name, encoding):
+        return _File(path, encoding, options, report).read(typed)
 
 
 def _remembered(lines: Iterable[str], seen: list[str]) -> Iterator[str]:

@@ -1,16 +1,14 @@
 """Tell a table's format from its content."""
 
-import codecs
 import re
 import zipfile
 from pathlib import Path
 
 from skillyard import SkillValidationError
+from skillyard.toolkit.decoding import encoding_of
 
 SPREADSHEETS = ("xlsx", "xlsb", "xls", "ods")
 
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF8: "utf-8-sig"}
-_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _OTHER_FILES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"{\\rtf")
 # A header such as `[id],[name]` or `<5,5-10` starts as JSON and XML do.
 _JSON = re.compile(
@@ -19,10 +17,6 @@ _JSON = re.compile(
 _CONTROL = re.compile("[\1-\10\16-\32]")
 _LEAD = re.compile(r"(//|```).*\s+")
 _XML = re.compile(r"<[?!]|<[^\W\d][\w.:-]*(\s[^<>]*)?/?>(?![,;\t])")
-
-
-def marked_encoding(head: bytes) -> str | None:
-    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
 
 
 def detect_format(path: Path) -> str | None:
@@ -38,7 +32,7 @@ def detect_format(path: Path) -> str | None:
         return "xls"
     if head.startswith(b"PK\3\4"):
         return _zipped_format(path, head)
-    text = head.decode(marked_encoding(head) or "utf-8", "replace").lstrip()
+    text = head.decode(encoding_of(head[:4096]), "replace").lstrip()
     if head.startswith(_OTHER_FILES) or len(_CONTROL.findall(text)) > 1 + len(text) / 100:
         return None
     # JSON below a comment or a code fence is faulty JSON, and no table of one column.

@@ -11,8 +11,8 @@ from xml.etree.ElementTree import Element
 
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.toolkit.archives import parse_xml
+from skillyard.toolkit.decoding import decode
 
-from .decoding import decoded
 from .grids import read_grid
 from .records import by_column, read_columns
 from .table import Options, Report, Table, pick
@@ -22,7 +22,7 @@ _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 
 
 def read_json(path: Path, options: Options, report: Report, typed: bool) -> Table:
-    text = decoded(path, options, report, lambda encoding: path.read_text(encoding))
+    text, report.metadata["encoding"] = decode(path.read_bytes(), path.name, options.encoding)
     try:
         values = _json_values(text)
         first, second = next(values), next(values, values)
