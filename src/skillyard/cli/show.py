@@ -4,11 +4,11 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from skillyard.access import Access, access_of
 from skillyard.cli import output
 from skillyard.cli.definitions import print_definitions
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from, open_runtime
+from skillyard.core.access import Access, access_of
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.hints import Schema
@@ -51,7 +51,8 @@ async def execute(args: Namespace) -> None:
     if rows := [_parameter(name, schema) for name in schema.get("properties", ())]:
         output.print_table(("Parameter", "Type", "Description"), rows)
         output.print_text("\n")
-    facts = _facts(definition, registry.packs.get(definition.pack or ""), access_of(runtime, entry))
+    access = access_of(runtime.executor, entry, runtime.workspace)
+    facts = _facts(definition, registry.packs.get(definition.pack or ""), access)
     # A SKILL.md folder shares its name with one skill, so its scripts would not be shown otherwise.
     if scripts := [one.name for one in members if one is not definition]:
         facts.append(("also in this pack", ", ".join(scripts)))

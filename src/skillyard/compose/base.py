@@ -13,6 +13,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition, SkillOptions
 from skillyard.skills.errors import SkillError, SkillValidationError, error_with_code
+from skillyard.skills.reach import Reach, Rule
 from skillyard.skills.result import Err, Ok, Outcome, SkillResult
 
 
@@ -188,6 +189,10 @@ class ComposedSkill(Skill):
         self.definition = definition
         self.composition, self._registry = composition, registry
         self._declared = frozenset(definition.parameters_schema.get("properties", ()))
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        text = "No code of its own. It calls these as the same user, each under its own rules:"
+        return Reach(None, [Rule("Runs", text, [*dict.fromkeys(self.composition.skill_names)])])
 
     async def run(self, call: Call) -> Any:
         def invoke(step: Step, params: dict[str, Any]) -> Awaitable[Outcome]:

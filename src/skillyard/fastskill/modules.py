@@ -21,6 +21,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.errors import SkillExecutionError, did_you_mean
+from skillyard.skills.reach import Reach
 
 _ENVELOPE = {"success", "data", "metadata", "error"}
 
@@ -33,6 +34,9 @@ class ModuleService(Skill):
     def __init__(self, function: Skill, definition: SkillDefinition) -> None:
         self.function = function
         self.definition = definition
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        return self.function.reach(definition)
 
     async def run(self, call: Call) -> Any:
         output = await self.function.run(call)

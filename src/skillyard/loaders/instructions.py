@@ -15,6 +15,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillUnavailableError, SkillValidationError, did_you_mean
+from skillyard.skills.reach import Reach, Rule
 
 MAX_LISTED_FILES = 200
 PARAMETERS = {
@@ -55,6 +56,11 @@ class InstructionSkill(Skill):
             return self._read_body()
         except SkillUnavailableError:
             return ""
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        return Reach(
+            None, [Rule("Runs", "No code. It only reads the files of its own folder:", [self._folder.path])]
+        )
 
     async def run(self, call: Call) -> dict[str, Any]:
         if name := call.arguments.get("file"):

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from skillyard.providers.schemas.subschemas import map_subschemas
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
 from skillyard.skills.schema import branches, member_schemas
+from skillyard.skills.subschemas import map_subschemas
 
 CUT_KEY = "_cut"
 METADATA_KEY = "_metadata"

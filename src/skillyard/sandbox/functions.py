@@ -9,6 +9,7 @@ from typing import Any
 
 from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Warm
 from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
 from skillyard.sandbox.spawner import INSPECTION, Program
 from skillyard.sandbox.system import importable_paths, library_folders
 from skillyard.sandbox.workers import FunctionWorker, order_ids, ran_out_of_memory
@@ -20,6 +21,7 @@ from skillyard.skills.errors import SkillError, SkillExecutionError, SkillUnavai
 from skillyard.skills.extras import how_to_add
 from skillyard.skills.function import FunctionSkill
 from skillyard.skills.places import within_any
+from skillyard.skills.reach import Reach, Rule
 
 logger = logging.getLogger("skillyard")
 
@@ -33,6 +35,19 @@ class ConfinedFunction(Skill):
         self.program = program
         self.function = function
         self.settings = program.settings
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        program, where, rules = self.program, FRESH_PROCESS, []
+        if definition.sandbox_level == "basic" and not definition.uses_cache_folder:
+            where = "a process that only the same pack and user reuse"
+            where += ". A call that names a path gets a fresh one" if self._validator().names_paths else ""
+        if program.models:
+            rules.append(Rule("Reads", "The local models that are installed for:", program.models))
+        if not program.sealed:
+            bound = "no more files or network than it has itself"
+            bound = "their own access to files and the network" if program.extra or program.builtin else bound
+            rules.append(Rule("Other skills", f"It may call them as the same user, with {bound}."))
+        return reach_of_worker(self._pool.spawner, program, where, rules)
 
     async def run(self, call: Call) -> Any:
         name = call.definition.name

@@ -18,6 +18,7 @@ from skillyard.sandbox.guest.failures import SCRIPT_RULES
 from skillyard.sandbox.messages import Answer, Ended, RunScript
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.process import Process
+from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
 from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.workers import Worker
 from skillyard.skills import jsonvalue
@@ -25,6 +26,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillUnavailableError, SkillValidationError
+from skillyard.skills.reach import Reach
 
 Language: TypeAlias = Literal["python", "shell", "javascript"]
 
@@ -55,6 +57,9 @@ class ScriptSkill(Skill):
         self._script = script
         self._language = language
         self._to_argv = to_argv
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        return reach_of_worker(self._pool.spawner, self._program, FRESH_PROCESS)
 
     async def run(self, call: Call) -> Any:
         program, interpreter = self._launcher

@@ -8,6 +8,7 @@ from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillExecutionError, SkillValidationError, as_skill_error
 from skillyard.skills.protocols import SkillProtocol
+from skillyard.skills.reach import Reach, Rule
 from skillyard.skills.result import Err, Ok, Outcome, SkillResult
 
 if TYPE_CHECKING:
@@ -36,6 +37,11 @@ class Skill(ABC):
     @abstractmethod
     def run(self, call: Call) -> Coroutine[Any, Any, Any]:
         """Give the output for `call.arguments`, which are already valid, or raise."""
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        """What it may touch. `definition` is its own, with the operator's changes."""
+        text = "Not confined, in Skillyard's own process. It can reach all that the process can."
+        return Reach(False, [Rule("Runs", text)])
 
     def content_hash(self) -> str:
         """Changes with its code. A pack on disk has one hash for all its skills, in place of this."""

@@ -22,6 +22,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.errors import SkillExecutionError, SkillUnavailableError, only_cause
+from skillyard.skills.reach import Reach, Rule
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
 RELIST_SECONDS = 60
@@ -201,6 +202,11 @@ class _RemoteSkill(Skill):
 
     def __init__(self, definition: SkillDefinition, tool: types.Tool, pack: McpPack) -> None:
         self.definition, self._tool, self._pack = definition, tool, pack
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        return Reach(
+            False, [Rule("Runs", "Not confined, on an MCP server. It can reach all that the server can.")]
+        )
 
     async def run(self, call: Call) -> Any:
         return await self._pack.call(self._tool, call)

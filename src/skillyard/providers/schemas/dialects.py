@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from skillyard.providers.schemas.flat import as_json, noted
-from skillyard.providers.schemas.subschemas import map_subschemas
 from skillyard.skills.hints import Schema
 from skillyard.skills.schema import type_name
+from skillyard.skills.subschemas import map_subschemas
 
 _NULL = {"type": "null"}
 _RULES = {

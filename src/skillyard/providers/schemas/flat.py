@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from skillyard.providers.schemas.subschemas import map_subschemas
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
 from skillyard.skills.schema import branches, types_of
+from skillyard.skills.subschemas import map_subschemas
 
 # References can multiply a schema at every level.
 _MAX_INLINED_BYTES = 100_000

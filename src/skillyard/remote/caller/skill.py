@@ -15,12 +15,14 @@ from skillyard.remote.parcels import damaged
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
+from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import (
     SkillError,
     SkillUnavailableError,
     SkillValidationError,
     as_skill_error,
 )
+from skillyard.skills.reach import Reach, Rule
 from skillyard.skills.request import Request
 
 if TYPE_CHECKING:
@@ -50,6 +52,9 @@ class RemoteSkill(Skill):
             return other is not None
         fields = ("parameters_schema", "idempotent", "permissions", "requires_network")
         return all(getattr(self.definition, key) == getattr(other.definition, key) for key in fields)
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        return Reach(None, [Rule("Runs", "On a worker, which applies its own sandbox, grants and limits.")])
 
     async def run(self, call: Call) -> Any:
         call.is_cacheable = False  # Only the worker knows what an answer depends on, so it keeps the cache.

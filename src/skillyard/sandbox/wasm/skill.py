@@ -13,9 +13,10 @@ from skillyard.sandbox.wasm.process import Reply, WasmWorker
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
-from skillyard.skills.definition import MEGABYTE, SkillDefinition
+from skillyard.skills.definition import LIMIT_UNITS, MEGABYTE, SkillDefinition
 from skillyard.skills.errors import ERROR_BY_CODE, SkillError, SkillExecutionError, SkillUnavailableError
 from skillyard.skills.places import remove_tree
+from skillyard.skills.reach import Reach, Rule
 from skillyard.skills.request import Route
 
 # A guest that is refused memory is told so, and wasmtime does not tell us. These are its runtime's words.
@@ -157,6 +158,15 @@ class WasmSkill(Skill):
         self._route = route
         """Used for a call that came by no path."""
         self._any_operation = any_operation
+
+    def reach(self, definition: SkillDefinition) -> Reach:
+        rules = [Rule("Runs", "Confined, in a fresh WebAssembly instance for each call.")]
+        rules.append(
+            Rule("Reads", "The `data` folder of its pack, if there is one in:", [str(self._file.path.parent)])
+        )
+        return Reach(
+            True, rules, ["timeout_seconds", *(key for key in LIMIT_UNITS if key != "process_limit")]
+        )
 
     async def check(self) -> None:
         """Compile and link the guest without running it. Raises `SkillError` if it cannot run."""

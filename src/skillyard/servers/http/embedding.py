@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from skillyard.providers.schemas.subschemas import map_subschemas
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
+from skillyard.skills.subschemas import map_subschemas
 
 COMPONENTS = "#/components/schemas/"
 

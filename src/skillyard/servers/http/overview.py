@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
-from skillyard.access import access_of
+from skillyard.core.access import access_of
 from skillyard.loaders.builtins import OPT_IN
 from skillyard.runtime import Runtime
 from skillyard.servers.http.exchange import Reply, Request
@@ -29,10 +29,11 @@ class OverviewRoutes:
     async def details(self, request: Request) -> Reply:
         entry = self._runtime.registry.resolve(request.path[len(DETAILS) :])
         self._runtime.executor.permissions.check_caller(entry.definition, request.user_id)
+        executor, workspace = self._runtime.executor, self._runtime.workspace
         details = {
             "definition": entry.definition,
             "instructions": await asyncio.to_thread(getattr, entry.skill, "instructions"),
-            "access": await asyncio.to_thread(access_of, self._runtime, entry),  # It searches folders.
+            "access": await asyncio.to_thread(access_of, executor, entry, workspace),  # It searches folders.
             "cli_options": self._cli_options(entry.definition),
         }
         return Reply(jsonvalue.encode(details))
