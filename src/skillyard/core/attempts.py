@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 
 from skillyard.core.call import ManagedCall, Observers
-from skillyard.core.deadline import within_deadline
+from skillyard.core.deadline import finish_in_time
 from skillyard.core.files import CallFiles
 from skillyard.core.outputs import bounded, encoded_within_limit, reported
 from skillyard.core.registry import SkillRegistry
@@ -41,10 +41,14 @@ class Attempts:
             try:
                 for observer in self._observers.on_attempt:
                     observer(call)
-                if call.files:
-                    return await within_deadline(self._with_files(call, call.files), call)
-                output = await within_deadline(skill.run(call), call)
-                if skill.bounds_own_output:
+                work = self._with_files(call, call.files) if call.files else skill.run(call)
+                try:
+                    waiting_on = work.send(None)
+                except StopIteration as done:
+                    output = done.value
+                else:
+                    output = await finish_in_time(work, waiting_on, call)
+                if call.files or skill.bounds_own_output:
                     return output
                 if parent and parent.attempt.relays_outputs and may_stay_encoded:
                     return Raw(encoded_within_limit(output, call.definition))

@@ -1,7 +1,7 @@
-"""Runs a coroutine under its call's deadline.
+"""Finishes a coroutine that has taken its first step, under its call's deadline.
 
-Arming a timer costs more than a whole call to a quick skill. So the coroutine takes its first step with no
-timer, and gets one only if it suspends. This is what keeps a call in the host's own process fast.
+Arming a timer costs more than a whole call to a quick skill. So an attempt takes the skill's first step with
+no timer, and comes here only if the skill has suspended.
 """
 
 import asyncio
@@ -14,11 +14,8 @@ from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillError, SkillTimeoutError
 
 
-async def within_deadline(work: Coroutine[Any, Any, Any], call: Call) -> Any:
-    try:
-        waiting_on = work.send(None)
-    except StopIteration as done:
-        return done.value
+async def finish_in_time(work: Coroutine[Any, Any, Any], waiting_on: Any, call: Call) -> Any:
+    """`waiting_on` is what the coroutine's first step gave."""
     timer = asyncio.timeout(call.attempt.deadline - time.monotonic())
     try:
         async with timer:

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from itertools import count
 from time import monotonic
@@ -59,7 +59,7 @@ class SkillExecutor:
         self._middleware.append(middleware)
         return middleware
 
-    async def execute(
+    def execute(
         self,
         skill_name: str,
         params: dict[str, Any] | None = None,
@@ -71,14 +71,14 @@ class SkillExecutor:
         on_log: OnLog | None = None,
         paths_anywhere: bool = False,
         route: Route | None = None,
-        earlier_results: Sequence[str] = (),
-    ) -> Outcome:
+        earlier_results: tuple[str, ...] = (),
+    ) -> Coroutine[Any, Any, Outcome]:
         """Run a skill. Every failure is an `Err`; only cancellation raises.
 
         `Request` explains the options.
         """
-        request = Request(skill_name, params, user_id, session_id, route, paths_anywhere, (*earlier_results,))
-        return await self.run(request, Listeners(confirm, on_progress, on_log))
+        request = Request(skill_name, params, user_id, session_id, route, paths_anywhere, earlier_results)
+        return self.run(request, Listeners(confirm, on_progress, on_log))
 
     async def run(
         self, request: Request, listeners: Listeners = NO_LISTENERS, parent: Call | None = None
