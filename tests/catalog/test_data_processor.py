@@ -160,7 +160,11 @@ async def test_a_query_that_cannot_be_right_names_the_cause(call, sql, message):
     [
         ("sales.csv", "SELECT id FROM data ORDER BY amount DESC LIMIT 2", [(2,), (1,)]),
         ("sales.csv", "SELECT id FROM data ORDER BY amount DESC NULLS FIRST LIMIT 1", [(3,)]),
-        ("sales.csv", "SELECT rank() OVER (ORDER BY amount DESC) FROM data", [(2,), (1,), (4,), (3,)]),
+        (
+            "sales.csv",
+            "SELECT rank() OVER (ORDER BY amount DESC) FROM data ORDER BY id",
+            [(2,), (1,), (4,), (3,)],
+        ),
         ("sales.csv", "SELECT sum(CASE WHEN id > 0 THEN 2000000000 ELSE 0 END) FROM data", [(8 * 10**9,)]),
         ("due.csv", "SELECT n * n * n / n / n FROM data LIMIT 1", [(pytest.approx(9e8),)]),
         ("due.csv", "SELECT max(CAST(code AS INT)) FROM data", [(12,)]),
@@ -225,7 +229,7 @@ async def test_a_database_gives_its_committed_rows_while_a_transaction_is_open(c
         ("SELECT count(*) FROM data", ["count(*)"]),
         ("SELECT count(*), count(*) FROM data", ["count(*)", "count(*)_2"]),
         ("SELECT SUM(id), round(avg(id), 1), max(id) top FROM data", ["SUM(id)", "round(avg(id), 1)", "top"]),
-        ("SELECT Region, count(*) FROM data GROUP BY region ORDER BY len", ["region", "count(*)"]),
+        ("SELECT Region, count(*) FROM data GROUP BY region ORDER BY 2", ["region", "count(*)"]),
         ('SELECT DISTINCT id * id, d.day, 1 AS "a b" FROM data d', ["id * id", "day", "a b"]),
         ("SELECT DISTINCT ON (id) -id, id IS DISTINCT FROM 1 FROM data", ["-id", "id IS DISTINCT FROM 1"]),
         ("WITH t AS (SELECT id, day FROM data) SELECT 1, *, id\n + 1 FROM t", ["1", "id", "day", "id + 1"]),

@@ -1,112 +1,109 @@
 """Run SQL on files."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import polars as pl
 
-from skillyard import Context, SkillValidationError
+from skillyard import Context, SkillLimitError, SkillValidationError
 from skillyard.toolkit.tables.reader import read_table, table_names
 from skillyard.toolkit.tables.table import Table, col, pick, unique_names
 
-from . import statements
+from . import statements, syntax
+from .engine import Engine
 
-# With these, numbers or dates that stayed text would give a wrong answer where others give an error.
-_ORDERING = {"<", ">", "order", "between", "min", "max", "greatest", "least", "sum", "avg", "median"}
-_READER = re.compile(r"(?i)read_(csv|json|parquet|ipc)\(")
+_NO_FILES = "A query cannot open files. Name them in file_path or tables."
 
 
 @dataclass
 class Sources:
+    """The files of one call to `query`. It reads those that the query names, and runs the query on them."""
+
     file_path: Path | None
     tables: dict[str, Path]
     read_options: dict[str, Any]
     table_options: dict[str, Any]
-    doubts: dict[str, str] = field(default_factory=dict)
+    _doubts: list[str] = field(default_factory=list)
 
-    def run(self, sql: str, params: list[Any] | dict[str, Any] | None, context: Context) -> pl.LazyFrame:
-        tokens = statements.tokens(sql)
-        names = {text for kind, text in tokens if kind in ("word", "quoted")}
-        if any(_READER.fullmatch(a + b) for (_, a), (_, b) in pairwise(tokens)):
-            raise SkillValidationError("A query cannot open files. Name them in file_path or tables.")
-        known = self._readers()
-        after = {
-            text
-            for (_, before), (_, text) in pairwise(tokens)
-            if before.lower() in ("from", "join", "table", ",", "(")
-        }
-        used = {
-            name: known[name.casefold()](name) for name in sorted(names & after) if name.casefold() in known
-        }
-        context.metadata["tables"] = {
-            name: table.metadata | {"rows": table.rows} for name, table in used.items()
-        }
-        if len(used) == 1:
-            context.metadata.update(next(iter(used.values())).metadata)
-
-        columns = {column for table in used.values() for column in table.types}
-        spellings = {column.casefold(): column for column in columns}
-        meant = {name: name if name in columns else spellings.get(name.casefold()) for name in names}
-        words = [text.lower() if kind in ("word", "sign") else kind for kind, text in tokens]
-        for table in used.values():
-            self._refuse_doubts(table, [meant.get(text) for _, text in tokens], words)
-        multiplies = any(
-            word in ("pow", "power", "^")
-            or (word == "*" and before not in ("select", "distinct", ",", ".", "("))
-            for before, word in pairwise(words)
-        )
-        largest = 1000 if multiplies else 10**9
-        engine = pl.SQLContext(
-            {name: _widened(table.frame, meant.values(), largest) for name, table in used.items()}
-        )
-        asked, sql = sql, statements.for_polars(sql)
-        respelled: set[str] = set()
-        while True:
+    def run(
+        self, sql: str, params: list[Any] | dict[str, Any] | None, limit: int | None, context: Context
+    ) -> pl.LazyFrame:
+        """Give at most `limit` rows of the result."""
+        asked = sql
+        if isinstance(params, dict):
+            sql = statements.rewrite(
+                sql, "parameter", lambda mark: f"${mark[1:]}" if mark[1:] in params else mark
+            )
+            marks = {text[1:] for kind, text in statements.tokens(sql) if kind == "parameter"}
+            params = {name: value for name, value in params.items() if name in marks}
+        with self._explained(), Engine() as engine:
+            tree = engine.parse(sql)
+            used = self._read(tree)
+            context.metadata["tables"] = {
+                name: table.metadata | {"rows": table.rows} for name, table in used.items()
+            }
+            if len(used) == 1:
+                context.metadata.update(next(iter(used.values())).metadata)
+            needed = syntax.needed_columns(tree)
+            for name, table in used.items():
+                columns = [column for column in table.types if needed is None or column.lower() in needed]
+                self._refuse_doubts(tree, table, columns)
+                engine.add_table(name, table.frame.select(map(col, columns or list(table.types)[:1])))
+            engine.add_functions(map(syntax.function_of, syntax.nodes(tree)))
             try:
-                frame = engine.execute(sql, params=params or None, eager=False)
-                given = frame.collect_schema().names()
-                break
-            except pl.exceptions.ColumnNotFoundError as error:
-                # SQL ignores the case of bare names, and polars does not.
-                missing = re.search(r"""["'](\w+)["']""", str(error))
-                if not missing or (name := missing[1]) in respelled or meant.get(name) in (None, name):
-                    raise
-                respelled.add(name)
-                sql = statements.rewrite(sql, "word", partial(_respell, name, str(meant[name])))
-            except pl.exceptions.SQLInterfaceError as error:
-                if "relation" in str(error):
-                    raise SkillValidationError(f"{error}. The tables are: {', '.join(known)}.") from None
-                raise
-            except (TypeError, ValueError) as error:
-                raise SkillValidationError(f"The params do not fit the query: {error}") from None
-        return frame.rename(
-            dict(zip(given, unique_names(statements.column_names(asked, given)), strict=True))
-        )
+                given, frame = engine.run(sql, params, limit)
+            except duckdb.BinderException:
+                # The error suggests names, which it can do only if it sees every column.
+                for name, table in used.items():
+                    engine.add_table(name, table.frame)
+                given, frame = engine.run(sql, params, limit)
+        names = unique_names(_column_names(asked, tree, given))
+        return frame.rename({str(place): name for place, name in enumerate(names, 1)})
 
-    def _refuse_doubts(self, table: Table, columns: list[str | None], words: list[str]) -> None:
-        """`columns` and `words` have an entry for each token. A column that is cast is in no doubt."""
-        padded = ["", "", *words, ""]
-        named = {
-            column
-            for place, column in enumerate(columns)
-            if padded[place] not in ("cast", "try_cast") and padded[place + 3] != ":"
-        }
-        if "*" in words and ("by", "number") in pairwise(words):
-            named |= table.doubts.keys()
-        doubts = {name: doubt for name, doubt in table.doubts.items() if name in named}
-        self.doubts |= doubts
-        # A date as the query spells it would equal none of those in the file.
-        compared = any(
-            table.resembles.get(column or "") == "date" and after in ("=", "!", "in", "not")
-            for column, after in zip(columns, words[1:], strict=False)
-        )
-        if doubts and (compared or not _ORDERING.isdisjoint(words)):
-            raise SkillValidationError(" ".join(doubts.values()))
+    def _read(self, tree: syntax.Node) -> dict[str, Table]:
+        known, defined, used = self._readers(), syntax.defined_tables(tree), dict[str, Table]()
+        for name in syntax.table_names(tree):
+            if name.casefold() not in known and name.lower() not in defined:
+                raise SkillValidationError(f"There is no table {name!r}. The tables are: {', '.join(known)}.")
+            if name.casefold() in known and name.casefold() not in map(str.casefold, used):
+                used[name] = known[name.casefold()](name)
+        return used
+
+    def _refuse_doubts(self, tree: syntax.Node, table: Table, columns: list[str]) -> None:
+        """Refuse what would give a wrong answer, and not an error, on a column that the reader doubts."""
+        for column in filter(table.doubts.__contains__, columns):
+            self._doubts.append(table.doubts[column])
+            uses = syntax.Uses(tree, column)
+            # A date as the query spells it would equal none of those in the file.
+            if uses.is_ordered() or (table.resembles[column] == "date" and uses.is_matched()):
+                raise SkillValidationError(table.doubts[column])
+        if total := table.possible_total:
+            is_summed = any(syntax.Uses(tree, column).is_summed() for column in total.columns)
+            if is_summed and not any(syntax.Uses(tree, label).selects_rows() for label in total.labels):
+                raise SkillValidationError(total.message)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turn the engine's complaint into one that a caller can act on."""
+        try:
+            yield
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
+            message = str(error).split("\n\nLINE")[0].split("\n\tCandidate functions")[0]
+            message = " ".join(message[:1500].split())
+            if "Out of Memory" in message:
+                raise SkillLimitError(f"{message} Select fewer rows or columns.") from None
+            if isinstance(error, duckdb.PermissionException) or "extension" in message:
+                message = f"{_NO_FILES} {message.split('.')[0]}."
+            elif "(TIME)" in message or "sum(INTERVAL)" in message:
+                message += " To add up durations in hours, write sum(epoch(column)) / 3600."
+            raise SkillValidationError(" ".join([message, *self._doubts[:3]])) from None
+        except RecursionError:
+            raise SkillLimitError("The query nests too deeply. Split it with WITH.") from None
 
     def _readers(self) -> dict[str, Callable[[str], Table]]:
         """Give a reader for each name that the query may use. The caller's own names outrank the others."""
@@ -129,22 +126,15 @@ class Sources:
         return {name.casefold(): partial(read, *source) for name, source in found.items()}
 
 
-def _widened(frame: pl.LazyFrame, names: Iterable[str | None], largest: int) -> pl.LazyFrame:
-    """Give 128 bits to the integer columns that pass `largest`, since polars lets a result wrap around."""
-    schema, wanted = frame.collect_schema(), set(names)
-    whole = [name for name in schema if name in wanted and schema[name].is_integer()]
-    if not whole:
-        return frame
-    ends = ((col(name).max().cast(pl.Float64), col(name).min().cast(pl.Float64)) for name in whole)
-    row = (
-        frame.select((high > largest) | (low < -largest) for high, low in ends)
-        .collect(engine="streaming")
-        .row(0)
-    )
-    return frame.with_columns(
-        col(name).cast(pl.Int128 if is_large else pl.Int64) for name, is_large in zip(whole, row, strict=True)
-    )
-
-
-def _respell(wrong: str, right: str, word: str) -> str:
-    return f'"{right}"' if word == wrong else word
+def _column_names(sql: str, tree: syntax.Node, given: list[str]) -> list[str]:
+    """Name a computed column by its text, as SQLite does. DuckDB calls `count(*)` count_star()."""
+    items, texts, names = syntax.select_list(tree), statements.select_list(sql), list(given)
+    stars = [place for place, item in enumerate(items) if item["class"] == "STAR"]
+    if len(texts) == len(items) and (stars or len(items) == len(given)):
+        # A star stands for any number of columns, so those after it are counted from the end.
+        for place in (
+            [*range(stars[0]), *range(stars[-1] + 1 - len(items), 0)] if stars else range(len(items))
+        ):
+            if "alias" not in items[place] and items[place]["class"] != "COLUMN_REF":
+                names[place] = texts[place]
+    return names

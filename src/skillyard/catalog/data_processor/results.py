@@ -23,7 +23,7 @@ def check_destination(path: Path | None) -> None:
 def deliver(frame: pl.LazyFrame, limit: int, path: Path | None, context: Context) -> dict[str, Any]:
     if path:
         # One run serves the file and the answer, so that they agree where the order of rows is open.
-        whole = _narrowed(pl.scan_parquet(_packed(frame)))
+        whole = _narrowed(pl.scan_parquet(packed(frame)))
         written = context.metadata["written"] = write_table(whole, path)
         head, count = whole.head(limit).collect(), written["rows"]
         truncated = count > limit
@@ -43,13 +43,13 @@ def _narrowed(frame: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _packed(frame: pl.LazyFrame) -> bytes:
+def packed(frame: pl.LazyFrame) -> bytes:
     frame.sink_parquet(buffer := io.BytesIO(), compression_level=1, engine="streaming")
     return buffer.getvalue()
 
 
 def pack(frame: pl.LazyFrame) -> str:
-    return b64encode(_packed(frame)).decode()
+    return b64encode(packed(frame)).decode()
 
 
 def unpack(text: str) -> pl.LazyFrame:

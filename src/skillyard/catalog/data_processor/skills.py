@@ -67,7 +67,7 @@ async def query(
     """Run a read-only SQL query on CSV, JSON, XML, spreadsheet, Parquet or SQLite files, or on PostgreSQL.
 
     Args:
-        sql: One SELECT. Put column names that have spaces in double quotes.
+        sql: One SELECT, in DuckDB's SQL for files. Put column names that have spaces in double quotes.
         file_path: A file to query as the table `data`. Its sheets or database tables go by their own names.
         tables: Several files, by the name to use in the query. Sheet `q1` of file `book` is `book_q1`.
         database: "postgres" queries the PostgreSQL server that the operator has set up, and no files.
@@ -87,8 +87,8 @@ async def query(
         frame = results.unpack(await context.call("data-processor.server_rows", arguments))
         return results.deliver(frame, limit, output_path, context)
     sources = files.Sources(file_path, tables or {}, read_options or {}, table_options or {})
-    with results.explained(sources.doubts):
-        return results.deliver(sources.run(sql, params, context), limit, output_path, context)
+    frame = sources.run(sql, params, None if output_path else limit + 1, context)
+    return results.deliver(frame, limit, output_path, context)
 
 
 @skill(category="data_processing", tags=["search-hidden"], read_only=True, output_schema=_TEXT)

@@ -21,8 +21,12 @@ _TYPES: dict[str, Any] = {"boolean": bool, "date": date, "datetime": datetime, "
 
 
 class Steps:
+    """A table on its way through `transform`, which calls one method for each step that was asked for."""
+
     def __init__(self, table: Table) -> None:
         self.frame, self.doubts, self._table = table.frame, dict(table.doubts), table
+        # The columns that rows were filtered or grouped by.
+        self._selected: set[str] = set()
 
     def _name(self, name: str, ordered: bool = False) -> str:
         name = pick(name, self.frame.collect_schema(), "column")
@@ -57,6 +61,7 @@ class Steps:
     def filter(self, column: str, op: str, value: Any = None) -> None:
         name = self._name(column, ordered=op in _ORDERINGS)
         cell = col(name)
+        self._selected.add(name)
         if op in ("=", "!=", "in", "not_in"):  # 2024-02-01 would equal no date that stayed 01/02/2024.
             self._table.refuse_doubts([name], "date")
         if op in ("is_missing", "is_present"):
@@ -89,6 +94,7 @@ class Steps:
 
     def group(self, by: list[str], aggregates: list[dict[str, str]]) -> None:
         keys = [col(self._name(name)) for name in by]
+        self._selected.update(map(self._name, by))
         values = [self._aggregate(**aggregate) for aggregate in aggregates]
         self.frame = (
             self.frame.group_by(keys, maintain_order=True).agg(values) if keys else self.frame.select(values)
@@ -103,6 +109,9 @@ class Steps:
         cell, dtype = col(column), self.frame.collect_schema()[column]
         if function in ("sum", "mean", "median", "std") and type_name(dtype) in ("text", "nested"):
             raise SkillValidationError(f"Column {column!r} is {type_name(dtype)}, so it has no {function}.")
+        total = self._table.possible_total
+        if total and function in ("sum", "mean", "median", "std") and self._selected.isdisjoint(total.labels):
+            self._table.refuse_totals([column])
         if function == "count_distinct":
             value = cell.drop_nulls().n_unique()
         elif function == "sum":

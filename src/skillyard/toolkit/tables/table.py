@@ -40,13 +40,27 @@ class Options:
 
 
 @dataclass(frozen=True)
+class PossibleTotal:
+    """A row that was kept although it may be a total, in which case a sum would count everything twice."""
+
+    message: str
+    columns: list[str]
+    """Those in which it may hold a total."""
+    labels: list[str]
+    """Those by which a query can tell it from the other rows."""
+
+
+@dataclass(frozen=True)
 class Table:
+    """What `read_table` gives: rows that are all checked, and what the reader did and doubts."""
+
     frame: pl.LazyFrame
     rows: int
     metadata: dict[str, Any]
     doubts: dict[str, str] = field(default_factory=dict)
     resembles: dict[str, str] = field(default_factory=dict)
     """For each column in doubt: number, date or identifier."""
+    possible_total: PossibleTotal | None = None
 
     @cached_property
     def types(self) -> dict[str, str]:
@@ -67,6 +81,11 @@ class Table:
             if self.resembles.get(name) in kinds:
                 raise SkillValidationError(self.doubts[name])
 
+    def refuse_totals(self, names: Iterable[str]) -> None:
+        """Call this before adding up or averaging whole columns."""
+        if self.possible_total and not set(names).isdisjoint(self.possible_total.columns):
+            raise SkillValidationError(self.possible_total.message)
+
     def distinct(self, *names: str) -> int:
         rows = self.frame.select(map(col, names)).unique().select(pl.len())
         return int(rows.collect(engine="streaming").item())
@@ -79,6 +98,7 @@ class Report:
     metadata: dict[str, Any] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
     resembles: dict[str, str] = field(default_factory=dict)
+    possible_total: PossibleTotal | None = None
 
     def note(self, text: str) -> None:
         self.metadata.setdefault("notes", []).append(text)
@@ -96,7 +116,7 @@ class Report:
             self.metadata.setdefault("rows_left_out", []).append(entry)
 
     def table(self, frame: pl.LazyFrame, rows: int) -> Table:
-        return Table(frame, rows, self.metadata, self.doubts, self.resembles)
+        return Table(frame, rows, self.metadata, self.doubts, self.resembles, self.possible_total)
 
 
 def type_name(dtype: pl.DataType) -> str:

@@ -1,0 +1,113 @@
+"""DuckDB, shut off from files and the network, with tables that our reader hands it."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Self
+
+import duckdb
+import polars as pl
+
+from skillyard import SkillValidationError
+
+from .results import packed
+from .syntax import Node
+
+_CONFIG: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+    "async_threads": 0,
+}
+# As in SQLite, a division by zero gives NULL, so that one odd row does not fail the whole query.
+_SETTINGS = "SET TimeZone = 'UTC'; SET error_on_division_by_zero = false; SET ieee_floating_point_ops = false"
+# Functions of SQLite that DuckDB lacks.
+_FUNCTIONS = {
+    "julianday": "(moment) AS epoch(moment::TIMESTAMP) / 86400 + 2440587.5",
+    "datetime": "(moment) AS moment::TIMESTAMP",
+    "iif": "(test, yes, no) AS CASE WHEN test THEN yes ELSE no END",
+}
+_WIDE_ARITHMETIC = """
+CREATE MACRO "*"(a BIGINT, b BIGINT) AS multiply(a::HUGEINT, b), (a, b) AS multiply(a, b);
+CREATE MACRO "+"(a) AS a, (a BIGINT, b BIGINT) AS add(a::HUGEINT, b), (a, b) AS add(a, b);
+CREATE MACRO "-"(a) AS subtract(a), (a BIGINT, b BIGINT) AS subtract(a::HUGEINT, b), (a, b) AS subtract(a, b);
+"""
+# Polars has no type for these, or gets them as bytes.
+_AS_TEXT = {"INTERVAL", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "ENUM", "UNION"}
+
+
+class _Stream:
+    """A table in Arrow's protocol, which DuckDB reads anew for each scan. It spares us pyarrow."""
+
+    def __init__(self, frame: pl.LazyFrame) -> None:
+        self._frame, self._schema = frame, frame.collect_schema()
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        batches: Any = self._frame.collect_batches(engine="streaming")
+        return batches.__arrow_c_stream__()
+
+
+class Engine:
+    """One connection, for the one query of a call. `files.Sources` gives it the tables."""
+
+    def __init__(self) -> None:
+        self._connection = duckdb.connect(config=_CONFIG)
+        self._connection.execute(_SETTINGS).fetchall()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def parse(self, sql: str) -> Node:
+        """Give the syntax tree of a statement, which must be a single SELECT."""
+        asked = "SELECT json_serialize_sql(?, skip_null := true, skip_empty := true)"
+        parsed = json.loads(self._connection.execute(asked, [sql]).fetchall()[0][0])
+        if parsed.get("error_type") == "parser":
+            raise SkillValidationError(
+                f"The query has a {parsed['error_message']}. It is read as DuckDB's SQL, with double quotes "
+                "around names that have spaces or are keywords."
+            )
+        if parsed["error"] or len(parsed["statements"]) != 1:
+            raise SkillValidationError("The query is read-only: it must be one SELECT.")
+        tree: Node = parsed["statements"][0]["node"]
+        return tree
+
+    def add_table(self, name: str, frame: pl.LazyFrame) -> None:
+        self._connection.register(name, _Stream(frame))
+
+    def add_functions(self, called: Iterable[str]) -> None:
+        for name in _FUNCTIONS.keys() & called:
+            self._connection.execute(f"CREATE MACRO {name}{_FUNCTIONS[name]}").fetchall()
+
+    def run(self, sql: str, params: Any, limit: int | None) -> tuple[list[str], pl.LazyFrame]:
+        """Give the names of the result's columns, which may repeat, and its rows under numbered columns."""
+        try:
+            return self._run(sql, params, limit)
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
+            if "Overflow in" not in str(error):
+                raise
+        # 128 bits are slower, and some functions do not take them, so only a query that needs them gets them.
+        self._connection.execute(_WIDE_ARITHMETIC).fetchall()
+        return self._run(sql, params, limit)
+
+    def _run(self, sql: str, params: Any, limit: int | None) -> tuple[list[str], pl.LazyFrame]:
+        result = self._connection.sql(sql, params=params or None)
+        names, types = result.columns, list(map(str, result.types))
+        values = (
+            f'#{place}{"::VARCHAR" * (kind.partition("(")[0].rstrip("[]") in _AS_TEXT)} AS "{place}"'
+            for place, kind in enumerate(types, 1)
+        )
+        result = result.project(", ".join(values))
+        if limit is None:
+            frame = pl.scan_parquet(packed(pl.scan_arrow_c_stream(result)))
+        else:
+            frame = pl.DataFrame(result.limit(limit)).lazy()
+        # A sum of integers arrives as a decimal.
+        sums = [str(place) for place, kind in enumerate(types, 1) if kind == "HUGEINT"]
+        return names, frame.with_columns(pl.col(sums).cast(pl.Int128))
