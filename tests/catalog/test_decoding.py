@@ -29,7 +29,10 @@ def test_a_table_and_a_text_get_the_same_letters_and_name_the_encoding(encoding,
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_first_accent_may_come_late_in_one_long_line(encoding):
-    text = "The order was shipped on time, and the customer paid for it. " * 20_000 + "Søren og Bjørn kører på søndag til Næstved"
+    text = (
+        "The order was shipped on time, and the customer paid for it. " * 20_000
+        + "Søren og Bjørn kører på søndag til Næstved"
+    )
     assert decode(text.encode(encoding)) == (text, encoding)
 
 

@@ -3,12 +3,13 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillValidationError
-from skillyard.servers.http import Request
+from skillyard.servers.http import Request, connections
 
 POST, CHUNKED = "POST /v1/skills/keep", "Transfer-Encoding: chunked"
 
@@ -166,3 +167,31 @@ async def test_pipelined_requests_are_answered_in_order(serve, add):
     assert answers[1].endswith(b"\r\n\r\n")
     assert b'"result":11' in answers[2]
     assert b'"result":21' in answers[3]
+
+
+async def test_idle_strangers_make_room_for_a_user(serve, add, hold, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 20)
+    client = await serve(add, hold)
+    held = asyncio.create_task(client.post("/v1/skills/hold"))
+    await hold.started.get()
+    strangers = [await client.open("") for _ in range(60)]
+    assert (await client.post("/v1/skills/add", json={"a": 1, "b": 2})).json()["output"] == 3
+    assert [await until_closed(reader) for reader, _ in strangers[:40]] == [b""] * 40
+    hold.release.set()
+    assert (await held).json()["output"] == "released"
+
+
+@pytest.mark.parametrize("limit", [{"upload_timeout_seconds": 0.1}, {"max_request_mb": 0.1}])
+async def test_a_client_that_stops_reading_is_dropped_in_time_or_for_room(serve, limit):
+    async def flood() -> str:
+        """Give more than a socket holds."""
+        return "x" * 30_000_000
+
+    client = await serve(flood, **limit)
+    reader, writer = await client.open("POST /v1/skills/flood")
+    assert await status_of(reader) == 200
+    own_address = writer.get_extra_info("sockname")
+    async with asyncio.timeout(30):
+        while any(each.raddr == own_address for each in psutil.Process().net_connections()):
+            await asyncio.sleep(0.1)
+    assert len(await until_closed(reader)) < 30_000_000

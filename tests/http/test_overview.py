@@ -54,7 +54,7 @@ async def test_the_consoles_files_need_no_token_and_every_fact_does(serve, add):
     assert "default-src 'none'; script-src 'self';" in policy
     assert "unsafe" not in policy
     assert (await client.get("/console/main.js")).headers["Content-Type"].startswith("text/javascript")
-    assert (await client.get("/console/%2e%2e/shell.py")).status_code == 404
+    assert (await client.get("/console/%2e%2e/app.py")).status_code == 404
     assert (await client.get("/console/", headers={"Host": "unknown.test"})).status_code == 403
     for path in ("/v1/overview", "/v1/details/add", "/v1/calls"):
         assert (await client.get(path)).status_code == 401

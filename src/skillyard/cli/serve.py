@@ -15,9 +15,9 @@ from dataclasses import replace
 from skillyard.cli import output
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.servers.http import HttpApp
+from skillyard.servers.http.console_files import CONSOLE
 from skillyard.servers.http.gate import is_loopback
 from skillyard.servers.http.server import Server, listen, on_stop_signals, run
-from skillyard.servers.http.shell import CONSOLE
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillValidationError

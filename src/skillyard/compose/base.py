@@ -56,10 +56,8 @@ class Composition(ABC):
             if not isinstance(params := {} if params is None else params, dict):
                 raise SkillValidationError(f"A {self.kind} takes its arguments as a dict.")
             prepared = self._prepare(executor.registry)
-            if not prepared.read.issuperset(params):
-                refuse_misspelling(params, prepared.read, f"the {self.kind}")
-            if prepared.fixed:
-                self._refuse_fixed(prepared, params)
+            refuse_misspelling(params, prepared.read, f"the {self.kind}")
+            self._refuse_fixed(prepared, params)
             output = await self._run(
                 prepared, as_caller(executor, user_id, session_id, **options), params, metadata
             )
@@ -200,11 +198,9 @@ class ComposedSkill(Skill):
 
         try:
             prepared = self.composition._prepare(self._registry)
-            if not self._declared.issuperset(call.arguments):
-                refuse_misspelling(call.arguments, prepared.read | self._declared, call.definition.name)
-            if prepared.fixed:
-                given = {key: value for key, value in call.arguments.items() if key not in self._declared}
-                self.composition._refuse_fixed(prepared, given)
+            refuse_misspelling(call.arguments, prepared.read | self._declared, call.definition.name)
+            given = {key: value for key, value in call.arguments.items() if key not in self._declared}
+            self.composition._refuse_fixed(prepared, given)
             with call.attempt.waiting_for_others():  # Or it would queue for a slot again between its steps.
                 return await self.composition._run(prepared, invoke, call.arguments, call.metadata)
         except SkillError as error:

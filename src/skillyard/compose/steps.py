@@ -131,15 +131,14 @@ class Plan:
                 outputs[position] = output = outcome.value.output
                 if feed:
                     feed.keep(position, output)
-                elif type(output) is not int and position != positions[-1]:
+                elif position != positions[-1]:
                     # A batch's caller chooses its steps, so a short request could fill the host's memory.
                     held += len(output if type(output) is str else jsonvalue.encode(output))
             elif feed:
                 break
             else:
-                await asyncio.sleep(
-                    0
-                )  # A refusal never waits, and a thousand would hold up every other call.
+                # A refusal never waits, so a thousand of them would hold up every other call.
+                await asyncio.sleep(0)
         return outcomes
 
     def _find(self, name: Any) -> int:

@@ -131,7 +131,7 @@ class ToolService:
         result = await self._execution.execute_service(skill_id, tool_name, parameters, user_id, session_id)
         data = result["data"]
         result["text"] = data if data is None or type(data) is str else jsonvalue.encode(data).decode()
-        return result["metadata"] | result if result["metadata"] else result
+        return {**result["metadata"], **result}
 
 
 def _as_result(outcome: Outcome) -> dict[str, Any]:

@@ -27,10 +27,9 @@ _OPERATION = '{"type": "execute_code_skill", "skill_path": "/toolfs/NAME", "skil
 class Answer(dict[str, Any]):
     """A JSON answer. What its shape has no place for is in attributes."""
 
-    __slots__ = ("call_id", "error")
-    call_id: int
+    call_id = 0
     """For `ToolFS.call`. It is 0 where no call was made."""
-    error: SkillError | None
+    error: SkillError | None = None
 
     @property
     def status(self) -> int:
@@ -102,14 +101,11 @@ class ToolFS:
     ) -> Answer:
         """Run a path, given escaped as in a URL. `data` adds arguments. Only cancellation raises."""
         place, _, query = path.partition("?")
-        target = self._targets.get(place) if self._revision == self._registry.revision else None
+        target = None
         try:
-            if target is None:
-                if f"{place}/".startswith(f"{RESERVED}/"):
-                    answer = Answer(self._read_reserved(place.rstrip("/"), user_id))
-                    answer.call_id, answer.error = 0, None
-                    return answer
-                target = self.resolve(place)
+            if f"{place}/".startswith(f"{RESERVED}/"):
+                return Answer(self._read_reserved(place.rstrip("/"), user_id))
+            target = self.resolve(place)
             arguments = target.arguments(query, data)
         except SkillError as error:
             self._executor.note_refusal(target.definition.name if target else None, user_id, error)
@@ -128,10 +124,9 @@ class ToolFS:
         if not isinstance(outcome, Ok):
             metadata = _metadata(target, outcome.error.metadata)
             return _failed(Answer(success=False, result=None, metadata=metadata), outcome.error)
-        done, answer = outcome.value, Answer()
-        answer["success"], answer["result"] = True, done.output
-        answer["metadata"] = done.metadata | target.metadata if done.metadata else target.metadata.copy()
-        answer.call_id, answer.error = done.call_id, None
+        done = outcome.value
+        answer = Answer(success=True, result=done.output, metadata=_metadata(target, done.metadata))
+        answer.call_id = done.call_id
         return answer
 
     async def execute(
@@ -204,12 +199,16 @@ def _result(step: Step, target: Target | None, outcome: Outcome) -> Answer:
     done = outcome.value if isinstance(outcome, Ok) else outcome.error
     output = outcome.value.output if isinstance(outcome, Ok) else None
     name, version = target.mount[:2] if target else ("", "")
-    answer = Answer()
-    answer["type"], answer["source"], answer["content"] = "code", step.route.path if step.route else "", ""
-    answer["metadata"], answer["success"] = _metadata(target, done.metadata), isinstance(outcome, Ok)
-    answer["code"] = {"name": name, "version": version, "output": output}
+    answer = Answer(
+        type="code",
+        source=step.route.path if step.route else "",
+        content="",
+        metadata=_metadata(target, done.metadata),
+        success=isinstance(outcome, Ok),
+        code={"name": name, "version": version, "output": output},
+    )
     if isinstance(done, SkillError):
         return _failed(answer, done)
     answer["content"] = output if isinstance(output, str) else jsonvalue.encode(output).decode()
-    answer.call_id, answer.error = done.call_id, None
+    answer.call_id = done.call_id
     return answer

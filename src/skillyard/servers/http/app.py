@@ -13,9 +13,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillyard.runtime import Runtime
+from skillyard.servers.http.console_files import CONSOLE, console_file
 from skillyard.servers.http.events import EVENTS, EventStream
 from skillyard.servers.http.exchange import (
     CALL_ID_HEADER,
+    CALLER,
     ErrorBody,
     Handler,
     Refusal,
@@ -31,7 +33,6 @@ from skillyard.servers.http.openapi import OpenApi
 from skillyard.servers.http.overview import DETAILS, OVERVIEW, OverviewRoutes
 from skillyard.servers.http.paths import PathRoutes, path_error
 from skillyard.servers.http.pictures import PICTURE, Pictures
-from skillyard.servers.http.shell import CONSOLE, console_file
 from skillyard.servers.http.skills import CALLS, SKILLS, STREAMS, SkillRoutes
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import TOKEN_VARIABLE
@@ -149,7 +150,7 @@ class HttpApp:
                 reply = console_file(path)
             elif path != "/health" or scope["method"] not in ("GET", "HEAD"):
                 handler, runs_skills = route.methods.get(scope["method"], (None, False))
-                user_id = self.gate.identify(headers, runs_skills)
+                user_id = scope[CALLER] = self.gate.identify(headers, runs_skills)
                 if handler is None:
                     raise _no_handler(route, path)
                 reply = await self.intake.handle(handler, Request(scope, headers, path, user_id), receive)

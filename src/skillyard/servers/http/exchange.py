@@ -14,6 +14,8 @@ from skillyard.skills.result import Err, envelope
 
 MAX_NESTING = 100
 CALL_ID_HEADER = b"skillyard-call-id"
+CALLER = "skillyard.caller"
+"""The key of the user in a request's scope, once its token has been accepted."""
 
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 

@@ -2,20 +2,19 @@
 
 import asyncio
 import errno
-import math
 import signal
 import socket
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import uvicorn
 
 from skillyard.servers.http.app import HttpApp
-from skillyard.servers.http.connection import Connection
+from skillyard.servers.http.connections import GRACE_SECONDS, Connection, Connections
 from skillyard.skills.errors import SkillUnavailableError
 
-GRACE_SECONDS = 1
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -51,10 +50,11 @@ def on_stop_signals(react: Callable[[], object]) -> None:
 
 class Server(uvicorn.Server):
     def __init__(self, app: HttpApp) -> None:
+        self._connections = connections = Connections(app, app.runtime.config)
         super().__init__(
             uvicorn.Config(
-                app,
-                http=Connection,
+                connections,
+                http=cast(type[asyncio.Protocol], partial(Connection, connections)),
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -62,8 +62,7 @@ class Server(uvicorn.Server):
                 access_log=False,  # A query holds a skill's arguments.
                 proxy_headers=False,
                 server_header=False,
-                # By default just above the minute for which proxies reuse an idle connection.
-                timeout_keep_alive=math.ceil(app.runtime.config.upload_timeout_seconds) + GRACE_SECONDS,
+                timeout_keep_alive=connections.patience,
             )
         )
         self._app = app
@@ -83,5 +82,4 @@ class Server(uvicorn.Server):
 
     def _drop_connections(self) -> None:
         self.force_exit = True
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
+        self._connections.drop_all()
