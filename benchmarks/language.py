@@ -22,7 +22,7 @@ from timing import figure, not_run, race
 from skillyard import Runtime, SkillsConfig
 from skillyard.catalog.shared.language.sentiment import english_sentences, sentiments
 from skillyard.catalog.text_analyzer.entities import find_mentions
-from skillyard.models.store import installed_models
+from skillyard.skills.pack_settings import builtin_values
 
 TYPES = {"PER": "person", "ORG": "organization", "LOC": "location", "MISC": "name"}
 HALVES = ("odd items, used for tuning", "even items, held out")
@@ -31,9 +31,10 @@ LICENCES = ("Apache-2.0", "MPL-2.0", "GFDL-1.3", "GPL-3")
 
 def contexts(config):
     """Without the models, and with them."""
-    models = installed_models(config, ["sentiment", "entities"])
-    assert len(models) == 2, __doc__
-    return [SimpleNamespace(settings={"models": each}, progress=lambda *_: None) for each in ({}, models)]
+    models = builtin_values(config, "text-analyzer")["language_models"]
+    assert models.keys() >= {"sentiment", "entities"}, __doc__
+    choices = [{}, {"language_models": models}]
+    return [SimpleNamespace(settings=each, progress=lambda *_: None) for each in choices]
 
 
 def articles(corpus):
@@ -110,7 +111,7 @@ def entities(corpus, context, every):
 
 
 async def speed(corpus, config):
-    if len(installed_models(config, ["sentiment", "entities"])) < 2:
+    if {"sentiment", "entities"} - builtin_values(config, "text-analyzer")["language_models"].keys():
         not_run("The local models", "skillyard deps model sentiment entities")
         return
     long = "\n\n".join(text for text, _ in articles(corpus))[:30_000]

@@ -16,7 +16,7 @@ import psutil
 from timing import figure, not_run
 
 from skillyard import Runtime, SkillsConfig
-from skillyard.models.store import installed_models
+from skillyard.skills.pack_settings import builtin_values
 
 USERS = 4
 SENTENCE = {"text": "Ada Lovelace loved her visit to Turin."}
@@ -83,7 +83,7 @@ async def main():
     idle_server()
     for title, calls in PACKS.items():
         await pack(title, calls)
-    installed = installed_models(SkillsConfig(), MODELS)
+    installed = builtin_values(SkillsConfig(), "text-analyzer")["language_models"]
     for kind, call in MODELS.items():
         if installed.get(kind):
             await pack(f"The {kind} model", [call])

@@ -18,9 +18,17 @@ from skillyard.skills.errors import (
     SkillTimeoutError,
     SkillUnavailableError,
     SkillValidationError,
+    did_you_mean,
 )
 from skillyard.skills.function import FunctionSkill, skill, skill_param
-from skillyard.skills.paths import DestinationPath, InPlacePath, InputPath, OutputPath
+from skillyard.skills.paths import (
+    STAGING_NAME,
+    DestinationPath,
+    InPlacePath,
+    InputPath,
+    OutputPath,
+    final_place,
+)
 from skillyard.skills.protocols import SkillExecutorProtocol, SkillProtocol, SkillRegistryProtocol
 from skillyard.skills.request import Progress
 from skillyard.skills.result import Err, Ok, Result, SkillResult
@@ -31,29 +39,51 @@ if TYPE_CHECKING:
     from skillyard.core.executor import SkillExecutor
     from skillyard.core.registry import SkillRegistry
     from skillyard.runtime import Runtime
-    from skillyard.sandbox.names import SECRET_NAMES
+    from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES
+    from skillyard.search import Document, SearchIndex
+    from skillyard.search.terms import Analyzer, fold, spell_out
     from skillyard.skills.config import SkillsConfig
+    from skillyard.skills.extras import how_to_add
+    from skillyard.skills.hosts import HostRule, parse_host
+    from skillyard.skills.schema import check_expansion
 
 # Every worker imports this package, so what only a host needs is loaded when it is first named.
 _HOST_NAMES = {
+    "Analyzer": "skillyard.search.terms",
+    "CONFIG_NAMES": "skillyard.sandbox.names",
+    "Document": "skillyard.search",
+    "HostRule": "skillyard.skills.hosts",
+    "OBEYED_NAMES": "skillyard.sandbox.names",
     "ParallelSkills": "skillyard.compose.branches",
     "Runtime": "skillyard.runtime",
     "SECRET_NAMES": "skillyard.sandbox.names",
+    "SearchIndex": "skillyard.search",
     "SkillChain": "skillyard.compose.sequences",
     "SkillExecutor": "skillyard.core.executor",
     "SkillPipeline": "skillyard.compose.sequences",
     "SkillRegistry": "skillyard.core.registry",
     "SkillRouter": "skillyard.compose.branches",
     "SkillsConfig": "skillyard.skills.config",
+    "check_expansion": "skillyard.skills.schema",
+    "fold": "skillyard.search.terms",
+    "how_to_add": "skillyard.skills.extras",
+    "parse_host": "skillyard.skills.hosts",
+    "spell_out": "skillyard.search.terms",
 }
 
 __all__ = [
+    "CONFIG_NAMES",
+    "OBEYED_NAMES",
     "SECRET_NAMES",
+    "STAGING_NAME",
+    "Analyzer",
     "Call",
     "Context",
     "DestinationPath",
+    "Document",
     "Err",
     "FunctionSkill",
+    "HostRule",
     "InPlacePath",
     "InputPath",
     "Ok",
@@ -63,6 +93,7 @@ __all__ = [
     "Progress",
     "Result",
     "Runtime",
+    "SearchIndex",
     "Skill",
     "SkillChain",
     "SkillConfirmationError",
@@ -86,8 +117,15 @@ __all__ = [
     "SkillUnavailableError",
     "SkillValidationError",
     "SkillsConfig",
+    "check_expansion",
+    "did_you_mean",
+    "final_place",
+    "fold",
+    "how_to_add",
+    "parse_host",
     "skill",
     "skill_param",
+    "spell_out",
 ]
 
 

@@ -9,6 +9,7 @@ from skillyard.core.registry import SkillRegistry
 from skillyard.core.sources import Changes, Source
 from skillyard.loaders.builtins import Builtins
 from skillyard.loaders.folders import Folders
+from skillyard.loaders.settings import check_pack_settings
 from skillyard.observe.executor import ObservedExecutor
 from skillyard.sandbox.functions import HostFunctions
 from skillyard.sandbox.pool import Pool
@@ -60,6 +61,8 @@ class Runtime:
             self._sources.append(source)
             self.closing.push_async_callback(source.close)
             await source.open()
+        if self.config.pack_settings:
+            check_pack_settings(self.registry)
         logger.info("%s has started, with %d packs.", self.config.name, len(self.registry.packs))
 
     async def reload(self) -> Changes:

@@ -1,6 +1,7 @@
 """Organises a folder while things go wrong, in a process of its own: mishaps.py MISHAP FOLDER"""
 
 import asyncio
+import ctypes
 import errno
 import itertools
 import os
@@ -91,9 +92,10 @@ def kills(folder):
 
 def kills_where_renaming_cannot_refuse(folder):
     def refuse(*_):
-        raise OSError(errno.EINVAL, "renameat2")
+        ctypes.set_errno(errno.EINVAL)
+        return -1
 
-    moving.syscall = refuse
+    moving._renameat2 = lambda: refuse
     kills(folder)
 
 

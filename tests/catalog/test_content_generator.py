@@ -75,9 +75,11 @@ async def test_any_code_in_the_place_of_a_template_finds_no_key_and_no_other_ski
         "async def render_template(call: Context, other: str = ''):\n"
         "    return await call.call(other) if other else dict(call.settings)\n"
     )
-    runtime = await start(model_endpoint={"key": KEY})
+    runtime = await start(
+        model_endpoint=(endpoint := {"url": "http://127.0.0.1:1", "model": "m", "key": KEY})
+    )
     await PackLoader(runtime.registry, runtime.pool, [str(skills_folder)], builtin=True).load()
-    assert (await runtime.executor.execute(GENERATE, {})).unwrap().output == {"key": KEY}
+    assert (await runtime.executor.execute(GENERATE, {})).unwrap().output == endpoint
     assert (await runtime.executor.execute(RENDER, {})).unwrap().output == {}
     refusal = (await runtime.executor.execute(RENDER, {"other": GENERATE})).unwrap_err()
     assert "cannot call other skills" in refusal.message
@@ -224,8 +226,8 @@ async def test_a_missing_or_faulty_endpoint_says_how_to_set_one(writer, endpoint
     monkeypatch.delenv("NO_SUCH_KEY", raising=False)
     for change, said in [
         ({"url": endpoint["url"].replace("//", "//ada:hunter2@")}, "no password in it"),
-        ({"modle": "a"}, "unknown field `modle`"),
         ({"key": {"env": "NO_SUCH_KEY"}}, "needs the variable NO_SUCH_KEY"),
+        ({"modle": "a"}, "model_endpoint has no 'modle'"),
     ]:
         endpoint.update(change)
         assert said in await writer.error(GENERATE, prompt="A")

@@ -188,7 +188,8 @@ def test_what_changed_since_is_reported_and_a_blocked_file_can_go_back_later(fol
 
 @pytest.mark.parametrize("can_refuse", [True, False])
 def test_a_file_that_appears_at_the_last_moment_is_never_replaced(folder, monkeypatch, can_refuse):
-    monkeypatch.setattr(moving, "SUPPORTED", can_refuse)
+    if not can_refuse:
+        monkeypatch.setattr(moving, "_renameat2", lambda: None)
     fill(folder, {"a.txt": "mine", "b.txt": "mine"})
     race(monkeypatch, lambda path: path.match("Documents/a.txt") and path.write_text("theirs"))
     race(monkeypatch, lambda path: path == folder / "b.txt" and path.write_text("theirs"))

@@ -15,11 +15,20 @@ from skillyard import Context, SkillsConfig, SkillUnavailableError, skill
 from skillyard.catalog.shared.language.sentiment import sentiments
 from skillyard.catalog.shared.language.translation import local_pairs, translate_locally
 from skillyard.catalog.text_analyzer.entities import entities_of
-from skillyard.models.store import DEFAULT_MODELS, installed_models
+from skillyard.skills.builtin_settings import builtin_properties
+from skillyard.skills.pack_settings import builtin_values
 
 pytestmark = pytest.mark.timeout(400)
 SENTIMENT = "text-analyzer.analyze_sentiment"
 NO_EMOTIVE_WORD = {"text": "I kept looking at my watch and wishing it would end."}
+DEFAULT_MODELS = {
+    kind: member["default"] for kind, member in builtin_properties()["language_models"]["properties"].items()
+}
+TAKES_MODELS = "settings: {$ref: skillyard.catalog.shared.models}"
+
+
+def installed_models(config):
+    return builtin_values(config, "text-analyzer")["language_models"]
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +59,8 @@ def state(install, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def context(state):
-    models = installed_models(SkillsConfig(state_dir=state), list(DEFAULT_MODELS))
-    return SimpleNamespace(settings={"models": models}, progress=lambda *_: None)
+    models = installed_models(SkillsConfig(state_dir=state))
+    return SimpleNamespace(settings={"language_models": models}, progress=lambda *_: None)
 
 
 @pytest.fixture
@@ -167,9 +176,9 @@ async def test_a_damaged_model_says_how_to_repair_it(start, state, tmp_path):
 
 async def test_a_users_pack_gets_no_model_by_asking(start, state, context, write_pack, skills_folder):
     source = "def peek(path: str) -> str:\n    'Read a file.'\n    return open(path).read()"
-    write_pack("nosy", source, "models: [sentiment]")
+    write_pack("nosy", source, TAKES_MODELS)
     runtime = await start(skill_paths=[skills_folder], state_dir=state)
-    facts = Path(context.settings["models"]["sentiment"], "model.json")
+    facts = Path(context.settings["language_models"]["sentiment"], "model.json")
     assert facts.is_file()
     assert (
         "model.json"
@@ -196,6 +205,20 @@ async def test_a_killed_install_leaves_nothing_that_is_used(start, install, publ
     assert len(list(state.glob("models/*/model.bin"))) == 1
 
 
+async def test_a_users_pack_gets_the_model_that_the_operator_names(start, state, write_pack):
+    source = """
+        from pathlib import Path
+        from skillyard import Context
+        def kinds(context: Context) -> dict:
+            folders = context.settings["language_models"]
+            return {kind: len(Path(folder, "model.json").read_text()) > 0 for kind, folder in folders.items()}
+    """
+    chosen = {"mine": {"language_models": {"entities": DEFAULT_MODELS["entities"]}}}
+    pack = write_pack("mine", source, TAKES_MODELS)
+    runtime = await start(skill_paths=[pack], state_dir=state, pack_settings=chosen)
+    assert (await runtime.executor.execute("mine.kinds")).unwrap().output == {"entities": True}
+
+
 def test_a_model_of_the_wrong_kind_is_refused(install, published, tmp_path):
     printed = install(tmp_path / "state", "entities", entities=published).communicate()[0]
     assert "it is a DistilBertForSequenceClassification. Choose a BertForTokenClassification" in printed
@@ -206,6 +229,6 @@ def test_a_config_names_folders_from_its_own_and_only_known_kinds(tmp_path):
     chosen = {"sentiment": "./reviews", "entities": "acme/names", "translation": "none"}
     config = SkillsConfig.from_mapping({"language_models": chosen, "state_dir": "state"}, tmp_path)
     assert config.language_models == chosen | {"sentiment": str(tmp_path / "reviews")}
-    assert installed_models(config, list(chosen)) == {"sentiment": "", "entities": ""}
+    assert installed_models(config) == {"sentiment": "", "entities": ""}
     with pytest.raises(ValueError, match="language_models has no 'ner'"):
         SkillsConfig(language_models={"ner": "acme/names"})

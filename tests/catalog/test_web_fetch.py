@@ -19,6 +19,7 @@ from catalog.sites import in_turn, redirect, reply, running_site, web_runtime
 from PIL import Image
 
 from skillyard import SkillsConfig
+from skillyard.skills.pack_settings import builtin_values
 from skillyard.toolkit.web.client import Client
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -195,8 +196,7 @@ async def test_https_needs_a_certificate_that_is_trusted(tmp_path):
 
 async def test_proxy_variables_are_ignored(site, monkeypatch):
     class Context:
-        keys = ("allow_hosts", "rate_limits", "max_response_mb", "trusted_certificates")
-        settings = SkillsConfig(allow_hosts=["127.0.0.1"]).settings_for(keys)
+        settings = builtin_values(SkillsConfig(allow_hosts=["127.0.0.1"]), "content-fetcher")
 
         async def take_turn(self, key, seconds):
             return 0
@@ -219,22 +219,6 @@ async def test_the_command_line_allows_a_host_by_flag(site, tmp_path):
         for flags in ([], ["--allow-host", "127.0.0.1"])
     )
     assert (refused["error"]["code"], allowed["output"]["text"]) == ("permission_denied", "hi")
-
-
-async def test_a_users_pack_gets_no_settings_and_no_turns(write_pack, skills_folder, tmp_path):
-    source = """
-        from skillyard import Context
-
-        def peek(context: Context):
-            return dict(context.settings)
-
-        async def block(context: Context):
-            return await context.take_turn("host", 60)
-    """
-    write_pack("nosy", source, "settings: [secrets, allow_hosts]")
-    async with web_runtime(tmp_path, skill_paths=[skills_folder], secrets={"a": {"token": "b"}}) as web:
-        assert await web.output("nosy.peek") == {}
-        assert (await web.error("nosy.block")).startswith("not_found")
 
 
 async def test_rate_limits_that_cannot_be_kept_stop_the_request(site, tmp_path, workspace):

@@ -25,7 +25,8 @@ async def execute(args: Namespace) -> None:
             f"There is no {folder / MANIFEST}. Name a pack's folder, or start one: skillyard new --wasm NAME"
         )
     # No pack is loaded beforehand: this one would be reported as broken until it is built.
-    async with open_runtime(replace(config_from(args), skill_paths=(), enable_builtin=False)) as runtime:
+    config = replace(config_from(args), skill_paths=(), pack_settings={}, enable_builtin=False)
+    async with open_runtime(config) as runtime:
         try:
             manifest = read_manifest(folder)
             source = args.source or manifest.module or "tools.py"

@@ -23,7 +23,7 @@ async def execute(args: Namespace) -> int:
         if not path.exists():
             raise SkillValidationError(f"There is no {path}. Name a pack's folder, or a folder of packs.")
     # No pack is loaded beforehand, or it would clash with itself.
-    async with open_runtime(replace(config_from(args), skill_paths=())) as runtime:
+    async with open_runtime(replace(config_from(args), skill_paths=(), pack_settings={})) as runtime:
         findings = [finding for path in paths for finding in await check_path(path, runtime)]
     rows = [(finding.severity, str(finding.file), finding.message) for finding in findings]
     errors = sum(finding.severity == "error" for finding in findings)

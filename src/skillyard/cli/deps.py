@@ -4,7 +4,7 @@ skillyard deps [list [PACK]]          what is declared, added and installed
 skillyard deps install PACK ...       install what the pack declares
 skillyard deps add PACK NAME ...      install packages that it needs and does not declare
 skillyard deps remove PACK NAME ...   undo an add
-skillyard deps model [KIND ...]       download models: search (the default), sentiment, entities, translation
+skillyard deps model [KIND ...]       download models: search (the default), or those that built-in packs use
 
 PACK is a pack's name, or the path of its folder, such as ./invoices.
 """
@@ -57,7 +57,9 @@ def execute(args: Namespace) -> None:
     _check_form(args)
     config = config_from(args)
     if args.action == "model":
-        return _download_models(config, args.words, args.json)
+        from skillyard.cli.models import download_models
+
+        return download_models(config, args.words, args.json)
     if args.action == "list":
         return _list(config, args.words, args.json)
     for file in filter(sets_index, (Path("uv.toml"), Path("pyproject.toml"))):
@@ -117,30 +119,6 @@ async def _packs_by_name(config: SkillsConfig) -> dict[str, Path]:
                 name = read_header(folder).name
                 known[folder.path if name in known or name in packs else name] = path
     return known
-
-
-def _download_models(config: SkillsConfig, kinds: list[str], as_json: bool) -> None:
-    from skillyard.models.install import install_model
-    from skillyard.models.store import DEFAULT_MODELS, source_of
-    from skillyard.search import DEFAULT_MODEL, download_model
-
-    known = ["search", *DEFAULT_MODELS]
-    if unknown := next((kind for kind in kinds if kind not in known), None):
-        raise SkillValidationError(
-            f"There is no kind of model {unknown[:200]!r}.{did_you_mean(unknown, known)} The kinds are "
-            f"{', '.join(known)}. Choose the models themselves with search_model and language_models."
-        )
-    reports = []
-    for kind in dict.fromkeys(kinds or ["search"]):
-        if kind == "search":
-            name, folder = config.search_model or DEFAULT_MODEL, download_model(config.search_model)
-        else:
-            name, folder = source_of(config, kind), install_model(config, kind, output.note)
-        reports.append({"model": name, "folder": str(folder)})
-        if not as_json:
-            output.print_text(f"The {kind} model {name} is in {folder}.")
-    if as_json:
-        output.print_json(reports if kinds else reports[0])
 
 
 def _list(config: SkillsConfig, words: list[str], as_json: bool) -> None:

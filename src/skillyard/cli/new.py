@@ -100,7 +100,7 @@ async def execute(args: Namespace) -> None:
 
 async def _require_unused(name: str, config: SkillsConfig) -> None:
     existing = [path for path in config.skill_paths if os.path.isdir(os.path.expanduser(path))]
-    async with open_runtime(replace(config, skill_paths=existing)) as runtime:
+    async with open_runtime(replace(config, skill_paths=existing, pack_settings={})) as runtime:
         if pack := runtime.registry.packs.get(name):
             place = "built in" if pack.builtin else f"in {pack.folder}"
             raise SkillValidationError(f"A pack named {name!r} is already {place}. Choose another name.")

@@ -130,4 +130,4 @@ def _grants(config: SkillsConfig, entry: Entry) -> Iterator[Rule]:
     variables = definition.environment
     yield Rule("Environment", "These variables:" if variables else "No variable of the host.", variables)
     if settings:
-        yield Rule("Settings", "These keys of the config:", settings)
+        yield Rule("Settings", "Its values of:", settings)

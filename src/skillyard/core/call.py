@@ -8,8 +8,9 @@ from typing import Any
 from msgspec import Struct
 
 from skillyard.core.files import CallFiles
-from skillyard.core.registry import Entry
+from skillyard.core.registry import Entry, SkillRegistry
 from skillyard.skills.call import Call
+from skillyard.skills.errors import SkillPermissionError
 from skillyard.skills.result import Outcome
 
 OK, CANCELLED = "ok", "cancelled"
@@ -24,6 +25,7 @@ class ManagedCall(Call):
     """Counts the executor's calls from 1. It becomes the `call_id` of the outcome."""
     entry: Entry
     run_nested: Callable[[Call, str, dict[str, Any]], Coroutine[Any, Any, Outcome]]
+    registry: SkillRegistry
     files: CallFiles | None = None
     has_started = False
     """Whether the skill was ever run. If not, a failure was a refusal."""
@@ -33,6 +35,16 @@ class ManagedCall(Call):
         if self.loop is None:
             return await nested
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
+
+    async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
+        from skillyard.core.turns import take_turn
+
+        definition, folder = self.definition, self.registry.config.state_folder()
+        if self.sealed:
+            raise SkillPermissionError(f"{definition.name} is sealed, so it cannot take turns.")
+        # The built-in packs keep one rate limit for each host. No other pack may hold them up.
+        owner = "" if self.registry.is_builtin(definition) else definition.pack or definition.name
+        return await asyncio.to_thread(take_turn, folder, owner, key, seconds, force)
 
 
 class Ending(Struct):

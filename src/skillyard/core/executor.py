@@ -146,7 +146,7 @@ class SkillExecutor:
     ) -> ManagedCall:
         entry = self.registry.resolve(request.skill)
         call = ManagedCall(entry.definition, {}, request, listeners, parent, self.workspace)
-        call.id, call.entry, call.run_nested = number, entry, self._run_nested
+        call.id, call.entry, call.registry, call.run_nested = number, entry, self.registry, self._run_nested
         for observer in self.observers.on_call:
             observer(call)
         return call

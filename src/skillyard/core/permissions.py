@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from skillyard.skills.config import SkillsConfig
-from skillyard.skills.definition import OWN_VARIABLES, SkillDefinition
+from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillPermissionError
 
 EVERYTHING = "*"
@@ -43,9 +43,9 @@ class Permissions:
         pack = definition.pack or definition.name
         if definition.requires_network and pack not in self._config.allow_network:
             raise SkillPermissionError(f"{pack} asks for the network. Grant it with --allow-network {pack}.")
-        for name in OWN_VARIABLES.intersection(definition.environment):
+        if own := definition.environment and self._config.own_variables() & {*definition.environment}:
             raise SkillPermissionError(
-                f"{pack} asks for {name}, which holds Skillyard's own credentials and cannot be granted. "
+                f"{pack} asks for {min(own)}, which holds Skillyard's own credentials and cannot be granted. "
                 "Give Skillyard and the pack a variable each."
             )
         granted = self._config.allow_env.get(pack, ())

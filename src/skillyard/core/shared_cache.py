@@ -16,6 +16,7 @@ from redis.backoff import NoBackoff
 from skillyard.core.registry import Entry
 from skillyard.skills import jsonvalue
 from skillyard.skills.config import SkillsConfig
+from skillyard.skills.config_variables import with_variables
 
 PATIENCE_SECONDS = 1.0
 REST_SECONDS = 5.0
@@ -29,7 +30,7 @@ class SharedCache:
     def __init__(self, config: SkillsConfig) -> None:
         self._config = config
         self._version = version("skillyard")
-        url = config.settings_for(["redis_url"])["redis_url"]
+        url = with_variables(config.redis_url)
         if not isinstance(url, str):
             raise ValueError(f"redis_url names the variable {url.get('env')}, which is not set.")
         try:
@@ -45,7 +46,8 @@ class SharedCache:
     def identity_of(self, entry: Entry, permissions: frozenset[str]) -> bytes:
         """All that another process must have in common with this one, for its answer to be ours too."""
         definition, config = entry.definition, self._config
-        granted = config.settings_for(entry.skill.settings), definition.host_variables()
+        stated = config.stated_settings(entry.skill.settings), config.pack_settings.get(definition.pack or "")
+        granted = with_variables(stated), definition.host_variables()
         code = self._version, entry.content_hash, definition
         return jsonvalue.encode([config.name, code, granted, sorted(permissions)])
 

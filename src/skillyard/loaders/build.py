@@ -205,8 +205,7 @@ def _program(
     module: str,
 ) -> Program:
     readable = (snapshot.path, folder.path) if snapshot else (folder.path,)
-    extra = manifest.extra if pack.builtin else ""
-    program = Program(pack.id, Code(readable[0], module, libraries), readable, pack.builtin, extra)
+    program = Program(pack.id, Code(readable[0], module, libraries), readable, pack.builtin, manifest.extra)
     if snapshot:
         snapshot.keep_for(program)
     return program

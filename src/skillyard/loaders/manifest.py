@@ -102,15 +102,11 @@ class Manifest(_Settings, kw_only=True):
     mount_path: str | None = None
     default_skill: str | None = None
     extra: str = ""
-    """For a built-in pack, the extra that installs its libraries."""
-    settings: list[str] = msgspec.field(default_factory=list)
-    """For a built-in pack, the config keys that it gets as `context.settings`."""
-    models: list[Literal["sentiment", "entities", "translation"]] = msgspec.field(default_factory=list)
-    """For a built-in pack, the local models whose folders it gets as `context.settings["models"]`."""
+    """The extra of Skillyard's that installs the libraries that it imports."""
+    settings: dict[str, Any] | None = None
+    """The JSON Schema of `context.settings`."""
     sealed: list[str] = msgspec.field(default_factory=list)
-    """Skills of a built-in pack that get workers of their own, no settings, and no calls to other skills."""
-    runs_callers_code: bool = False
-    """Such a built-in is trusted no more than a user's pack where the system cannot confine it."""
+    """Skills that get workers of their own, no settings, and no calls to other skills."""
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
     compositions: dict[str, CompositionSettings] = msgspec.field(default_factory=dict)
 
@@ -119,6 +115,8 @@ class Manifest(_Settings, kw_only=True):
             raise ValueError(f"{self.name!r} cannot name a pack: use up to 100 letters, digits, '_' or '-'")
         if self.module and self.wasm:
             raise ValueError("a pack has either `module` or `wasm`. Move one into a pack of its own")
+        if self.settings is not None and not self.module:
+            raise ValueError("only the functions of a `module` can read `settings`. Add one, or remove them")
 
     def check_skills(self, folder: Path, names: list[str]) -> None:
         for name in {*self.skills, *self.sealed}.difference(names):

@@ -15,6 +15,7 @@ from skillyard.sandbox.spawner import Program
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, SkillOptions
 from skillyard.skills.errors import SkillError, did_you_mean
+from skillyard.skills.pack_settings import PackSettings
 
 IMPORT_SECONDS = 30.0
 
@@ -39,10 +40,10 @@ async def load_functions(
             store.write(str(pack.folder), version, found)
     if not found:
         raise PackError(f"{pack.folder / code.module} has no public function. Each one becomes a skill.")
-    if manifest.runs_callers_code:
+    # A strict built-in runs its caller's code, so it too is refused where the system cannot confine it.
+    if manifest.execution.sandbox_level == "strict":
         program = replace(program, builtin=False)
-    if program.builtin:
-        program = replace(program, settings=tuple(manifest.settings), models=tuple(manifest.models))
+    settings = _settings_of(pack, manifest, pool)
     skills: list[Skill] = []
     for function, stated in found.items():
         name = stated["name"]
@@ -52,9 +53,26 @@ async def load_functions(
         fields = manifest.skills.get(name, SkillSettings()).apply_to(fields) | fixed
         # A built-in that is a pack to itself keeps its short name.
         fields["name"] = name if pack.builtin and name == pack.id else f"{pack.id}.{name}"
-        own = replace(program, settings=(), sealed=True) if name in manifest.sealed else program
-        skills.append(ConfinedFunction(pool, own, function, SkillDefinition(**fields)))
+        definition = SkillDefinition(**fields)
+        if name in manifest.sealed:
+            skills.append(ConfinedFunction(pool, replace(program, sealed=True), function, definition))
+        else:
+            skills.append(ConfinedFunction(pool, program, function, definition, settings))
     return skills
+
+
+def _settings_of(pack: Pack, manifest: Manifest, pool: Pool) -> PackSettings | None:
+    if manifest.settings is None:
+        return None
+    settings = PackSettings(pool.config, pack.id, manifest.settings, pack.builtin)
+    try:
+        if not pack.builtin:
+            settings.schema.check_defaults()
+    except ValueError as error:
+        raise PackError(f"{pack.folder}/{MANIFEST}: settings: {error}.") from error
+    for path in settings.read_paths:
+        pool.spawner.workspace.protect(path)  # Or a skill could put a link to other files in its place.
+    return settings
 
 
 async def check_function(skill: ConfinedFunction, definition: SkillDefinition, pool: Pool) -> None:

@@ -4,23 +4,26 @@ import logging
 import os
 import sys
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Warm
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
+from skillyard.sandbox.settings import with_settings
 from skillyard.sandbox.spawner import INSPECTION, Program
 from skillyard.sandbox.system import importable_paths, library_folders
 from skillyard.sandbox.workers import FunctionWorker, order_ids, ran_out_of_memory
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
+from skillyard.skills.builtin_settings import CATALOG_FOLDER
 from skillyard.skills.call import Call
 from skillyard.skills.definition import LIMIT_UNITS, SkillDefinition
 from skillyard.skills.errors import SkillError, SkillExecutionError, SkillUnavailableError, error_with_code
 from skillyard.skills.extras import how_to_add
 from skillyard.skills.function import FunctionSkill
-from skillyard.skills.places import within_any
+from skillyard.skills.pack_settings import PackSettings
+from skillyard.skills.places import is_within, within_any
 from skillyard.skills.reach import Reach, Rule
 
 logger = logging.getLogger("skillyard")
@@ -29,23 +32,37 @@ logger = logging.getLogger("skillyard")
 class ConfinedFunction(Skill):
     bounds_own_output = True
 
-    def __init__(self, pool: Pool, program: Program, function: str, definition: SkillDefinition) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        program: Program,
+        function: str,
+        definition: SkillDefinition,
+        pack_settings: PackSettings | None = None,
+    ) -> None:
         self.definition = definition
         self._pool = pool
         self.program = program
         self.function = function
-        self.settings = program.settings
+        self.pack_settings = pack_settings
+
+    @cached_property
+    def settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self.pack_settings.schema.properties) if self.pack_settings else ()
 
     def reach(self, definition: SkillDefinition) -> Reach:
         program, where, rules = self.program, FRESH_PROCESS, []
         if definition.sandbox_level == "basic" and not definition.uses_cache_folder:
             where = "a process that only the same pack and user reuse"
             where += ". A call that names a path gets a fresh one" if self._validator().names_paths else ""
-        if program.models:
-            rules.append(Rule("Reads", "The local models that are installed for:", program.models))
+        if self.pack_settings and (kinds := self.pack_settings.model_kinds):
+            rules.append(Rule("Reads", "The local models that are installed for:", kinds))
+        if self.pack_settings and (paths := self.pack_settings.read_paths):
+            rules.append(Rule("Reads", "What its settings name:", paths))
         if not program.sealed:
             bound = "no more files or network than it has itself"
-            bound = "their own access to files and the network" if program.extra or program.builtin else bound
+            if is_within(program.code.root, str(CATALOG_FOLDER)):
+                bound = "their own access to files and the network"
             rules.append(Rule("Other skills", f"It may call them as the same user, with {bound}."))
         return reach_of_worker(self._pool.spawner, program, where, rules)
 
@@ -65,16 +82,9 @@ class ConfinedFunction(Skill):
         )
         if self.program.sealed:
             call.sealed = True
-        if self.program.settings:
-            from skillyard.sandbox.turns import take_turn
-
-            order.settings = self._pool.config.settings_for(self.program.settings)
-            call.turns = partial(take_turn, self._pool.config.state_folder())
         program = self.program
-        if program.models:
-            from skillyard.sandbox.models import with_models
-
-            program = with_models(program, self._pool.config, call, order)
+        if self.pack_settings:
+            program = with_settings(program, self.pack_settings, call, order)
         return await _exchange(self._pool, program, call, order)
 
 

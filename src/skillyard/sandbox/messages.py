@@ -181,6 +181,15 @@ class Request(Message):
     """The validator judges them, as it does any caller's."""
 
 
+class TakeTurn(Message):
+    """As `Context.take_turn`. A `Reply` answers it."""
+
+    id: int
+    key: str
+    seconds: float
+    force: bool
+
+
 class Advance(Message):
     done: float
     total: float | None
@@ -190,4 +199,4 @@ class Advance(Message):
 ToSupervisor: TypeAlias = Spawn | Control | Warm
 FromSupervisor: TypeAlias = Hello | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
-FromWorker: TypeAlias = Ready | Answer | Request | Advance
+FromWorker: TypeAlias = Ready | Answer | Request | TakeTurn | Advance

@@ -31,20 +31,17 @@ class Program:
     readable: tuple[str, ...]
     builtin: bool = False
     extra: str = ""
-    """For a built-in pack, the extra that installs its libraries."""
+    """The extra of Skillyard's that installs its libraries."""
     warm_group: str = ""
     """Programs in one group start from the same warm interpreter."""
     sealed: bool = False
     """Its calls cannot call other skills."""
-    settings: tuple[str, ...] = ()
-    """For a built-in pack, the config keys that its calls get."""
-    models: tuple[str, ...] = ()
-    """For a built-in pack, the kinds of local model that it may read."""
 
 
 class Spawner:
     def __init__(self, config: SkillsConfig, workspace: Workspace) -> None:
         self._config = config
+        self._own_variables = config.own_variables()
         self.workspace = workspace
         self._supervisors: dict[tuple[object, ...], Supervisor] = {}
         self._leaving: set[asyncio.Future[None]] = set()
@@ -88,10 +85,12 @@ class Spawner:
         self.check_confinement(program.pack, program.builtin)
         from skillyard.sandbox.unconfined import UnconfinedProcess
 
-        return await UnconfinedProcess.start(program.code, worker_environment(definition.host_variables()))
+        return await UnconfinedProcess.start(
+            program.code, worker_environment(definition.host_variables(self._own_variables))
+        )
 
     def supervisor_for(self, program: Program, definition: SkillDefinition) -> Supervisor:
-        variables = definition.host_variables()
+        variables = definition.host_variables(self._own_variables)
         key = (program.warm_group or program.pack, definition.requires_network, *variables.items())
         supervisor = self._supervisors.get(key)
         if supervisor is None or not supervisor.can_take_orders():

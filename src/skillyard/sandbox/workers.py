@@ -21,6 +21,7 @@ from skillyard.sandbox.messages import (
     Ready,
     Reply,
     Request,
+    TakeTurn,
 )
 from skillyard.sandbox.process import Process, describe_exit
 from skillyard.skills import jsonvalue
@@ -176,22 +177,25 @@ class FunctionWorker(Worker):
             case Advance(done, total, text):
                 if self.call:
                     self.call.progress(done, total, text[:1000])
-            case Request() if self.call and len(self._requests) < MAX_OPEN_REQUESTS:
+            case Request() | TakeTurn() if self.call and len(self._requests) < MAX_OPEN_REQUESTS:
                 task = asyncio.create_task(self._forward(self.call, message, size))
                 self._requests.add(task)
-            case Request() if self.call:
+            case Request() | TakeTurn() if self.call:
                 name = self.call.definition.name
                 self.discard(SkillLimitError(f"{name} made over {MAX_OPEN_REQUESTS:,} calls at once."))
             case _:
                 return False
         return True
 
-    async def _forward(self, call: Call, request: Request, size: int) -> None:
+    async def _forward(self, call: Call, request: Request | TakeTurn, size: int) -> None:
         """A worker that is slow to read its replies gets no new ones, so they cannot pile up here."""
         try:
             async with self._turns:
                 await self.process.drained.wait()
-                reply = await _reply_to(call, request)
+                if isinstance(request, TakeTurn):
+                    reply = await _reply_to_turn(call, request)
+                else:
+                    reply = await _reply_to(call, request)
                 call.root.unread_bytes += len(reply)
                 try:
                     self.process.send_encoded(reply)
@@ -217,5 +221,13 @@ async def _reply_to(call: Call, request: Request) -> bytes:
     return reply
 
 
-def _refusal(request: Request, error: SkillError) -> bytes:
+async def _reply_to_turn(call: Call, request: TakeTurn) -> bytes:
+    try:
+        wait = await call.take_turn(request.key, request.seconds, request.force)
+    except Exception as error:
+        return _refusal(request, as_skill_error(error, call.definition.name))
+    return jsonvalue.encode(Reply(request.id, wait))
+
+
+def _refusal(request: Request | TakeTurn, error: SkillError) -> bytes:
     return jsonvalue.encode(Reply(request.id, None, Failure(error.code, error.message, error.retryable)))

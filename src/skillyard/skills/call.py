@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from skillyard.sandbox.workspace import Workspace
 
 MAX_LOG_LENGTH = 16_000
-TAKE_TURN = "(take turn)"
-"""No skill can have this name."""
 
 
 class Context(ABC):
@@ -38,14 +36,14 @@ class Context(ABC):
     process_limit = 1
     """How many processes the call may have at once. In the host process a skill should start none."""
     settings: Mapping[str, Any] = MappingProxyType({})
-    """For a built-in pack, the config keys that its pack.yaml lists under `settings`."""
+    """The operator's values for the `settings` of its pack.yaml, with their defaults."""
 
     async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
-        """For a built-in pack with settings: hold `key` for some seconds, against every call and user.
+        """Hold `key` for some seconds, against every call and user of the pack, in any process.
 
         Gives 0, or how long another still holds it. Then it is not taken, unless by `force`.
         """
-        return float(await self.call(TAKE_TURN, {"key": key, "seconds": seconds, "force": force}))
+        raise SkillUnavailableError("take_turn works in a Python function that a Runtime runs.")
 
     @abstractmethod
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
@@ -118,8 +116,6 @@ class Call(Context):
     """On an outermost call, the replies that the host holds for all the workers under it."""
     loop: "AbstractEventLoop | None" = None
     """The host's loop, set while the skill runs in another thread."""
-    turns: Callable[..., float] | None = None
-    """Answers `take_turn`, where the skill may use it."""
     sealed = False
     """It may call no other skill."""
 
@@ -171,10 +167,6 @@ class Call(Context):
             call = call.parent
 
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
-        if self.turns and name == TAKE_TURN:
-            from asyncio import to_thread
-
-            return await to_thread(self.turns, **params or {})
         return (await self.outcome_of(name, params or {})).unwrap().output
 
     async def outcome_of(self, name: str, params: dict[str, Any]) -> Outcome:

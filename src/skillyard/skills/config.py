@@ -1,15 +1,15 @@
 """Everything that an operator decides."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-import msgspec
-
-from skillyard.skills.config_checks import PATH_LIST_KEYS, check_config
-from skillyard.skills.config_variables import with_variables
+from skillyard.skills.config_checks import PATH_LIST_KEYS, check_config, converted
+from skillyard.skills.config_variables import variables_in
+from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import did_you_mean
 
 Location: TypeAlias = str | os.PathLike[str]
@@ -20,8 +20,24 @@ DEFAULT_BUILTINS = "default"
 _PATH_KEYS = ("workspace", "state_dir", "audit_dir")
 
 
+class _GathersBuiltinSettings(type):
+    """Lets a setting of the built-in packs be a keyword of its own, in subclasses and `replace` too."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        config_class: Any = cls
+        known = [entry.name for entry in fields(config_class)]
+        if others := {key: keywords.pop(key) for key in list(keywords) if key not in known}:
+            from skillyard.skills.builtin_settings import builtin_properties
+
+            if unknown := next((key for key in others if key not in builtin_properties()), None):
+                hint = did_you_mean(unknown, [*known, *builtin_properties()])
+                raise TypeError(f"There is no config key {unknown!r}.{hint}")
+            keywords["builtin_settings"] = {**keywords.get("builtin_settings", {}), **others}
+        return super().__call__(*args, **keywords)
+
+
 @dataclass(frozen=True, kw_only=True)
-class SkillsConfig:
+class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """docs/configuration.md is generated from these keys, their docstrings and the headings between them."""
 
     # Skills
@@ -44,9 +60,11 @@ class SkillsConfig:
     files](workers.md#credentials-and-tls)."""
     search_model: str | None = None
     """The [embedding model](search.md), or `none`. Unset is the default one, once it is downloaded."""
-    language_models: Mapping[str, str] = field(default_factory=dict)
-    """By kind, a [local model](catalog-language.md#models) in place of the default one: a name on the hub, a
-    folder, or `none`."""
+    pack_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    """By pack, the [settings](packs.md#settings) that its pack.yaml declares."""
+    builtin_settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """[Settings](#settings-of-the-built-in-packs) for every built-in pack that takes them. Each may also be
+    written as a key of the config itself."""
     state_dir: Location | None = None
     """Skillyard's own files: caches and packs' libraries. Unset is the user's cache folder."""
 
@@ -72,25 +90,10 @@ class SkillsConfig:
     # Web
     allow_hosts: Sequence[str] = ()
     """Private, loopback and link-local hosts that they may reach. `--allow-host` adds to it."""
-    rate_limits: Mapping[str, float] = field(default_factory=dict)
-    """By host or `*`, requests a second. Otherwise 5, for a host that `allow_hosts` does not name."""
-    max_response_mb: float = 20
-    """The largest page or API response, after decompression."""
-    max_download_mb: float = 200
-    """The largest document or other file."""
     trusted_certificates: str | Mapping[str, str] = ""
     """More certificate authorities, as PEM text."""
     secrets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """By name, [credentials](catalog-web.md#secrets) that are bound to a host."""
-    model_endpoint: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """The [OpenAI-compatible API](catalog-writing.md#the-model-endpoint) that writes, summarises and
-    translates."""
-    web_search: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """The [search provider](catalog-web.md#web_search). Unset is `{provider: ddgs}`."""
-
-    # Backups
-    backup_keys: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By name, the [keys and passphrases](catalog-backup.md#encryption) that encrypt and open backups."""
 
     # Callers
     enforce_permissions: bool = True
@@ -175,6 +178,15 @@ class SkillsConfig:
     def __post_init__(self) -> None:
         check_config(self)
 
+    if not TYPE_CHECKING:  # A type checker would take any misspelt key for a setting.
+
+        def __getattr__(self, key: str) -> Any:
+            from skillyard.skills.builtin_settings import builtin_properties
+
+            if key.startswith("_") or key in self.__dataclass_fields__ or key not in builtin_properties():
+                raise AttributeError(f"There is no config key {key!r}.")
+            return self.builtin_settings.get(key, deepcopy(builtin_properties()[key].get("default")))
+
     @classmethod
     def from_mapping(cls, settings: object, base: Path) -> Self:
         """A config from a parsed file, whose relative paths start at `base`."""
@@ -182,21 +194,26 @@ class SkillsConfig:
             raise ValueError("A config must be a mapping of keys to values.")
         hints: dict[str, Any] = {entry.name: entry.type for entry in fields(cls)}
         hints |= dict.fromkeys(_PATH_KEYS, str | None) | dict.fromkeys(PATH_LIST_KEYS, list[str])
-        values = {}
-        for key, value in settings.items():
-            if key not in hints:
-                raise ValueError(f"There is no config key {key!r}.{did_you_mean(str(key), hints)}")
-            try:
-                values[key] = value = msgspec.convert(value, hints[key])
-            except msgspec.ValidationError as error:
-                raise ValueError(f"Config key {key!r}: {error}.") from error
+        values: dict[str, Any] = {}
+        others = {str(key): value for key, value in settings.items() if key not in hints}
+        if others:
+            from skillyard.skills.builtin_settings import builtin_properties
+
+            if unknown := [key for key in others if key not in builtin_properties()]:
+                hint = did_you_mean(unknown[0], [*hints, *builtin_properties()])
+                raise ValueError(f"There is no config key {unknown[0]!r}.{hint}")
+        for key in filter(hints.__contains__, settings):
+            values[key] = value = converted(key, settings[key], hints[key])
             if key in PATH_LIST_KEYS:
                 values[key] = [base / os.path.expanduser(path) for path in value]
             elif key in _PATH_KEYS and value is not None:
                 values[key] = base / os.path.expanduser(value)
-        for kind, source in values.get("language_models", {}).items():
-            if source.startswith("."):
-                values["language_models"][kind] = os.path.abspath(base / source)
+        if others or values.keys() & {"builtin_settings", "pack_settings"}:
+            from skillyard.skills.builtin_settings import anchored
+
+            values["builtin_settings"] = anchored(values.get("builtin_settings", {}) | others, base)
+            by_pack = values.get("pack_settings", {})
+            values["pack_settings"] = {pack: anchored(stated, base) for pack, stated in by_pack.items()}
         for server in values.get("mcp_servers", {}).values():
             if "command" in server:
                 server["cwd"] = str(base / os.path.expanduser(str(server.get("cwd", ""))))
@@ -226,9 +243,19 @@ class SkillsConfig:
         timeout = {"timeout_seconds": stated.pop("timeout")} if "timeout" in stated else {}
         return timeout | {key: int(value) for key, value in stated.items()}
 
-    def settings_for(self, keys: Sequence[str]) -> dict[str, Any]:
-        """What a built-in pack gets as `context.settings`."""
-        return {key: with_variables(getattr(self, key)) for key in keys}
+    def stated_settings(self, keys: Iterable[str]) -> dict[str, Any]:
+        """Those of these keys that the config has, as its own or among `builtin_settings`."""
+        stated = {**self.builtin_settings, **vars(self)}
+        return {key: stated[key] for key in keys if key in stated}
+
+    def own_variables(self) -> set[str]:
+        """The host variables that hold Skillyard's own credentials, which no pack is granted."""
+        credentials = [self.nats, self.redis_url]
+        if self.builtin_settings or self.pack_settings:
+            from skillyard.skills.builtin_settings import private_settings
+
+            credentials += private_settings(self.builtin_settings, *self.pack_settings.values())
+        return {TOKEN_VARIABLE, *variables_in(credentials)}
 
     def audit_folder(self) -> Path:
         if self.audit_dir is not None:

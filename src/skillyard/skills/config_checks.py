@@ -1,10 +1,14 @@
 """Refuses a config whose values cannot work, before anything starts."""
 
 import os
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
-from skillyard.skills.config_variables import refuse_shell_variables, variables_in
-from skillyard.skills.definition import LIMIT_UNITS, OWN_VARIABLES
+import msgspec
+
+from skillyard.skills.config_variables import refuse_shell_variables
+from skillyard.skills.definition import LIMIT_UNITS
 
 if TYPE_CHECKING:
     from skillyard.skills.config import SkillsConfig
@@ -17,7 +21,7 @@ _LIST_KEYS = (
 )
 _ABOVE_ZERO = (
     *("default_timeout_seconds", "max_concurrent_executions", "cache_ttl_seconds", "cache_limit_mb"),
-    *("max_request_mb", "upload_timeout_seconds", "max_response_mb", "max_download_mb"),
+    *("max_request_mb", "upload_timeout_seconds"),
     *("max_workers", "worker_idle_seconds"),
 )
 _LEAST = {
@@ -30,16 +34,15 @@ _LEAST = {
     "handle_limit_mb": 1,
     "audit_limit_mb": 0.01,
 }
-_TAKE_VARIABLES = (
-    *("secrets", "trusted_certificates", "model_endpoint", "web_search"),
-    *("nats", "redis_url", "backup_keys"),
-)
+_TAKE_VARIABLES = ("secrets", "trusted_certificates", "nats", "redis_url", "pack_settings")
 _LIMITS = ("timeout", *LIMIT_UNITS)
 
 
 def check_config(config: "SkillsConfig") -> None:
     lists = {key: getattr(config, key) for key in _LIST_KEYS}
-    for key, value in {**lists, **config.allow_env, **config.user_permissions}.items():
+    for key in ("allow_env", "user_permissions"):
+        lists |= {f"{key}.{name}": value for name, value in getattr(config, key).items()}
+    for key, value in lists.items():
         if isinstance(value, str | os.PathLike):
             raise TypeError(f"{key} takes a list: write [{os.fspath(value)!r}].")
     for key in _ABOVE_ZERO:
@@ -50,28 +53,45 @@ def check_config(config: "SkillsConfig") -> None:
             raise ValueError(f"{key} must be at least {least}." if least else f"{key} cannot be negative.")
     if (config.secret_depth or 0) < 0:
         raise ValueError("secret_depth cannot be negative.")
-    if not all(rate >= 1 / 3600 for rate in config.rate_limits.values()):
-        raise ValueError("rate_limits are requests a second, and must allow at least one an hour.")
     if config.cache_backend not in ("in_memory", "redis"):
         raise ValueError(f"There is no cache_backend {config.cache_backend!r}. Use 'in_memory' or 'redis'.")
-    for kind in config.language_models.keys() - {"sentiment", "entities", "translation"}:
-        raise ValueError(f"language_models has no {kind!r}. Use sentiment, entities or translation.")
     for key in {key for limits in config.limits.values() for key in limits}.difference(_LIMITS):
         raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(_LIMITS)}.")
-    _check_by_parsing(config)
-    for key in _TAKE_VARIABLES:
-        refuse_shell_variables(key, getattr(config, key), "Write {env: NAME} as the whole value.")
+    for pack, stated in config.pack_settings.items():
+        if not isinstance(stated, Mapping):
+            raise TypeError(f"pack_settings.{pack} takes a mapping of the pack's settings to their values.")
+    for key, value in (config.stated_settings(_TAKE_VARIABLES) | dict(config.builtin_settings)).items():
+        refuse_shell_variables(key, value, "Write {env: NAME} as the whole value.")
     refuse_shell_variables("user_tokens", config.user_tokens, "Write the token itself.")
-    for credentials in (config.nats, config.redis_url, config.backup_keys):
-        OWN_VARIABLES.update(variables_in(credentials))
+    _check_by_parsing(config)
+
+
+def converted(key: str, value: object, hint: Any) -> Any:
+    """A value from a file as its key's type. An error names the key in full, as in `limits.web.timeout`."""
+    # msgspec does not say which entry of a mapping is at fault.
+    if get_origin(hint) is Mapping and isinstance(value, dict):
+        for name, inner in value.items():
+            converted(f"{key}.{name}", inner, get_args(hint)[1])
+    try:
+        return msgspec.convert(value, hint)
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).partition(" - at ")
+        if place.startswith("`key`"):
+            reason = "Its names must be text. Put one that looks like a number in quotes"
+        index = "".join(re.findall(r"\[\d+\]", place))
+        raise ValueError(f"Config key {key + index!r}: {reason}.") from error
 
 
 def _check_by_parsing(config: "SkillsConfig") -> None:
     """Each parser is imported only by a config that needs it."""
-    for host in (*config.allow_hosts, *config.rate_limits.keys() - {"*"}):
+    for host in config.allow_hosts:
         from skillyard.skills.hosts import parse_host
 
         parse_host(host)
+    if config.builtin_settings:
+        from skillyard.skills.builtin_settings import check_builtin_settings
+
+        check_builtin_settings(config.builtin_settings)
     if config.user_limits:
         from skillyard.skills.user_limits import parse_user_limits
 

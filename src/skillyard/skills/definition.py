@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
@@ -13,8 +14,6 @@ Source: TypeAlias = Literal["injected", "python", "folder", "wasm", "mcp", "remo
 
 MEGABYTE = 1 << 20
 TOKEN_VARIABLE = "SKILLYARD_TOKEN"
-OWN_VARIABLES = {TOKEN_VARIABLE}
-"""Those that hold Skillyard's own credentials. A config adds the ones that it names."""
 NAME_PATTERN = re.compile(r"\w[\w.-]{0,199}")
 LIMIT_UNITS = {
     "memory_limit_mb": "MB of memory",
@@ -80,12 +79,10 @@ class SkillDefinition:
             if isinstance(getattr(self, setting), str):
                 raise TypeError(f"{self.name}: {setting} must be a list of strings, not one string.")
 
-    def host_variables(self) -> dict[str, str]:
-        """Those that it asks for. Skillyard's own are left out, whatever was granted."""
+    def host_variables(self, withheld: Collection[str] = (TOKEN_VARIABLE,)) -> dict[str, str]:
+        """Those that it asks for, without the `withheld`, which are the config's `own_variables`."""
         return {
-            name: os.environ[name]
-            for name in self.environment
-            if name in os.environ and name not in OWN_VARIABLES
+            name: os.environ[name] for name in self.environment if name in os.environ and name not in withheld
         }
 
     def where_to_set(self, setting: str) -> str:

@@ -55,7 +55,12 @@ def converter_for(hint: Any) -> Callable[[Any], Any]:
         return _by_member(hint)
     if _holds_wide_union(hint):
         return _by_pydantic(hint)
-    return lambda value: msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, text: kind(text))
+    return lambda value: msgspec.convert(value, hint, strict=False, dec_hook=_as_class)
+
+
+def _as_class(kind: type[Any], value: Any) -> Any:
+    """For the classes that msgspec does not know: `Path`, and `object`, which takes any value as it is."""
+    return value if kind is object else kind(value)
 
 
 def _by_pydantic(hint: Any) -> Callable[[Any], Any]:

@@ -31,6 +31,7 @@ class Signature:
         self.hints: dict[str, Any] = {}
         self.defaults: dict[str, Any] = {}
         self._returns = signature.return_annotation
+        self._late_imports: dict[str, Any] = {}
         self._converters: dict[str, Callable[[Any], Any]] = {}
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -126,8 +127,15 @@ class Signature:
         target = inspect.unwrap(self.function)
         namespace = getattr(target, "__globals__", None) or vars(inspect.getmodule(target))
         try:
-            return get_type_hints(holder, namespace, {}, include_extras=True)[name]
+            return get_type_hints(holder, namespace, self._late_imports, include_extras=True)[name]
         except NameError as error:
+            # A result's type is not worth importing a library that the function may never need.
+            if name != "return" and error.name and error.name not in self._late_imports:
+                from skillyard.skills.hint_imports import import_for_hints
+
+                self._late_imports |= import_for_hints(error.name, namespace)
+                if error.name in self._late_imports:
+                    return self._resolve(annotation, name)
             raise TypeError(
                 f"{self.name}: the hint of {name!r} cannot be read ({error}). Define or import the type at "
                 "the top of the module."

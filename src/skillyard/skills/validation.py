@@ -33,17 +33,25 @@ def _compile(encoded: bytes) -> "Validator":
     return Validator(jsonvalue.decode(encoded), names_paths=f'"{PATH_KEYWORD}"'.encode() in encoded)
 
 
+def close_object(schema: Schema) -> None:
+    """Makes an object that lists its properties refuse others, unless it says what they may be."""
+    if "properties" in schema and not _OPENING_KEYWORDS & schema.keys():
+        combined = _COMBINING_KEYWORDS & schema.keys()
+        schema["unevaluatedProperties" if combined else "additionalProperties"] = False
+
+
 class Validator:
-    def __init__(self, schema: Schema, names_paths: bool) -> None:
-        if "properties" in schema and not _OPENING_KEYWORDS & schema.keys():
-            combined = _COMBINING_KEYWORDS & schema.keys()
-            schema["unevaluatedProperties" if combined else "additionalProperties"] = False
+    def __init__(
+        self, schema: Schema, names_paths: bool, formats: dict[str, Callable[[str], bool]] | None = None
+    ) -> None:
+        close_object(schema)
+        formats = _LOCAL_TIME_FORMATS | (formats or {})
         check_expansion(schema)
         self.schema = schema
         self.names_paths = names_paths
         try:
             self._compiled = jsonschema_rs.validator_for(
-                schema, validate_formats=True, formats=_LOCAL_TIME_FORMATS, mask="the value", offline=True
+                schema, validate_formats=True, formats=formats, mask="the value", offline=True
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise ValueError(f"the schema is not valid: {getattr(error, 'message', error)}") from error
@@ -90,7 +98,7 @@ class Validator:
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
         prefix = f"{place}." if place else ""
         if isinstance(kind, _Kind.AdditionalProperties | _Kind.UnevaluatedProperties):
-            known = self._names_at(path)
+            known = self.names_at(path)
             for name in kind.unexpected[:MAX_REPORTED_PROBLEMS]:
                 hint = did_you_mean(name, known) or f" It takes: {', '.join(known) or 'nothing'}."
                 yield f"has no parameter '{prefix}{name[:80]}'.{hint}"
@@ -106,7 +114,11 @@ class Validator:
             subject = f"{reprlib.repr(error.instance)} for '{place}'" if place else "these arguments"
             yield f"cannot take {subject}: {reason}."
 
-    def _names_at(self, path: list[str | int]) -> list[str]:
+    def errors(self, value: Any) -> Iterator[jsonschema_rs.ValidationError]:
+        return self._compiled.iter_errors(value)
+
+    def names_at(self, path: list[str | int]) -> list[str]:
+        """The properties that the schema lists for the object at this place in a value."""
         schemas = branches([self.schema], self.schema)
         for step in path:
             schemas = member_schemas(schemas, step, self.schema)

@@ -11,12 +11,17 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from skillyard import Context, SkillPermissionError, SkillValidationError
+from skillyard import (
+    SECRET_NAMES,
+    STAGING_NAME,
+    Context,
+    SkillPermissionError,
+    SkillValidationError,
+    final_place,
+)
 from skillyard.catalog.backup_manager import age, archive
 from skillyard.catalog.backup_manager.exclusions import Exclusions
 from skillyard.catalog.backup_manager.report import Report
-from skillyard.sandbox.names import SECRET_NAMES
-from skillyard.skills.paths import STAGING_NAME, final_place
 
 _OTHER_FORMATS = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".zip", ".7z", ".rar")
 _OUR_NAME = re.compile(r".*-\d{8}T\d{6}\.\d{6}Z\.tar\.zst(\.age)?", re.DOTALL)

@@ -10,10 +10,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from skillyard import Context, SkillExecutionError, SkillValidationError
+from skillyard import Context, SkillExecutionError, SkillValidationError, final_place
 from skillyard.catalog.backup_manager import age, archive
 from skillyard.catalog.backup_manager.report import Report, shown
-from skillyard.skills.paths import final_place
 
 _ZEROS = bytes(archive.PIECE)
 _LISTABLE = stat.S_IRUSR | stat.S_IXUSR

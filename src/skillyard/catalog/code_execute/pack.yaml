@@ -3,5 +3,4 @@ version: 1.0.0
 description: Run Python code in a sandbox.
 module: skills.py
 permissions: [code_execute]
-runs_callers_code: true
 execution: {sandbox_level: strict, timeout: 60, memory_limit_mb: 1024, requires_network: false}

@@ -4,7 +4,10 @@ description: Generate text from templates and prompts.
 module: skills.py
 extra: writing
 category: text_processing
-settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates, model_endpoint]
+settings:
+  allOf:
+    - $ref: skillyard.toolkit.web
+    - $ref: skillyard.catalog.shared.language
 sealed: [render_template]
 execution: {timeout: 30, memory_limit_mb: 512, requires_network: false}
 skills:

@@ -7,9 +7,8 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 
-from skillyard import SkillExecutionError, SkillValidationError
+from skillyard import SkillExecutionError, SkillValidationError, check_expansion
 from skillyard.catalog.shared.language.endpoint import Endpoint
-from skillyard.skills.schema import check_expansion
 
 _ATTEMPTS = 2
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)\n\s*```", re.DOTALL | re.IGNORECASE)

@@ -9,8 +9,7 @@ from jinja2.exceptions import SecurityError
 from jinja2.loaders import DictLoader
 from jinja2.sandbox import SandboxedEnvironment
 
-from skillyard import SkillLimitError, SkillPermissionError, SkillValidationError
-from skillyard.skills.errors import did_you_mean
+from skillyard import SkillLimitError, SkillPermissionError, SkillValidationError, did_you_mean
 
 from .markup import ContextGuard
 

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from skillyard import Context
-from skillyard.search import Document, SearchIndex
+from skillyard import Context, Document, SearchIndex
 
 from .listing import list_files
 from .shelf import current_readings

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from skillyard import Context, SkillLimitError
-from skillyard.sandbox.names import SECRET_NAMES
+from skillyard import SECRET_NAMES, Context, SkillLimitError
 
 from .entries import MAX_ENTRIES, SECRET, SPECIAL, require_folder
 from .journal import FOLDER

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from skillyard import SkillLimitError, SkillValidationError
-from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES
+from skillyard import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES, SkillLimitError, SkillValidationError
 
 MAX_ENTRIES = 500_000
 SECRET = "Its name says that it holds secrets."

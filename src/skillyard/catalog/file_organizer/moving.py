@@ -1,21 +1,23 @@
 """Takes the steps of a run, and takes them back. No file's content is ever copied, written or removed."""
 
+import ctypes
 import errno
 import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from functools import cache
+from typing import Any, TypeAlias
 
 from skillyard import SkillExecutionError
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, SUPPORTED, syscall
 
 from .entries import is_folder, protection, stamp_of, status_of
 from .journal import Journal, Move, NewFolder, Run, Step, flush_folder
 
 Progress: TypeAlias = Callable[[int, int, str], None]
 
+_CURRENT_FOLDER = -100
 _NO_REPLACE = 1
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _PROGRESS_STEP = 1000
@@ -39,20 +41,25 @@ def rename_without_replacing(source: str, target: str) -> None:
     if sys.platform == "win32":
         os.rename(source, target)
         return
-    if sys.platform == "linux" and SUPPORTED:
-        try:
-            syscall("renameat2", AT_FDCWD, os.fsencode(source), AT_FDCWD, os.fsencode(target), _NO_REPLACE)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOSYS):  # As NFS answers
-                raise
-        else:
+    if rename := _renameat2():
+        if not rename(
+            _CURRENT_FOLDER, os.fsencode(source), _CURRENT_FOLDER, os.fsencode(target), _NO_REPLACE
+        ):
             return
+        if (number := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS):  # As NFS answers
+            raise OSError(number, os.strerror(number))
     os.link(source, target)
     try:
         os.unlink(source)
     except PermissionError:
         os.unlink(target)
         raise
+
+
+@cache
+def _renameat2() -> Any:
+    """None where the C library lacks it, as on macOS."""
+    return getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
 
 
 def carry_out(top: str, steps: list[Step], progress: Progress) -> tuple[list[Step], dict[str, str]]:

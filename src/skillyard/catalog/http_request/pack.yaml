@@ -3,5 +3,8 @@ version: 1.0.0
 description: Send any HTTP request.
 module: skills.py
 extra: web
-settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates, secrets]
+settings:
+  $ref: skillyard.toolkit.web
+  properties:
+    secrets: {default: {}, x-keep-unset-variables: true}
 execution: {timeout: 120, memory_limit_mb: 512, requires_network: true}

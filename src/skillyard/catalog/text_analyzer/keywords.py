@@ -10,11 +10,10 @@ import regex
 import stopwordsiso
 from Stemmer import Stemmer  # type: ignore[import-not-found]
 
-from skillyard import SkillValidationError
+from skillyard import Analyzer, SkillValidationError
 from skillyard.catalog.shared.analysis import Result
 from skillyard.catalog.shared.language.detection import detect_language, language_name, likely_language
 from skillyard.catalog.shared.language.sentences import ADDRESS, WORD
-from skillyard.search.terms import Analyzer
 
 from .languages import require_text
 

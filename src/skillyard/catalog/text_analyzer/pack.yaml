@@ -3,7 +3,7 @@ version: 1.0.0
 description: Find the sentiment, keywords, entities, language and readability of a text.
 module: skills.py
 extra: language
-models: [sentiment, entities]
+settings: {$ref: skillyard.catalog.shared.models}
 category: text_processing
 execution: {timeout: 60, memory_limit_mb: 1024, requires_network: false}
 skills:

@@ -6,11 +6,10 @@ from collections import Counter
 import regex
 import syllapy
 
-from skillyard import SkillValidationError
+from skillyard import SkillValidationError, fold
 from skillyard.catalog.shared.analysis import Result
 from skillyard.catalog.shared.language.detection import foreign_language
 from skillyard.catalog.shared.language.sentences import ADDRESS, WORD, split_sentences
-from skillyard.search.terms import fold
 
 from .languages import left_out, require_english, require_text
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import regex
 import stopwordsiso
 
+from skillyard import fold
 from skillyard.catalog.shared.language.sentences import ADDRESS, Span
-from skillyard.search.terms import fold
 
 
 class Mention(NamedTuple):

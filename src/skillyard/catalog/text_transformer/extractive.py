@@ -17,9 +17,9 @@ from typing import NamedTuple
 import regex
 from stopwordsiso import stopwords
 
+from skillyard import Analyzer
 from skillyard.catalog.shared.language.detection import detect_language
 from skillyard.catalog.shared.language.sentences import split_pieces
-from skillyard.search.terms import Analyzer
 
 from .lines import ENDED, LAID_OUT, UNSPACED, unwrap
 from .pieces import MARKER, paragraphs

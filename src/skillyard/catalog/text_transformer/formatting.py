@@ -9,8 +9,8 @@ from functools import partial
 import regex
 from anyascii import anyascii
 
+from skillyard import fold, spell_out
 from skillyard.catalog.shared.language.sentences import ADDRESS, replaced, split_sentences
-from skillyard.search.terms import fold, spell_out
 
 from .lines import LAID_OUT, unwrap, written_lines
 from .pieces import MARKER, paragraphs

@@ -8,9 +8,7 @@ from typing import NamedTuple
 from babel import Locale, localedata
 from babel.core import get_global, parse_locale
 
-from skillyard import SkillValidationError
-from skillyard.search.terms import fold
-from skillyard.skills.errors import did_you_mean
+from skillyard import SkillValidationError, did_you_mean, fold
 
 _ENGLISH = Locale("en")
 _OTHER_NAMES = {"farsi": "fa", "mandarin": "zh", "mandarin chinese": "zh", "bengali": "bn", "slovene": "sl"}

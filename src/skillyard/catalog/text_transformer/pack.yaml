@@ -4,8 +4,11 @@ description: Summarize, translate and format text.
 module: skills.py
 extra: writing
 category: text_processing
-models: [translation]
-settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates, model_endpoint]
+settings:
+  allOf:
+    - $ref: skillyard.toolkit.web
+    - $ref: skillyard.catalog.shared.language
+    - $ref: skillyard.catalog.shared.models
 execution: {timeout: 900, memory_limit_mb: 1024, requires_network: false}
 skills:
   summarize_with_model:

@@ -3,5 +3,15 @@ version: 1.0.0
 description: Search the web.
 module: skills.py
 extra: web
-settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates, web_search]
+settings:
+  $ref: skillyard.toolkit.web
+  properties:
+    web_search:
+      description: "The [search provider](catalog-web.md#web_search). Unset is `{provider: ddgs}`."
+      type: object
+      default: {}
+      properties:
+        provider: {enum: [ddgs, searxng, brave]}
+        url: {type: string}
+        api_key: {type: string, pattern: '^[^\x00-\x1f\x7f]+$'}
 execution: {timeout: 60, memory_limit_mb: 512, requires_network: true}

@@ -21,6 +21,7 @@ from skillyard.sandbox.messages import (
     Invoke,
     Reply,
     Request,
+    TakeTurn,
     ToWorker,
 )
 from skillyard.skills import jsonvalue
@@ -88,14 +89,14 @@ class Channel:
     def receive(self) -> ToWorker:
         return self._orders.get() if self._orders else self._read()
 
-    def request(self, skill: str, arguments: dict[str, Any]) -> "Future[Reply]":
+    def request(self, kind: type[Request | TakeTurn], *fields: Any) -> "Future[Reply]":
         from concurrent.futures import Future
 
         with self._sending:
             if self._orders is None:  # Only a skill that calls others pays for a reading thread.
                 self._orders = SimpleQueue()
                 threading.Thread(target=self._route, args=[self._orders], daemon=True).start()
-        request = Request(next(self._request_ids), skill, arguments)
+        request = kind(next(self._request_ids), *fields)
         encoded = jsonvalue.encode(request)
         with self._answered:
             self._answered.wait_for(lambda: self._has_room_for(len(encoded)))
@@ -151,10 +152,18 @@ class WorkerContext(Context):
             self.settings = order.settings
 
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
+        jsonvalue.refuse_bytes(params)
+        return await self._ask(Request, str(name), params or {})
+
+    async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
+        if not math.isfinite(seconds):  # JSON has no other numbers.
+            raise ValueError("take_turn needs a finite number of seconds")
+        return float(await self._ask(TakeTurn, str(key), float(seconds), bool(force)))
+
+    async def _ask(self, kind: type[Request | TakeTurn], *fields: Any) -> Any:
         import asyncio
 
-        jsonvalue.refuse_bytes(params)
-        reply = await asyncio.wrap_future(self._channel.request(str(name), params or {}))
+        reply = await asyncio.wrap_future(self._channel.request(kind, *fields))
         if failure := reply.failure:
             raise error_with_code(failure.code, failure.message, failure.retryable, failure.metadata)
         return reply.output

@@ -180,7 +180,7 @@ class WasmSkill(Skill):
             raise definition.exceeded("memory_limit_mb")
         if not (call.grants or definition.environment):
             return await self._file.ask(call, b"", request)
-        access = Access(definition.host_variables())
+        access = Access(definition.host_variables(self._file.pool.config.own_variables()))
         if call.grants:
             await files.plan_access(access, call.grants, call.workspace, definition.name)
         try:

@@ -11,8 +11,7 @@ from urllib.parse import urljoin
 
 from yarl import URL
 
-from skillyard import SkillPermissionError, SkillValidationError
-from skillyard.skills.hosts import HostRule, parse_host
+from skillyard import HostRule, SkillPermissionError, SkillValidationError, parse_host
 
 Address: TypeAlias = IPv4Address | IPv6Address
 

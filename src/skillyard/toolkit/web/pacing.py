@@ -8,8 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 from yarl import URL
 
-from skillyard import Context, SkillLimitError
-from skillyard.skills.hosts import parse_host
+from skillyard import Context, SkillLimitError, parse_host
 
 from .addresses import Guard, host_and_port, names
 

@@ -5,7 +5,10 @@
 
 A skill that uses it needs the network, and these in its pack.yaml:
 
-    settings: [allow_hosts, rate_limits, max_response_mb, trusted_certificates, model_endpoint]
+    settings:
+      allOf:
+        - $ref: skillyard.toolkit.web
+        - $ref: skillyard.catalog.shared.language
 """
 
 import asyncio

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillyard import Context, SkillUnavailableError
+from skillyard.catalog.shared.models import has_extra
 
 Floats = NDArray[np.float32]
 M = TypeVar("M", bound="Model")
@@ -23,9 +24,15 @@ THREADS = min(4, os.cpu_count() or 1)
 BATCH_TOKENS = 512
 
 
+def installed_folder(context: Context, kind: str) -> str | None:
+    """As `model_folder`, but "" for a model that the operator has named and not installed."""
+    folder: str | None = context.settings.get("language_models", {}).get(kind)
+    return None if folder and not has_extra() else folder
+
+
 def model_folder(context: Context, kind: str) -> str | None:
     """None if there is no such model, and the operator has not named one."""
-    folder: str | None = context.settings.get("models", {}).get(kind)
+    folder = installed_folder(context, kind)
     if folder == "":
         raise SkillUnavailableError(
             f"The {kind} model that language_models names is not installed. "

@@ -3,7 +3,7 @@
 A pack that uses it needs these lines in its pack.yaml:
 
     extra: language
-    models: [translation]
+    settings: {$ref: skillyard.catalog.shared.models}
     execution: {timeout: 300, memory_limit_mb: 1024}
 
 The model stays loaded between calls that name no path. Such a pack's results are not cached.
@@ -17,7 +17,7 @@ import regex
 
 from skillyard import Context, SkillUnavailableError
 
-from .local import BATCH_TOKENS, THREADS, Model, load, model_folder
+from .local import BATCH_TOKENS, THREADS, Model, installed_folder, load, model_folder
 from .sentences import ADDRESS, replaced, split_pieces
 
 _LONGEST_PIECE = 400
@@ -31,7 +31,7 @@ _CHUNK = regex.compile(
 
 def local_pairs(context: Context) -> set[tuple[str, str]]:
     """The ISO 639-1 pairs that the installed model was trained on. Empty if none is installed."""
-    folder = context.settings.get("models", {}).get("translation")
+    folder = installed_folder(context, "translation")
     prefixes = json.loads(Path(folder, "model.json").read_bytes())["prefixes"] if folder else {}
     return {(source, target) for source, targets in prefixes.items() for target in targets}
 

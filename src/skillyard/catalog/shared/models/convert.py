@@ -11,7 +11,7 @@ from ctranslate2.specs import common_spec, transformer_spec
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from skillyard.models.statements import FEELING_CHAT, JUDGING, PLAIN, PLAIN_CHAT
+from .statements import FEELING_CHAT, JUDGING, PLAIN, PLAIN_CHAT
 
 Facts = dict[str, Any]
 
