@@ -1,5 +1,8 @@
 import json
+from dataclasses import dataclass
+from typing import Literal
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,3 +44,46 @@ async def test_values_written_as_text_arrive_unchanged(values, text):
 async def test_any_arguments_are_either_accepted_or_refused_as_invalid(params):
     result = await echo.execute(**params)
     assert result.is_ok() or result.unwrap_err().code == "invalid_params"
+
+
+@dataclass
+class Cat:
+    kind: Literal["cat"]
+    lives: int
+
+
+@dataclass
+class Dog:
+    kind: Literal["dog"]
+    tricks: list[str]
+
+
+@skill
+def choose(pages: list[int | Literal["all"]] | None = None, pet: Cat | Dog | None = None, n: int | bool = 0):
+    """Take unions."""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({"pages": [1, "some"]}, "cannot take 'some' for 'pages[1]': "),
+        (
+            {"pages": [1, {}]},
+            """cannot take {} for 'pages[1]': the value is not of type "integer" or "string".""",
+        ),
+        ({"pet": {"kind": "dog"}}, "needs the parameter 'pet.tricks'."),
+        ({"n": []}, """cannot take [] for 'n': the value is not of type "boolean" or "integer"."""),
+    ],
+)
+def test_a_union_is_explained_by_the_option_that_was_meant(arguments, problem):
+    [found] = choose.validate(arguments)
+    assert found.startswith(problem)
+    assert "anyOf" not in found
+
+
+@pytest.mark.parametrize("wrong", [{}, "x", 1.5])
+def test_of_very_many_wrong_values_only_the_first_is_looked_at(wrong):
+    [found] = choose.validate({"pages": [1, 2] * 5000 + [wrong] * 300_000})
+    assert "'pages[10000]'" in found
+    assert "anyOf" not in found
+    assert "False" not in found

@@ -3,20 +3,17 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
+from skillyard.core.entry import Entry
 from skillyard.search import Document, SearchIndex, load_embedder
 from skillyard.skills.config import SkillsConfig
-
-if TYPE_CHECKING:
-    from skillyard.core.registry import Entry
 
 INDEXED_BODY_LENGTH = 4000
 """A skill says what it is for near its start. The rest doubles the time to index and adds little."""
 
 
 class Discovery:
-    def __init__(self, config: SkillsConfig, entries: Mapping[str, "Entry"]) -> None:
+    def __init__(self, config: SkillsConfig, entries: Mapping[str, Entry]) -> None:
         self._index = SearchIndex(load_embedder(config.state_folder(), config.search_model))
         self._entries = entries
         self._stale = deque(entries)
@@ -26,7 +23,7 @@ class Discovery:
     def changed(self, name: str) -> None:
         self._stale.append(name)
 
-    def search(self, query: str, limit: int, accepts: Callable[["Entry"], bool]) -> list["Entry"]:
+    def search(self, query: str, limit: int, accepts: Callable[[Entry], bool]) -> list[Entry]:
         with self._searching:
             while self._stale:
                 entry = self._entries.get(name := self._stale.popleft())
@@ -38,11 +35,11 @@ class Discovery:
         return list(filter(None, map(self._entries.get, names)))
 
 
-def _passes(entry: "Entry | None", accepts: Callable[["Entry"], bool]) -> bool:
+def _passes(entry: Entry | None, accepts: Callable[[Entry], bool]) -> bool:
     return entry is not None and accepts(entry)
 
 
-def _document_for(entry: "Entry") -> Document:
+def _document_for(entry: Entry) -> Document:
     definition = entry.definition
     words = [*definition.tags, *definition.capabilities, *definition.aliases, *definition.supported_formats]
     for name, schema in definition.parameters_schema.get("properties", {}).items():

@@ -6,13 +6,11 @@ and the first pack that declared it. Default paths are worked out from names, so
 
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
+from skillyard.core.entry import Entry
 from skillyard.skills.definition import Pack
 from skillyard.skills.errors import SkillNotFoundError, did_you_mean
-
-if TYPE_CHECKING:
-    from skillyard.core.registry import Entry, SkillRegistry
 
 ROOT = "/toolfs"
 RESERVED = f"{ROOT}/skills"
@@ -56,8 +54,26 @@ def mount_point(path: str) -> str:
     return "/".join([ROOT, *segments])
 
 
+class _Registry(Protocol):
+    """What the mounts need of the `SkillRegistry` that owns them."""
+
+    packs: dict[str, Pack]
+    broken_packs: dict[str, str]
+    revision: int
+
+    def get(self, name: str) -> object: ...
+
+    def lookup(self, name: str) -> Entry: ...
+
+    def entries(self, pack: str) -> Iterator[Entry]: ...
+
+    def is_taken(self, name: str) -> bool: ...
+
+    def lone_skills(self) -> list[str]: ...
+
+
 class Mounts:
-    def __init__(self, registry: "SkillRegistry") -> None:
+    def __init__(self, registry: _Registry) -> None:
         self._registry = registry
         # Both outlive the packs that they name, so that a reload changes no path.
         self._chosen: dict[str, str | None] = {}

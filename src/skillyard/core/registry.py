@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from skillyard.core.arguments import with_overwrite
+from skillyard.core.entry import Entry as Entry
+from skillyard.core.entry import Hasher
 from skillyard.core.mounts import Mounts
 from skillyard.core.permissions import missing_permissions
 from skillyard.core.prompt import catalog_prompt
@@ -21,45 +23,21 @@ from skillyard.skills.errors import (
 )
 from skillyard.skills.function import FunctionSkill
 from skillyard.skills.protocols import SkillProtocol
-from skillyard.skills.validation import Validator, validator_for
+from skillyard.skills.validation import validator_for
 
 if TYPE_CHECKING:
     from skillyard.core.discovery import Discovery
 
 Registrable: TypeAlias = SkillProtocol | Callable[..., Any]
-Hasher: TypeAlias = Callable[[], str]
 
 _MAX_NAMES_TO_COMPARE = 2000
 
 logger = logging.getLogger("skillyard")
 
 
-@dataclass(slots=True, eq=False)
-class Entry:
-    """One version of a registered skill. A change makes a new entry, so calls in flight keep theirs."""
-
-    skill: Skill
-    definition: SkillDefinition
-    """The skill's own definition, with the operator's settings applied."""
-    validator: Validator
-    adds_overwrite: bool
-    hash_content: Hasher
-    enabled: bool = True
-    _content_hash: str = ""
-
-    @property
-    def origin(self) -> str:
-        """Its `source` on the machine that runs it."""
-        return self.skill.origin or self.definition.source
-
-    @property
-    def content_hash(self) -> str:
-        """SHA-256 in hex, worked out on first use, since most skills are never called."""
-        self._content_hash = self._content_hash or self.hash_content()
-        return self._content_hash
-
-
 class SkillRegistry:
+    """Holds every skill and pack by name. Sources fill it, and the executor and the fronts read it."""
+
     def __init__(self, config: SkillsConfig | None = None, confine: Callable[[Skill], Skill] | None = None):
         self.config = config or SkillsConfig()
         self.packs: dict[str, Pack] = {}

@@ -19,9 +19,6 @@ class Operation(Struct, forbid_unknown_fields=True):
     id: str | None = None
 
 
-_OPERATIONS = list[Operation]
-
-
 class Criteria(Struct):
     query: str | None = None
     capabilities: list[str] | None = None
@@ -62,12 +59,8 @@ class Registration(Struct):
 
 
 def read_operations(given: object) -> list[Operation]:
-    try:
-        return msgspec.convert(given, _OPERATIONS)
-    except msgspec.ValidationError:
-        if not isinstance(given, list | tuple):
-            raise ValueError("execute_batch takes a list of operations.") from None
-    # One at a time is slower, but says what is wrong.
+    if not isinstance(given, list | tuple):
+        raise ValueError("execute_batch takes a list of operations.")
     return [read(each, Operation, f"Operation {position}") for position, each in enumerate(given)]
 
 

@@ -11,7 +11,7 @@ from skillyard.core.registry import SkillRegistry
 from skillyard.loaders.manifest import MANIFEST, CompositionSettings, Manifest, PackError, StepSettings
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
-from skillyard.skills.coercion import coerce
+from skillyard.skills.coercion import Expected, coerce
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.errors import SkillError
 
@@ -102,6 +102,6 @@ def _matches(when: dict[str, Any], params: dict[str, Any]) -> bool:
     for key, wanted in when.items():
         choices = wanted if isinstance(wanted, list) else [wanted]
         # An undeclared argument from a command line or a query string is still text.
-        if coerce(params.get(key), {"enum": choices}) not in choices:
+        if coerce(params.get(key), Expected.of({"enum": choices})) not in choices:
             return False
     return True

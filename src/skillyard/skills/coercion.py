@@ -12,36 +12,90 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,4000}")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+MAX_MISFITS = 1000
+"""After this many values of a wrong type, the call is sure to be refused, and the rest is left as it is."""
+_MENDABLE = {str, list, tuple, dict}
+_COMBINING = {"anyOf", "oneOf", "allOf", "$ref"}
 
 
-def coerce(value: Any, root: Schema) -> Any:
+class Expected:
+    """What a schema asks of the value at one place. It remembers the places below, which lists repeat."""
+
+    def __init__(self, schemas: list[Schema], root: Schema) -> None:
+        self.schemas, self._root = schemas, root
+        self.types = types_of(schemas)
+        self._is_typed = bool(schemas) and all(
+            types_of([each]) or _COMBINING & each.keys() for each in schemas
+        )
+        self.names = [name for each in schemas for name in each.get("properties", ())]
+        self._prefix = max((len(each.get("prefixItems", ())) for each in schemas), default=0)
+        self._members: dict[str | int | None, Expected] = {}
+
+    @classmethod
+    def of(cls, root: Schema) -> "Expected":
+        return cls(branches([root], root), root)
+
+    def member(self, key: str | int) -> "Expected":
+        """All the items past a tuple's own are alike, and so are all the keys that have no name."""
+        kind = min(key, self._prefix) if isinstance(key, int) else key if key in self.names else None
+        if kind not in self._members:
+            self._members[kind] = Expected(member_schemas(self.schemas, key, self._root), self._root)
+        return self._members[kind]
+
+    def at(self, path: list[str | int]) -> "Expected":
+        return self.member(path[0]).at(path[1:]) if path else self
+
+    def rules_out(self, value: Any) -> bool:
+        kind = "array" if isinstance(value, tuple) else type_name(value)
+        is_number = kind in ("integer", "number") and not self.types.isdisjoint(("integer", "number"))
+        return self._is_typed and bool(self.types) and kind not in self.types and not is_number
+
+
+def coerce(value: Any, expected: Expected) -> Any:
     """A copy that is nearer to the schema. What cannot be mended is left for the validator to report."""
-    return _coerce(value, branches([root], root), root)
+    misfits = 0
+
+    def mend(value: Any, expected: Expected) -> Any:
+        nonlocal misfits
+        if not expected.schemas:
+            return value
+        if isinstance(value, str):
+            value = _from_text(value, expected)
+        misfits += expected.rules_out(value)
+        if isinstance(value, list | tuple):
+            return mend_items(list(value), expected)
+        return mend_members(dict(value), expected) if isinstance(value, dict) else value
+
+    def mend_items(items: list[Any], expected: Expected) -> list[Any]:
+        for index, item in enumerate(items):
+            if misfits > MAX_MISFITS:
+                break
+            if type(item) in _MENDABLE:
+                items[index] = mend(item, expected.member(index))
+        return items
+
+    def mend_members(members: dict[str, Any], expected: Expected) -> dict[str, Any]:
+        for key in list(members):
+            if misfits > MAX_MISFITS:
+                break
+            if _is_left_out(members[key], member := expected.member(key)):
+                del members[key]
+            else:
+                members[key] = mend(members[key], member)
+        return members
+
+    return mend(value, expected)
 
 
-def _coerce(value: Any, schemas: list[Schema], root: Schema) -> Any:
-    if not schemas:
-        return value
-    if isinstance(value, str):
-        value = _from_text(value, schemas, root)
-    if isinstance(value, list | tuple):
-        return [_coerce(item, member_schemas(schemas, index, root), root) for index, item in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    mended = {}
-    for key, item in value.items():
-        members = member_schemas(schemas, key, root)
-        types = types_of(members)
-        # Strict-mode models must send every parameter, and say null for those that they would leave out.
-        is_null = item is None or (item == "null" and not types & {"string", "array"})
-        if is_null and types and "null" not in types:
-            continue
-        mended[key] = _coerce(item, members, root)
-    return mended
+def _is_left_out(value: Any, expected: Expected) -> bool:
+    """Strict-mode models must send every parameter, and say null for those that they would leave out."""
+    types = expected.types
+    is_null = value is None or (value == "null" and not types & {"string", "array"})
+    return is_null and bool(types) and "null" not in types
 
 
-def _from_text(text: str, schemas: list[Schema], root: Schema) -> Any:
-    types = types_of(schemas)
+def _from_text(text: str, expected: Expected) -> Any:
+    types = expected.types
     if not types or "string" in types:
         return text
     word = text.strip()
@@ -60,11 +114,10 @@ def _from_text(text: str, schemas: list[Schema], root: Schema) -> Any:
             return decoded
     if "array" not in types or not word or word.startswith("["):
         return text
-    items = member_schemas(schemas, 0, root)
+    items = expected.member(0)
     # A comma can be part of a text or an object, but not of a number or a listed choice.
-    choices = [choice for item in items for choice in item.get("enum", ())]
-    if (choices and word not in choices) or {"integer", "number", "boolean", "null"} >= (
-        types_of(items) or {"any"}
-    ):
+    choices = [choice for item in items.schemas for choice in item.get("enum", ())]
+    are_scalars = bool(items.types) and items.types <= {"integer", "number", "boolean", "null"}
+    if (choices and word not in choices) or are_scalars:
         return [part.strip() for part in word.split(",")]
     return [text]

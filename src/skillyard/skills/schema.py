@@ -11,6 +11,7 @@ MAX_EXPANDED_SCHEMAS = 20_000
 MAX_REFERENCE_DEPTH = 64
 _MAX_OPAQUE_REFERENCES = 20
 """Those by anchor or address, which only the validator can follow."""
+_TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _PLAIN_POINTER = re.compile(r"#(/(?![0-9]+(/|$))[^%/]+)*")
 
 
@@ -91,5 +92,4 @@ def types_of(schemas: list[Schema]) -> set[str]:
 
 
 def type_name(value: Any) -> str:
-    names = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
-    return names.get(type(value), "null")
+    return _TYPE_NAMES.get(type(value), "null")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skillyard.skills import jsonvalue
-from skillyard.skills.coercion import coerce
+from skillyard.skills.coercion import Expected, coerce
 from skillyard.skills.config_variables import is_variable, read_paths_in, variables_in
 from skillyard.skills.errors import did_you_mean
 from skillyard.skills.hints import Schema
@@ -53,7 +53,7 @@ class SettingsSchema:
 
     def coerced(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A variable's text becomes the number that the schema asks for, and an empty key goes."""
-        plain: dict[str, Any] = coerce(jsonvalue.plain(dict(values)), self.root)
+        plain: dict[str, Any] = coerce(jsonvalue.plain(dict(values)), Expected.of(self.root))
         return plain
 
     def _explain(self, error: Any, place_of: Callable[[str], str]) -> Iterator[str]:

@@ -1,35 +1,35 @@
 """The one validator: coerces arguments, reports all that is wrong with them, and fills in defaults."""
 
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime, time
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
 from skillyard.skills import jsonvalue
-from skillyard.skills.coercion import coerce
-from skillyard.skills.errors import SkillValidationError, did_you_mean
+from skillyard.skills.coercion import Expected, coerce
+from skillyard.skills.errors import SkillValidationError
 from skillyard.skills.hints import Schema
 from skillyard.skills.paths import PATH_KEYWORD
-from skillyard.skills.schema import branches, check_expansion, member_schemas
+from skillyard.skills.problems import MAX_REPORTED_PROBLEMS, explain, for_first_error, is_large
+from skillyard.skills.schema import check_expansion
 
-MAX_REPORTED_PROBLEMS = 20
-_Kind = jsonschema_rs.ValidationErrorKind
 _OPENING_KEYWORDS = {"additionalProperties", "unevaluatedProperties"}
 _COMBINING_KEYWORDS = {"allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"}
 
 
 def validator_for(schema: Schema) -> "Validator":
     """Raises ValueError for a schema that is invalid or refers to another document."""
-    return _compile(jsonvalue.encode(schema))
+    return _validator_of(jsonvalue.encode(schema))
 
 
 @lru_cache(maxsize=1024)
-def _compile(encoded: bytes) -> "Validator":
+def _validator_of(encoded: bytes) -> "Validator":
     return Validator(jsonvalue.decode(encoded), names_paths=f'"{PATH_KEYWORD}"'.encode() in encoded)
 
 
@@ -41,6 +41,8 @@ def close_object(schema: Schema) -> None:
 
 
 class Validator:
+    """Checks the arguments of every skill that has one schema."""
+
     def __init__(
         self, schema: Schema, names_paths: bool, formats: dict[str, Callable[[str], bool]] | None = None
     ) -> None:
@@ -49,12 +51,8 @@ class Validator:
         check_expansion(schema)
         self.schema = schema
         self.names_paths = names_paths
-        try:
-            self._compiled = jsonschema_rs.validator_for(
-                schema, validate_formats=True, formats=formats, mask="the value", offline=True
-            )
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(f"the schema is not valid: {getattr(error, 'message', error)}") from error
+        self._formats = {**_LOCAL_TIME_FORMATS, **(formats or {})}
+        self._compiled = _compiled(schema, self._formats)
         self._defaults = {
             name: member["default"]
             for name, member in schema.get("properties", {}).items()
@@ -82,53 +80,50 @@ class Validator:
             if isinstance(params, str):
                 params = jsonvalue.decode(params)
             jsonvalue.refuse_bytes(params)
-            params = coerce(jsonvalue.plain({} if params is None else params), self.schema)
+            params = coerce(jsonvalue.plain({} if params is None else params), self._expected)
             if not isinstance(params, dict):
                 return params, [f"takes its arguments as an object, not as {reprlib.repr(params)}."]
-            errors = self._compiled.iter_errors(params)
-            problems = (problem for error in errors for problem in self._explain(error))
+            errors = self.errors(params)
+            problems = (problem for error in errors for problem in explain(error, self._expected))
             return params, list(islice(problems, MAX_REPORTED_PROBLEMS))
         except RecursionError:
             return params, ["got arguments that are nested too deeply."]
         except (TypeError, ValueError) as error:
             return params, [f"takes its arguments as JSON values: {error}."]
 
-    def _explain(self, error: jsonschema_rs.ValidationError) -> Iterator[str]:
-        kind, path = error.kind, error.instance_path
-        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
-        prefix = f"{place}." if place else ""
-        if isinstance(kind, _Kind.AdditionalProperties | _Kind.UnevaluatedProperties):
-            known = self.names_at(path)
-            for name in kind.unexpected[:MAX_REPORTED_PROBLEMS]:
-                hint = did_you_mean(name, known) or f" It takes: {', '.join(known) or 'nothing'}."
-                yield f"has no parameter '{prefix}{name[:80]}'.{hint}"
-        elif isinstance(kind, _Kind.Required):
-            yield f"needs the parameter '{prefix}{kind.property}'."
-        elif isinstance(kind, _Kind.AnyOf) and (causes := _only_real_option(kind.context)):
-            for cause in causes:
-                yield from self._explain(cause)
-        else:
-            reason = error.message
-            if isinstance(kind, _Kind.Enum):
-                reason = f"choose from {', '.join(map(repr, list(kind.options)[:50]))}"
-            subject = f"{reprlib.repr(error.instance)} for '{place}'" if place else "these arguments"
-            yield f"cannot take {subject}: {reason}."
-
-    def errors(self, value: Any) -> Iterator[jsonschema_rs.ValidationError]:
-        return self._compiled.iter_errors(value)
+    def errors(self, params: dict[str, Any]) -> Iterable[jsonschema_rs.ValidationError]:
+        if self._compiled.is_valid(params):
+            return []
+        if not is_large(params):
+            return self._compiled.iter_errors(params)
+        try:
+            self._for_large_arguments.validate(params)
+        except jsonschema_rs.ValidationError as first:
+            return [first]
+        return self._compiled.iter_errors(params)
 
     def names_at(self, path: list[str | int]) -> list[str]:
-        """The properties that the schema lists for the object at this place in a value."""
-        schemas = branches([self.schema], self.schema)
-        for step in path:
-            schemas = member_schemas(schemas, step, self.schema)
-        return [name for schema in schemas for name in schema.get("properties", ())]
+        """The keys that an object may have at this place."""
+        return self._expected.at(path).names
+
+    @cached_property
+    def _for_large_arguments(self) -> jsonschema_rs.Validator:
+        with suppress(ValueError):  # A reference may lead into a choice, which the rewriting has moved.
+            return _compiled(for_first_error(self.schema), self._formats)
+        return self._compiled
+
+    @cached_property
+    def _expected(self) -> Expected:
+        return Expected.of(self.schema)
 
 
-def _only_real_option(options: list[list[Any]]) -> list[Any]:
-    """For an optional value, why its own type refused it. That it is not null helps nobody."""
-    real = [causes for causes in options if getattr(causes[0].kind, "types", None) != ["null"]]
-    return real[0] if len(real) == 1 else []
+def _compiled(schema: Schema, formats: dict[str, Callable[[str], bool]]) -> jsonschema_rs.Validator:
+    try:
+        return jsonschema_rs.validator_for(
+            schema, validate_formats=True, formats=formats, mask="the value", offline=True
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise ValueError(f"the schema is not valid: {getattr(error, 'message', error)}") from error
 
 
 def _parses_with(parse: Callable[[str], object]) -> Callable[[str], bool]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from skillyard.core.mounts import Mount, segments_of
 from skillyard.core.registry import Entry, SkillRegistry
@@ -27,7 +27,6 @@ class Target:
     definition: SkillDefinition
     text_key: str
     """The parameter that `?text=` fills."""
-    integers: frozenset[str]
     is_untyped: bool
     """A WASM skill with no schema, whose guest still expects `top_k=5` as a number."""
     metadata: dict[str, str]
@@ -38,25 +37,17 @@ class Target:
             raise SkillLimitError("A query string can have 1 MB. Send more as `skill_data`.")
         if not query.isascii() and _SURROGATE.search(query):
             raise SkillValidationError("The query string is not Unicode text. Escape it as UTF-8.")
-        query = query.replace("+", " ").replace("%20", " ")
-        is_escaped, integers = "%" in query, self.integers
-        arguments: dict[str, Any] = {}
-        value: Any
-        for pair in query.split("&"):
-            key, _, value = pair.partition("=")
-            if is_escaped:
-                key, value = _unescape(key), _unescape(value)
-            # Any other text is coerced too, by a slower road: the validator's, after it has refused it once.
-            if key in integers and value.isdigit() and value.isascii() and len(value) < 19:
-                value = int(value)
-            elif self.is_untyped and key not in ("text", "query"):
-                value = _as_written(value)
-            if key in arguments and pair:
-                if type(arguments[key]) is not list:
-                    arguments[key] = [arguments[key]]
-                arguments[key].append(value)
-            elif pair:
-                arguments[key] = value
+        try:
+            pairs = parse_qsl(query, keep_blank_values=True, errors="strict")
+        except UnicodeDecodeError:
+            raise SkillValidationError(
+                f"{query[:200]!r} is not escaped UTF-8. Write a plain % as %25."
+            ) from None
+        given: dict[str, list[Any]] = {}
+        for key, text in pairs:
+            is_guessed = self.is_untyped and key not in ("text", "query")
+            given.setdefault(key, []).append(_as_written(text) if is_guessed else text)
+        arguments = {key: values if len(values) > 1 else values[0] for key, values in given.items()}
         if data:
             arguments |= data
         if "text" in arguments and self.text_key != "text":
@@ -71,13 +62,6 @@ def _as_written(text: str) -> Any:
     if _SCALAR.fullmatch(text) and jsonvalue.encode(value := jsonvalue.decode(text)).decode() == text:
         return value
     return text
-
-
-def _unescape(text: str) -> str:
-    try:
-        return unquote(text, errors="strict")
-    except UnicodeDecodeError:
-        raise SkillValidationError(f"{text[:200]!r} is not escaped UTF-8. Write a plain % as %25.") from None
 
 
 def find_mount(registry: SkillRegistry, path: str) -> tuple[Mount, list[str]]:
@@ -96,17 +80,12 @@ def find_target(registry: SkillRegistry, path: str) -> Target:
     mount, below = find_mount(registry, path)
     operation, entry = _operation(registry, mount, below[-1] if below else None)
     declared = entry.definition.parameters_schema.get("properties", {})
-    integers = frozenset(
-        key
-        for key, schema in declared.items()
-        if isinstance(schema, dict) and schema.get("type") == "integer"
-    )
     metadata = {"skill_name": mount.name, "skill_version": mount.version}
     # Where both names would be refused, the error should quote the one that was typed.
     refuses_query = "query" not in declared and entry.validator.schema.get("additionalProperties") is False
     text_key = "text" if "text" in declared or refuses_query else "query"
     is_untyped = entry.origin == "wasm" and not declared
-    return Target(mount, operation, entry.definition, text_key, integers, is_untyped, metadata)
+    return Target(mount, operation, entry.definition, text_key, is_untyped, metadata)
 
 
 def _operation(registry: SkillRegistry, mount: Mount, wanted: str | None) -> tuple[str, Entry]:

@@ -11,9 +11,8 @@ from skillyard.core.executor import SkillExecutor
 from skillyard.remote import wire
 from skillyard.remote.caller.packs import NO_WORKER, RemotePack, RemotePacks
 from skillyard.remote.caller.roster import QUIET_TICKS, Lines, Peer, least_busy
-from skillyard.remote.caller.skill import LostError, RemoteSkill
+from skillyard.remote.caller.skill import Courier, LostError, RemoteSkill
 from skillyard.remote.connecting import Client
-from skillyard.remote.link import Link
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.nats import NatsSettings
@@ -41,7 +40,7 @@ class _Sent:
             self.reply.set_result(reply)
 
 
-class Fleet(Link):
+class Fleet(Courier):
     role = "caller"
 
     def __init__(self, settings: NatsSettings, executor: SkillExecutor) -> None:

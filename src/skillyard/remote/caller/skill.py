@@ -1,15 +1,18 @@
 """A worker's skill, as the caller's executor runs it."""
 
 import asyncio
+from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from skillyard.core.executor import SkillExecutor
 from skillyard.observe import tracing
 from skillyard.remote import wire
 from skillyard.remote.caller.files import TravellingFiles
-from skillyard.remote.link import new_id
+from skillyard.remote.link import Link, new_id
 from skillyard.remote.objects import TransferError
 from skillyard.remote.parcels import damaged
 from skillyard.skills import jsonvalue
@@ -25,9 +28,6 @@ from skillyard.skills.errors import (
 from skillyard.skills.reach import Reach, Rule
 from skillyard.skills.request import Request
 
-if TYPE_CHECKING:
-    from skillyard.remote.caller.fleet import Fleet
-
 _NAME_SETTINGS = ("permission_denied", "limit_exceeded", "unavailable")
 """Such errors name a flag or a config key, which the reader would otherwise set on the caller, in vain."""
 _decode = msgspec.json.Decoder(wire.Result).decode
@@ -37,8 +37,25 @@ class LostError(Exception):
     """A worker may have taken the call, and no answer will come."""
 
 
+class Courier(Link):
+    """What a remote skill needs of the fleet that offers it."""
+
+    executor: SkillExecutor
+
+    @abstractmethod
+    async def exchange(
+        self,
+        skill: "RemoteSkill",
+        call: Call,
+        request: wire.Request,
+        body: bytes,
+        listener: Callable[[wire.Events | wire.Question], None],
+    ) -> tuple[wire.Answer, bytes]:
+        """Hand the request to a worker, and give its answer. Raises `LostError` if none will come."""
+
+
 class RemoteSkill(Skill):
-    def __init__(self, offered: wire.OfferedSkill, fleet: "Fleet") -> None:
+    def __init__(self, offered: wire.OfferedSkill, fleet: Courier) -> None:
         self.definition, self.instructions = offered.definition, offered.instructions
         self.accepted_schema, self.origin = offered.accepted_schema, offered.origin
         self._offered, self._fleet = offered, fleet

@@ -2,16 +2,20 @@
 
 import asyncio
 import os
+from abc import abstractmethod
 from collections import deque
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from skillyard.core.arguments import map_paths
+from skillyard.core.executor import SkillExecutor
 from skillyard.core.registry import Entry
 from skillyard.observe import tracing
 from skillyard.remote import wire
+from skillyard.remote.link import Link
 from skillyard.remote.objects import TransferError
 from skillyard.remote.parcels import NO_FILES, Source, damaged, gather, plain_name
+from skillyard.remote.worker.scratch import Scratch
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import MAX_LOG_LENGTH, Call, Listeners
 from skillyard.skills.definition import SkillDefinition
@@ -26,12 +30,21 @@ from skillyard.skills.paths import PathGrants, PathMode
 from skillyard.skills.request import Progress, Request
 from skillyard.skills.result import Err
 
-if TYPE_CHECKING:
-    from skillyard.remote.worker.service import Worker
-
 EVENT_SECONDS = 0.02
 MAX_WAITING_EVENTS = 200
 _GRACE_SECONDS = 0.25
+
+
+class JobHost(Link):
+    """What a job needs of the worker that has taken it."""
+
+    executor: SkillExecutor
+    scratch: Scratch
+    jobs: dict[str, "Job"]
+
+    @abstractmethod
+    def release(self, job: "Job") -> None:
+        """The job is over, and its place is free."""
 
 
 class Job:
@@ -41,7 +54,7 @@ class Job:
     _verdicts: list[asyncio.Future[wire.Verdict]] | None = None
     _is_ended = _is_answered = False
 
-    def __init__(self, worker: "Worker", request: wire.Request, body: bytes, entry: Entry) -> None:
+    def __init__(self, worker: JobHost, request: wire.Request, body: bytes, entry: Entry) -> None:
         self.request = request
         self._worker, self._entry = worker, entry
         self._connection = worker.id

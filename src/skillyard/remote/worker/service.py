@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Literal, Self
 from skillyard.core.registry import Entry
 from skillyard.remote import wire
 from skillyard.remote.connecting import Client
-from skillyard.remote.link import Link
 from skillyard.remote.worker.catalogue import Catalogue
-from skillyard.remote.worker.job import Job
+from skillyard.remote.worker.job import Job, JobHost
 from skillyard.remote.worker.scratch import Scratch
 from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.nats import nats_settings
@@ -31,7 +30,7 @@ _CALLS_IN_MESSAGE = 1000
 logger = logging.getLogger("skillyard")
 
 
-class Worker(Link):
+class Worker(JobHost):
     """Serves from `async with Worker(runtime)` until the block ends, and then drains."""
 
     role = "worker"
@@ -47,7 +46,7 @@ class Worker(Link):
             )
         super().__init__(nats_settings(config.nats))
         self.executor, self.scratch = runtime.executor, Scratch()
-        self.jobs: dict[str, Job] = {}
+        self.jobs = {}
         self.catalogue = Catalogue()
         self._registry, self._drain_seconds = runtime.registry, config.drain_seconds
         self._slots = config.max_concurrent_executions

@@ -91,7 +91,8 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, connections: Connections, **arguments: Any) -> None:
         self._connections = connections
-        self._http = HttpToolsProtocol(**arguments | {"app_state": {_CONNECTION: self}})
+        arguments["app_state"] = {_CONNECTION: self}  # uvicorn copies it into each request's scope.
+        self._http = HttpToolsProtocol(**arguments)
         self.idle_since = self.last_read_at = monotonic()
         """The first is infinite while a request is in progress."""
         self.bytes_per_second = math.inf

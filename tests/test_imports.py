@@ -1,0 +1,12 @@
+"""The shape of the source, beyond what import-linter's contracts say."""
+
+from graphlib import TopologicalSorter
+
+import grimp
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions and for type checking count too. A circle raises, and is named."""
+    graph = grimp.build_graph("skillyard", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
