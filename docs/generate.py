@@ -20,6 +20,7 @@ from skillyard import Runtime, SkillsConfig
 from skillyard.cli.commands import COMMANDS
 from skillyard.cli.options import add_shared_options
 from skillyard.loaders.builtins import OPT_IN
+from skillyard.skills.builtin_settings import builtin_properties
 from skillyard.skills.paths import PATH_KEYWORD
 
 PART = re.compile(r"(<!-- generated: (\w+) ([\w ]*?) ?-->\n).*?(<!-- end -->)", re.DOTALL)
@@ -81,6 +82,14 @@ def keys(group):
     defaults = dataclasses.asdict(SkillsConfig())
     rows = [(f"`{key}`", shown(defaults[key]), text) for key, text in documented_keys()[group].items()]
     return table(["Key", "Default", "Meaning"], rows)
+
+
+def settings(_):
+    described = {key: member for key, member in builtin_properties().items() if "description" in member}
+    rows = [
+        (f"`{key}`", shown(member["default"]), member["description"]) for key, member in described.items()
+    ]
+    return table(["Key", "Default", "Meaning"], sorted(rows))
 
 
 def shown(value):
@@ -145,7 +154,13 @@ def catalogue(_):
     return "\n".join(f"## {pack}\n\n" + "\n".join(map(skill_section, skills)) for pack, skills in packs)
 
 
-WRITERS = {"options": options, "commands": commands, "keys": keys, "catalogue": catalogue}
+WRITERS = {
+    "options": options,
+    "commands": commands,
+    "keys": keys,
+    "settings": settings,
+    "catalogue": catalogue,
+}
 
 
 def current(page):

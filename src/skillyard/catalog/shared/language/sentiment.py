@@ -35,7 +35,7 @@ def sentiments(context: Context, texts: list[str]) -> tuple[list[dict[str, Any]]
     A pack that calls this needs these lines in its pack.yaml:
 
         extra: language
-        models: [sentiment]
+        settings: {$ref: skillyard.catalog.shared.models}
         execution: {timeout: 300, memory_limit_mb: 1024}
     """
     languages = list(map(unknown_language, texts))
