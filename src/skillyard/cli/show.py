@@ -51,7 +51,7 @@ async def execute(args: Namespace) -> None:
     if rows := [_parameter(name, schema) for name in schema.get("properties", ())]:
         output.print_table(("Parameter", "Type", "Description"), rows)
         output.print_text("\n")
-    access = access_of(runtime.executor, entry, runtime.workspace)
+    access = access_of(runtime.executor, entry, None)
     facts = _facts(definition, registry.packs.get(definition.pack or ""), access)
     # A SKILL.md folder shares its name with one skill, so its scripts would not be shown otherwise.
     if scripts := [one.name for one in members if one is not definition]:

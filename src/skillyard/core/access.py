@@ -32,7 +32,8 @@ class Access:
     """Why every call is refused as things stand. The rules then say what a call could do otherwise."""
 
 
-def access_of(executor: SkillExecutor, entry: Entry, workspace: Workspace) -> Access:
+def access_of(executor: SkillExecutor, entry: Entry, user_id: str | None) -> Access:
+    workspace = executor.workspaces.of(user_id)
     definition, config = entry.definition, executor.registry.config
     reach = entry.skill.reach(definition)
     rules, refusal = list(reach.rules), reach.refusal

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from skillyard.core.files import CallFiles
 from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.sandbox.workspace import Workspace
+from skillyard.sandbox.workspaces import Workspaces
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillPermissionError
 from skillyard.skills.result import Outcome
@@ -18,20 +20,32 @@ OK, CANCELLED = "ok", "cancelled"
 logger = logging.getLogger("skillyard")
 
 
+class Executor(Protocol):
+    """What a call needs of the `SkillExecutor` that runs it."""
+
+    registry: SkillRegistry
+    workspaces: Workspaces
+
+    async def run_nested(self, parent: Call, name: str, params: dict[str, Any]) -> Outcome: ...
+
+
 class ManagedCall(Call):
     """A call inside an executor, which knows its registry entry and can make nested calls."""
 
     id: int
     """Counts the executor's calls from 1. It becomes the `call_id` of the outcome."""
     entry: Entry
-    run_nested: Callable[[Call, str, dict[str, Any]], Coroutine[Any, Any, Outcome]]
-    registry: SkillRegistry
+    executor: Executor
     files: CallFiles | None = None
     has_started = False
     """Whether the skill was ever run. If not, a failure was a refusal."""
 
+    @property
+    def workspace(self) -> Workspace:
+        return self.executor.workspaces.of(self.user_id)
+
     async def outcome_of(self, name: str, params: dict[str, Any]) -> Outcome:
-        nested = self.run_nested(self, name, params)
+        nested = self.executor.run_nested(self, name, params)
         if self.loop is None:
             return await nested
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
@@ -39,11 +53,11 @@ class ManagedCall(Call):
     async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
         from skillyard.core.turns import take_turn
 
-        definition, folder = self.definition, self.registry.config.state_folder()
+        definition, folder = self.definition, self.executor.registry.config.state_folder()
         if self.sealed:
             raise SkillPermissionError(f"{definition.name} is sealed, so it cannot take turns.")
         # The built-in packs keep one rate limit for each host. No other pack may hold them up.
-        owner = "" if self.registry.is_builtin(definition) else definition.pack or definition.name
+        owner = "" if self.executor.registry.is_builtin(definition) else definition.pack or definition.name
         return await asyncio.to_thread(take_turn, folder, owner, key, seconds, force)
 
 

@@ -19,6 +19,7 @@ from skillyard.core.permissions import Permissions
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.slots import Slots
 from skillyard.sandbox.workspace import Workspace
+from skillyard.sandbox.workspaces import Workspaces
 from skillyard.skills.call import NO_LISTENERS, Call, Confirm, Listeners
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillConfirmationError, SkillError, SkillPermissionError
@@ -43,7 +44,7 @@ class SkillExecutor:
     ) -> None:
         config = registry.config
         self.registry = registry
-        self.workspace = workspace or Workspace(config)
+        self.workspaces = Workspaces(config, workspace or Workspace(config))
         self.permissions = Permissions(config)
         self.confirm = confirm
         self.observers = Observers()
@@ -145,8 +146,8 @@ class SkillExecutor:
         self, request: Request, listeners: Listeners, parent: Call | None, number: int
     ) -> ManagedCall:
         entry = self.registry.resolve(request.skill)
-        call = ManagedCall(entry.definition, {}, request, listeners, parent, self.workspace)
-        call.id, call.entry, call.registry, call.run_nested = number, entry, self.registry, self._run_nested
+        call = ManagedCall(entry.definition, {}, request, listeners, parent)
+        call.id, call.entry, call.executor = number, entry, self
         for observer in self.observers.on_call:
             observer(call)
         return call
@@ -192,7 +193,7 @@ class SkillExecutor:
             return self._cache.through(version, call, files.inputs if files else [], run)
         return self._attempts.run(call, may_stay_encoded=not self._middleware)
 
-    async def _run_nested(self, parent: Call, name: str, params: dict[str, Any]) -> Outcome:
+    async def run_nested(self, parent: Call, name: str, params: dict[str, Any]) -> Outcome:
         """A skill's call to another, as the same user."""
         request = Request(
             name, params, parent.user_id, parent.session_id, earlier_results=parent.request.earlier_results

@@ -111,7 +111,7 @@ class Toolbox:
         if done.metadata:
             result.metadata = await self._metadata(done.metadata, user_id)
             if isinstance(done.metadata.get("files"), list):
-                written = await asyncio.to_thread(_read_images, self._written(done, arguments))
+                written = await asyncio.to_thread(_read_images, self._written(done, arguments, user_id))
                 result.images = [*result.images, *written]
         if result.images:
             result.show(result.images)
@@ -195,13 +195,13 @@ class Toolbox:
             return plain
         return await asyncio.to_thread(self._bounds.metadata, plain, user_id)
 
-    def _written(self, done: SkillResult, arguments: Any) -> list[str]:
+    def _written(self, done: SkillResult, arguments: Any, user_id: str | None) -> list[str]:
         """The files that this call made. A skill can put any path in its metadata, so that is not enough."""
         outputs = []
 
         def note(text: str, mode: str) -> str:
             if mode == "output":
-                outputs.append(real_path(text, self._executor.workspace.base))
+                outputs.append(real_path(text, self._executor.workspaces.of(user_id).base))
             return text
 
         with suppress(SkillError):

@@ -32,7 +32,11 @@ def real_path(path: Location, base: str = "") -> str:
 
 
 class Workspace:
-    def __init__(self, config: SkillsConfig) -> None:
+    """The folder in which a user's calls work, with the other paths that are open or closed to them."""
+
+    def __init__(self, config: SkillsConfig, part_of: "Workspace | None" = None) -> None:
+        self.is_personal = part_of is not None
+        """Whether it is one user's part of a server's workspace. Nothing above it is that user's."""
         self.base = real_path(config.workspace or os.curdir)
         """Where relative paths start."""
         if not os.path.isdir(self.base):
@@ -47,7 +51,7 @@ class Workspace:
             raise ValueError(f"audit_dir is closed to skills, so it cannot hold the workspace {self.base}.")
         self._prefix = real_path(sys.prefix)
         self._search = SecretSearch(config.secret_depth, self.secrets)
-        self._unchangeable: set[str] = set()
+        self._unchangeable: set[str] = part_of._unchangeable if part_of else set()
         for path in (*interpreter_paths(), self._prefix, *map(real_path, config.skill_paths)):
             self.protect(path)
 

@@ -150,6 +150,9 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     # Serving
     user_tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
     """By user, the bearer token that makes an [HTTP request](http.md) that user's."""
+    shared_workspace: bool = False
+    """Lets all the users of `user_tokens` work in one workspace. Otherwise each has [their
+    own](deployment.md#each-users-workspace)."""
     server_names: Sequence[str] = ()
     """Host names by which clients may reach the server, beside `localhost` and addresses. `*` is any."""
     allowed_origins: Sequence[str] = ()

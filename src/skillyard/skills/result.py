@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NoReturn, TypeAlias, TypeVar
 
+from msgspec import Struct
+
 from skillyard.skills.errors import SkillError
 
 T = TypeVar("T")
@@ -39,8 +41,7 @@ class SkillResult:
         own["metadata"] = {} if metadata is None else metadata
 
 
-@dataclass(slots=True)
-class Ok(Generic[T]):
+class Ok(Struct, Generic[T]):
     value: T
 
     def is_ok(self) -> Literal[True]:
@@ -56,8 +57,7 @@ class Ok(Generic[T]):
         raise ValueError("This result is a success: check is_err() before unwrap_err().")
 
 
-@dataclass(slots=True)
-class Err(Generic[E]):
+class Err(Struct, Generic[E]):
     error: E
 
     def is_ok(self) -> Literal[False]:

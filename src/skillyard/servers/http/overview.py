@@ -29,11 +29,12 @@ class OverviewRoutes:
     async def details(self, request: Request) -> Reply:
         entry = self._runtime.registry.resolve(request.path[len(DETAILS) :])
         self._runtime.executor.permissions.check_caller(entry.definition, request.user_id)
-        executor, workspace = self._runtime.executor, self._runtime.workspace
         details = {
             "definition": entry.definition,
             "instructions": await asyncio.to_thread(getattr, entry.skill, "instructions"),
-            "access": await asyncio.to_thread(access_of, executor, entry, workspace),  # It searches folders.
+            "access": await asyncio.to_thread(
+                access_of, self._runtime.executor, entry, request.user_id
+            ),  # It searches folders.
             "cli_options": self._cli_options(entry.definition),
         }
         return Reply(jsonvalue.encode(details))
