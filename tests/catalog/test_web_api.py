@@ -38,7 +38,6 @@ async def web(site, other, tmp_path_factory):
         "oauth_body": oauth | {"send_in": "body"},
         "adas": {"type": "bearer", "token": VALUE, "users": ["ada"]},
         "unset": {"type": "bearer", "token": {"env": "WEB_TEST_UNSET"}},
-        "misspelt": {"type": "bearer", "tokn": VALUE},
     }
     secrets = {name: {"host": site.url, **secret} for name, secret in secrets.items()}
     with pytest.MonkeyPatch.context() as patch:
@@ -129,11 +128,12 @@ async def test_a_secret_is_only_for_its_host_and_its_users(web, site, other):
     assert "adas" not in await web.output("api-client.list_secrets", "bob")
 
 
-@pytest.mark.parametrize(("secret", "said"), [("unset", "WEB_TEST_UNSET"), ("misspelt", "tokn")])
-async def test_a_secret_that_is_set_up_wrongly_says_what_to_mend(web, site, secret, said):
-    error = await web.error(REQUEST, url=site.url, secret=secret)
+async def test_a_secret_that_is_set_up_wrongly_says_what_to_mend(web, site):
+    error = await web.error(REQUEST, url=site.url, secret="unset")
     assert error.startswith("unavailable")
-    assert said in error
+    assert "WEB_TEST_UNSET" in error
+    with pytest.raises(ValueError, match=r"secrets\.a: there is no key 'tokn'\. Did you mean 'token'\?"):
+        SkillsConfig(secrets={"a": {"host": site.url, "type": "bearer", "tokn": VALUE}})
 
 
 @pytest.mark.parametrize("secret", ["bearer", "header", "query"])

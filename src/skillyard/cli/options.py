@@ -38,8 +38,18 @@ def add_shared_options(parser: ArgumentParser) -> None:
         "--allow-network",
         action="append",
         default=[],
-        metavar="PACK",
-        help="grant a pack's request for the network",
+        type=_network_grant,
+        metavar="PACK[:HOST]",
+        help="let a pack reach one host, such as weather:api.example.com or db:localhost:5432, or with no "
+        "host all public addresses",
+    )
+    add(
+        "--secret",
+        action="append",
+        default=[],
+        type=_secret_grant,
+        metavar="PACK:NAME@HOST",
+        help="let a pack use the key in your variable NAME at that host, without ever seeing it",
     )
     add(
         "--allow-host",
@@ -55,7 +65,7 @@ def add_shared_options(parser: ArgumentParser) -> None:
         default=[],
         type=_variable_grant,
         metavar="PACK:NAME",
-        help="grant a pack's request for an environment variable",
+        help="give a pack the real value of an environment variable",
     )
     add(
         "--limit",
@@ -82,6 +92,29 @@ def _host(text: str) -> str:
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from error
     return text
+
+
+def _network_grant(text: str) -> str:
+    from skillyard.skills.grants import parse_network_grant
+
+    try:
+        parse_network_grant(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from error
+    return text
+
+
+def _secret_grant(text: str) -> tuple[str, dict[str, object]]:
+    """An entry of the config's `secrets`."""
+    from skillyard.skills.secret_settings import VARIABLE_NAME
+
+    pack, _, rest = text.partition(":")
+    name, _, host = rest.partition("@")
+    if not (pack and VARIABLE_NAME.fullmatch(name) and host):
+        raise ArgumentTypeError(
+            "write PACK:NAME@HOST, such as weather:API_KEY@api.example.com. The value comes from your shell"
+        )
+    return text, {"host": host if "://" in host else _host(host), "packs": [pack], "variable": name}
 
 
 def _variable_grant(text: str) -> tuple[str, str]:

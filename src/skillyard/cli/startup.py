@@ -56,6 +56,7 @@ def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
         allow_network=[*config.allow_network, *args.allow_network],
         allow_hosts=[*config.allow_hosts, *args.allow_host],
         allow_env=allow_env,
+        secrets={**config.secrets, **dict(args.secret)},
         limits=limits,
         unconfined=config.unconfined or args.unconfined,
     )

@@ -1,10 +1,12 @@
 """Who may call what, and what the operator has granted to each pack."""
 
 from collections.abc import Collection
+from functools import cache, partial
 
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillPermissionError
+from skillyard.skills.grants import grants_of
 
 EVERYTHING = "*"
 
@@ -16,6 +18,7 @@ def missing_permissions(definition: SkillDefinition, held: Collection[str]) -> l
 class Permissions:
     def __init__(self, config: SkillsConfig) -> None:
         self._config = config
+        self.grants_of = cache(partial(grants_of, config))
         self._by_user = {user: set(held) for user, held in config.user_permissions.items()}
 
     def grant(self, user_id: str, *permissions: str) -> None:
@@ -41,14 +44,21 @@ class Permissions:
     def check_requests(self, definition: SkillDefinition) -> None:
         """A pack on disk only asks for the network and for variables. The operator decides."""
         pack = definition.pack or definition.name
-        if definition.requires_network and pack not in self._config.allow_network:
-            raise SkillPermissionError(f"{pack} asks for the network. Grant it with --allow-network {pack}.")
+        granted = self.grants_of(pack)
+        if definition.requires_network and not granted.has_network:
+            raise SkillPermissionError(
+                f"{pack} asks for the network. Name each host that it needs as --allow-network {pack}:HOST, "
+                f"or open all public addresses. Grant it with --allow-network {pack}."
+            )
         if own := definition.environment and self._config.own_variables() & {*definition.environment}:
             raise SkillPermissionError(
                 f"{pack} asks for {min(own)}, which holds Skillyard's own credentials and cannot be granted. "
                 "Give Skillyard and the pack a variable each."
             )
-        granted = self._config.allow_env.get(pack, ())
-        if missing := [name for name in definition.environment if name not in granted]:
+        held = {*granted.variables, *granted.stand_in_variables}
+        if missing := [name for name in definition.environment if name not in held]:
             flags = " ".join(f"--allow-env {pack}:{name}" for name in missing)
-            raise SkillPermissionError(f"{pack} asks for {', '.join(missing)}. Grant it with {flags}.")
+            raise SkillPermissionError(
+                f"{pack} asks for {', '.join(missing)}. It can use a key without seeing it, through "
+                f"--secret {pack}:{missing[0]}@HOST, or have the real value. Grant it with {flags}."
+            )

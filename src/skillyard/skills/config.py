@@ -82,18 +82,24 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     secret_depth: int | None = None
     """How many folders down from the top of a grant those names are closed. Unset is all the way. A number
     starts calls sooner in a very large tree, and leaves deeper secrets readable."""
-    allow_network: Sequence[str] = ()
-    """Packs whose request for the network is granted."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By pack, the host variables that it may have if it asks."""
+    """By pack, the host variables whose real values it gets. They are hidden in its results and logs."""
 
-    # Web
-    allow_hosts: Sequence[str] = ()
-    """Private, loopback and link-local hosts that they may reach. `--allow-host` adds to it."""
-    trusted_certificates: str | Mapping[str, str] = ""
-    """More certificate authorities, as PEM text."""
+    # Network
+    allow_network: Sequence[str] = ()
+    """Each is `PACK:HOST[:PORT]` for [that host](network.md), or `PACK` for all public addresses."""
     secrets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By name, [credentials](catalog-web.md#secrets) that are bound to a host."""
+    """By name, [keys](network.md#keys) that are bound to a host, and that skills use but never see."""
+    allow_hosts: Sequence[str] = ()
+    """Private, loopback and link-local hosts that the built-in web skills may reach. `--allow-host` adds to
+    it."""
+    trusted_certificates: str | Mapping[str, str] = ""
+    """More certificate authorities, as PEM text, for the gateway and for skills."""
+    proxy: str | Mapping[str, str] = field(default="", repr=False)
+    """A [company's proxy](network.md#company-proxies): a URL, `{env: NAME}` or `none`. Unset follows
+    `HTTPS_PROXY` and its like."""
+    no_proxy: Sequence[str] = ()
+    """Hosts, domains and ranges that are reached directly, beside those in `NO_PROXY`."""
 
     # Callers
     enforce_permissions: bool = True
@@ -253,7 +259,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     def own_variables(self) -> set[str]:
         """The host variables that hold Skillyard's own credentials, which no pack is granted."""
-        credentials = [self.nats, self.redis_url]
+        credentials = [self.nats, self.redis_url, self.proxy]
         if self.builtin_settings or self.pack_settings:
             from skillyard.skills.builtin_settings import private_settings
 

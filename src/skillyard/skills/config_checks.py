@@ -17,7 +17,7 @@ PATH_LIST_KEYS = ("skill_paths", "read_paths", "write_paths", "secret_paths")
 _LIST_KEYS = (
     *PATH_LIST_KEYS,
     *("builtin_skills", "allow_network", "allow_hosts", "anonymous_permissions"),
-    *("server_names", "allowed_origins"),
+    *("server_names", "allowed_origins", "no_proxy"),
 )
 _ABOVE_ZERO = (
     *("default_timeout_seconds", "max_concurrent_executions", "cache_ttl_seconds", "cache_limit_mb"),
@@ -34,7 +34,7 @@ _LEAST = {
     "handle_limit_mb": 1,
     "audit_limit_mb": 0.01,
 }
-_TAKE_VARIABLES = ("secrets", "trusted_certificates", "nats", "redis_url", "pack_settings")
+_TAKE_VARIABLES = ("secrets", "trusted_certificates", "proxy", "nats", "redis_url", "pack_settings")
 _LIMITS = ("timeout", *LIMIT_UNITS)
 
 
@@ -88,6 +88,14 @@ def _check_by_parsing(config: "SkillsConfig") -> None:
         from skillyard.skills.hosts import parse_host
 
         parse_host(host)
+    for grant in config.allow_network:
+        from skillyard.skills.grants import parse_network_grant
+
+        parse_network_grant(grant)
+    if config.secrets:
+        from skillyard.skills.secret_settings import check_secrets
+
+        check_secrets(config.secrets, config.own_variables())
     if config.builtin_settings:
         from skillyard.skills.builtin_settings import check_builtin_settings
 
