@@ -15,6 +15,7 @@ from skillyard import InputPath, skill
 from skillyard.catalog.code_execute.values import plain
 from skillyard.cli import main
 from skillyard.core import nesting
+from skillyard.providers import Toolbox
 from skillyard.sandbox import workers as worker
 from skillyard.sandbox.linux import landlock
 
@@ -406,3 +407,20 @@ async def test_an_input_that_the_code_renames_comes_out_as_a_file(run, workspace
     assert output["files"] == [{"name": "final.txt", "size": 3}]
     (workspace / "draft.txt").unlink()
     assert (workspace / "renamed/final.txt").read_text() == "abc"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "PNG",
+        "{'mime_type': 'image/png', 'data': PNG}",
+        "[1, bytearray(PNG)]",
+        "open('a.png', 'wb').write(PNG)",
+    ],
+)
+async def test_an_image_reaches_the_model_as_an_image(start, code):
+    png = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+    toolbox = Toolbox(await start(**ON))
+    result = await toolbox.call("code_execute", {"code": f"PNG = {png!r}\n{code}"})
+    assert [tuple(image) for image in result.images] == [("image/png", png)]
+    assert base64.b64encode(png).decode() not in result.text

@@ -21,6 +21,7 @@ from skillyard.loaders.python import load_functions, module_file
 from skillyard.loaders.scan import PackFolder
 from skillyard.loaders.scripts import FolderScript, Script, script_skills
 from skillyard.sandbox.messages import Code
+from skillyard.sandbox.plugins import plugin_root
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.spawner import Program
 from skillyard.skills.base import Skill
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from skillyard.loaders.snapshots import Snapshot, Snapshots
 
 _NO_MANIFEST = Manifest()
+_SHELL = "workspace.shell"
 
 
 class LoadedPack(NamedTuple):
@@ -61,7 +63,11 @@ class PackBuilder:
             raise PackError(header.problem)
         pack, root, snapshot = _pack_for(folder, header, name, builtin), folder.path, None
         try:
-            if self.snapshots and (folder.code or header.manifest):
+            # A plugin's scripts find its shared code by their own place, so they cannot run from a copy.
+            needs_its_place = (
+                pack.source == "folder" and self.snapshots and plugin_root(root) not in (None, root)
+            )
+            if self.snapshots and (folder.code or header.manifest) and not needs_its_place:
                 snapshot = await asyncio.to_thread(self.snapshots.take, root, whole=pack.source == "wasm")
                 root = snapshot.path
             for path in edited:
@@ -166,7 +172,13 @@ class PackBuilder:
         )
         body = split(read_document(folder))[1] if self.snapshots else None
         workspace = self._pool.spawner.workspace
-        return InstructionSkill(definition, folder, written, workspace, partial(self._offered, pack.id), body)
+        scripts = partial(self._offered, pack.id)
+        return InstructionSkill(definition, folder, written, workspace, scripts, self._has_shell, body)
+
+    def _has_shell(self) -> bool:
+        return any(
+            each.enabled and each.definition.name == _SHELL for each in self._registry.entries("workspace")
+        )
 
     def _offered(self, pack_id: str) -> list[dict[str, str]]:
         return [

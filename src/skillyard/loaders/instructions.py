@@ -10,6 +10,7 @@ from typing import Any
 from skillyard.loaders.bundled import Bundle, as_text, read_file
 from skillyard.loaders.document import read_document, split
 from skillyard.loaders.scan import PackFolder
+from skillyard.sandbox.plugins import plugin_root
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
@@ -30,6 +31,11 @@ PARAMETERS = {
     "additionalProperties": False,
 }
 _PLACEHOLDERS = ("{baseDir}", "${CLAUDE_SKILL_DIR}")
+_WITH_A_SHELL = (
+    'Run its commands with workspace.shell and skill="{}". That starts in the workspace, and the files of '
+    "the skill are in $SKILL_DIR, as in `python $SKILL_DIR/scripts/NAME.py`."
+)
+_PLUGIN_ROOT = "${CLAUDE_PLUGIN_ROOT}"
 
 
 class InstructionSkill(Skill):
@@ -40,6 +46,7 @@ class InstructionSkill(Skill):
         front_matter: dict[str, Any],
         workspace: Workspace,
         scripts: Callable[[], list[dict[str, str]]],
+        has_shell: Callable[[], bool],
         body: str | None = None,
     ) -> None:
         """Without a `body`, it is read when it is needed, so that thousands of skills take little memory."""
@@ -48,6 +55,7 @@ class InstructionSkill(Skill):
         self._folder = folder
         self._workspace = workspace
         self._scripts = scripts
+        self._has_shell = has_shell
         self._body = body
 
     @property
@@ -72,6 +80,7 @@ class InstructionSkill(Skill):
         files = list(islice((name for name in names if name != self._folder.document), MAX_LISTED_FILES + 1))
         return {
             "name": self.definition.name,
+            **self._how_to_run(scripts),
             "instructions": self._expand(self._read_body()),
             "folder": self._folder.path,
             "front_matter": self.front_matter,
@@ -79,6 +88,16 @@ class InstructionSkill(Skill):
             "files": files[:MAX_LISTED_FILES],
             "more_files": len(files) > MAX_LISTED_FILES,
         }
+
+    def _how_to_run(self, scripts: list[dict[str, str]]) -> dict[str, str]:
+        """Instructions are written for other hosts, so a model needs one line on this one."""
+        if self._has_shell():
+            return {"how_to_run": _WITH_A_SHELL.format(self.definition.name)}
+        if scripts:
+            return {
+                "how_to_run": "There is no shell here. Call each script as the tool that `scripts` names."
+            }
+        return {}
 
     def _file(self, name: str) -> dict[str, Any]:
         bundle = Bundle(self._folder.path, self._workspace)
@@ -109,4 +128,9 @@ class InstructionSkill(Skill):
     def _expand(self, text: str) -> str:
         for placeholder in _PLACEHOLDERS:
             text = text.replace(placeholder, self._folder.path)
+        if _PLUGIN_ROOT in text:
+            folder = self._folder.path
+            # A skill that was copied out of its plugin still finds its own files.
+            text = text.replace(f"{_PLUGIN_ROOT}/skills/{os.path.basename(folder)}/", f"{folder}/")
+            text = text.replace(_PLUGIN_ROOT, plugin_root(folder) or folder)
         return text

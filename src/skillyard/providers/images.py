@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from skillyard.skills.places import pinned
+from skillyard.toolkit.images import image_type
 
 MAX_IMAGES = 4
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the least that a model API takes.
@@ -15,14 +16,7 @@ IMAGE_MARK = b'"mime_type":"image/'
 SVG = "image/svg+xml"
 SUFFIXES = {".png": "image/png", ".jpeg": "image/jpeg", ".jpg": "image/jpeg", ".gif": "image/gif"}
 SUFFIXES |= {".webp": "image/webp", ".svg": SVG}
-# An API refuses the whole conversation over an image that is not what its type says.
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-    SVG: rb"(?s).{0,2000}<svg",
-}
+_SVG_START = rb"(?s).{0,2000}<svg"
 
 
 class Image(NamedTuple):
@@ -45,7 +39,10 @@ class Image(NamedTuple):
 
 def as_image(value: Any) -> Image | None:
     match value:
-        case {"mime_type": str(mime_type), "data": str(data)} if mime_type in _SIGNATURES:
+        case {"mime_type": str(mime_type), "data": str(data)} | {
+            "mime_type": str(mime_type),
+            "base64": str(data),
+        }:
             with suppress(ValueError):
                 return _checked(mime_type, base64.b64decode(data, validate=True))
     return None
@@ -75,4 +72,5 @@ def written_image(path: str) -> Image | None:
 
 
 def _checked(mime_type: str, data: bytes) -> Image | None:
-    return Image(mime_type, data) if re.match(_SIGNATURES[mime_type], data) else None
+    is_as_stated = re.match(_SVG_START, data) if mime_type == SVG else image_type(data) == mime_type
+    return Image(mime_type, data) if is_as_stated else None

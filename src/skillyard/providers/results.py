@@ -62,7 +62,8 @@ class Bounds:
             return ToolResult(content.decode(), value, {})
         handle, advice = self._keep(value, content, user_id)
         for holder, steps, _ in found:
-            holder["data"] = handles.part_of(handle, [*steps, "data"]) if handle else CUT_MARK
+            key = "data" if isinstance(holder.get("data"), str) else "base64"
+            holder[key] = handles.part_of(handle, [*steps, key]) if handle else CUT_MARK
         images = [image for _, _, image in found]
         if found and len(content := jsonvalue.encode(value)) <= self._size:
             return ToolResult(content.decode(), value, {}, images=images, handle=handle)

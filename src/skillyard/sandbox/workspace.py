@@ -3,14 +3,16 @@
 import asyncio
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import PurePath
 from typing import NamedTuple
 
+from skillyard.sandbox.git.rules import GitRules
 from skillyard.sandbox.linux import landlock
-from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES
+from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES, instructs_agents
 from skillyard.sandbox.secret_search import SecretSearch
 from skillyard.sandbox.system import interpreter_paths
 from skillyard.skills.config import Location, SkillsConfig
@@ -44,7 +46,13 @@ class Workspace:
         self._home = real_path("~")
         too_wide = config.workspace is None and is_within(self._home, self.base)
         self.root = None if too_wide else self.base
-        self.writable = [*filter(None, [self.root]), *map(real_path, config.write_paths)]
+        self.opened = tuple(map(real_path, config.write_paths))
+        """A protected path that the operator has named here is not protected."""
+        # A file in the workspace needs no grant of its own, and with one it could not be replaced.
+        more = [
+            path for path in self.opened if too_wide or os.path.isdir(path) or not is_within(path, self.base)
+        ]
+        self.writable = [*filter(None, [self.root]), *more]
         self.readable = [*self.writable, *map(real_path, config.read_paths)]
         self.secrets = [str(config.state_folder()), *map(real_path, config.closed_paths())]
         if config.audit_dir is not None and is_within(self.base, str(config.audit_folder())):
@@ -52,6 +60,10 @@ class Workspace:
         self._prefix = real_path(sys.prefix)
         self._search = SecretSearch(config.secret_depth, self.secrets)
         self._unchangeable: set[str] = part_of._unchangeable if part_of else set()
+        self.made_by_agent: set[str] = set()
+        """Files such as a Makefile that the `workspace` pack made. They are not yet the user's own."""
+        self.editing = threading.Lock()
+        """Held while a file is read in order to be written back."""
         for path in (*interpreter_paths(), self._prefix, *map(real_path, config.skill_paths)):
             self.protect(path)
 
@@ -60,6 +72,9 @@ class Workspace:
         covering = {folder, *map(str, PurePath(folder).parents)}
         if covering.isdisjoint(self._unchangeable) and not is_within(self.base, folder):
             self._unchangeable.add(folder)
+
+    def note_made(self, paths: Iterable[str]) -> None:
+        self.made_by_agent.update(path for path in paths if CONFIG_NAMES.match(os.path.basename(path)))
 
     def roots_for(self, mode: PathMode) -> list[str]:
         """Where a path argument may lie."""
@@ -71,14 +86,20 @@ class Workspace:
             path for path in (*self.readable, self.base, self._home, *self.secrets) if path.count("/") > 1
         ]
 
-    def checker(self, more_tops: Iterable[str] = ()) -> Callable[[str, PathMode, list[str] | None], str]:
-        """Gives, for one call, the real path that an argument names. With no roots, it may lie anywhere."""
-        return partial(self._check, [*self.readable, *more_tops], cache(self._protected))
+    def checker(
+        self, more_tops: Iterable[str] = (), *, for_agent: bool = False
+    ) -> Callable[[str, PathMode, list[str] | None], str]:
+        """Gives, for one call, the real path that an argument names. With no roots, it may lie anywhere.
+
+        `for_agent` is for the `workspace` pack, which may change by path what its shell may change.
+        """
+        return partial(self._check, [*self.readable, *more_tops], cache(self._protected), for_agent)
 
     def _check(
         self,
         all_tops: list[str],
         protected: Callable[[tuple[str, ...]], tuple[list[str], list[str]]],
+        for_agent: bool,
         text: str,
         mode: PathMode,
         roots: list[str] | None,
@@ -89,7 +110,8 @@ class Workspace:
             raise SkillValidationError(f"{text!r} is not a path: {error}.") from error
         if roots is not None and not within_any(path, roots):
             raise SkillPermissionError(self._outside(text, mode))
-        named = max((top for top in self.readable if is_within(path, top)), key=len, default="")
+        tops = (*self.readable, *self.opened)
+        named = max((top for top in tops if is_within(path, top)), key=len, default="")
         parts = path.removeprefix(named).split(os.sep)
         hidden, read_only = protected((*(top for top in all_tops if is_within(path, top)), self._home))
         # A folder that the operator named is open, even under a name such as ~/.local.
@@ -98,9 +120,12 @@ class Workspace:
             raise SkillPermissionError(
                 f"{text} holds secrets, so no skill may use it. Pass a copy of what it needs."
             )
-        if mode != "input" and (within_any(path, read_only) or any(map(OBEYED_NAMES.match, parts))):
+        if for_agent:
+            read_only = [place for place in read_only if place not in self.made_by_agent]
+        if mode != "input" and (within_any(path, read_only) or _is_obeyed(path, named, for_agent)):
             raise SkillPermissionError(
-                f"{text} is code or configuration, which no skill may change. Write elsewhere."
+                f"{text} is code or configuration, which no skill may change. Write elsewhere, or open it "
+                "by naming it in write_paths."
             )
         if mode == "output" and path in all_tops:
             raise SkillValidationError(f"{text} cannot be an output as a whole. Name a file or folder in it.")
@@ -127,7 +152,7 @@ class Workspace:
         around = [top for top in self.readable if any(is_within(path, top) for path in write)]
         hidden, read_only = self._protected({*folders, *tops, *around})
         # Some people name a virtual environment `.env`.
-        hidden += [path for path in found if not is_within(self._prefix, path)]
+        hidden += [path for path in found if not is_within(self._prefix, path) and path not in self.opened]
         for path in _outermost(path for path in hidden if within_any(path, folders)):
             # A pack's libraries lie in Skillyard's own folder, which is otherwise closed.
             if opened := [inner for inner in read if inner != path and is_within(inner, path)]:
@@ -140,7 +165,7 @@ class Workspace:
 
     def _protected(self, folders: Iterable[str]) -> tuple[list[str], list[str]]:
         """Real paths, since a link such as `.env -> settings/live` makes its target the secret."""
-        hidden, read_only = list(self.secrets), list(self._unchangeable)
+        hidden, read_only = [], list(self._unchangeable)
         for folder in folders:
             with suppress(OSError):
                 for name in os.listdir(folder):
@@ -148,7 +173,10 @@ class Workspace:
                         hidden.append(os.path.realpath(os.path.join(folder, name)))
                     elif OBEYED_NAMES.match(name) or CONFIG_NAMES.match(name):
                         read_only.append(os.path.realpath(os.path.join(folder, name)))
-        return hidden, read_only
+        hidden, read_only = (
+            [path for path in each if path not in self.opened] for each in (hidden, read_only)
+        )
+        return [*self.secrets, *hidden], read_only
 
     def _outside(self, text: str, mode: PathMode) -> str:
         setting = "read_paths" if mode == "input" else "write_paths"
@@ -158,6 +186,22 @@ class Workspace:
                 f"Pass --workspace DIR, or add the path to {setting}."
             )
         return f"{text} leads outside the workspace {self.root}. Move it there, or add it to {setting}."
+
+
+def _is_obeyed(path: str, top: str, only_as_in_the_shell: bool) -> bool:
+    """Whether other programs act on a path, by its names below `top`."""
+    if path == top:
+        return False
+    names = path.removeprefix(top).lstrip(os.sep).split(os.sep)
+    if any(map(OBEYED_NAMES.match, names[:1] if only_as_in_the_shell else names)):
+        return True
+    if ".git" in top.split(os.sep):
+        return False  # The operator has opened this part of a git folder.
+    return (
+        ".git" in map(str.lower, names)
+        or instructs_agents(path)
+        or not GitRules().may_replace(path, "openat")
+    )
 
 
 def _outermost(paths: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SkillLimitError
+from skillyard.toolkit.images import image_type
 
 MAX_RETURNED_BYTES = 4 << 20
 MAX_FILES = 10_000
@@ -62,4 +63,5 @@ def _contents(path: Path) -> dict[str, str]:
     if b"\0" not in data:
         with suppress(UnicodeDecodeError):
             return {"text": data.decode()}
-    return {"base64": b2a_base64(data, newline=False).decode()}
+    as_image = {"mime_type": mime_type} if (mime_type := image_type(data)) else {}
+    return as_image | {"base64": b2a_base64(data, newline=False).decode()}

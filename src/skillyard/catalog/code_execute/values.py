@@ -3,8 +3,11 @@
 import dataclasses
 import math
 import sys
+from binascii import b2a_base64
 from datetime import date, time
 from typing import Any
+
+from skillyard.toolkit.images import image_type
 
 _MAX_DEPTH = 100
 _LARGEST_JSON_INTEGER_BITS = 13_000  # Python's own JSON readers refuse integers of over 4,300 digits.
@@ -34,6 +37,10 @@ def _plain(value: Any, room: int) -> Any:
             return float(value) if math.isfinite(value) else repr(float(value))
         case list() | tuple():
             return [_plain(item, room - 1) for item in value]
+        case {"mime_type": str(), "data": bytes() | bytearray() | memoryview() as data}:
+            return _plain({**value, "data": b2a_base64(data, newline=False).decode()}, room)
+        case bytes() | bytearray() | memoryview() if mime_type := image_type(bytes(value)):
+            return _plain({"mime_type": mime_type, "data": value}, room)
         case dict():
             members = {str(_plain(key, room - 1)): _plain(item, room - 1) for key, item in value.items()}
             if len(members) == len(value):  # Otherwise two keys read alike, as 1 and "1" do.

@@ -1,0 +1,1 @@
+"""Lets git work inside the sandbox, while nothing there can make git run a program outside it."""
