@@ -45,6 +45,14 @@ def hourly(values, keep=slice(None)):
     ]
 
 
+def test_a_season_that_grows_with_the_level_is_no_anomaly_and_hides_none():
+    sales = np.linspace(200, 900, 72) * np.resize([1] * 6 + [1.7] + [1] * 5, 72) * (1 + noise(72) / 60)
+    assert detect("anomalies", sales)["count"] == 0
+    usual, sales[15] = sales[15], sales[15] * 1.3
+    (found,) = detect("anomalies", sales)["anomalies"]
+    assert (found["row"], found["expected"]) == (16, approx(usual, rel=0.05))
+
+
 @pytest.mark.parametrize("namespaces", [True, False])
 async def test_each_detector_reads_a_file_confined(start, workspace, namespaces):
     runtime = await start(enable_builtin=True, namespaces=namespaces)

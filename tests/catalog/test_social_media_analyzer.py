@@ -183,6 +183,12 @@ def test_a_row_of_totals_is_no_post(from_file, last):
     assert (result["posts"], result["left_out"]) == (3, {"totals": 1})
 
 
+@pytest.mark.parametrize("name", ["Date", "Published"])
+def test_serial_timestamps_keep_their_hours(from_file, name):
+    result = from_file(f"{name},Text,Likes\n45600.3125,a,2\n45601.875,b,3\n")
+    assert [hour["hour"] for hour in result["timing"]["by_hour"]] == [7, 21]
+
+
 def test_a_date_and_a_time_in_two_columns_are_one_moment(from_file):
     result = from_file("Date,Time,Text,Likes\n2025-03-01,5:30 PM,a,2\n2025-03-02,,b,3\n")
     assert [(hour["hour"], hour["posts"]) for hour in result["timing"]["by_hour"]] == [(17, 1)]

@@ -80,6 +80,21 @@ def test_a_column_in_doubt_is_followed_through_the_query(query, sql):
         query(sql)
 
 
+def test_a_sum_over_a_possible_total_is_refused_unless_the_query_sets_that_row_apart(query):
+    text = "item,cost\nink,4\npen,9\npad,2\nKokku,15\n"
+    with pytest.raises(SkillValidationError, match="Row 5, 'Kokku', may be a total"):
+        query("SELECT sum(cost::INT) FROM data", text)
+    assert query("SELECT sum(cost) FROM data WHERE item <> 'Kokku'", text) == [(15,)]
+    assert query("SELECT count(*), max(cost) FROM data", text) == [(4, 15)]
+
+
+def test_hours_compare_as_times_and_a_sum_says_how_to_add_them(query):
+    text = "who,worked\na,8:30\nb,41:15\n"
+    assert query("SELECT max(worked), sum(epoch(worked)) / 3600 FROM data", text) == [("41:15:00", 49.75)]
+    with pytest.raises(SkillValidationError, match=r"sum\(epoch"):
+        query("SELECT sum(worked) FROM data", text)
+
+
 @pytest.mark.parametrize("function", ["read_text", "read_csv", "glob"])
 def test_the_engine_opens_no_file_of_its_own(query, tmp_path, function):
     with pytest.raises(SkillValidationError, match="cannot open files"):

@@ -9,6 +9,7 @@ import polars as pl
 from skillyard.catalog.shared.analysis import Result
 from skillyard.catalog.shared.analysis.source import LARGEST, batches, collect
 from skillyard.catalog.shared.labels import lookalikes
+from skillyard.toolkit.tables.clocks import as_clock
 from skillyard.toolkit.tables.table import NUMERIC, Table
 
 _TOP = 5
@@ -37,6 +38,9 @@ def _summarize(column: pl.Series, kind: str) -> Result:
     if kind in ("date", "datetime", "time"):
         ends: list[Any] = [present.min(), present.max()]
         return summary | {"min": ends[0].isoformat(), "max": ends[1].isoformat()}
+    if kind == "duration":
+        seconds: Any = present.dt.total_seconds(fractional=True)
+        return summary | {"min": as_clock(seconds.min()), "max": as_clock(seconds.max())}
     return summary | _categories(present)
 
 

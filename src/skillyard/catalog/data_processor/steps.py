@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from skillyard import SkillValidationError
+from skillyard.toolkit.tables import clocks
 from skillyard.toolkit.tables.table import Table, col, pick, type_name
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -17,7 +18,13 @@ _SEARCHES: dict[str, Callable[[pl.Expr, str], pl.Expr]] = {
     "starts_with": lambda text, part: text.str.starts_with(part),
     "ends_with": lambda text, part: text.str.ends_with(part),
 }
-_TYPES: dict[str, Any] = {"boolean": bool, "date": date, "datetime": datetime, "time": time}
+_TYPES: dict[str, Any] = {
+    "boolean": bool,
+    "date": date,
+    "datetime": datetime,
+    "time": time,
+    "duration": timedelta,
+}
 
 
 class Steps:
@@ -107,6 +114,8 @@ class Steps:
             return pl.len().alias(name or "count")
         column = self._name(column, ordered=function not in ("count", "count_distinct", "first", "last"))
         cell, dtype = col(column), self.frame.collect_schema()[column]
+        if function == "sum" and dtype == pl.Time:  # Hours worked, such as 7:30.
+            cell = cell.cast(pl.Duration("ns"))
         if function in ("sum", "mean", "median", "std") and type_name(dtype) in ("text", "nested"):
             raise SkillValidationError(f"Column {column!r} is {type_name(dtype)}, so it has no {function}.")
         total = self._table.possible_total
@@ -140,6 +149,13 @@ class Steps:
 def _as_kind(value: Any, kind: str, column: str, zone: str | None) -> Any:
     if kind == "text" and isinstance(value, str | int | float) and not isinstance(value, bool):
         return str(value)
+    if kind in ("time", "duration") and isinstance(value, str):
+        lengths = pl.coalesce(
+            clocks.nanoseconds(pl.lit(value), form) for form in (clocks.CLOCK, clocks.SPELT)
+        )
+        if (length := pl.select(lengths).item()) is not None:
+            span = timedelta(microseconds=length // 1000)
+            return span if kind == "duration" or span.days else (datetime.min + span).time()
     try:
         value = msgspec.convert(value, _TYPES.get(kind, int | float), strict=False)
     except msgspec.ValidationError:

@@ -7,7 +7,8 @@ import polars as pl
 
 from skillyard import SkillValidationError
 from skillyard.toolkit.tables import numbers
-from skillyard.toolkit.tables.columns import MISSING, Typist
+from skillyard.toolkit.tables.columns import Typist
+from skillyard.toolkit.tables.survey import MISSING
 from skillyard.toolkit.tables.table import ROW, Options, Report
 
 from .posts import MAX_COUNT
@@ -68,10 +69,10 @@ def read_times(text: pl.Series, options: Options) -> pl.DataFrame | None:
         moments = text.str.pad_end(13, "0").cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
         return pl.DataFrame({"published": moments.dt.cast_time_unit("us"), "timed": text.is_not_null()})
     report, cells = Report(), text.to_frame().lazy().with_row_index(ROW, 1)
-    moments = (
-        Typist(cells, replace(options, text_columns=()), report).convert([text.name]).collect().to_series()
-    )
-    if doubt := report.doubts.get(text.name):
+    typist = Typist(cells, replace(options, text_columns=()), report, known_dates=[text.name])
+    moments = typist.convert([text.name]).collect().to_series()
+    if report.resembles.get(text.name) not in (None, "quantity"):
+        doubt = report.doubts[text.name]
         raise SkillValidationError(f'{doubt} To do without times, set columns={{"published": null}}.')
     if moments.dtype == pl.Date:
         moments = moments.cast(pl.Datetime("us"))
@@ -79,8 +80,10 @@ def read_times(text: pl.Series, options: Options) -> pl.DataFrame | None:
         return None
     if not moments.dtype.time_zone and re.search("(?i)(?<![a-z])(utc|gmt)(?![a-z+-])", text.name):
         moments = moments.dt.replace_time_zone("UTC")
-    # A spreadsheet writes a bare date as its midnight.
-    timed = text.str.contains(":") & bool((moments != moments.dt.truncate("1d")).any())
+    # A spreadsheet writes a bare date as its midnight. In its serial numbers, the fraction is the time.
+    timed = text.str.contains(r":|^[0-9]{5}([.,][0-9]+)?$") & bool(
+        (moments != moments.dt.truncate("1d")).any()
+    )
     return pl.DataFrame({"published": moments.dt.cast_time_unit("us"), "timed": timed})
 
 

@@ -61,6 +61,9 @@ READ_OPTIONS: dict[str, Any] = {
         "encoding": _option("string", "The text encoding, such as cp1252."),
         "header_row": _option("integer", "The header's row, counted from 1, or 0 for none.", minimum=0),
         "footer_rows": _option("integer", "How many rows at the end are not data.", minimum=0),
+        "total_rows": _option(
+            "array", "The rows that are totals, or [] for none.", items={"type": "integer", "minimum": 1}
+        ),
         "decimal": _option("string", "The decimal mark.", enum=[".", ","]),
         "date_order": _option("string", "The order in dates like 01/02/03.", enum=["dmy", "mdy", "ymd"]),
         "latest_year": _option(

@@ -12,11 +12,10 @@ from functools import cached_property
 
 import polars as pl
 
-from . import dates, numbers
-from .table import ROW, Options, Report, col, first_value, gather, pick
+from . import clocks, dates, lookalikes, numbers
+from .survey import MISSING, Reading, Survey, present, values_of
+from .table import ROW, Options, Report, col, gather, pick
 
-_NO_VALUE = "na n/a #n/a n.a. nan null none nil - -- \N{EN DASH} \N{EM DASH} \\n"
-MISSING = frozenset(f"{_NO_VALUE} {_NO_VALUE.upper()} {_NO_VALUE.title()} NaN <NA> NaT".split()) | {""}
 _SAMPLE = 40
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d{1,6})?)?")
 INTEGER = re.compile(r"-?[0-9]+")
@@ -31,7 +30,11 @@ def kind_of(text: str) -> str:
         return "number"
     if text.lower() in ("true", "false"):
         return "boolean"
-    return "time" if dates.TIME.match(text) else "text"
+    return "time" if clocks.looks_like_time(text) else "text"
+
+
+def may_be_codes(name: str, sample: list[str]) -> bool:
+    return bool(lookalikes.CODE_NAME.search(name)) or lookalikes.are_codes(name, sample)
 
 
 def in_range(value: pl.Expr) -> pl.Expr:
@@ -44,19 +47,9 @@ def _unread(text: pl.Expr, value: pl.Expr) -> pl.Expr:
 
 
 @dataclass
-class _Reading:
-    """The ways to read a column, by decimal mark or date order. It has several if it is ambiguous."""
-
-    ways: dict[str, pl.Expr]
-    kind: str = ""
-    telling: bool = False
-    doubt: str = ""
-    # Columns that the ways read, beside the table's own.
-    parts: pl.Expr | None = None
-
-
-@dataclass
 class Typist:
+    """Turns the text cells of one table into typed columns. Each reader makes one, and calls `convert`."""
+
     cells: pl.LazyFrame
     options: Options
     report: Report
@@ -64,6 +57,8 @@ class Typist:
     # The format's own decimal mark, which holds unless the file shows another.
     usual_decimal: str | None = None
     stored_as_numbers: Collection[str] = ()
+    # Columns in which numbers are days, whatever their names.
+    known_dates: Collection[str] = ()
     _samples: dict[str, list[str]] = field(default_factory=dict)
 
     def convert(self, names: list[str], only_dates: Collection[str] = ()) -> pl.LazyFrame:
@@ -82,13 +77,16 @@ class Typist:
         for name in [name for name in kinds if name in only_dates and kinds[name] != "date"]:
             if kinds[name] != "number":
                 del kinds[name]
+                self._doubt_quantities(name)
             elif not self.options.decimal:
                 del kinds[name]
                 self._doubt_quoted_numbers(name)
         commas = any("," in "".join(self._samples[name]) for name in kinds if kinds[name] == "number")
         days = {}
-        for name in [name for name in kinds if kinds[name] == "number" and dates.DATE_NAME.search(name)]:
-            if (value := dates.numbered_days(name, self.cells, self._present(name), self.report)) is not None:
+        for name in [name for name in kinds if kinds[name] == "number"]:
+            if name not in self.known_dates and not dates.DATE_NAME.search(name):
+                continue
+            if (value := dates.numbered_days(name, self.cells, present(name), self.report)) is not None:
                 days[name] = value.alias(name)
                 self._note_missing(name)
         frame, done = self._read_plain({name: kinds[name] for name in kinds if name not in days}, commas)
@@ -100,14 +98,43 @@ class Typist:
         for name, reading in readings.items():
             if reading and reading.parts is not None:
                 frame = frame.with_columns(reading.parts).with_columns(chosen.pop(name))
+        for name in kinds:
+            # A column that was not read as anything may still stand for quantities.
+            if name not in self.report.doubts and (kinds[name] == "text" or readings.get(name, "") is None):
+                self._doubt_quantities(name)
         frame = frame.select(done.get(name, chosen.get(name, col(name))) for name in every)
         return frame.collect().lazy() if self.in_memory else frame
+
+    def _survey(self, name: str, kind: str) -> Reading | None:
+        is_stored = name in self.stored_as_numbers
+        survey = Survey(
+            self.cells, name, self._samples[name], self.options, self.report, self.usual_decimal, is_stored
+        )
+        reading = survey.read(kind)
+        if reading and len(reading.ways) == 1:
+            self._note_missing(name)
+        return reading
+
+    def _note_missing(self, name: str) -> None:
+        marks = self.cells.select(col(name).str.strip_chars()).filter(col(name).is_in(list(MISSING - {""})))
+        if found := sorted(marks.unique().collect(engine="streaming").to_series()):
+            self.report.note(f"Column {name!r} has {', '.join(found)} where a value is missing.")
+
+    def _doubt_quantities(self, name: str) -> None:
+        if lookalikes.missorts(self._samples[name], values_of(self.cells, name)):
+            self.report.doubt(
+                name,
+                "quantity",
+                f"values such as {self._samples[name][0]!r} look like amounts, durations or dates in "
+                "a spelling that cannot be read, and as text they sort in another order. Rewrite them, or to "
+                "take them as text list the column in read_options.text_columns.",
+            )
 
     def _doubt_quoted_numbers(self, name: str) -> None:
         text = pl.col("text")
         quantities = text.str.contains(numbers.PATTERNS["."]) & ~text.str.contains(numbers.IDENTIFIER)
         codes = ~text.str.contains("[.-]").any() & (text.str.len_bytes().n_unique() == 1)
-        if gather(self._values(name), doubtful=quantities.all() & ~codes)["doubtful"]:
+        if gather(values_of(self.cells, name), doubtful=quantities.all() & ~codes)["doubtful"]:
             self.report.doubt(
                 name,
                 "number",
@@ -120,7 +147,13 @@ class Typist:
             return values
         if len(first) < _SAMPLE:
             return []
-        return self._values(name).select("text").head(_SAMPLE).collect(engine="streaming")["text"].to_list()
+        return (
+            values_of(self.cells, name)
+            .select("text")
+            .head(_SAMPLE)
+            .collect(engine="streaming")["text"]
+            .to_list()
+        )
 
     def _suggest(self, name: str) -> str:
         kinds = Counter(map(kind_of, self._samples[name]))
@@ -144,11 +177,6 @@ class Typist:
                 self._note_missing(name)
         return frame, done
 
-    def _note_missing(self, name: str) -> None:
-        marks = self.cells.select(col(name).str.strip_chars()).filter(col(name).is_in(list(MISSING - {""})))
-        if found := sorted(marks.unique().collect(engine="streaming").to_series()):
-            self.report.note(f"Column {name!r} has {', '.join(found)} where a value is missing.")
-
     def _plain(
         self, name: str, kind: str, commas: bool
     ) -> tuple[pl.Expr, Callable[[pl.Expr], pl.Expr]] | None:
@@ -168,6 +196,8 @@ class Typist:
         if all(map(INTEGER.fullmatch, sample)):
             return text.cast(pl.Int64, strict=False), quantities
         if all(map(FLOAT.fullmatch, sample)) and self.options.decimal != ",":
+            if may_be_codes(name, sample):
+                return None
             certain = self.options.decimal or (self.usual_decimal and not commas)
             # Beside a column with commas, the survey must learn from this one what the point means.
             if certain or not (commas or self._any_ambiguous):
@@ -189,160 +219,7 @@ class Typist:
         samples = self._samples.values()
         return any(all(map(EITHER_MARK.fullmatch, sample)) and "." in "".join(sample) for sample in samples)
 
-    def _present(self, name: str) -> pl.Expr:
-        text = col(name).str.strip_chars()
-        return pl.when(~text.is_in(list(MISSING))).then(text)
-
-    def _values(self, name: str) -> pl.LazyFrame:
-        return self.cells.select(ROW, text=self._present(name)).drop_nulls("text")
-
-    def _survey(self, name: str, kind: str) -> _Reading | None:
-        text, values = self._present(name), self._values(name)
-        if kind == "number":
-            reading = self._survey_numbers(name, text, values)
-        elif kind == "date":
-            reading = self._survey_dates(name, text, values)
-        elif kind in ("boolean", "time"):
-            if kind == "time":
-                value = text.str.to_time("%H:%M:%S%.f", strict=False)
-            else:
-                value = pl.when(text.str.contains("(?i)^(true|false)$")).then(text.str.len_bytes() == 4)
-            unfit = self.cells.filter(text.is_not_null() & value.is_null()).head(1)
-            reading = _Reading({"": value}) if unfit.collect(engine="streaming").is_empty() else None
-        else:
-            return None
-        if reading and len(reading.ways) == 1:
-            self._note_missing(name)
-        return reading
-
-    def _survey_numbers(self, name: str, text: pl.Expr, values: pl.LazyFrame) -> _Reading | None:
-        unit = next(filter(None, map(numbers.unit_of, self._samples[name])), None)
-        # Short whole numbers fit every spelling and tell nothing, so the patterns pass over them as nulls.
-        cell, bare = pl.col("text"), pl.col("bare")
-        dull = (cell >= "1") & (cell.cast(pl.Int64, strict=False) < 10**15).fill_null(False)
-        values = values.with_columns(text=pl.when(~dull).then(cell)).with_columns(
-            bare=numbers.bare(cell, unit)
-        )
-        mark = "." if name in self.stored_as_numbers else self.options.decimal
-        fits = {each: bare.str.contains(numbers.PATTERNS[each]).fill_null(True) for each in mark or ".,"}
-        if unit == "%":  # Beside 12%, 0.5 may be a half.
-            fits = {
-                each: fit & ~cell.str.contains(r"^-?0?[.,]0*[1-9][0-9]*$").fill_null(False)
-                for each, fit in fits.items()
-            }
-        facts = gather(
-            values,
-            count=pl.len(),
-            marked=bare.str.contains("[.,]").any(),
-            point=bare.str.contains("[.eEiI]").any(),
-            comma=bare.str.contains("[,eEiI]").any(),
-            identifier=pl.col("text").str.contains(numbers.IDENTIFIER).any(),
-            huge=bare.str.contains(r"^[+-]?(?:[0-9][ ',.]?){19,}$").any(),
-            spaced=pl.col("text").str.contains(r"^[0-9]{3}( [0-9]{3}){2,}$").fill_null(False).all(),
-            **{each: fit.sum() for each, fit in fits.items()},
-        )
-        best = max(fits, key=facts.__getitem__)
-        marks = [each for each in fits if facts[each] == facts["count"]]
-        whole = {each: not facts["point" if each == "." else "comma"] for each in marks}
-        if facts["identifier"] or facts["spaced"] or (facts["huge"] and any(whole.values())):
-            if marks:
-                self._keep_identifiers(name)
-            return None
-        if not marks:
-            self._misfit(name, values.filter(~fits[best]), facts[best] / facts["count"], "number")
-            return None
-        if unit:
-            self.report.note(f"Column {name!r} is in {unit}.")
-        ways = {
-            each: numbers.parse(numbers.bare(text, unit), each, pl.Int64 if whole[each] else pl.Float64)
-            for each in (marks if facts["marked"] else marks[:1])
-        }
-        reading = _Reading(ways, "decimal", facts["marked"] and name not in self.stored_as_numbers)
-        if len(ways) > 1:
-            row, example = first_value(values.filter(bare.str.contains("[.,]")))
-            reading.doubt = (
-                f"{example!r} in row {row} has a decimal mark or a thousands mark. "
-                'Set read_options.decimal to "." or ",".'
-            )
-            reading.telling = False
-            if not facts["comma"] and self.usual_decimal:
-                reading.ways[""] = ways[self.usual_decimal]
-        return reading
-
-    def _keep_identifiers(self, name: str) -> None:
-        text = pl.col("text")
-        in_order = (text.str.len_bytes().n_unique() == 1) | text.str.contains(r"^\+| ").any()
-        if gather(self._values(name), sorts=in_order)["sorts"]:
-            self.report.note(f"Column {name!r} stays text, since its values look like identifiers.")
-        else:
-            self.report.doubt(
-                name,
-                "identifier",
-                "its values look like identifiers, with leading zeros or 16 digits and more, and as text "
-                "they sort in another order. List it in read_options.text_columns, or CAST it in a query.",
-            )
-
-    def _survey_dates(self, name: str, text: pl.Expr, values: pl.LazyFrame) -> _Reading | None:
-        values = values.with_columns(dates.parts(pl.col("text")))
-        orders = [self.options.date_order] if self.options.date_order else list(dates.ORDERS)
-        facts = gather(
-            values.with_columns(**{order: dates.day(order) for order in orders}),
-            count=pl.len(),
-            timed=dates.part("hour").count(),
-            zoned=dates.part("zone").count(),
-            fine=(dates.part("second").str.len_bytes() > 9).any(),
-            short=dates.short_year().any(),
-            open=dates.needs_order().any(),
-            open_year=(dates.needs_order() & dates.short_year()).any(),
-            differs=pl.any_horizontal(pl.col(order) != pl.col(orders[0]) for order in orders[:2]).any(),
-            **{order: pl.col(order).count() for order in orders},
-        )
-        if not facts["open_year"]:
-            orders = orders[:2]
-        best = max(orders, key=facts.__getitem__)
-
-        def value(order: str, latest_year: int = dates.USUAL_LATEST_YEAR) -> pl.Expr:
-            day = dates.day(order, latest_year)
-            return dates.moment(day, facts["zoned"] > 0, facts["fine"]) if facts["timed"] else day
-
-        fitting = gather(values, count=value(best).count())["count"] if facts["timed"] else facts[best]
-        if fitting < facts["count"]:
-            unfit = values.filter(value(best).is_null())
-            self._misfit(name, unfit, fitting / facts["count"], "date")
-            return None
-        ambiguous = facts["differs"] or facts["open_year"]
-        orders = [order for order in orders if facts[order] == fitting] if ambiguous else [best]
-        latest = (
-            dates.last_year(name, values, orders[0], self.options.latest_year, self.report)
-            if facts["short"]
-            else dates.USUAL_LATEST_YEAR
-        )
-        if latest is None:
-            return None
-        if facts["zoned"]:
-            self.report.note(f"Column {name!r} is given in UTC.")
-        ways = {order: value(order, latest) for order in orders}
-        reading = _Reading(ways, "date_order", facts["open"] and facts.get("dmy") != facts.get("mdy"))
-        reading.parts = dates.parts(text)
-        if len(ways) > 1:
-            row, example = first_value(values.filter(dates.needs_order()))
-            reading.doubt = (
-                f"{example!r} in row {row} does not show which number is the day. "
-                f"Set read_options.date_order to {' or '.join(orders)}."
-            )
-        return reading
-
-    def _misfit(self, name: str, unfit: pl.LazyFrame, share_that_fits: float, kind: str) -> None:
-        if share_that_fits >= 0.5:
-            row, example = first_value(unfit)
-            self.report.doubt(
-                name,
-                kind,
-                f"{example!r} in row {row} is not a {kind} like the others. Correct it, or list it in "
-                "read_options.missing_values, or list the column in read_options.text_columns.",
-            )
-
-    def _choose(self, name: str, reading: _Reading | None, shown: set[tuple[str, str]]) -> pl.Expr:
+    def _choose(self, name: str, reading: Reading | None, shown: set[tuple[str, str]]) -> pl.Expr:
         """Settle an ambiguous column by the file's other columns, if they agree."""
         if reading:
             if len(reading.ways) == 1:

@@ -5,38 +5,76 @@ from datetime import date, datetime
 
 import polars as pl
 
+from . import locales
 from .table import Report, first_value, gather
 
-_NAMES = "january february march april may june july august september october november december"
-MONTHS = {
-    name: str(number) for number, month in enumerate(_NAMES.split(), 1) for name in (month, month[:3])
-} | {"sept": "9"}
-_MONTH = "|".join(MONTHS)
+# Latin, Greek and Cyrillic letters. `\w` would take the signs for year and month in Chinese too.
+_NAME = "[A-Za-z\u00c0-\u052f]{2,14}"
+_ORDINAL = "(?:st|nd|rd|th|er|º)?"
 PATTERN = (
-    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?P<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-./ 年]|\. )"
-    rf"(?P<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-./ 月]|[.,] )(?P<c>[0-9]{{4}}|[0-9]{{1,2}})日?"
-    r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:\.[0-9]{1,9})?))?"
-    r" ?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[+-][0-9]{2}(?::?[0-9]{2})?)?)?$"
+    rf"^(?:(?P<weekday>{_NAME})(?:-feira)?\.?,? (?:den )?)??"
+    rf"(?P<a>[0-9]{{4}}|[0-9]{{1,2}}|{_NAME}){_ORDINAL}(?: de |[-./ 年]|[.년] )"
+    rf"(?P<b>[0-9]{{1,2}}|{_NAME}){_ORDINAL}(?:\.? de |[-./ 月]|[.,월] |\.-|\., )"
+    r"(?P<c>[0-9]{4}|[0-9]{1,2})(?:[日일.]| ?[r\u0433\u0440]\.)?"
+    r"(?:(?:T|,? +(?:at |à |um |kl\. )?)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
+    r"(?::(?P<second>[0-9]{2}(?:\.[0-9]{1,9})?))?"
+    r" ?(?P<half>[apAP][mM])? ?(?P<zone>[Zz]|UTC|GMT|[+-][0-9]{2}(?::?[0-9]{2})?)?)?$"
 )
-TIME = re.compile(r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?$")
+# A month and its year, as in Jun-24, `juin 2024` or 06/2024.
+MONTH = (
+    rf"^({_NAME})\.?(?:(?:[-/ ]| de )([12][0-9]{{3}})|(?:-| ?')([0-9]{{2}}))$|^([01][0-9])/([12][0-9]{{3}})$"
+)
 ORDERS = ("dmy", "mdy", "ymd")
 USUAL_LATEST_YEAR = 2068
 # The column's name is all that tells 20240131, or a spreadsheet's 45322, from a quantity.
-DATE_NAME = re.compile(r"(?i:^day$|(?<![a-z])(?<!\bto.)(?<!_to_)(date|datum)$|^date[ _]of)|[a-z](?<!To)Date$")
+DATE_NAME = re.compile(
+    r"(?i:^day$|(?<![a-z])(?<!\bto.)(?<!_to_)(date|datum|fecha|date[ _/]?time)$|^date[ _]of"
+    r"|^(created|updated|published|posted)[ _]?(at|on)$)|[a-z](?<!To)Date(Time)?$"
+)
 BIRTH_NAME = re.compile(r"(?i)birth|born|(?<![a-z])dob(?![a-z])")
-_DATE = re.compile(PATTERN)
+_DATE, _MONTH = re.compile(PATTERN), re.compile(MONTH)
 # Versions, and numbers with spaces.
-_NOT_DATE = re.compile(r"(?!\d\d\.\d\d\.\d\d$)\d\d?\.\d\d?\.\d\d?$|\d+ \d+ \d+$|\d\d?\D\d\d?\D\d$")
+_NOT_DATE = re.compile(r"(?!\d\d\.\d\d\.\d\d$)\d\d?\.\d\d?\.\d\d?\.?$|\d+ \d+ \d+$|\d\d?\D\d\d?\D\d$")
 
 
 def looks_like_date(text: str) -> bool:
-    return bool(_DATE.match(text)) and not _NOT_DATE.match(text)
+    if month := _MONTH.match(text):
+        return not month[1] or month[1].lower() in locales.MONTH_NAMES
+    if not (match := _DATE.match(text)) or _NOT_DATE.match(text):
+        return False
+    names = [name.lower() for name in match.group("a", "b") if not name.isdecimal()]
+    is_weekday = (match["weekday"] or "mon").lower() in locales.WEEKDAYS
+    return is_weekday and len(names) < 2 and locales.MONTH_NAMES.issuperset(names)
 
 
-def parts(text: pl.Expr) -> pl.Expr:
-    """Split dates into the columns that the other functions here read."""
+def are_months(texts: list[str]) -> bool:
+    return sum(bool(_MONTH.match(text)) for text in texts) * 2 > len(texts)
+
+
+def parts(text: pl.Expr, whole_months: bool) -> pl.Expr:
+    """Split dates into the columns that the other functions here read. A whole month starts on its first."""
+    if whole_months:
+        text = text.str.replace(MONTH, "${5}/${4}/${1} 1 ${2}${3}").str.replace_all("^//|/ 1 $", "")
+        text = text.str.replace("^([0-9]{4}/[0-9]{2})$", "${1}/1")
     return text.str.extract_groups(PATTERN).name.prefix_fields("\0").struct.unnest()
+
+
+def month_numbers(values: pl.LazyFrame) -> dict[str, int]:
+    """Number the names of months in a column that `parts` has split, by the language that they are in."""
+    name = pl.when(_named("a")).then(part("a")).when(_named("b")).then(part("b"))
+    names = values.select(name.unique().drop_nulls().str.to_lowercase()).collect(engine="streaming")
+    return locales.months_among(set(names.to_series())) or {}
+
+
+def may_be_days(values: pl.LazyFrame) -> bool:
+    """Tell whether the numbers in months such as Jun-24 may as well be days as years."""
+    text, year = pl.col("text"), part("c").filter(short_year())
+    facts = gather(values, months=text.n_unique(), years=year.n_unique(), last=year.max())
+    return (
+        facts["years"] > 0
+        and facts["last"] <= "31"
+        and (facts["months"] < 1.5 * facts["years"] or facts["years"] > 27)
+    )
 
 
 def part(name: str) -> pl.Expr:
@@ -55,7 +93,7 @@ def short_year() -> pl.Expr:
     return (part("a").str.len_bytes() != 4) & (part("c").str.len_bytes() == 2)
 
 
-def day(order: str, latest_year: int = USUAL_LATEST_YEAR) -> pl.Expr:
+def day(order: str, months: dict[str, int], latest_year: int = USUAL_LATEST_YEAR) -> pl.Expr:
     """Give the date, by `order` wherever the spelling does not say. It is null where there is no such day."""
     a, b, c = part("a"), part("b"), part("c")
     year_first = ~_named("a") & ((a.str.len_bytes() == 4) | (short_year() & (order == "ymd")))
@@ -67,11 +105,17 @@ def day(order: str, latest_year: int = USUAL_LATEST_YEAR) -> pl.Expr:
         .then(in_full.cast(pl.String))
         .when(year.str.len_bytes() == 4)
         .then(year),
-        pl.when(month_first).then(a).otherwise(b).str.to_lowercase().replace(MONTHS),
+        pl.when(month_first)
+        .then(a)
+        .otherwise(b)
+        .str.to_lowercase()
+        .replace({name: str(number) for name, number in months.items()}),
         pl.when(year_first).then(c).when(month_first).then(b).otherwise(a),
         separator="-",
     )
-    return text.str.to_date("%Y-%m-%d", strict=False)
+    # Another word than a weekday, as in `before 3 May 2024`, changes the meaning.
+    is_plain = part("weekday").str.to_lowercase().is_in(list(locales.WEEKDAYS)).fill_null(True)
+    return pl.when(is_plain).then(text.str.to_date("%Y-%m-%d", strict=False))
 
 
 def moment(days: pl.Expr, zoned: bool, nanoseconds: bool) -> pl.Expr:
@@ -118,9 +162,11 @@ def numbered_days(name: str, cells: pl.LazyFrame, text: pl.Expr, report: Report)
     return serial if facts["timed"] else serial.dt.date()
 
 
-def last_year(name: str, values: pl.LazyFrame, order: str, latest: int | None, report: Report) -> int | None:
+def last_year(
+    name: str, values: pl.LazyFrame, days: pl.Expr, latest: int | None, report: Report
+) -> int | None:
     """Give the last year that the column's two-digit years can stand for, unless that is in doubt."""
-    now, year = date.today().year, day(order).dt.year()
+    now, year = date.today().year, days.dt.year()
     short = values.filter(short_year())
     if latest is None:
         facts = gather(short, far=(year > now + 10).any(), past=(year < 2000).any())

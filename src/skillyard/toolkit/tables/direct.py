@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from . import dates, numbers
-from .columns import EITHER_MARK, FLOAT, INTEGER, in_range
+from .columns import EITHER_MARK, FLOAT, INTEGER, in_range, may_be_codes
 from .table import col
 
 _BLOCK_BYTES = 1 << 16
@@ -30,7 +30,7 @@ def direct_types(
         if all(map(INTEGER.fullmatch, sample)):
             types[name] = pl.Int64
         elif all(map(FLOAT.fullmatch, sample)) and "." in "".join(sample):
-            if delimiter != "," and all(map(EITHER_MARK.fullmatch, sample)):
+            if (delimiter != "," and all(map(EITHER_MARK.fullmatch, sample))) or may_be_codes(name, sample):
                 return {}
             types[name] = pl.Float64
         elif any(map(numbers.looks_like_number, sample)):

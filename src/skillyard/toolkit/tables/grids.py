@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from . import layout
+from .clocks import as_clock
 from .columns import Typist
 from .table import ROW, Options, Report, Table, check_width
 
@@ -18,9 +19,7 @@ def as_text(value: Any) -> str | None:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, timedelta):
-        minutes, seconds = divmod(abs(value.total_seconds()), 60)
-        sign, zero = "-" * (value.days < 0), "0" * (seconds < 10)
-        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{zero}{seconds:g}"
+        return as_clock(value.total_seconds())
     return None if value is None or value == "" else str(value)
 
 

@@ -11,7 +11,8 @@ import polars as pl
 from skillyard import SkillValidationError
 
 from . import numbers
-from .columns import MISSING, kind_of
+from .columns import kind_of
+from .survey import MISSING
 from .table import ROW, Options, Report, col, gather, unique_names
 from .totals import TOTAL, without_totals
 
@@ -22,7 +23,7 @@ _NOTE = re.compile(
     r"|\(?\d+ (rows?|records?)\b"
 )
 _COUNT = re.compile(rf"{TOTAL.pattern}(\W*$|[\w ]*[:=]|\s+\d)")
-_UNIT = re.compile(rf"[(\[].*[)\]]|{numbers.UNIT}")
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
 
 
 @dataclass(frozen=True)
@@ -170,12 +171,16 @@ def _under_groups(groups: list[str], labels: list[str]) -> list[str]:
     return joined
 
 
+def _is_unit(cell: str) -> bool:
+    return bool(_BRACKETED.fullmatch(cell)) or numbers.is_unit(cell)
+
+
 def _are_units(rows: list[list[str]]) -> bool:
-    if len(rows) < 2 or not any(_UNIT.fullmatch(cell) for cell in rows[0]) or any(map(_is_value, rows[0])):
+    if len(rows) < 2 or not any(_is_unit(cell) for cell in rows[0]) or any(map(_is_value, rows[0])):
         return False
     typed = _typed_columns(rows[1:])
     labels = [cell for place, cell in enumerate(rows[0]) if place not in typed and cell not in MISSING]
-    return bool(typed) and all(_UNIT.fullmatch(cell) or cell.lower() in ("unit", "units") for cell in labels)
+    return bool(typed) and all(_is_unit(cell) or cell.lower() in ("unit", "units") for cell in labels)
 
 
 def trim(
@@ -211,8 +216,8 @@ def trim(
         report.leave_out("footer", footer[ROW], (cell for row in footer.drop(ROW).rows() for cell in row))
         cells = cells.filter(pl.col(ROW) < footer[ROW][0])
     count = facts["rows"] - footer.height
-    if options.footer_rows is None and count > 2:
-        cells, totals = without_totals(cells, tail.head(tail.height - footer.height), report)
+    if options.total_rows is not None or (options.footer_rows != 0 and count > 2):
+        cells, totals = without_totals(cells, tail.head(tail.height - footer.height), count, options, report)
         count -= totals
     return cells, count
 

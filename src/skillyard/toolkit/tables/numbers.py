@@ -1,8 +1,11 @@
 """Numbers as people write them."""
 
 import re
+import unicodedata
 
 import polars as pl
+
+from .locales import CURRENCIES
 
 
 def _pattern(decimal: str, group: str) -> str:
@@ -17,20 +20,20 @@ PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 # Leading zeros, more digits than a float or a spreadsheet keeps, a telephone number, or a code like 12E345.
 IDENTIFIER = r"^0[0-9]|^[+-]?[0-9]{16,}(\.[0-9]*)?$|^\+[0-9 ]{7,}$|^[0-9]+[eE][0-9]{3,}$"
 
-_SIGNS = "$€£¥₹₩₽₺"
-_UNITS = (
-    "% ‰ ° °C °F mg g kg t lb lbs oz mm cm m km in ft mi ml l L ms s sec min h hrs days years km/h "
-    "mph m/s m2 m² m3 m³ W kW kWh MWh V Hz Pa kPa hPa bar KB kB MB GB TB pcs units kr zł "
-    "USD EUR GBP CHF JPY CNY INR CAD AUD"
+_MEASURES = (
+    "% ‰ ° °C °F mg g kg t lb lbs oz mm cm m km in ft mi ml l L ms s sec min h hrs hours days years km/h "
+    "mph m/s m2 m² m3 m³ W kW kWh MWh V Hz Pa kPa hPa bar KB kB MB GB TB pcs units 円 元 원 Euro "
+    "\u0440\u0443\u0431 \u0440\u0443\u0431."
 )
-UNIT = "|".join([f"[{_SIGNS}]", *sorted(_UNITS.split(), key=len, reverse=True)])
-_DIGITS = r"[.,]?\d[\d.,'’\s]*?(?:[eE][+-]?\d+)?"  # noqa: RUF001
+_UNITS = frozenset(_MEASURES.split())
+_DIGITS = r"[.,]?\d[\d.,'\s]*?(?:[eE][+-]?\d+|(?<=[.,])-)?"
 _LOOKS = re.compile(
-    rf"[-+−(－]?(?P<before>[A-Z]{{0,2}}[{_SIGNS}]|USD|EUR|GBP|CHF)?\s*[-−(]?(?:{_DIGITS}|(?i:inf|infinity))"  # noqa: RUF001
-    rf"\)?\s*(?P<after>{UNIT})?[-)]?"
+    rf"[-+(]?(?P<before>[^\d\s+(-]{{1,5}}?)??(?P<gap>\s*)[-(]?(?P<digits>{_DIGITS}|(?i:inf|infinity)|-)"
+    r"\)?\s*(?P<after>[^\d\s.,)-][^\s)-]{0,4})?[-)]?"
 )
 _PLAIN_FORMS = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | {
     "\N{MINUS SIGN}": "-",
+    "\N{EN DASH}": "-",
     "\N{FULLWIDTH HYPHEN-MINUS}": "-",
     "\N{FULLWIDTH FULL STOP}": ".",
     "\N{FULLWIDTH COMMA}": ",",
@@ -42,8 +45,26 @@ _PLAIN_FORMS = {chr(0xFF10 + digit): str(digit) for digit in range(10)} | {
 _TO_PLAIN = str.maketrans(_PLAIN_FORMS)
 
 
+def _is_currency(text: str) -> bool:
+    has_sign = unicodedata.category(text[-1]) == "Sc" and len(text) <= 3 and text == text.upper()
+    return has_sign or text.rstrip(".") in CURRENCIES
+
+
+def is_unit(text: str) -> bool:
+    # A lone capital after a number more often means thousands, a size or a flat than a currency.
+    return text in _UNITS or (bool(text) and _is_currency(text) and not (len(text) == 1 and text.isalpha()))
+
+
 def _look(text: str) -> re.Match[str] | None:
-    return _LOOKS.fullmatch(text.translate(_TO_PLAIN)) if len(text) < 64 else None
+    match = _LOOKS.fullmatch(text.translate(_TO_PLAIN)) if len(text) < 64 else None
+    if match is None:
+        return None
+    before, after, digits = match.group("before", "after", "digits")
+    if not before:
+        return match if (is_unit(after) if after else digits != "-") else None
+    # Letters before a bare whole number, as in R2 or TOP10, make a code.
+    is_code = before.isalpha() and digits.isdecimal() and (len(before) == 1 or not match["gap"])
+    return match if _is_currency(before) and not after and not is_code else None
 
 
 def looks_like_number(text: str) -> bool:
@@ -57,9 +78,12 @@ def unit_of(text: str) -> str | None:
 
 def bare(text: pl.Expr, unit: str | None) -> pl.Expr:
     """Take off the unit, and put the sign in front."""
+    text = text.str.replace_many(_PLAIN_FORMS)
     if unit:
         text = text.str.replace(rf"\s*{pl.escape_regex(unit)}\s*", "")
-    return text.str.replace_many(_PLAIN_FORMS).str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
+    # Accounts write nought as `$ -`, and price tags write no cents as `12,-`.
+    text = text.str.replace(r"^-$|([0-9][.,])-$", "${1}0")
+    return text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
 
 
 def parse(text: pl.Expr, decimal: str, dtype: type[pl.DataType] = pl.Float64) -> pl.Expr:

@@ -28,6 +28,7 @@ class Options:
     encoding: str | None = None
     header_row: int | None = None
     footer_rows: int | None = None
+    total_rows: Sequence[int] | None = None
     decimal: str | None = None
     date_order: str | None = None
     latest_year: int | None = None
@@ -59,7 +60,7 @@ class Table:
     metadata: dict[str, Any]
     doubts: dict[str, str] = field(default_factory=dict)
     resembles: dict[str, str] = field(default_factory=dict)
-    """For each column in doubt: number, date or identifier."""
+    """For each column in doubt: number, date, time, identifier or quantity."""
     possible_total: PossibleTotal | None = None
 
     @cached_property
@@ -124,7 +125,13 @@ def type_name(dtype: pl.DataType) -> str:
         return "integer" if dtype.is_integer() else "number"
     if dtype.is_nested():
         return "nested"
-    names: dict[Any, str] = {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "datetime", pl.Time: "time"}
+    names: dict[Any, str] = {
+        pl.Boolean: "boolean",
+        pl.Date: "date",
+        pl.Datetime: "datetime",
+        pl.Time: "time",
+        pl.Duration: "duration",
+    }
     return names.get(dtype.base_type(), "text")
 
 

@@ -17,6 +17,7 @@ import polars as pl
 
 from skillyard import SkillValidationError
 
+from .clocks import as_clock
 from .databases import quoted
 from .table import Report, col, unique_names
 
@@ -72,7 +73,7 @@ def _plain(value: Any) -> Any:
         case date() | time():
             return value.isoformat()
         case timedelta():
-            return f"{'-' * (value.days < 0)}PT{abs(value.total_seconds()):.6f}".rstrip("0").rstrip(".") + "S"
+            return as_clock(value.total_seconds())
         case Decimal():
             return float(value) if Decimal(repr(float(value))) == value else str(value)
         case bytes():
@@ -103,7 +104,7 @@ def _flat(frame: pl.LazyFrame, report: Report, keep_bytes: bool = False) -> pl.L
             report.note(f"Column {name!r} holds bytes, which are written as base64.")
             yield name, value.bin.encode("base64")
         elif dtype == pl.Duration:
-            yield name, value.dt.to_string("iso")
+            yield name, value.dt.total_seconds(fractional=True).map_elements(as_clock, pl.String)
         else:
             yield name, value.cast(pl.String) if dtype in (pl.Categorical, pl.Enum, pl.Null) else value
 

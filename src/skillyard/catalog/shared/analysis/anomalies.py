@@ -1,5 +1,7 @@
 """Anomalies: values and stretches that lie beyond what the series' own noise reaches."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import special
@@ -17,6 +19,9 @@ _BLOCKS = 100
 _RARE = 0.05
 _HIGHEST_SCORE = 1e6
 _LONGEST_PAUSE = 10
+_GROWTH = 1.1
+"""How far the level must move before it matters whether the seasons move with it."""
+_CLEARLY_LESS = 0.9
 
 
 def find_anomalies(
@@ -65,8 +70,30 @@ def _in_bulk(series: Series, false_alarms: float) -> tuple[Array, Array]:
 
 def _in_time(series: Series, false_alarms: float) -> tuple[Array, Array]:
     """Each value is judged against the slow course, against its neighbours, and as part of a stretch."""
-    departures, floor = separate_seasons(series)[1], _floor(series.values)
-    departures = departures - _baseline(series.times, departures)
+    values, floor = series.values, _floor(series.values)
+    rest = separate_seasons(series)[1]
+    course = _baseline(series.times, rest)
+    departures = rest - course
+    if values.min() >= 0 and course.max() > _GROWTH * course.min():
+        # Seasons that grow with the level are even in logarithms. The shift makes room for noughts.
+        shift = 0 if values.min() else values.mean() / 20
+        seasons, rest = separate_seasons(replace(series, values=np.log(values + shift)))
+        if seasons:
+            ratios = rest - _baseline(series.times, rest)
+            if _misfit((values + shift) * -np.expm1(-ratios)) < _CLEARLY_LESS * _misfit(departures):
+                scores, ratios = _judged(ratios, false_alarms, floor / (np.median(values) + shift))
+                return scores, (values + shift) * -np.expm1(-ratios)
+    return _judged(departures, false_alarms, floor)
+
+
+def _misfit(departures: Array) -> float:
+    """The mean size, in which one odd month a year counts but the very few true anomalies do not."""
+    sizes = np.abs(thinned(departures))
+    return float(np.minimum(sizes, np.quantile(sizes, 0.98, method="lower")).mean())
+
+
+def _judged(departures: Array, false_alarms: float, floor: float) -> tuple[Array, Array]:
+    """Give the scores, and each value's departure from what it was judged against."""
     scores = _scores(departures, false_alarms, floor)
     for width in _STRETCHES:
         if len(departures) >= 40 * width:

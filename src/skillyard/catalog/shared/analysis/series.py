@@ -10,7 +10,7 @@ import polars as pl
 from scipy import ndimage
 
 from skillyard import SkillValidationError
-from skillyard.toolkit.tables.dates import MONTHS
+from skillyard.toolkit.tables.locales import ENGLISH_MONTHS
 from skillyard.toolkit.tables.table import NUMERIC, Table, col
 
 from . import Result, counted, listed
@@ -19,9 +19,7 @@ from .source import Array, collect, floats, only_numeric_column
 DAY = 86_400
 _YEAR = re.compile("(?:1[6-9]|20)[0-9]{2}")
 # By the first month of each.
-_PERIODS = {name: int(month) for name, month in MONTHS.items()} | {
-    f"{month:02}": month for month in range(1, 13)
-}
+_PERIODS = ENGLISH_MONTHS | {f"{month:02}": month for month in range(1, 13)}
 _PERIODS |= {f"q{quarter}": 3 * quarter - 2 for quarter in range(1, 5)}
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY}
 SECONDS |= {"month": 2_629_746, "year": 31_556_952}

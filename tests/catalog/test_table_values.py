@@ -1,0 +1,174 @@
+"""Amounts, durations, dates, codes and totals as people write them."""
+
+import random
+from datetime import date, datetime, time, timedelta
+
+import pytest
+
+from skillyard import SkillValidationError
+from skillyard.toolkit.tables.reader import read_table
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (path := tmp_path / "table.csv").write_text(text)
+        return read_table(path, options)
+
+    return read
+
+
+@pytest.fixture
+def column(read):
+    def column(cells, name="x", **options):
+        table = read(f"key\t{name}\n" + "".join(f"k\t{cell}\n" for cell in cells.split("|")), **options)
+        return table.frame.collect()[name].to_list(), table.resembles.get(name)
+
+    return column
+
+
+def hours(*counts):
+    return [timedelta(hours=count) for count in counts]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("75,50 NOK|1 300,00 NOK", [75.5, 1300]),
+        ("90 Kč|1 250 Kč", [90, 1250]),
+        ("450 Ft|12 000 Ft", [450, 12000]),
+        ("kr. 95,00|kr. 1.100,00", [95, 1100]),
+        ("R$ 9,90|R$ 1.000,00|-R$ 5,00", [9.9, 1000, -5]),
+        ("R 95.00|R 1,100.00", [95, 1100]),
+        ("Rs. 1,20,000|Rs. 900", [120000, 900]),
+        ("₪90|₪1,100.5", [90, 1100.5]),
+        ("980円|12000円", [980, 12000]),
+        (" £ 45.00 | £ -   | £ (5.00)", [45, 0, -5]),
+        ("-   €|12,50 €", [0, 12.5]),
+        ("12,-|9,50", [12, 9.5]),
+        ("8:05|11:40", [time(8, 5), time(11, 40)]),
+        ("9:30 AM|12:15 am|1:00 PM", [time(9, 30), time(0, 15), time(13)]),
+        ("8:30|41:15|-0:30", hours(8.5, 41.25, -0.5)),
+        ("2h 30m|45m|10h|1d 1h", hours(2.5, 0.75, 10, 25)),
+        ("PT1H30M|PT15M", hours(1.5, 0.25)),
+        ("1 day, 2:00:00|3:00:00", hours(26, 3)),
+        ("1er août 2023|12 déc. 2023", [date(2023, 8, 1), date(2023, 12, 12)]),
+        ("Montag, 4. März 2024|7. Okt. 2024", [date(2024, 3, 4), date(2024, 10, 7)]),
+        ("5 de enero de 2024 14:30", [datetime(2024, 1, 5, 14, 30)]),
+        ("3 listopada 2023|9 stycznia 2024", [date(2023, 11, 3), date(2024, 1, 9)]),
+        ("3 listopada 2023|9 siječnja 2024", [date(2023, 10, 3), date(2024, 1, 9)]),
+        ("8 мая 2024", [date(2024, 5, 8)]),
+        ("2024. január 5.", [date(2024, 1, 5)]),
+        (
+            "Nov-23|Dec-23|Jan-24|Feb-24",
+            [date(2023, 11, 1), date(2023, 12, 1), date(2024, 1, 1), date(2024, 2, 1)],
+        ),
+        ("juin 2024|mars 2023", [date(2024, 6, 1), date(2023, 3, 1)]),
+        ("11/2023|02/2024", [date(2023, 11, 1), date(2024, 2, 1)]),
+        ("1.5|2.50|3.20", [1.5, 2.5, 3.2]),
+        ("1.10|1.25|2.00", [1.1, 1.25, 2]),
+        ("2E3|1.5E2", [2000, 150]),
+    ],
+)
+def test_common_spellings_are_read(column, cells, values):
+    assert column(cells) == (values, None)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "9 boxes|120 boxes",
+        "1.2k|950k|3M",
+        "$1.2M|$900K",
+        "5 USD|70 EUR|100 GBP|2 CHF",
+        "<5|12-20|>100",
+        "59:30|1:02:10",
+        "1:23.45|10:02.10",
+        "Q4 2023|Q1 2024",
+        "Jan|Feb|Mar",
+        "Jun-01|Jun-02|Jul-03",
+        "5 Ocaq 2024|17 Fevral 2024",
+        "3 listopada 2023|14 listopada 2023",
+        "3 May 2024|before 4 May 2024",
+        "3.1|3.2|3.10",
+        "7.8|7.9|7.10|7.11",
+        "4E2|1234|7E1",
+    ],
+)
+def test_what_cannot_be_read_keeps_its_spelling_and_is_in_doubt(column, cells):
+    values, resembles = column(cells)
+    assert values == cells.split("|")
+    assert resembles
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["Room 9|Room 12", "R2|R10", "2023-11|2024-02", "2023-Q4|2024-Q1", "12 Mill Road|7 Oak Lane", "#1|#20"],
+)
+def test_labels_and_what_sorts_rightly_are_in_no_doubt(column, cells):
+    assert column(cells) == (cells.split("|"), None)
+
+
+def test_a_column_named_like_a_code_keeps_a_late_nought(column):
+    cells = "2.1|" * 200 + "2.10"
+    assert column(cells, "Version")[0][-2:] == ["2.1", "2.10"]
+    assert column(cells, "Version", decimal=".")[0][-1] == 2.1
+
+
+def table_of(rows):
+    return rows.replace(" / ", "\n") + "\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "total"),
+    [
+        ("a;b;n / N;x;4 / N;y;9 / Mezisoučet;;13 / S;x;2 / S;y;6 / Mezisoučet;;8 / Dohromady;;21", 21),
+        ("a;n / x;4 / y;9 / Tổng A;13 / z;2 / w;6 / Tổng B;8 / Tổng cộng;21", 21),
+        ("a;n / x;104,15 / y;9,20 / z;33,00 / Kokku;146,35", 146.35),
+        ("a;m;n / x;14;310 / y;9;27 / z;3;41 / Iš viso;26;378", 378),
+        ("a;n / x;4 / y;9 / Yhteensä;13", 13),
+        ("a;n / Rent;70 / Heat;20 / Total Home;90 / Bus;15 / Total Travel;15", 105),
+        (
+            "a;n / x;1 / y;2 / Total A;3 / z;4 / w;6 / Total B;10 / Total AB;13 / v;5 / Total C;5 / Total;18",
+            18,
+        ),
+        ("a;n / Total A;13 / x;4 / y;9 / Total B;8 / z;2 / w;6", 21),
+        ("a;n / x;4 / y;9 / Subtotal;13 / z;2", 15),
+        ("year;n / 2021;4 / 2022;9 / 2023;-2 / Total;11", 11),
+        ("a;n / x;10 / y;20 / z;30 / Total;60", 60),
+        ("a;n / x;10 / y;20 / z;30", 60),
+        ("id;a;n / 1;x;5 / 2;y;7 / 3;z;1", 13),
+        ("a;n / x;1 / y;1 / z;2 / x;4", 8),
+    ],
+)
+def test_totals_are_found_by_their_sums(read, rows, total):
+    table = read(table_of(rows))
+    assert table.frame.collect()["n"].sum() == pytest.approx(total)
+    assert table.possible_total is None
+
+
+@pytest.mark.parametrize(
+    ("rows", "row"),
+    [
+        ("a;n / x;4 / y;9 / z;2 / Kokku;15", 5),
+        ("a;n / x;4 / y;9 / Total;20", 4),
+        ("year;sex;n / y1;f;4 / y1;m;9 / y1;Total;13 / y2;f;1 / y2;m;2 / y2;Total;3", 7),
+    ],
+)
+def test_a_row_that_may_be_a_total_stops_sums_until_an_option_settles_it(read, rows, row):
+    table = read(table_of(rows))
+    with pytest.raises(SkillValidationError, match=f"Row {row}, .*total_rows"):
+        table.refuse_totals(["n"])
+    as_data, as_total = read(table_of(rows), total_rows=[]), read(table_of(rows), total_rows=[row])
+    assert (as_data.rows, as_total.rows) == (table.rows, table.rows - 1)
+    assert as_data.possible_total is as_total.possible_total is None
+
+
+def test_a_long_ledger_loses_its_totals_and_random_tables_lose_nothing(read):
+    chance = random.Random(3)
+    groups = [[chance.randint(-50, 900) for _ in range(chance.randint(2, 400))] for _ in range(40)]
+    lines = [line for group in groups for line in [*(f"g;x;{n}" for n in group), f"Vahesumma;;{sum(group)}"]]
+    assert read("a;b;n\n" + "\n".join(lines)).frame.collect()["n"].sum() == sum(map(sum, groups))
+    for _ in range(100):
+        lines = [f"item {place};{chance.randint(0, 12)}" for place in range(chance.randint(3, 12))]
+        assert read("a;n\n" + "\n".join(lines)).rows == len(lines)
