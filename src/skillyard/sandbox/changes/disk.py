@@ -1,0 +1,139 @@
+"""Reads a workspace whose modes a script may have closed, and in which another may be planting links."""
+
+import errno
+import os
+import signal
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import PurePath
+from typing import BinaryIO, TypeVar
+
+from skillyard.sandbox.changes.journal import BINARY, State
+from skillyard.skills.places import pinned
+
+if sys.platform == "linux":
+    import fcntl
+
+T = TypeVar("T")
+_CAREFUL = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | BINARY
+
+
+class Disk:
+    """Works as the files' owner could: it unlocks a closed folder when it must, until `relock`."""
+
+    def __init__(self) -> None:
+        self.modes: dict[str, int] = {}
+        """By folder, the mode that `relock` will give it."""
+
+    def state(self, path: str) -> State | None:
+        try:
+            try:
+                status = os.lstat(path)
+            except PermissionError:
+                self._unlock(os.path.dirname(path))
+                status = os.lstat(path)
+            target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(status.st_mode) else b""
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG):
+                return None
+            raise
+        return State(
+            self.modes.get(path, status.st_mode),
+            status.st_size,
+            max(-(2**63), min(status.st_mtime_ns, 2**63 - 1)),
+            status.st_dev,
+            status.st_ino,
+            status.st_nlink,
+            status.st_uid,
+            status.st_gid,
+            target,
+        )
+
+    def inside(self, folder: str, action: Callable[[str], T]) -> T:
+        """Run `action` on a name for the folder that no link can redirect."""
+        try:
+            with pinned(folder) as held:
+                return action(held)
+        except PermissionError:
+            self._unlock(folder)
+        with pinned(folder) as held:
+            return action(held)
+
+    def at(self, path: str, action: Callable[[str], T]) -> T:
+        """As `inside`, for an entry of a folder."""
+        folder, name = os.path.split(path)
+        return self.inside(folder, lambda held: action(os.path.join(held, name)))
+
+    def below(self, path: str) -> Iterator[str]:
+        """The path and, if it is a folder, all that it holds. Links are not followed."""
+        waiting = [path]
+        while waiting:
+            yield (path := waiting.pop())
+            if (state := self.state(path)) and state.is_folder:
+                waiting += [os.path.join(path, name) for name in self.inside(path, os.listdir)]
+
+    def open(self, path: str, flags: int = os.O_RDONLY) -> BinaryIO:
+        """An existing regular file, whatever its mode."""
+        try:
+            descriptor = _open_file(path, flags)
+        except PermissionError:
+            self._unlock(os.path.dirname(path))
+            with pinned(path) as held:
+                mode = os.stat(held).st_mode
+                os.chmod(held, mode | stat.S_IRUSR | stat.S_IWUSR)
+                try:
+                    descriptor = _open_file(path, flags)
+                finally:
+                    os.chmod(held, mode)
+        return open(descriptor, "wb" if flags else "rb", buffering=-1 if flags else 0)
+
+    def starts(self, path: str, chunks: Iterable[bytes]) -> bool:
+        """Whether the file holds these bytes, or the first of them and no more."""
+        with self.open(path) as file:
+            for chunk in chunks:
+                if not chunk.startswith(read := file.read(len(chunk))):
+                    return False
+                if len(read) < len(chunk):
+                    break
+            return not file.read(1)
+
+    def may_be_written(self, path: str) -> bool:
+        """Whether any process has the file open or mapped for writing. True where the system cannot tell."""
+        if sys.platform != "linux":
+            return True
+        try:
+            with self.open(path) as file:
+                # The kernel grants a read lease only if there is no writer. Should one come in this instant,
+                # it signals the holder, and SIGURG does nothing by default.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except OSError:
+            return True
+        return False
+
+    def relock(self) -> None:
+        for folder in sorted(self.modes, reverse=True):
+            with suppress(OSError), pinned(folder) as held:
+                if os.path.isdir(held):
+                    os.chmod(held, stat.S_IMODE(self.modes[folder]))
+        self.modes.clear()
+
+    def _unlock(self, folder: str) -> None:
+        for step in map(str, (*reversed(PurePath(folder).parents), folder)):
+            needed = stat.S_IRWXU if step == folder else stat.S_IXUSR
+            with suppress(OSError), pinned(step) as held:
+                if stat.S_ISDIR(mode := os.stat(held).st_mode) and ~mode & needed:
+                    os.chmod(held, mode | needed)
+                    self.modes.setdefault(step, mode)
+
+
+def _open_file(path: str, flags: int) -> int:
+    descriptor = os.open(path, flags | _CAREFUL)
+    is_elsewhere = sys.platform == "linux" and os.readlink(f"/proc/self/fd/{descriptor}") != path
+    if is_elsewhere or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.ELOOP, "The path changed after it was checked", path)
+    return descriptor

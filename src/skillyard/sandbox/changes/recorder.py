@@ -1,0 +1,371 @@
+"""Writes down what a path holds, just before it changes."""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import BinaryIO
+
+from skillyard.sandbox.changes import store
+from skillyard.sandbox.changes.disk import Disk
+from skillyard.sandbox.changes.items import Item, items_of, state_left_at, unwatched_additions
+from skillyard.sandbox.changes.journal import (
+    BINARY,
+    CONTENTS,
+    JOURNAL,
+    VERSION,
+    After,
+    Again,
+    Before,
+    Content,
+    Header,
+    Journal,
+    Kept,
+    Note,
+    Record,
+    State,
+    Unwatched,
+    framed,
+)
+from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.paths import Recording
+from skillyard.skills.places import remove_tree, within_any
+
+_LARGE_BYTES = MEGABYTE
+_MAX_SNAPSHOTS = 100
+"""Of so many small files the new content is kept too, so that their diff outlasts later edits."""
+_SETTLED_NS = 10_000_000
+_SETTLED_AT_ONCE = 20
+
+
+class Refused(OSError):
+    """A change could not be recorded, so it must not be made. `strerror` tells the user what to do."""
+
+
+class Recorder:
+    """Records one change. Call a `before_` method with the real path, then change it, and `finish` at last.
+
+    Nothing is stored until the first such call. Each raises `Refused` if there is no room.
+    """
+
+    def __init__(self, recording: Recording, disk: Disk | None = None) -> None:
+        """Whoever passes a `disk` also relocks it."""
+        self.recording = recording
+        self.store = store.Store(recording.store, recording.workspace)
+        self.journal: Journal | None = None
+        self.id = ""
+        self.refusal = ""
+        self.on_begin: Callable[[], None] = lambda: None
+        self._disk, self._relocks = disk or Disk(), disk is None
+        self._file = -1
+        self._room = int(recording.limit_mb * MEGABYTE)
+        self._originals: dict[tuple[int, int], tuple[int, State]] = {}
+        """By device and inode, the node and first state of each file that was there before."""
+        self._nodes = 0
+        self._linked: set[int] = set()
+        self._unsettled: dict[str, int] = {}
+        self._snapshots = 0
+
+    def before_create(self, path: str) -> None:
+        self._touch(path)
+        self._relock()
+
+    def before_metadata(self, path: str) -> None:
+        """For a new mode or time, or another name for the file."""
+        if path not in self._unsettled:
+            self.before_create(path)
+
+    def before_write(self, path: str) -> None:
+        self._keep(path, self._touch(path))
+        self._relock()
+
+    def before_remove(self, path: str) -> None:
+        """Also before a rename replaces it."""
+        self._keep(path, self._touch(path), goes=True)
+        self._relock()
+
+    def before_move(self, old: str, new: str, *, exchange: bool = False) -> None:
+        """What moves is not copied: an undo moves it back."""
+        if not exchange:
+            self.before_remove(new)
+        try:
+            for source, target in [(old, new), (new, old)] if exchange else [(old, new)]:
+                for path in self._disk.below(source):
+                    self._touch(path)
+                    self._touch(target + path.removeprefix(source))
+        finally:
+            self._relock()
+
+    def before_unwatched_changes(self, top: str) -> None:
+        """For a file or folder that will change without notice. All of it is copied."""
+        for path in self._disk.below(top):
+            self._keep(path, self._touch(path))
+        self._append(Unwatched(self._stored(top)), top)
+        self._relock()
+
+    def not_changed(self, path: str) -> None:
+        """The change failed, so whatever lies there now is another's work."""
+        if self.journal and (touched := self.journal.paths.get(path)):
+            self._append(After(self._stored(path), time.time_ns(), touched.before, None, True), path)
+
+    def note(self, title: str = "", staging: tuple[str, ...] = ()) -> None:
+        self._append(Note(title.encode(errors="replace").decode(), list(map(os.fsencode, staging))))
+
+    def resume(self, journal: Journal, locked: int) -> None:
+        """Go on with a change in `open/`, whose journal the caller has locked."""
+        self.journal, self._file, self.id = journal, locked, os.path.basename(journal.folder)
+        self._room -= journal.length + sum(kept.content.size for kept in journal.kept.values() if kept.content)
+        for touched in journal.paths.values():
+            if touched.node and touched.before:
+                self._originals[touched.before.identity] = touched.node, touched.before
+        self._nodes = max((touched.node for touched in journal.paths.values()), default=0)
+        os.truncate(locked, journal.length)
+
+    def settle(self) -> None:
+        """Note what the call has left in files that it has closed, so that others' edits can be told apart.
+
+        The supervisor calls this at short intervals. The journal's time then also tells when it died.
+        """
+        if not (journal := self.journal):
+            return
+        now = time.time_ns()
+        with suppress(OSError):
+            os.utime(self._file)
+            for path, at in list(islice(self._unsettled.items(), _SETTLED_AT_ONCE)):
+                if now - at < _SETTLED_NS:
+                    break
+                self._unsettled[path] = self._unsettled.pop(path)
+                state = self._disk.state(path)
+                # A file with several names can still change under another.
+                is_open = state and state.is_file and (state.links > 1 or self._disk.may_be_written(path))
+                if not is_open and not within_any(path, journal.unwatched):
+                    self._leave(journal, path)
+        self._relock()
+
+    def finish(self, *, keep_open: bool = False, alive_until: int | None = None) -> list[Item]:
+        """End the change, and say what it did. With `keep_open` it stays for a rollback."""
+        if not (journal := self.journal):
+            return []
+        try:
+            items = self.leave_all(alive_until)
+            if not any(item.kind for item in items):
+                self.close()
+                remove_tree(journal.folder)
+                self.id = ""
+            elif not keep_open:
+                self.file_away(alive_until)
+            return items
+        finally:
+            self.close()
+
+    def leave_all(self, alive_until: int | None = None) -> list[Item]:
+        """Note what lies at every touched path. What changed after `alive_until` is not this call's."""
+        assert self.journal
+        journal = self.journal
+        unsettled = [path for path, touched in journal.paths.items() if not touched.after]
+        for path in (*unsettled, *unwatched_additions(journal, self._disk)):
+            self._leave(journal, path, alive_until)
+        self._disk.relock()
+        return items_of(journal)
+
+    def file_away(self, ended: int | None = None) -> None:
+        assert self.journal
+        if sys.platform == "win32":  # It moves no folder with an open file in it.
+            self.close()
+        header = self.journal.header
+        self.journal.folder = self.store.finish(
+            self.journal.folder, header.user, header.started, ended or time.time_ns()
+        )
+
+    def may_be_open(self) -> list[str]:
+        """The files that it wrote and that can still change without another call to the broker."""
+        if not (journal := self.journal):
+            return []
+        states = ((path, self._disk.state(path)) for path in self._unsettled)
+        found = [path for path, state in states if state and state.is_file and self._disk.may_be_written(path)]
+        self._relock()
+        return [path for path in found if not within_any(path, journal.unwatched)]
+
+    def carry_over(self, path: str) -> None:
+        """Record a file that is open already. Nothing can refuse its next write, even with no room."""
+        with suppress(OSError):
+            state = self._touch(path)
+            try:
+                self._keep(path, state)
+            except Refused:
+                self.refusal = ""
+                if state and state.identity in self._originals:
+                    self._append(Kept(self._originals[state.identity][0], None))
+        self._relock()
+
+    def _touch(self, path: str) -> State | None:
+        state, now = self._disk.state(path), time.time_ns()
+        touched = self.journal.paths.get(path) if self.journal else None
+        # If another has changed it since this call did, an undo must go back only to the other's work.
+        if touched and (not touched.after or _alike(touched.after.state, state)):
+            self._append(Again(self._stored(path), now), path)
+        elif state and state.is_file:
+            known = self._originals.get(state.identity)
+            if touched or not known or known[1].links == 1:
+                self._nodes += 1
+                known = self._originals[state.identity] = self._nodes, state
+            self._append(Before(self._stored(path), now, known[1], known[0]), path)
+        else:
+            self._append(Before(self._stored(path), now, state), path)
+        self._unsettled.pop(path, None)
+        self._unsettled[path] = now
+        return state
+
+    def _keep(self, path: str, state: State | None, *, goes: bool = False) -> None:
+        if not (state and state.is_file and self.journal and state.identity in self._originals):
+            return
+        node = self._originals[state.identity][0]
+        # A file that was linked and is still there could not be removed. Its link is no safe copy.
+        if node in self.journal.kept and node not in self._linked:
+            return
+        was_open = self._disk.may_be_written(path)
+        try:
+            self._spend(state.size, path)
+            is_idle = goes and state.size >= _LARGE_BYTES and state.links == 1 and not was_open
+            if not (content := self._link(path, state, node) if is_idle else None):
+                with self._disk.open(path) as file:
+                    content = self._copy(file, state.size)
+                self._linked.discard(node)
+        except (Refused, FileNotFoundError):
+            raise
+        except PermissionError:
+            raise self._refuse(f"{path} cannot be read, so a change to it could not be undone.") from None
+        except OSError as error:
+            raise self._unwritable(error) from error
+        self._append(Kept(node, content, was_open))
+
+    def _link(self, path: str, state: State, node: int) -> Content | None:
+        assert self.journal
+        name = f"{node}-linked"
+        kept = os.path.join(self.journal.folder, name)
+        try:
+            self._disk.at(path, lambda held: os.link(held, kept, follow_symlinks=False))
+        except (OSError, NotImplementedError):  # The state folder is on another file system.
+            return None
+        if os.lstat(kept).st_ino != state.inode or not os.access(kept, os.R_OK):
+            os.unlink(kept)
+            return None
+        self._linked.add(node)
+        return Content(name, 0, state.size)
+
+    def _copy(self, source: BinaryIO, size: int) -> Content:
+        assert self.journal
+        name = CONTENTS if size < _LARGE_BYTES else os.urandom(6).hex()
+        kept = os.open(os.path.join(self.journal.folder, name), os.O_WRONLY | os.O_CREAT | BINARY, 0o600)
+        offset, copied = os.lseek(kept, 0, os.SEEK_END), 0
+        try:
+            if size >= _LARGE_BYTES and sys.platform == "linux":
+                with suppress(OSError):  # It shares the blocks where the file system can.
+                    while copied < size and (more := os.copy_file_range(source.fileno(), kept, size - copied)):
+                        copied += more
+            while copied < size and (chunk := source.read(min(size - copied, _LARGE_BYTES))):
+                _write_all(kept, chunk)
+                copied += len(chunk)
+        except OSError:
+            os.truncate(kept, offset)
+            raise
+        finally:
+            os.close(kept)
+        return Content(name, offset, copied)
+
+    def _leave(self, journal: Journal, path: str, alive_until: int | None = None) -> None:
+        after = state_left_at(journal, path, self._disk, alive_until)
+        state = after.state
+        is_small = state and state.is_file and state.size < min(_LARGE_BYTES, self._room)
+        if state and is_small and not after.same_bytes and self._snapshots < _MAX_SNAPSHOTS:
+            self._snapshots += 1
+            with suppress(OSError), self._disk.open(path) as file:
+                after.content = self._copy(file, state.size)
+                self._room -= state.size
+        # With no room this is known only in memory, and a later reader works it out again.
+        with suppress(OSError):
+            self._write(journal, framed(after))
+        journal.apply(after, path)
+        self._unsettled.pop(path, None)
+
+    def _append(self, record: Record, path: str = "") -> None:
+        data = framed(record)
+        self._spend(len(data), path)
+        try:
+            journal = self.journal or self._begin()
+            self._write(journal, data)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        journal.apply(record, path)
+
+    def _write(self, journal: Journal, data: bytes) -> None:
+        try:
+            if sys.platform == "win32" or os.pwrite(self._file, data, journal.length) < len(data):
+                os.lseek(self._file, journal.length, os.SEEK_SET)
+                _write_all(self._file, data)
+        except OSError:
+            os.truncate(self._file, journal.length)
+            raise
+        journal.length += len(data)
+
+    def _begin(self) -> Journal:
+        asked = self.recording
+        header = Header(VERSION, asked.user, asked.skill, time.time_ns(), asked.rolls_back, asked.undoes, asked.forced)
+        folder, self._file = self.store.begin()
+        journal = Journal(folder, asked.workspace, header)
+        try:
+            self._write(journal, framed(header))
+        except OSError:
+            self.close()
+            os.unlink(os.path.join(folder, JOURNAL))
+            os.rmdir(folder)
+            raise
+        self.journal, self.id = journal, os.path.basename(folder)
+        self.on_begin()
+        return journal
+
+    def _stored(self, path: str) -> bytes:
+        workspace = self.recording.workspace
+        return b"." if path == workspace else os.fsencode(path.removeprefix(workspace + os.sep))
+
+    def _spend(self, size: int, path: str) -> None:
+        if size > self._room:
+            raise self._refuse(
+                f"The change to {path} was refused, because undoing the call would take more than "
+                f"{self.recording.limit_mb:g} MB. Raise undo_limit_mb in the config, or change less at once."
+            )
+        self._room -= size
+
+    def _unwritable(self, error: OSError) -> Refused:
+        return self._refuse(
+            f"A change was refused, because what undoes it cannot be kept in {self.store.root}: "
+            f"{error.strerror}. Make room there, or name another folder in state_dir."
+        )
+
+    def _refuse(self, why: str) -> Refused:
+        self.refusal = self.refusal or why.encode(errors="replace").decode()
+        self._relock()
+        return Refused(errno.EDQUOT, self.refusal)
+
+    def _relock(self) -> None:
+        if self._relocks and self._disk.modes:
+            self._disk.relock()
+
+    def close(self) -> None:
+        file, self._file = self._file, -1
+        if file >= 0:
+            store.unlock(file)
+
+
+def _alike(first: State | None, second: State | None) -> bool:
+    if first and second and first.is_folder:  # Its size and time follow its entries.
+        return first.mode == second.mode
+    return first == second
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
