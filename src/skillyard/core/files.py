@@ -1,15 +1,18 @@
 """The files of one call: checked, granted, and written whole or not at all."""
 
-import errno
+import asyncio
 import os
+import re
 import stat
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from itertools import islice
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from skillyard.core import delivery
 from skillyard.core.arguments import OVERWRITE, map_paths
+from skillyard.core.delivery import Move
+from skillyard.sandbox.changes.calls import note_change, to_its_end
+from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.core.registry import Entry
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
@@ -23,11 +26,14 @@ from skillyard.skills.paths import STAGED_MODES, PathGrants, PathMode
 from skillyard.skills.places import is_within, pinned, remove_tree, within_any
 
 MAX_PATHS = 1000
-_MAX_SINGLE_SYNCS = 200
+_MAX_NAMED = 10
 
 
 class CallFiles:
-    """Checks a call's path arguments, and replaces each with the real path that it names."""
+    """Checks a call's path arguments, and replaces each with the real path that it names.
+
+    The executor makes one for a call. Each attempt then goes `stage`, `find_outputs`, `commit` and `discard`.
+    """
 
     def __init__(self, entry: Entry, call: Call) -> None:
         self._entry, self._call = entry, call
@@ -42,10 +48,16 @@ class CallFiles:
         self._real_path = workspace.checker(filter(os.path.isdir, [*held.read, *held.write]) if held else ())
         self._staging_name = ""
         self._staged: dict[str, str] = {}
+        self._suffixed: dict[str, tuple[str, str]] = {}
+        """By a file that was written with a suffix added, the path that was given, and where it will go."""
+        self._moves: list[Move] = []
         self._destinations: set[str] = set()
         self.inputs: list[str] = []
         self.outputs: list[str] = []
         self.edited: list[str] = []
+        # What a kill has left half done must not be read, or stand in the way of a second try.
+        if workspace.history and workspace.history.needs_recovery():
+            workspace.history.recover()
         call.arguments = map_paths(call.arguments, entry.validator.schema, self._check)
         if entry.skill.edits_workspace:
             self._grant_workspace()
@@ -58,9 +70,11 @@ class CallFiles:
         """Grant the paths for one attempt. Outputs go to a private folder beside their place."""
         call = self._call
         self._staging_name = f".skillyard-{os.urandom(8).hex()}"
-        self._staged = {}
+        self._staged, self._suffixed, call.change = {}, {}, {}
         named = self.inputs or self.outputs or self.edited
         grants = call.attempt.grants = PathGrants(self.inputs, self.edited) if named else None
+        if grants and self.edited and self._workspace.history:
+            grants.recording = self._workspace.history.recording(call.user_id, call.definition.name)
         for path in self.outputs:
             anchor = path if self._takes_additions(path) else os.path.dirname(path)
             while not os.path.lexists(anchor):
@@ -81,27 +95,32 @@ class CallFiles:
             del arguments[OVERWRITE]
         call.arguments = arguments
 
-    def flush(self) -> None:
-        """Or a power cut just after the move could leave an empty file in place of the old one."""
-        for staged in self._staged.values():
-            is_large = next(islice(_files_in(staged), _MAX_SINGLE_SYNCS, None), None)
-            if is_large and sys.platform == "linux":
-                _sync_file_system(os.path.dirname(staged))
-                continue
-            for file in _files_in(staged):
-                with suppress(FileNotFoundError, PermissionError):
-                    if stat.S_ISREG(os.lstat(file).st_mode):
-                        with open(file, "rb+" if os.name == "nt" else "rb") as opened:
-                            os.fsync(opened.fileno())
+    def find_outputs(self) -> None:
+        """See what the skill has made. Every process of the call must have ended.
 
-    def commit(self) -> None:
-        """Move the outputs into place. Every process of the call must have ended."""
-        with ExitStack() as folders:
-            # All are checked before any is moved, so that a refusal changes nothing.
-            moves = [move for output in self._staged.items() for move in self._prepare(*output, folders)]
-            for path, source, target in moves:
-                self._move(path, source, target)
-        self._call.metadata["files"] = [move[0] for move in moves]
+        All are checked before any is moved, so that a refusal changes nothing.
+        """
+        self._moves = [move for output in self._staged.items() for move in self._prepare(*output)]
+
+    async def commit(self) -> None:
+        """Move the outputs into place, as one change that a failure or a kill takes back whole."""
+        call, history, moves = self._call, self._workspace.history, self._moves
+        for staged in {*self._staged.values(), *self._suffixed}:
+            await asyncio.to_thread(delivery.flush, staged)
+        if history and moves:
+            earlier = call.change.get("change_id", "")
+            recorder = history.recorder(call.user_id, call.definition.name, adding_to=earlier)
+            is_whole = False
+            try:
+                await to_its_end(partial(self._deliver, recorder))
+                is_whole = True
+            except Refused as refusal:
+                raise SkillLimitError(str(refusal.strerror)) from None
+            finally:
+                await to_its_end(lambda: note_change(call, *history.end(recorder, roll_back=not is_whole)))
+        else:
+            await to_its_end(partial(self._deliver, None))
+        call.metadata["files"] = [move.path for move in moves]
 
     def discard(self) -> None:
         for staging in self._call.grants.staging if self._call.grants else ():
@@ -112,10 +131,14 @@ class CallFiles:
         """What a skill says of its outputs names their real place, not the private folder."""
         if not self._staged:
             return value
+        encoded = jsonvalue.encode_output(value, self._call.definition.name)
+        for written, (given, meant) in self._suffixed.items():
+            # The skill may have named the file as it was given, or as it was written.
+            either = b"|".join(re.escape(jsonvalue.encode(path)[1:-1]) for path in (written, given))
+            final = jsonvalue.encode(meant)[1:-1].replace(b"\\", b"\\\\")
+            encoded = re.sub(rb"(?:%b)(?![\w-]|\.\w)" % either, final, encoded)
         private = jsonvalue.encode(os.sep + self._staging_name)[1:-1]
-        return jsonvalue.decode(
-            jsonvalue.encode_output(value, self._call.definition.name).replace(private, b"")
-        )
+        return jsonvalue.decode(encoded.replace(private, b""))
 
     def _note_typed(self, text: str, mode: PathMode) -> str:
         self._typed.add((text, mode))
@@ -173,9 +196,7 @@ class CallFiles:
             if path not in self._destinations and os.listdir(path):
                 raise SkillValidationError(f"{path} is a folder with files in it. Name a new file or folder.")
         elif os.path.lexists(path) and not (self._overwrite and os.path.isfile(path)):
-            raise SkillValidationError(
-                f"{path} already exists. Pass overwrite=true to replace it, or name another."
-            )
+            raise delivery.already_exists(path)
         if any(
             other != path and (is_within(path, other) or is_within(other, path)) for other in self.outputs
         ):
@@ -188,77 +209,70 @@ class CallFiles:
             raise SkillPermissionError(f"{path} became an output after the call's paths were checked.")
         return self._staged[path] if mode in STAGED_MODES else path
 
-    def _prepare(self, path: str, staged: str, folders: ExitStack) -> list[tuple[str, str, str]]:
+    def _prepare(self, path: str, staged: str) -> list[Move]:
+        name = self._call.definition.name
         if not os.path.lexists(staged):
-            return []
-        if self._takes_additions(path):
-            return self._prepare_additions(path, staged, folders)
-        name = os.path.basename(path)
-        source = os.path.join(folders.enter_context(pinned(os.path.dirname(staged))), name)
-        if stat.S_IFMT(os.lstat(source).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
-            raise SkillExecutionError(f"{self._call.definition.name} left a link or a pipe as {path}.")
+            if not (written := self._written_instead(path, staged)):
+                return []
+            # `np.save` and `make_archive` add a suffix, even to a name that already has it.
+            suffix = written.removeprefix(staged)
+            path = path if path.endswith(suffix) else self._real_path(path + suffix, "output", None)
+            self._suffixed[written], staged = (staged, path), written
+        elif self._takes_additions(path):
+            return self._prepare_additions(path, staged)
+        if stat.S_IFMT(os.lstat(staged).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+            raise SkillExecutionError(f"{name} left a link or a pipe as {path}.")
         self._refuse_to_replace(path)
-        parent = folders.enter_context(pinned(_made_folder(os.path.dirname(path))))
-        return [(path, source, os.path.join(parent, name))]
+        return [Move(staged, path, self._overwrite)]
 
-    def _prepare_additions(self, path: str, staged: str, folders: ExitStack) -> list[tuple[str, str, str]]:
-        source, target = (folders.enter_context(pinned(folder)) for folder in (staged, path))
+    def _written_instead(self, path: str, staged: str) -> str | None:
+        """For an output that is missing: the same name with a suffix, or None if nothing was written."""
+        name, folder = self._call.definition.name, os.path.dirname(staged)
+        if self._takes_additions(path) or not os.path.isdir(folder):
+            raise SkillExecutionError(
+                f"The private folder in which {name} was making {path} was removed meanwhile. Call it again."
+            )
+        expected = self._staged.values()
+        others = [
+            other
+            for other in sorted(os.path.join(folder, entry) for entry in os.listdir(folder))
+            if not any(is_within(output, other) for output in expected)
+        ]
+        suffixed = [other for other in others if other.startswith(f"{staged}.")]
+        if len(suffixed) == 1:
+            return suffixed[0]
+        strays = [other for other in others if not any(other.startswith(f"{out}.") for out in expected)]
+        if strays := suffixed or strays:
+            names = ", ".join(ascii(os.path.basename(other)) for other in strays[:_MAX_NAMED])
+            raise SkillExecutionError(
+                f"{name} did not write {path}. It wrote {names} beside it, which is not kept. Name that "
+                "file as the output, or have the skill write to the path that it is given."
+            )
+        return None
+
+    def _prepare_additions(self, path: str, staged: str) -> list[Move]:
         moves = []
-        for name in sorted(os.listdir(source)):
-            added = os.path.join(path, name)
-            if not stat.S_ISREG(os.lstat(os.path.join(source, name)).st_mode):
-                raise SkillExecutionError(f"{self._call.definition.name} may add only files to {path}.")
-            # The skill chose this name, so `overwrite` does not cover it.
-            if os.path.lexists(added):
-                raise SkillValidationError(f"{added} already exists. Move it, or name another folder.")
-            self._real_path(added, "output", None)
-            moves.append((added, os.path.join(source, name), os.path.join(target, name)))
+        with pinned(staged) as source:
+            for name in sorted(os.listdir(source)):
+                added = os.path.join(path, name)
+                if not stat.S_ISREG(os.lstat(os.path.join(source, name)).st_mode):
+                    raise SkillExecutionError(f"{self._call.definition.name} may add only files to {path}.")
+                # The skill chose this name, so `overwrite` does not cover it.
+                if os.path.lexists(added):
+                    raise SkillValidationError(f"{added} already exists. Move it, or name another folder.")
+                self._real_path(added, "output", None)
+                moves.append(Move(os.path.join(staged, name), added, may_replace=False))
         return moves
 
-    def _move(self, path: str, source: str, target: str) -> None:
-        if (self._overwrite and path in self._staged) or os.path.isdir(source):
-            with suppress(FileNotFoundError):
-                os.chmod(source, os.stat(target).st_mode & 0o777)  # A private file stays private.
-            mode = os.stat(source).st_mode
-            # A folder cannot move to another parent unless its own `..` may be written.
-            if is_closed := stat.S_ISDIR(mode) and not mode & stat.S_IWUSR:
-                os.chmod(source, mode | stat.S_IWUSR)
-            os.replace(source, target)
-            if is_closed:
-                os.chmod(target, mode)
-            return
-        try:
-            os.link(source, target)  # Unlike a rename, it fails if another call has just made the file.
-        except OSError as error:
-            self._refuse_to_replace(path)
-            if error.errno == errno.EEXIST:
+    def _deliver(self, recorder: Recorder | None) -> None:
+        if recorder and any(recorder.recording.covers(move.path) for move in self._moves):
+            recorder.note(staging=tuple(self._call.grants.staging if self._call.grants else ()))
+        for move in self._moves:
+            if recorder:
+                delivery.record(move, recorder)
+            try:
+                delivery.deliver(move)
+            except (OSError, SkillValidationError):
+                if recorder:
+                    recorder.not_changed(move.path)
                 raise
-            os.rename(source, target)  # This file system has no hard links.
-
-
-def _files_in(path: str) -> Iterator[str]:
-    if os.path.islink(path) or not os.path.isdir(path):
-        yield path
-        return
-    for folder, _, names in os.walk(path):
-        yield from (os.path.join(folder, name) for name in names)
-
-
-def _sync_file_system(folder: str) -> None:
-    """One wait for the disk, where a large tree would otherwise take one for each file."""
-    import ctypes
-
-    with pinned(folder) as held:
-        descriptor = os.open(held, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
-    finally:
-        os.close(descriptor)
-
-
-def _made_folder(folder: str) -> str:
-    if not os.path.isdir(folder):
-        with pinned(_made_folder(os.path.dirname(folder))) as parent, suppress(FileExistsError):
-            os.mkdir(os.path.join(parent, os.path.basename(folder)))
-    return folder

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
+from msgspec import Struct
+
+from skillyard.skills.places import within_any
+
 PathMode: TypeAlias = Literal["input", "output", "destination", "in_place"]
 PATH_KEYWORD = "x-path"
 STAGED_MODES = ("output", "destination")
@@ -42,6 +46,26 @@ def final_place(output: Path) -> Path:
     return Path(*(part for part in output.parts if not STAGING_NAME.fullmatch(part)))
 
 
+class Recording(Struct, frozen=True):
+    """Where and for whom a call's changes are recorded, so that they can be undone."""
+
+    store: str
+    workspace: str
+    user: str | None
+    skill: str
+    limit_mb: float
+    rolls_back: bool = True
+    """Whether they are taken back when the call is stopped. A session's are not."""
+    left_out: tuple[str, ...] = ()
+    """Folders that hold none of the user's files."""
+    undoes: str = ""
+    forced: bool = False
+
+    def covers(self, path: str) -> bool:
+        is_staged = ".skillyard-" in path and STAGING_NAME.search(path)
+        return not (is_staged or within_any(path, self.left_out))
+
+
 @dataclass(slots=True)
 class PathGrants:
     """The checked, absolute paths that one call may use."""
@@ -52,3 +76,4 @@ class PathGrants:
     """Private folders that hold outputs until the call succeeds."""
     cache: list[str] = field(default_factory=list)
     """The call's cache folder, if it has one. Unlike the others, it cannot be passed to another skill."""
+    recording: Recording | None = None

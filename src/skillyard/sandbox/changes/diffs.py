@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from skillyard.sandbox.changes.disk import Disk
 from skillyard.sandbox.changes.items import Item, listed
-from skillyard.sandbox.changes.journal import Content, Journal, State
+from skillyard.sandbox.changes.journal import Content, Journal, State, relative
 from skillyard.skills.definition import MEGABYTE
 
 MAX_FILE_BYTES = 4 * MEGABYTE
@@ -18,9 +18,9 @@ _MAX_COMPARED_LINES = 5000
 _CONTEXT = 3
 
 
-def shown_path(journal: Journal, path: str) -> str:
+def shown_path(workspace: str, path: str) -> str:
     """A name need not be Unicode, and JSON must be."""
-    return os.fsencode(journal.relative(path)).decode(errors="backslashreplace")
+    return os.fsencode(relative(workspace, path)).decode(errors="backslashreplace")
 
 
 def diff_of(journal: Journal, items: list[Item]) -> str:
@@ -38,11 +38,11 @@ def diff_of(journal: Journal, items: list[Item]) -> str:
 
 
 def _lines(journal: Journal, item: Item, origin: Item | None, disk: Disk) -> Iterator[str]:
-    name, before, after = _on_one_line(shown_path(journal, item.path)), item.before, item.after
+    name, before, after = _on_one_line(shown_path(journal.workspace, item.path)), item.before, item.after
     if item.source not in (None, item) and not item.content:
         before = None  # The move is shown at its other end.
     if origin:
-        yield f"moved {_on_one_line(shown_path(journal, origin.path))} to {name}\n"
+        yield f"moved {_on_one_line(shown_path(journal.workspace, origin.path))} to {name}\n"
         if not before:
             return
         after = None

@@ -99,10 +99,10 @@ class Disk:
                     break
             return not file.read(1)
 
-    def may_be_written(self, path: str) -> bool:
-        """Whether any process has the file open or mapped for writing. True where the system cannot tell."""
+    def has_writer(self, path: str, *, if_unknown: bool = True) -> bool:
+        """Whether any process has the file open or mapped for writing."""
         if sys.platform != "linux":
-            return True
+            return if_unknown
         try:
             with self.open(path) as file:
                 # The kernel grants a read lease only if there is no writer. Should one come in this instant,
@@ -110,8 +110,10 @@ class Disk:
                 fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
                 fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
                 fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        except OSError:
+        except BlockingIOError:
             return True
+        except OSError:  # It is another user's file, or on a file system without leases.
+            return if_unknown
         return False
 
     def relock(self) -> None:

@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from skillyard.sandbox.changes import recovery, store
 from skillyard.sandbox.changes.diffs import diff_of, shown_path
 from skillyard.sandbox.changes.disk import Disk
-from skillyard.sandbox.changes.items import Item, Kind, listed
-from skillyard.sandbox.changes.journal import Journal
+from skillyard.sandbox.changes.items import Item, Kind, items_of, listed
+from skillyard.sandbox.changes.journal import JOURNAL, Journal
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.sandbox.changes.store import ROLLED_BACK, UNDONE, Store, Stored, short_hash
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillLimitError, SkillNotFoundError
 from skillyard.skills.paths import Recording
+from skillyard.skills.places import is_within
 
 Status: TypeAlias = Literal["applied", "undone", "rolled_back"]
 Loaded: TypeAlias = tuple[Journal, list[Item]]
@@ -75,6 +76,9 @@ def listing(changes: list[FileChange], limit: int = MAX_LISTED) -> dict[str, Any
     return shown | {"changes_not_listed": len(changes) - limit} if len(changes) > limit else shown
 
 
+Concluded: TypeAlias = tuple[Change | None, dict[str, str]]
+
+
 class HostRecorder(Recorder):
     change: Change | None = None
     """Set when `ChangeHistory.record` ends, if anything has changed."""
@@ -91,6 +95,8 @@ class ChangeHistory:
         self._store = Store(root, workspace)
         self._limit_mb, self._days = limit_mb, days
         self._next_prune, self._unpruned_bytes = 0.0, 0
+        self.left_out = [os.path.dirname(root)]
+        """Folders whose changes are not recorded, since they hold none of the user's files."""
 
     def list(self, user_id: str | None = None, limit: int = 20) -> builtins.list[Change]:
         """The newest first."""
@@ -122,48 +128,70 @@ class ChangeHistory:
         target = self._latest(user_id) if change_id is None else self._find(change_id, user_id)
         disk = Disk()
         recording = replace(self.recording(user_id, "undo"), undoes=target.id, forced=force)
-        with self._recorded(HostRecorder(recording, disk), disk, " Or undo with --discard.") as recorder:
+        with self._ending(HostRecorder(recording, disk), " Or undo with --discard.") as recorder:
             restoration = recovery.undo(
                 self._store, target, None if discard else recorder, disk, force=force, resuming=discard
             ) or self._missing(target.id)
         own, journal = recorder.change, restoration.journal
         opposite: dict[Kind | None, Kind] = {"added": "removed", "removed": "added"}
         changes = [
-            FileChange(shown_path(journal, item.path), opposite.get(item.kind, "changed"))
+            FileChange(shown_path(journal.workspace, item.path), opposite.get(item.kind, "changed"))
             for item in listed(restoration.restored)
         ]
-        left = {shown_path(journal, path): why for path, why in sorted(restoration.left.items())}
-        return Undone(target.id, own and own.id, changes, left)
+        return Undone(target.id, own and own.id, changes, self._shown(restoration.left))
 
     def recording(self, user_id: str | None, skill: str, *, rolls_back: bool = True) -> Recording:
         """What a supervisor needs to record a worker's changes."""
-        if not os.path.isdir(root := self._store.root):
+        root, workspace = self._store.root, self._store.workspace
+        if not os.path.isdir(root):
             with suppress(OSError):  # The sandbox can close only a folder that exists.
                 os.makedirs(root, 0o700, exist_ok=True)
-        return Recording(root, self._store.workspace, _storable(user_id), skill, self._limit_mb, rolls_back)
+        left_out = tuple(folder for folder in self.left_out if not is_within(workspace, folder))
+        return Recording(root, workspace, _storable(user_id), skill, self._limit_mb, rolls_back, left_out)
 
     @contextmanager
-    def record(self, user_id: str | None, skill: str, adding_to: str = "") -> Iterator[HostRecorder]:
-        """Record what the host itself changes in the block. An exception or a kill takes all of it back.
+    def record(self, user_id: str | None, skill: str) -> Iterator[HostRecorder]:
+        """Record what the host itself changes in the block. An exception or a kill takes all of it back."""
+        with self._ending(self.recorder(user_id, skill)) as recorder:
+            yield recorder
 
-        `adding_to` names a change that the same call's worker has just made, which this one extends.
-        """
+    def recorder(self, user_id: str | None, skill: str, adding_to: str = "") -> HostRecorder:
+        """As `record`, for a caller that calls `end` itself. It can add to a worker's finished change."""
         recorder = HostRecorder(self.recording(user_id, skill))
         if adding_to:
             self._reopen(adding_to, recorder)
-        with self._recorded(recorder, Disk()):
-            yield recorder
+        return recorder
 
-    def conclude(self, change_id: str, *, roll_back: bool = False) -> tuple[Change | None, dict[str, str]]:
-        """For a change whose worker has ended: the change, and the paths that its rollback had to leave."""
+    def end(self, recorder: Recorder, *, roll_back: bool = False) -> Concluded:
+        """The change, and the paths that its rollback had to leave."""
+        left = {}
+        try:
+            if roll_back:
+                left = recovery.roll_back(recorder)
+            else:
+                recorder.finish()
+        finally:
+            recorder.close()
+        if not (recorder.id and (journal := recorder.journal)):
+            return None, {}
+        return self._added(store.stored_at(journal.folder), (journal, items_of(journal))), self._shown(left)
+
+    def conclude(self, change_id: str, *, roll_back: bool = False) -> Concluded:
+        """As `end`, for the change of a worker that has ended. One that was left open is rolled back."""
         recording, left = self.recording(None, ""), {}
         if roll_back and self._reopen(change_id, recorder := Recorder(recording)):
             recorder.close()
         if os.path.exists(folder := self._store.open_folder(change_id)):
             left = recovery.recover(recording, folder, is_own=True)
+        return self._added(self._store.find(change_id)), self._shown(left)
+
+    def finished_if_small(self, change_id: str, journal_bytes: int) -> Change | None:
+        """As `conclude`, but only where that takes next to no time."""
         stored = self._store.find(change_id)
-        inside = os.path.join(self._store.workspace, "")
-        return self._added(stored), {_storable(path.removeprefix(inside)) or "": left[path] for path in left}
+        if not stored or self._is_time_to_prune(stored):
+            return None
+        is_small = os.stat(os.path.join(stored.folder, JOURNAL)).st_size <= journal_bytes
+        return self._added(stored) if is_small else None
 
     def needs_recovery(self) -> bool:
         """Quick enough to ask before every call."""
@@ -180,21 +208,23 @@ class ChangeHistory:
             recovery.recover_all(self.recording(None, ""))
 
     @contextmanager
-    def _recorded(self, recorder: HostRecorder, disk: Disk, advice: str = "") -> Iterator[HostRecorder]:
+    def _ending(self, recorder: HostRecorder, advice: str = "") -> Iterator[HostRecorder]:
         try:
             yield recorder
-            items = recorder.finish()
         except BaseException as error:
-            try:
-                with suppress(OSError):  # The change stays open, and the next start tries again.
-                    recovery.roll_back(recorder, disk)
-            finally:
-                recorder.close()
+            with suppress(OSError):  # The change stays open, and the next start tries again.
+                self.end(recorder, roll_back=True)
             if isinstance(error, Refused):
                 raise SkillLimitError(f"{error.strerror}{advice}") from None
             raise
-        if recorder.id and recorder.journal:
-            recorder.change = self._added(store.stored_at(recorder.journal.folder), (recorder.journal, items))
+        recorder.change = self.end(recorder)[0]
+
+    def _shown(self, left: dict[str, str]) -> dict[str, str]:
+        return {shown_path(self._store.workspace, path): why for path, why in sorted(left.items())}
+
+    def _is_time_to_prune(self, added: Stored) -> bool:
+        is_much = self._unpruned_bytes + added.size > self._limit_mb * MEGABYTE * _PRUNE_SHARE
+        return is_much or time.monotonic() >= self._next_prune
 
     def _reopen(self, change_id: str, recorder: Recorder) -> bool:
         stored = self._store.find(change_id)
@@ -216,12 +246,12 @@ class ChangeHistory:
     def _added(self, stored: Stored | None, loaded: Loaded | None = None) -> Change | None:
         if not stored:
             return None
-        change, limit = self._read(stored, loaded), int(self._limit_mb * MEGABYTE)
+        change, must_prune = self._read(stored, loaded), self._is_time_to_prune(stored)
         self._unpruned_bytes += stored.size
-        if time.monotonic() >= self._next_prune or self._unpruned_bytes > limit * _PRUNE_SHARE:
+        if must_prune:
             self._next_prune, self._unpruned_bytes = time.monotonic() + _PRUNE_SECONDS, 0
             with suppress(OSError):
-                self._store.prune(limit, self._days)
+                self._store.prune(int(self._limit_mb * MEGABYTE), self._days)
         return change
 
     def _own(self, user_id: str | None) -> builtins.list[Stored]:
@@ -249,7 +279,7 @@ class ChangeHistory:
             return None
         journal, items = loaded
         header, when = journal.header, datetime.fromtimestamp(stored.ended / 1e9, UTC)
-        changes = [FileChange(shown_path(journal, item.path), item.kind) for item in listed(items) if item.kind]
+        changes = [FileChange(shown_path(journal.workspace, item.path), item.kind) for item in listed(items) if item.kind]
         status, undoes = _status(stored.folder), header.undoes or None
         return Change(stored.id, when, header.user, header.skill, journal.title, status, undoes, changes)
 

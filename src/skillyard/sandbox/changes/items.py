@@ -69,7 +69,7 @@ def items_of(journal: Journal) -> list[Item]:
         assert touched.after
         before, after = touched.before, touched.after.state
         if before or after:
-            kind = _kind(before, after, touched.after.same_bytes)
+            kind = kind_of(before, touched.after)
             items.append(Item(path, touched, before, after, journal.earlier_content(touched), kind))
     _find_sources(journal, items)
     return items
@@ -82,9 +82,10 @@ def listed(items: list[Item]) -> list[Item]:
     return [item for item in changed if item.kind == "changed" or item.path not in parents]
 
 
-def _kind(before: State | None, after: State | None, same_bytes: bool) -> Kind | None:
+def kind_of(before: State | None, left: After) -> Kind | None:
+    after, same_bytes = left.state, left.same_bytes
     if not (before and after):
-        return "added" if after else "removed"
+        return "added" if after else "removed" if before else None
     is_same = (before.mode, before.target) == (after.mode, after.target) and (same_bytes or not after.is_file)
     return None if is_same else "changed"
 

@@ -135,6 +135,11 @@ class Touched:
     after: After | None = None
 
 
+def relative(workspace: str, path: str) -> str:
+    """A path outside the workspace stays absolute."""
+    return "." if path == workspace else path.removeprefix(workspace + os.sep)
+
+
 def framed(record: Record) -> bytes:
     data = _encode(record)
     return len(data).to_bytes(_LENGTH_BYTES, "little") + data
@@ -152,7 +157,6 @@ class Journal:
         self.title = ""
         self.length = 0
         """The bytes of its whole records."""
-        self._inside = os.path.join(workspace, "")
 
     @classmethod
     def read(cls, folder: str, workspace: str) -> "Journal | None":
@@ -195,7 +199,7 @@ class Journal:
             self.staging += map(os.fsdecode, record.staging)
 
     def relative(self, path: str) -> str:
-        return "." if path == self.workspace else path.removeprefix(self._inside)
+        return relative(self.workspace, path)
 
     def absolute(self, stored: bytes) -> str:
         return self.workspace if stored == b"." else os.path.join(self.workspace, os.fsdecode(stored))

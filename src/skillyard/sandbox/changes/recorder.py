@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from skillyard.sandbox.changes import store
 from skillyard.sandbox.changes.disk import Disk
-from skillyard.sandbox.changes.items import Item, items_of, state_left_at, unwatched_additions
+from skillyard.sandbox.changes.items import Item, items_of, kind_of, state_left_at, unwatched_additions
 from skillyard.sandbox.changes.journal import (
     BINARY,
     CONTENTS,
@@ -29,16 +29,18 @@ from skillyard.sandbox.changes.journal import (
     State,
     Unwatched,
     framed,
+    relative,
 )
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.paths import Recording
-from skillyard.skills.places import remove_tree, within_any
+from skillyard.skills.places import is_within, remove_tree, within_any
 
 _LARGE_BYTES = MEGABYTE
 _MAX_SNAPSHOTS = 100
 """Of so many small files the new content is kept too, so that their diff outlasts later edits."""
 _SETTLED_NS = 10_000_000
 _SETTLED_AT_ONCE = 20
+_LONGEST_CALL_SECONDS = 86_400
 
 
 class Refused(OSError):
@@ -58,8 +60,8 @@ class Recorder:
         self.journal: Journal | None = None
         self.id = ""
         self.refusal = ""
-        self.on_begin: Callable[[], None] = lambda: None
-        self._disk, self._relocks = disk or Disk(), disk is None
+        self.on_begin: Callable[[str], None] = lambda _: None
+        self.disk, self._relocks = disk or Disk(), disk is None
         self._file = -1
         self._room = int(recording.limit_mb * MEGABYTE)
         self._originals: dict[tuple[int, int], tuple[int, State]] = {}
@@ -93,23 +95,32 @@ class Recorder:
             self.before_remove(new)
         try:
             for source, target in [(old, new), (new, old)] if exchange else [(old, new)]:
-                for path in self._disk.below(source):
+                for path in self.disk.below(source):
                     self._touch(path)
                     self._touch(target + path.removeprefix(source))
         finally:
             self._relock()
 
+    def before_arrival(self, staged: str, path: str) -> None:
+        """For a file or folder that moves in from a place that is not recorded."""
+        self.before_remove(path)
+        for inner in islice(self.disk.below(staged), 1, None):
+            self._touch(path + inner.removeprefix(staged))
+        self._relock()
+
     def before_unwatched_changes(self, top: str) -> None:
         """For a file or folder that will change without notice. All of it is copied."""
-        for path in self._disk.below(top):
+        for path in self.disk.below(top):
             self._keep(path, self._touch(path))
         self._append(Unwatched(self._stored(top)), top)
         self._relock()
 
     def not_changed(self, path: str) -> None:
         """The change failed, so whatever lies there now is another's work."""
-        if self.journal and (touched := self.journal.paths.get(path)):
-            self._append(After(self._stored(path), time.time_ns(), touched.before, None, True), path)
+        if journal := self.journal:
+            for inner, touched in journal.paths.items():
+                if is_within(inner, path):
+                    self._put(journal, inner, After(self._stored(inner), time.time_ns(), touched.before, None, True))
 
     def note(self, title: str = "", staging: tuple[str, ...] = ()) -> None:
         self._append(Note(title.encode(errors="replace").decode(), list(map(os.fsencode, staging))))
@@ -138,12 +149,18 @@ class Recorder:
                 if now - at < _SETTLED_NS:
                     break
                 self._unsettled[path] = self._unsettled.pop(path)
-                state = self._disk.state(path)
+                state = self.disk.state(path)
                 # A file with several names can still change under another.
-                is_open = state and state.is_file and (state.links > 1 or self._disk.may_be_written(path))
+                is_open = state and state.is_file and (state.links > 1 or self.disk.has_writer(path))
                 if not is_open and not within_any(path, journal.unwatched):
                     self._leave(journal, path)
         self._relock()
+
+    def stays_alive_for(self, seconds: float) -> None:
+        """In place of `settle`: until then, what changes is the call's doing."""
+        if self.journal:
+            until = time.time() + min(seconds, _LONGEST_CALL_SECONDS)
+            os.utime(os.path.join(self.journal.folder, JOURNAL), (until, until))
 
     def finish(self, *, keep_open: bool = False, alive_until: int | None = None) -> list[Item]:
         """End the change, and say what it did. With `keep_open` it stays for a rollback."""
@@ -166,9 +183,9 @@ class Recorder:
         assert self.journal
         journal = self.journal
         unsettled = [path for path, touched in journal.paths.items() if not touched.after]
-        for path in (*unsettled, *unwatched_additions(journal, self._disk)):
+        for path in (*unsettled, *unwatched_additions(journal, self.disk)):
             self._leave(journal, path, alive_until)
-        self._disk.relock()
+        self.disk.relock()
         return items_of(journal)
 
     def file_away(self, ended: int | None = None) -> None:
@@ -180,14 +197,27 @@ class Recorder:
             self.journal.folder, header.user, header.started, ended or time.time_ns()
         )
 
-    def may_be_open(self) -> list[str]:
+    def open_files(self, *, certainly: bool = False) -> list[str]:
         """The files that it wrote and that can still change without another call to the broker."""
-        if not (journal := self.journal):
-            return []
-        states = ((path, self._disk.state(path)) for path in self._unsettled)
-        found = [path for path, state in states if state and state.is_file and self._disk.may_be_written(path)]
+        found = []
+        for path in self._unsettled:
+            with suppress(OSError):
+                state = self.disk.state(path)
+                if state and state.is_file and self.disk.has_writer(path, if_unknown=not certainly):
+                    found.append(path)
         self._relock()
-        return [path for path in found if not within_any(path, journal.unwatched)]
+        return found
+
+    def has_changed(self) -> bool:
+        """Whether anything differs so far."""
+        if not (journal := self.journal):
+            return False
+        changed = any(
+            kind_of(touched.before, touched.after or state_left_at(journal, path, self.disk))
+            for path, touched in journal.paths.items()
+        )
+        self._relock()
+        return changed
 
     def carry_over(self, path: str) -> None:
         """Record a file that is open already. Nothing can refuse its next write, even with no room."""
@@ -202,7 +232,7 @@ class Recorder:
         self._relock()
 
     def _touch(self, path: str) -> State | None:
-        state, now = self._disk.state(path), time.time_ns()
+        state, now = self.disk.state(path), time.time_ns()
         touched = self.journal.paths.get(path) if self.journal else None
         # If another has changed it since this call did, an undo must go back only to the other's work.
         if touched and (not touched.after or _alike(touched.after.state, state)):
@@ -226,12 +256,12 @@ class Recorder:
         # A file that was linked and is still there could not be removed. Its link is no safe copy.
         if node in self.journal.kept and node not in self._linked:
             return
-        was_open = self._disk.may_be_written(path)
+        was_open = self.disk.has_writer(path)
         try:
             self._spend(state.size, path)
             is_idle = goes and state.size >= _LARGE_BYTES and state.links == 1 and not was_open
             if not (content := self._link(path, state, node) if is_idle else None):
-                with self._disk.open(path) as file:
+                with self.disk.open(path) as file:
                     content = self._copy(file, state.size)
                 self._linked.discard(node)
         except (Refused, FileNotFoundError):
@@ -247,7 +277,7 @@ class Recorder:
         name = f"{node}-linked"
         kept = os.path.join(self.journal.folder, name)
         try:
-            self._disk.at(path, lambda held: os.link(held, kept, follow_symlinks=False))
+            self.disk.at(path, lambda held: os.link(held, kept, follow_symlinks=False))
         except (OSError, NotImplementedError):  # The state folder is on another file system.
             return None
         if os.lstat(kept).st_ino != state.inode or not os.access(kept, os.R_OK):
@@ -277,14 +307,17 @@ class Recorder:
         return Content(name, offset, copied)
 
     def _leave(self, journal: Journal, path: str, alive_until: int | None = None) -> None:
-        after = state_left_at(journal, path, self._disk, alive_until)
+        after = state_left_at(journal, path, self.disk, alive_until)
         state = after.state
         is_small = state and state.is_file and state.size < min(_LARGE_BYTES, self._room)
         if state and is_small and not after.same_bytes and self._snapshots < _MAX_SNAPSHOTS:
             self._snapshots += 1
-            with suppress(OSError), self._disk.open(path) as file:
+            with suppress(OSError), self.disk.open(path) as file:
                 after.content = self._copy(file, state.size)
                 self._room -= state.size
+        self._put(journal, path, after)
+
+    def _put(self, journal: Journal, path: str, after: After) -> None:
         # With no room this is known only in memory, and a later reader works it out again.
         with suppress(OSError):
             self._write(journal, framed(after))
@@ -324,12 +357,11 @@ class Recorder:
             os.rmdir(folder)
             raise
         self.journal, self.id = journal, os.path.basename(folder)
-        self.on_begin()
+        self.on_begin(self.id)
         return journal
 
     def _stored(self, path: str) -> bytes:
-        workspace = self.recording.workspace
-        return b"." if path == workspace else os.fsencode(path.removeprefix(workspace + os.sep))
+        return os.fsencode(relative(self.recording.workspace, path))
 
     def _spend(self, size: int, path: str) -> None:
         if size > self._room:
@@ -351,8 +383,8 @@ class Recorder:
         return Refused(errno.EDQUOT, self.refusal)
 
     def _relock(self) -> None:
-        if self._relocks and self._disk.modes:
-            self._disk.relock()
+        if self._relocks and self.disk.modes:
+            self.disk.relock()
 
     def close(self) -> None:
         file, self._file = self._file, -1

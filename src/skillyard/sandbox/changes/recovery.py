@@ -67,14 +67,14 @@ def recover(recording: Recording, folder: str, *, is_own: bool) -> dict[str, str
         if not journal.header.rolls_back:
             recorder.finish(alive_until=alive_until)
             return {}
-        return roll_back(recorder, disk, alive_until)
+        return roll_back(recorder, alive_until)
     finally:
         disk.relock()
         recorder.close()
         store.unlock(locked)
 
 
-def roll_back(recorder: Recorder, disk: Disk, alive_until: int | None = None) -> dict[str, str]:
+def roll_back(recorder: Recorder, alive_until: int | None = None) -> dict[str, str]:
     """Take back an open change. That records nothing, so it works on a full disk."""
     if not (journal := recorder.journal):
         return {}
@@ -87,7 +87,7 @@ def roll_back(recorder: Recorder, disk: Disk, alive_until: int | None = None) ->
     if not any(item.kind for item in items):
         recorder.finish()
         return {}
-    restoration = Restoration(journal, items, disk)
+    restoration = Restoration(journal, items, recorder.disk)
     restoration.uses_up_contents = True
     restoration.plan(shared_paths(recorder.store, journal, ended), resuming=True)
     restoration.run()

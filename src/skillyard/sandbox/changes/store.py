@@ -20,7 +20,8 @@ if sys.platform != "win32":
 
 ROLLED_BACK, UNDONE = "rolled-back", "undone"
 """Empty files in a change's folder."""
-MAX_CHANGES = 10_000
+MAX_CHANGES = 1000
+"""For one user in one workspace."""
 _BLOCK_BYTES = 4096
 _ABANDONED_SECONDS = 3600
 

@@ -1,0 +1,93 @@
+"""Tells a call what its worker changed. Scripts, functions, WASM skills and sessions all end here."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from time import monotonic
+from typing import TYPE_CHECKING, TypeVar
+
+from skillyard.sandbox.changes.history import Change, ChangeHistory, listing
+from skillyard.sandbox.changes.recorder import Refused
+from skillyard.skills.call import Call
+from skillyard.skills.errors import SkillError, SkillLimitError
+
+if TYPE_CHECKING:
+    from skillyard.sandbox.process import Process
+
+T = TypeVar("T")
+_QUICK_BYTES = 20_000
+"""A shorter journal is read at once, since handing it to a thread would take longer."""
+
+
+def note_change(call: Call, change: Change | None, left: dict[str, str] | None = None) -> None:
+    """Name the change in the call's result or error, and in its audit record."""
+    if not change:
+        return
+    call.change = {"change_id": change.id, **listing(change.changes)}
+    if change.status == "rolled_back" or left:
+        call.change["rolled_back"] = True
+    if left:
+        call.change["not_rolled_back"] = [{"path": path, "reason": why} for path, why in left.items()]
+    call.metadata |= call.change
+
+
+async def conclude(process: "Process", call: Call, *, roll_back: bool = False) -> None:
+    """For a worker that has ended. What its supervisor left open, since it was stopped, is rolled back."""
+    change_id, process.change_id = process.change_id, ""
+    if not (change_id and (history := call.workspace.history)):
+        return
+    if not roll_back and (change := history.finished_if_small(change_id, _QUICK_BYTES)):
+        note_change(call, change)
+    else:
+        await to_its_end(lambda: note_change(call, *history.conclude(change_id, roll_back=roll_back)))
+
+
+async def checkpoint(process: "Process", call: Call | None, title: str = "") -> None:
+    """Close a long-lived worker's change and start the next. It costs nothing if nothing has changed.
+
+    With no call, the change is only filed. Raises `SkillLimitError` if a change was refused for lack of room.
+    """
+    closed = await process.checkpoint(title)
+    if call and (history := call.workspace.history):
+        if change_id := closed.change_id:
+            if change := history.finished_if_small(change_id, _QUICK_BYTES):
+                note_change(call, change)
+            else:
+                await to_its_end(lambda: note_change(call, *history.conclude(change_id)))
+        if closed.refusal:
+            raise SkillLimitError(closed.refusal)
+
+
+@asynccontextmanager
+async def recording_unwatched(call: Call, history: ChangeHistory, paths: list[str]) -> AsyncIterator[None]:
+    """For a guest whose changes pass no broker. The paths are copied whole before it runs."""
+    recorder = history.recorder(call.user_id, call.definition.name)
+
+    def keep_all() -> None:
+        for path in filter(recorder.recording.covers, paths):
+            recorder.before_unwatched_changes(path)
+        recorder.stays_alive_for(call.attempt.deadline - monotonic())
+
+    is_stopped = True
+    try:
+        await to_its_end(keep_all)
+        yield
+        is_stopped = False
+    except Refused as refusal:
+        raise SkillLimitError(str(refusal.strerror)) from None
+    except SkillError as error:
+        is_stopped = error.code in ("limit_exceeded", "timeout")
+        raise
+    finally:
+        await to_its_end(lambda: note_change(call, *history.end(recorder, roll_back=is_stopped)))
+
+
+async def to_its_end(work: Callable[[], T]) -> T:
+    """Run in a thread. A cancellation waits for it, so that no file changes after the call has ended."""
+    running = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(running)
+    finally:
+        while not running.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([running])
