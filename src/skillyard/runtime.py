@@ -1,5 +1,6 @@
 """The only place where the parts are wired together."""
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
@@ -11,6 +12,7 @@ from skillyard.loaders.builtins import Builtins
 from skillyard.loaders.folders import Folders
 from skillyard.loaders.settings import check_pack_settings
 from skillyard.observe.executor import ObservedExecutor
+from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.sandbox.functions import HostFunctions
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.spawner import Spawner
@@ -44,6 +46,12 @@ class Runtime:
         self.closing = AsyncExitStack()
         """What else ends with this runtime, such as connections. It is closed before the workers are."""
 
+    @property
+    def changes(self) -> ChangeHistory:
+        """What calls have changed in the workspace, and the way to undo it."""
+        assert self.workspace.history
+        return self.workspace.history
+
     async def __aenter__(self) -> Self:
         try:
             await self.start()
@@ -57,6 +65,8 @@ class Runtime:
 
     async def start(self) -> None:
         """Load the configured packs. Those that fail are in `registry.broken_packs`."""
+        if self.changes.needs_recovery():
+            await asyncio.to_thread(self.changes.recover)
         for source in self._configured_sources():
             self._sources.append(source)
             self.closing.push_async_callback(source.close)

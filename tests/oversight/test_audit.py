@@ -95,6 +95,7 @@ async def test_a_record_says_who_ran_what_with_which_grants(start, log, records,
         },
         "outcome": "ok",
         "call_id": result.call_id,
+        "change_id": result.metadata["change_id"],
     }
     assert SECRET not in everything_in(log)
     assert [path.stat().st_mode & 0o777 for path in (log, *log.iterdir())] == [0o700, 0o600]

@@ -105,6 +105,7 @@ def _row(record: dict[str, Any]) -> list[object]:
         *(word for word in ("refused", "cached") if record.get(word)),
         "parent" in record and "nested",
         "count" in record and f"{record['count']} times",
+        "change_id" in record and f"change {record['change_id']}",
         record.get("hash") and f"hash {str(record['hash'])[:12]}",
     ]
     who, what = record["user"] or "-", record["skill"] or "-"

@@ -97,13 +97,14 @@ class Attempts:
 
                     await granted.enter_async_context(with_cache_folder(self._registry, call))
                 output = await skill.run(call)
+            files.find_outputs()
             output = files.with_final_paths(
                 output if skill.bounds_own_output else bounded(output, call.definition)
             )
             call.metadata = files.with_final_paths(call.metadata)
             if files.outputs:
-                await asyncio.to_thread(files.flush)
-                files.commit()
+                await files.commit()
+            call.metadata |= call.change
         except Exception as raised:
             error = reported(raised, call.definition.name)
             error.args = (message := files.with_final_paths(error.message),)

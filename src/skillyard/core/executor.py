@@ -216,6 +216,8 @@ class SkillExecutor:
         error = reported(raised, str(ending.skill))
         error.duration_ms, error.call_id = ending.duration_ms, ending.call_id
         ending.outcome, ending.message = error.code, error.message
+        if ending.call and ending.call.change:
+            error.metadata = error.metadata | dict(ending.call.change)
         has_started = ending.call is not None and ending.call.has_started
         ending.refused = not has_started and error.code not in ("failed", "timeout")
         self.observers.tell_end(ending)

@@ -11,9 +11,9 @@ from typing import Any
 from skillyard.core import delivery
 from skillyard.core.arguments import OVERWRITE, map_paths
 from skillyard.core.delivery import Move
+from skillyard.core.registry import Entry
 from skillyard.sandbox.changes.calls import note_change, to_its_end
 from skillyard.sandbox.changes.recorder import Recorder, Refused
-from skillyard.core.registry import Entry
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.errors import (

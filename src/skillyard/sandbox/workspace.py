@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import PurePath
 from typing import NamedTuple
 
+from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.sandbox.git.rules import GitRules
 from skillyard.sandbox.linux import landlock
 from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES, instructs_agents
@@ -57,6 +58,11 @@ class Workspace:
         self.secrets = [str(config.state_folder()), *map(real_path, config.closed_paths())]
         if config.audit_dir is not None and is_within(self.base, str(config.audit_folder())):
             raise ValueError(f"audit_dir is closed to skills, so it cannot hold the workspace {self.base}.")
+        records = str(config.lasting_folder() / "changes")
+        self.history: ChangeHistory | None = ChangeHistory(
+            records, self.base, config.undo_limit_mb, config.undo_days
+        )
+        """None for a temporary workspace, whose changes are not recorded."""
         self._prefix = real_path(sys.prefix)
         self._search = SecretSearch(config.secret_depth, self.secrets)
         self._unchangeable: set[str] = part_of._unchangeable if part_of else set()

@@ -116,6 +116,8 @@ class Call(Context):
     """On an outermost call, the replies that the host holds for all the workers under it."""
     loop: "AbstractEventLoop | None" = None
     """The host's loop, set while the skill runs in another thread."""
+    change: Mapping[str, Any] = MappingProxyType({})
+    """`change_id` and the other keys of metadata that tell what it did to the workspace."""
     sealed = False
     """It may call no other skill."""
 

@@ -140,6 +140,13 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     handle_limit_mb: float = 256
     """Disk for all handles, under `state_dir`. Past it, whoever holds most loses the oldest."""
 
+    # Undo
+    undo_limit_mb: float = 5000
+    """Disk for what [undoes changes](changes.md). Past it, whoever holds most loses the oldest. A call whose
+    changes alone need more is refused."""
+    undo_days: float = 30
+    """How long a change can be undone."""
+
     # Audit and users
     audit: bool | None = None
     """Keeps the [audit log](audit.md). Unset is on for every command, and in a program if `audit_dir` is

@@ -22,7 +22,7 @@ _LIST_KEYS = (
 _ABOVE_ZERO = (
     *("default_timeout_seconds", "max_concurrent_executions", "cache_ttl_seconds", "cache_limit_mb"),
     *("max_request_mb", "upload_timeout_seconds"),
-    *("max_workers", "worker_idle_seconds"),
+    *("max_workers", "worker_idle_seconds", "undo_limit_mb", "undo_days"),
 )
 _LEAST = {
     "max_retries": 0,

@@ -42,3 +42,4 @@ class Record(Struct, omit_defaults=True, gc=False):
     status: int = 0
     peer: str | None = None
     count: int = 1
+    change_id: str | None = None

@@ -19,6 +19,7 @@ from msgspec.json import Encoder
 from skillyard.core.call import Ending, ManagedCall
 from skillyard.observe import tracing
 from skillyard.observe.audit.files import Series
+from skillyard.observe.audit.losses import Losses
 from skillyard.observe.audit.record import CALLS, LOST, REFUSALS, STARTED, VERSION, Grants, Record
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
@@ -52,7 +53,7 @@ class AuditLog:
         self._calls = Series(self.folder, CALLS, limit * (1 - REFUSAL_SHARE))
         self._refusals = Series(self.folder, REFUSALS, limit * REFUSAL_SHARE)
         self._run, self._numbers = os.urandom(6).hex(), count(1)
-        self._unreported = 0
+        self._losses, self._is_failing = Losses(self.folder, self._run), False
         self._alike: Counter[_Kind] = Counter()
         self._window_end = 0.0
         self._window_timer: asyncio.TimerHandle | None = None
@@ -99,6 +100,8 @@ class AuditLog:
             self._id_of(ending.parent) if ending.parent else None,
             ending.trace_id,
         )
+        if call and call.change and ending.outcome != STARTED:
+            record.change_id = call.change["change_id"]
         if ending.status:
             record.status, record.peer = ending.status, _text(ending.peer)
         return record
@@ -110,25 +113,27 @@ class AuditLog:
         return f"{self._run}-r{next(self._numbers)}"
 
     def _write(self, series: Series, record: Record) -> None:
+        unreported = self._losses.take() if self._losses.may_have_any else 0
         try:
-            if self._unreported:
-                gap = self._summary(_Kind(None, None, LOST, 0), self._unreported)
+            if unreported:
+                gap = self._summary(_Kind(None, None, LOST, 0), unreported)
                 self._calls.append(_encode_lines([gap]))
-                logger.warning("The audit log is written again. Records lost: %d.", self._unreported)
-                self._unreported = 0
+                logger.warning("The audit log is written again. Records lost: %d.", unreported)
+                unreported, self._is_failing = 0, False
             series.append(_encode_lines([record]))
         except OSError as error:
-            if record.outcome == STARTED:  # A start is no loss until its ending is one.
-                return
-            if not self._unreported:
+            is_lost = record.outcome != STARTED  # A start is no loss until its ending is one.
+            if unreported or is_lost:
+                self._losses.add(unreported + is_lost)
+            if is_lost and not self._is_failing:
+                self._is_failing = True
                 logger.warning(
                     "The audit log in %s cannot be written: %s. Calls go on, but unrecorded. "
                     "Make room there, or name another folder in audit_dir.",
                     self.folder,
                     error.strerror,
                 )
-            self._unreported += 1
-            self.lost += 1
+            self.lost += is_lost
 
     def _is_one_too_many(self, kind: _Kind) -> bool:
         if monotonic() >= self._window_end:

@@ -50,10 +50,10 @@ def _lines(journal: Journal, item: Item, origin: Item | None, disk: Disk) -> Ite
         yield f"mode of {name}: {stat.S_IMODE(before.mode):o} to {stat.S_IMODE(after.mode):o}\n"
         if not after.is_file or (item.touched.after and item.touched.after.same_bytes):
             return
+    stays_a_file = before and after and before.is_file and after.is_file
     for verb, state in (("removed", before), ("added", after)):
-        if state and not (state.is_file and state.size):
-            if not (before and after and before.is_file and after.is_file):
-                yield f"{verb} {_described(state, name)}\n"
+        if state and not (state.is_file and state.size) and not stays_a_file:
+            yield f"{verb} {_described(state, name)}\n"
     before, after = (state if state and state.is_file else None for state in (before, after))
     if not any(state and state.size for state in (before, after)):
         return

@@ -68,7 +68,12 @@ class Undone:
 
     def to_dict(self, limit: int = MAX_LISTED) -> dict[str, Any]:
         left = [{"path": path, "reason": why} for path, why in self.left.items()]
-        return {"undone": self.undone, "change_id": self.change_id, "left": left, **listing(self.changes, limit)}
+        return {
+            "undone": self.undone,
+            "change_id": self.change_id,
+            "left": left,
+            **listing(self.changes, limit),
+        }
 
 
 def listing(changes: list[FileChange], limit: int = MAX_LISTED) -> dict[str, Any]:
@@ -256,7 +261,9 @@ class ChangeHistory:
 
     def _own(self, user_id: str | None) -> builtins.list[Stored]:
         owner, oldest = short_hash(_storable(user_id)), time.time_ns() - self._days * 86_400e9
-        return [stored for stored in self._store.finished() if stored.owner == owner and stored.ended >= oldest]
+        return [
+            stored for stored in self._store.finished() if stored.owner == owner and stored.ended >= oldest
+        ]
 
     def _find(self, change_id: str, user_id: str | None) -> Stored:
         self.recover()
@@ -279,7 +286,11 @@ class ChangeHistory:
             return None
         journal, items = loaded
         header, when = journal.header, datetime.fromtimestamp(stored.ended / 1e9, UTC)
-        changes = [FileChange(shown_path(journal.workspace, item.path), item.kind) for item in listed(items) if item.kind]
+        changes = [
+            FileChange(shown_path(journal.workspace, item.path), item.kind)
+            for item in listed(items)
+            if item.kind
+        ]
         status, undoes = _status(stored.folder), header.undoes or None
         return Change(stored.id, when, header.user, header.skill, journal.title, status, undoes, changes)
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from skillyard.sandbox.changes.disk import Disk
 from skillyard.sandbox.changes.journal import After, Content, Journal, State, Touched
+from skillyard.skills.paths import STAGING_NAME
 
 Kind: TypeAlias = Literal["added", "changed", "removed"]
 _UNKNOWN = State(0, 0, 0, 0, 0, 0, 0, 0)
@@ -57,7 +58,7 @@ def unwatched_additions(journal: Journal, disk: Disk) -> list[str]:
         if (touched := journal.paths.get(top)) and not touched.after:
             with suppress(OSError):
                 for path in disk.below(top):
-                    if path not in journal.paths:
+                    if path not in journal.paths and not STAGING_NAME.search(path):
                         added.append(path)
     return added
 

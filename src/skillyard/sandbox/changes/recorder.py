@@ -4,7 +4,7 @@ import errno
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO
@@ -95,7 +95,7 @@ class Recorder:
             self.before_remove(new)
         try:
             for source, target in [(old, new), (new, old)] if exchange else [(old, new)]:
-                for path in self.disk.below(source):
+                for path in self._all_of(source):
                     self._touch(path)
                     self._touch(target + path.removeprefix(source))
         finally:
@@ -108,9 +108,15 @@ class Recorder:
             self._touch(path + inner.removeprefix(staged))
         self._relock()
 
+    def before_departure(self, top: str) -> None:
+        """For a file or folder that moves out to a place that is not recorded. All of it is copied."""
+        for path in self._all_of(top):
+            self._keep(path, self._touch(path))
+        self._relock()
+
     def before_unwatched_changes(self, top: str) -> None:
         """For a file or folder that will change without notice. All of it is copied."""
-        for path in self.disk.below(top):
+        for path in filter(self.recording.covers, self.disk.below(top)):
             self._keep(path, self._touch(path))
         self._append(Unwatched(self._stored(top)), top)
         self._relock()
@@ -120,7 +126,9 @@ class Recorder:
         if journal := self.journal:
             for inner, touched in journal.paths.items():
                 if is_within(inner, path):
-                    self._put(journal, inner, After(self._stored(inner), time.time_ns(), touched.before, None, True))
+                    self._put(
+                        journal, inner, After(self._stored(inner), time.time_ns(), touched.before, None, True)
+                    )
 
     def note(self, title: str = "", staging: tuple[str, ...] = ()) -> None:
         self._append(Note(title.encode(errors="replace").decode(), list(map(os.fsencode, staging))))
@@ -128,7 +136,9 @@ class Recorder:
     def resume(self, journal: Journal, locked: int) -> None:
         """Go on with a change in `open/`, whose journal the caller has locked."""
         self.journal, self._file, self.id = journal, locked, os.path.basename(journal.folder)
-        self._room -= journal.length + sum(kept.content.size for kept in journal.kept.values() if kept.content)
+        self._room -= journal.length + sum(
+            kept.content.size for kept in journal.kept.values() if kept.content
+        )
         for touched in journal.paths.values():
             if touched.node and touched.before:
                 self._originals[touched.before.identity] = touched.node, touched.before
@@ -231,6 +241,13 @@ class Recorder:
                     self._append(Kept(self._originals[state.identity][0], None))
         self._relock()
 
+    def _all_of(self, top: str) -> Iterator[str]:
+        for path in self.disk.below(top):
+            if path != top and not self.recording.covers(path):
+                self._relock()
+                raise OSError(errno.EBUSY, "It holds another call's unfinished output", top)
+            yield path
+
     def _touch(self, path: str) -> State | None:
         state, now = self.disk.state(path), time.time_ns()
         touched = self.journal.paths.get(path) if self.journal else None
@@ -294,7 +311,9 @@ class Recorder:
         try:
             if size >= _LARGE_BYTES and sys.platform == "linux":
                 with suppress(OSError):  # It shares the blocks where the file system can.
-                    while copied < size and (more := os.copy_file_range(source.fileno(), kept, size - copied)):
+                    while copied < size and (
+                        more := os.copy_file_range(source.fileno(), kept, size - copied)
+                    ):
                         copied += more
             while copied < size and (chunk := source.read(min(size - copied, _LARGE_BYTES))):
                 _write_all(kept, chunk)
@@ -346,7 +365,9 @@ class Recorder:
 
     def _begin(self) -> Journal:
         asked = self.recording
-        header = Header(VERSION, asked.user, asked.skill, time.time_ns(), asked.rolls_back, asked.undoes, asked.forced)
+        header = Header(
+            VERSION, asked.user, asked.skill, time.time_ns(), asked.rolls_back, asked.undoes, asked.forced
+        )
         folder, self._file = self.store.begin()
         journal = Journal(folder, asked.workspace, header)
         try:

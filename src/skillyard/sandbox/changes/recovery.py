@@ -4,7 +4,6 @@ import os
 import time
 from contextlib import suppress
 
-
 from skillyard.sandbox.changes import store
 from skillyard.sandbox.changes.disk import Disk
 from skillyard.sandbox.changes.items import Item, items_of, state_left_at, unwatched_additions

@@ -119,9 +119,9 @@ class Restoration:
         source, now = item.source, self._disk.state(item.path)
         if source and source is not item and self._disk.state(parked := self._parking_place(item)):
             self._holders[item] = parked
-        elif source and source in as_left:
-            self._holders[item] = source.path
-        elif source and force and (state := self._disk.state(source.path)) and state.is_file:
+        elif (source and source in as_left) or (
+            source and force and (state := self._disk.state(source.path)) and state.is_file
+        ):
             self._holders[item] = source.path
         elif now and _is_original(item, now) and (not item.content or now.links == 1):
             self._holders[item] = item.path
@@ -245,9 +245,9 @@ class Restoration:
                 self._move(holder, path)
                 self._holders[item] = path
             now = disk.state(path)
-            if content and self.journal.holds(content):
-                if not (now and now.size == content.size and self._starts(path, content)):
-                    self._write(path, content)
+            is_intact = content and now and now.size == content.size and self._starts(path, content)
+            if content and self.journal.holds(content) and not is_intact:
+                self._write(path, content)
         elif other_name:
             if self._recorder:
                 self._recorder.before_metadata(other_name)

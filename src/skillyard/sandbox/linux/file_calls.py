@@ -3,19 +3,23 @@
 import errno
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from skillyard.sandbox.changes.recorder import Recorder
 from skillyard.sandbox.linux.protection import Protection
+from skillyard.sandbox.linux.recording import WorkerChanges
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, int32
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.paths import STAGING_NAME
 from skillyard.skills.places import within_any
 
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 _LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
-_NO_REPLACE_OR_EXCHANGE = 3
+_NO_REPLACE, _EXCHANGE = 1, 2
 _MAX_LINKS = 40
 _MAX_NOTED = 100_000
 
@@ -29,10 +33,12 @@ class Entry(NamedTuple):
 
 
 class FileCalls:
-    """Makes one worker's changes to files for it, where `Protection` allows them."""
+    """Makes one worker's changes to files for it, where `Protection` allows them, and records each first."""
 
     def __init__(self, policy: Policy, protection: Protection) -> None:
         self._policy, self._protection = policy, protection
+        self.changes: WorkerChanges | None = None
+        """Set by the supervisor if the worker may change the user's files."""
         self.written: dict[str, None] = {}
         self.unanswered: dict[int, tuple[str, ...]] = {}
         """By thread, a change that it has not heard of. Before Linux 5.19 a signal makes it ask again."""
@@ -62,15 +68,18 @@ class FileCalls:
             raise LeaveToLandlock
         if self.unanswered.get(request.pid) == ("openat", entry.place):
             flags &= ~os.O_EXCL
+        changes_it, exists = flags & (os.O_ACCMODE | os.O_TRUNC), False
         with suppress(FileNotFoundError):
             if not stat.S_ISREG(os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False).st_mode):
                 raise LeaveToLandlock
             if flags & os.O_CREAT and flags & os.O_EXCL:
                 raise FileExistsError(errno.EEXIST, entry.place)
             # In its user namespace the supervisor could write a file that the user has made read-only.
-            changes_it = flags & (os.O_ACCMODE | os.O_TRUNC)
+            exists = True
             if changes_it and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
                 raise PermissionError(errno.EACCES, entry.place)
+        if (changes_it if exists else flags & os.O_CREAT) and (recorder := self._recorder(entry.place)):
+            recorder.before_write(entry.place)
         # Never blocking, in case the file has just become a pipe.
         careful = flags | os.O_NOFOLLOW | os.O_NONBLOCK
         descriptor = request.keep(os.open(entry.name, careful, mode & 0o777, dir_fd=entry.folder))
@@ -87,7 +96,7 @@ class FileCalls:
         path, size = request.words[:2]
         if size > self._policy.file_limit_mb * MEGABYTE:
             raise OSError(errno.EFBIG, request.name)
-        os.truncate(self._file(request, AT_FDCWD, path), size)
+        os.truncate(self._file(request, AT_FDCWD, path, before=Recorder.before_write), size)
 
     def _set_mode(self, request: Request) -> None:
         folder, path, mode = request.words[:3]
@@ -105,7 +114,7 @@ class FileCalls:
     def _set_owner(self, request: Request) -> None:
         folder, path, user, group, flags = request.words[:5]
         # `cp -a` and its like give a new file the owner that it already has.
-        status = os.stat(self._file(request, folder, path, flags))
+        status = os.stat(self._file(request, folder, path, flags, before=None))
         if int32(user) not in (-1, status.st_uid) or int32(group) not in (-1, status.st_gid):
             raise PermissionError
 
@@ -113,16 +122,20 @@ class FileCalls:
         folder, path, mode = request.words[:3]
         request.adopt_umask()
         made = self._entry(request, folder, path)
+        self._before_create(made)
         self._change_once(request, made.place, made.folder, made.name, mode)
 
     def _make_symlink(self, request: Request) -> None:
         target, folder, path = request.words[:3]
         made = self._entry(request, folder, path)
+        self._before_create(made)
         self._change_once(request, made.place, request.text(target), made.folder, made.name)
 
     def _remove(self, request: Request) -> None:
         folder, path, flags = request.words[:3]
         removed = self._entry(request, folder, path)
+        if (recorder := self._recorder(removed.place)) and _exists(removed):
+            recorder.before_remove(removed.place)
         self._change_once(request, removed.place, removed.folder, removed.name, flags)
         self.written.pop(removed.place, None)
 
@@ -132,10 +145,42 @@ class FileCalls:
         flags = int32(words[4])
         if request.name == "linkat" and flags == _AT_SYMLINK_FOLLOW:
             old, flags = self._followed(request, old), 0
-        if flags & ~_NO_REPLACE_OR_EXCHANGE:
+        if flags & ~(_NO_REPLACE | _EXCHANGE):
             raise OSError(errno.EINVAL, request.name)
+        if _exists(old) and not (flags & _NO_REPLACE and _exists(new)):
+            self._before_move_or_link(old, new, request.name == "linkat", bool(flags & _EXCHANGE))
         self._change_once(request, f"{old.place}\0{new.place}", *old[:2], *new[:2], flags)
         self._note_written(new.place)
+
+    def _before_move_or_link(self, old: Entry, new: Entry, is_link: bool, exchange: bool) -> None:
+        leaving, arriving = self._recorder(old.place), self._recorder(new.place)
+        if leaving is not arriving and (exchange or (is_link and leaving)):
+            # It could then be written under a name that is not recorded. This makes programs copy it.
+            raise OSError(errno.EXDEV, old.place)
+        if is_link:
+            if leaving:
+                leaving.before_metadata(old.place)
+            self._before_create(new)
+        elif leaving and arriving:
+            leaving.before_move(old.place, new.place, exchange=exchange)
+        elif leaving:
+            leaving.before_departure(old.place)
+        elif arriving:
+            arriving.before_arrival(old.place, new.place)
+
+    def _recorder(self, place: str) -> Recorder | None:
+        return self.changes.recorder_for(place) if self.changes else None
+
+    def _before_create(self, entry: Entry) -> None:
+        if (recorder := self._recorder(entry.place)) and not _exists(entry):
+            recorder.before_create(entry.place)
+
+    def _is_anothers_output(self, place: str) -> bool:
+        """Another call's private folder lies in the workspace until that call ends."""
+        if ".skillyard-" not in place or not STAGING_NAME.search(place):
+            return False
+        own = [path for path in (*self._policy.staging, *self._policy.write) if STAGING_NAME.search(path)]
+        return within_any(place, self._policy.write) and not within_any(place, own)
 
     def _change_once(self, request: Request, place: str, *arguments: int | bytes) -> None:
         if self.unanswered.get(request.pid) != (request.name, place):
@@ -159,14 +204,24 @@ class FileCalls:
             entry = self._entry_at(request, request.path(AT_FDCWD, target) if is_absolute else beside)
         raise OSError(errno.ELOOP, entry.place)
 
-    def _file(self, request: Request, folder: int, address: int, flags: int = 0) -> str:
-        """A lasting name for an existing file that the worker may change."""
+    def _file(
+        self,
+        request: Request,
+        folder: int,
+        address: int,
+        flags: int = 0,
+        before: Callable[[Recorder, str], None] | None = Recorder.before_metadata,
+    ) -> str:
+        """A lasting name for an existing file that the worker may change. `before` records the change."""
         is_named = address and not (flags & _AT_EMPTY_PATH and request.memory(address, 1) == b"\0")
         path = request.path(folder, request.text(address) if is_named else b"")
         follow = not (is_named and flags & _AT_SYMLINK_NOFOLLOW)
         descriptor = request.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))
-        if not self._protection.may_change(os.readlink(held := f"/proc/self/fd/{descriptor}"), descriptor):
+        place = os.readlink(held := f"/proc/self/fd/{descriptor}")
+        if not self._protection.may_change(place, descriptor) or self._is_anothers_output(place):
             raise PermissionError
+        if before and (recorder := self._recorder(place)):
+            before(recorder, place)
         return held
 
     def _entry(self, request: Request, folder: int, address: int) -> Entry:
@@ -180,7 +235,11 @@ class FileCalls:
         except OSError:
             raise LeaveToLandlock from None
         place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
-        if not self._protection.may_replace(place, folder):
+        if not self._protection.may_replace(place, folder) or self._is_anothers_output(place):
             raise LeaveToLandlock
         # A final slash demands a folder, which the kernel checks only if it sees the slash.
         return Entry(folder, name + b"/" * path.endswith(b"/"), place)
+
+
+def _exists(entry: Entry) -> bool:
+    return os.access(entry.name.rstrip(b"/"), os.F_OK, dir_fd=entry.folder, follow_symlinks=False)
