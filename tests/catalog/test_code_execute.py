@@ -3,6 +3,7 @@ import base64
 import gzip
 import io
 import json
+import socket
 import textwrap
 import tracemalloc
 import zipfile
@@ -190,9 +191,11 @@ async def test_limits_keep_their_own_codes(sandbox, code, limit, error_code):
 
 async def test_it_has_no_network_no_ungranted_file_and_no_memory_of_earlier_calls(run, workspace):
     (workspace / "private.txt").write_text("mine")
-    for code in ("import socket; socket.socket()", f"open({str(workspace / 'private.txt')!r}).read()"):
-        error = await run(code)
-        assert (error.code, "at line 1" in error.message) == ("permission_denied", True)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connecting = f"import socket; socket.create_connection({server.getsockname()})"
+        for code in (connecting, f"open({str(workspace / 'private.txt')!r}).read()"):
+            error = await run(code)
+            assert (error.code, "at line 1" in error.message) == ("permission_denied", True)
     await run("import json; json.note = 1; open('note', 'w')")
     assert (await run("import json, os; hasattr(json, 'note'), os.listdir()"))["value"] == [False, []]
 

@@ -52,10 +52,11 @@ def snapshot(folder):
 
 
 class Host:
-    def __init__(self, mode, runners=RUNNERS):
+    def __init__(self, mode, runners=RUNNERS, parent="/var/tmp"):
         self.mode, self.runners = mode, runners
-        # Not pytest's folder, which is closed to other users and too long for the name of a socket.
-        self.root = Path(tempfile.mkdtemp(prefix="conformance-")).resolve()
+        # Not pytest's folder, which is closed to other users and too long for the name of a socket. Nor /tmp,
+        # where a script would find no file of the host's to be refused.
+        self.root = Path(tempfile.mkdtemp(prefix="conformance-", dir=parent)).resolve()
         self.workspace, self.outside, self.temporary, self.home = folders = [
             self.root / name for name in ("workspace", "outside", "tmp", "home")
         ]

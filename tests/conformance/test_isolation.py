@@ -3,6 +3,7 @@
 import select
 import socket
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from conformance.harness import PATIENCE, SECRET
@@ -41,8 +42,12 @@ def was_reached(listener, seconds=0):
 def test_no_socket_can_be_reached(host, runner, case, listener):
     details = {"skill": "edit", "grant": "."} if listener.family == socket.AF_UNIX else {}
     outcome = host.call(runner, case, address=listener.getsockname(), **details)
-    assert outcome.code == "permission_denied", outcome.value
-    assert "PermissionError" in outcome.value
+    # With namespaces, a datagram goes to the call's own loopback, where nobody hears it.
+    if not (case == "udp" and host.mode.namespaces):
+        assert outcome.code == "permission_denied", outcome.value
+    assert {"tcp": "--allow-network", "unix": "socket of a program outside"}.get(case, "") in str(
+        outcome.value
+    )
     assert not was_reached(listener)
 
 
@@ -64,7 +69,9 @@ def test_a_grant_of_the_network_opens_no_unix_socket(host, runner, case, listene
 def test_a_granted_network_works_and_only_for_the_skill_that_asked(host, runner, case, listener):
     host.value(runner, case, skill="online", address=listener.getsockname())
     assert was_reached(listener, PATIENCE)
-    assert host.call(runner, case, address=listener.getsockname()).code == "permission_denied"
+    (listener.accept()[0].close if case == "tcp" else partial(listener.recv, 100))()
+    host.call(runner, case, address=listener.getsockname())
+    assert not was_reached(listener)
 
 
 @through("variables")

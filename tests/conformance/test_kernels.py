@@ -46,7 +46,7 @@ def test_a_granted_file_can_be_truncated(host):
 
 def test_tcp_needs_a_grant_which_opens_no_rare_protocol(host):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        assert attempts(host, "tcp", address=listener.getsockname()) == {"refused"}
+        assert attempts(host, "tcp", address=listener.getsockname()) == {"ECONNREFUSED"}
         assert not was_reached(listener)
         host.value(SCRIPT, "tcp", skill="online", address=listener.getsockname())
         assert was_reached(listener, PATIENCE)
@@ -65,15 +65,15 @@ def test_signals_reach_a_skills_own_processes_alone(host):
     assert host.ask("signals_received") == 0
 
 
-def test_an_abstract_socket_is_neither_reached_nor_made(host):
+def test_an_abstract_socket_of_the_hosts_is_neither_reached_nor_displaced(host):
     name = f"\0{host.root}"
-    assert attempts(host, "take_a_name", address=name) == {"refused"}
     for case, kind in (("unix", socket.SOCK_STREAM), ("unix_from_a_pair", socket.SOCK_DGRAM)):
         with socket.socket(socket.AF_UNIX, kind) as listener:
             listener.bind(name)
             if kind == socket.SOCK_STREAM:
                 listener.listen()
-            assert attempts(host, case, skill="online", address=name) == {"refused"}
+            assert attempts(host, "take_a_name", address=name) == {"done"}  # The name is the call's own.
+            assert attempts(host, case, skill="online", address=name) <= {"refused", "ECONNREFUSED"}
             assert not was_reached(listener)
             host.control(case, address=name)
             assert was_reached(listener, PATIENCE)

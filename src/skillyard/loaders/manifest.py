@@ -30,6 +30,7 @@ class Execution(_Section):
     file_limit_mb: int | None = None
     output_limit_mb: int | None = None
     requires_network: bool | None = None
+    runs_programs: bool | None = None
     environment: list[str] | None = None
     sandbox_level: Literal["none", "basic", "strict"] | None = None
 

@@ -13,7 +13,7 @@ from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.scripts import Language, ScriptSkill
 from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
-from skillyard.skills.definition import Pack, SkillDefinition
+from skillyard.skills.definition import PROGRAM_DEFAULTS, Pack, SkillDefinition
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.hints import Schema
 
@@ -66,7 +66,8 @@ def script_skills(
         args = _EXTRA_ARGS if script.command_line else _RAW_ARGS
         schema["properties"] = schema.get("properties", {}) | {"args": args, "stdin": _STDIN}
         plain = name.replace("-", "_")
-        fields = manifest.definition_fields() | {
+        fields = PROGRAM_DEFAULTS | manifest.definition_fields()
+        fields |= {
             "description": script.description,
             "parameters_schema": schema | {"additionalProperties": False},
             "aliases": [] if plain in taken else [f"{pack.id}.{plain}"],

@@ -43,9 +43,11 @@ class Check(NamedTuple):
 
 
 async def diagnose(pool: Pool) -> list[Check]:
-    abi = pool.spawner.landlock_abi
-    landlock = Check("landlock", "ok", f"version {abi}")
-    checks = [landlock if abi else Check("landlock", "missing", "this system has none", _GET_LANDLOCK)]
+    guarantees = pool.spawner.backend.guarantees
+    abi = guarantees.confines
+    checks = [
+        Check("landlock", "ok" if abi else "missing", guarantees.mechanism, "" if abi else _GET_LANDLOCK)
+    ]
     fix = (
         "Run no pack here that you do not trust. --verbose shows more." if abi else "Get Landlock, as above."
     )

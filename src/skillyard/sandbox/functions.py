@@ -10,6 +10,7 @@ from typing import Any
 from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Warm
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
+from skillyard.sandbox.refusals import explained
 from skillyard.sandbox.settings import with_settings
 from skillyard.sandbox.spawner import INSPECTION, Program
 from skillyard.sandbox.system import importable_paths, library_folders
@@ -92,7 +93,14 @@ async def inspect_program(pool: Pool, program: Program, definition: SkillDefinit
     """What a worker says of the module's skills. The caller must check it like any other input."""
     # An import gets no network and no variables, and all inspections start from one interpreter.
     limits = pool.config.limits_for(program.pack)
-    bare = replace(definition, requires_network=False, environment=[], sandbox_level="strict", **limits)
+    bare = replace(
+        definition,
+        requires_network=False,
+        runs_programs=False,
+        environment=[],
+        sandbox_level="strict",
+        **limits,
+    )
     return await _exchange(
         pool,
         replace(program, warm_group=INSPECTION),
@@ -135,13 +143,19 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
     if failure:
         if failure.code == "failed" and ran_out_of_memory(call):
             raise definition.exceeded("memory_limit_mb")
-        raise error_for(failure, definition, program)
+        raise explained(error_for(failure, definition, program), call, process)
     return _output_of(answer, call, process.confined)
 
 
 def _confinement_of(definition: SkillDefinition) -> tuple[object, ...]:
     limits = definition.memory_limit_mb, definition.process_limit, definition.scratch_limit_mb
-    return *limits, definition.file_limit_mb, definition.requires_network, *definition.environment
+    return (
+        *limits,
+        definition.file_limit_mb,
+        definition.requires_network,
+        definition.runs_programs,
+        *definition.environment,
+    )
 
 
 def _output_of(answer: Answer, call: Call, confined: bool) -> Any:

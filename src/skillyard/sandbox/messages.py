@@ -57,6 +57,9 @@ class Setup(Message):
     network: bool
     private: list[str]
     """The user's folders, which stay closed even where they lie inside a system folder."""
+    programs: list[str] | None = None
+    """If its workers run programs, the files of those on the operator's PATH."""
+    has_broker: bool = True
 
 
 class Spawn(Message):
@@ -84,6 +87,15 @@ class Warm(Message):
 
 class Hello(Message):
     scratch_root: str
+    has_namespaces: bool
+
+
+class Refused(Message):
+    """What the broker has just refused a worker, for the error that may follow."""
+
+    worker: int
+    kind: str
+    name: str
 
 
 class Ended(Message):
@@ -197,6 +209,6 @@ class Advance(Message):
 
 
 ToSupervisor: TypeAlias = Spawn | Control | Warm
-FromSupervisor: TypeAlias = Hello | Ended
+FromSupervisor: TypeAlias = Hello | Refused | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
 FromWorker: TypeAlias = Ready | Answer | Request | TakeTurn | Advance

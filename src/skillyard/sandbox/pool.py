@@ -84,19 +84,20 @@ class Pool:
         With `spare`, a kind of call that repeats finds its next worker already confined and waiting.
         """
         definition = call.definition
-        policy = await self.spawner.policy_for(program, definition, call.grants)
+        policy = await self.spawner.policy_for(program, call)
 
         async def make() -> W:
             return kind(await self.spawner.spawn(program, definition, policy))
 
         if not spare:
             return await self.start(call, make)
-        key = (program, policy, definition.requires_network, *definition.environment, *_files_of(policy))
+        asked = definition.requires_network, definition.runs_programs, *definition.environment
+        key = (program, policy, *asked, *_files_of(policy))
         worker = cast("W | None", self.take_idle(key))
         worker = worker or await self.start(call, make)
         if key not in self._recent:
             self._recent.append(key)
-        elif self._has_room() and self.spawner.landlock_abi:
+        elif self._has_room():
             # After this call's own order has gone out, which is the more urgent.
             asyncio.get_running_loop().call_soon(self._prepare_spare, key, kind, program, definition, policy)
         return worker
@@ -121,8 +122,9 @@ class Pool:
         policy: Policy,
     ) -> None:
         if self._has_room() and not self._closed:
-            process = self.spawner.supervisor_for(program, definition).spawn(policy, program.code)
-            self.keep(key, self._adopt(kind(process)))
+            with suppress(OSError):  # The call that needs it will try again, and be told.
+                if process := self.spawner.spawn_spare(program, definition, policy):
+                    self.keep(key, self._adopt(kind(process)))
 
     def _check_loop(self) -> None:
         self._loop = self._loop or asyncio.get_running_loop()

@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgspec
 
 import skillyard
-from skillyard.sandbox.messages import LENGTH_DIGITS, Ended, Warm
+from skillyard.sandbox.messages import LENGTH_DIGITS, Ended, Policy, Warm
 from skillyard.skills import jsonvalue
 
 _LARGEST_TO_COPY = 1 << 16
@@ -19,6 +19,9 @@ _LARGEST_TO_COPY = 1 << 16
 
 class Process(ABC):
     confined: bool
+    policy: Policy | None = None
+    limitation = ""
+    """What its sandbox cannot do on this machine, and how to mend that."""
 
     def __init__(self) -> None:
         self.ended: asyncio.Future[Ended] = asyncio.get_running_loop().create_future()
@@ -46,6 +49,14 @@ class Process(ABC):
 
     @abstractmethod
     def kill(self) -> None: ...
+
+    def take_refusals(self) -> dict[str, str]:
+        """By kind, the latest thing that the sandbox has refused it since this was last asked."""
+        return {}
+
+    def has_own_disk(self) -> bool:
+        """Whether its scratch folder is a file system of just the size that it may use."""
+        return False
 
     def can_take_orders(self) -> bool:
         return not self.ended.done()

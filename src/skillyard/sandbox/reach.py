@@ -11,15 +11,23 @@ from skillyard.skills.reach import Reach, Rule
 FRESH_PROCESS = "a fresh process for each call"
 
 
-def reach_of_worker(spawner: Spawner, program: Program, where: str, more: Sequence[Rule] = ()) -> Reach:
+def reach_of_worker(
+    spawner: Spawner,
+    program: Program,
+    where: str,
+    more: Sequence[Rule] = (),
+    *,
+    changes_folders: bool = False,
+) -> Reach:
     """`where` names the process that a call gets. `more` are rules that hold only if it is confined."""
     refusal = None
     try:
         spawner.check_confinement(program.pack, program.builtin)
     except SkillError as error:
         refusal = error.message
-    if not (spawner.landlock_abi or refusal):
-        text = "Not confined, since this system has no Landlock. It can reach all that Skillyard's user can."
+    guarantees = spawner.backend_for(changes_folders).guarantees
+    if not (guarantees.confines or refusal):
+        text = f"Not confined, since {guarantees.mechanism}. It can reach all that Skillyard's user can."
         return Reach(False, [Rule("Runs", text)])
     # A snapshot of its folder, which lies among Skillyard's own files, would tell the reader nothing.
     folders = [path for path in program.readable if not within_any(path, spawner.workspace.secrets)]
@@ -30,4 +38,6 @@ def reach_of_worker(spawner: Spawner, program: Program, where: str, more: Sequen
         Rule("Writes", "A private scratch folder."),
         *more,
     ]
+    if changes_folders and not refusal and (gap := guarantees.gaps.get("workspace")):
+        rules.append(Rule("Runs", gap))
     return Reach(True, rules, ["timeout_seconds", *LIMIT_UNITS], refusal)

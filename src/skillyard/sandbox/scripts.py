@@ -7,18 +7,17 @@ import shutil
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from skillyard.sandbox.functions import error_for, how_to_install
-from skillyard.sandbox.guest.failures import SCRIPT_RULES
 from skillyard.sandbox.messages import Answer, Ended, RunScript
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
+from skillyard.sandbox.refusals import explained
 from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.workers import Worker
 from skillyard.skills import jsonvalue
@@ -35,7 +34,6 @@ MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 _INTERPRETERS = {"shell": "bash", "javascript": "node"}
 _STDOUT_IN_MESSAGE = 3000
 _MISSING_NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
-_REFUSED = re.compile(r"Permission denied|Read-only file system|EACCES|EROFS|mkdir '/tmp/")
 
 
 class ScriptSkill(Skill):
@@ -59,12 +57,12 @@ class ScriptSkill(Skill):
         self._to_argv = to_argv
 
     def reach(self, definition: SkillDefinition) -> Reach:
-        return reach_of_worker(self._pool.spawner, self._program, FRESH_PROCESS)
+        return reach_of_worker(self._pool.spawner, self._program, FRESH_PROCESS, changes_folders=True)
 
     async def run(self, call: Call) -> Any:
-        program, interpreter = self._launcher
+        program, interpreter = self._program, self._interpreter
         command = [*interpreter, os.path.join(program.code.root, self._script), *self._arguments(call)]
-        folder = self._pool.spawner.workspace.base
+        folder = call.workspace.base
         order = RunScript(call.definition.name, command, not interpreter, folder, os.urandom(16).hex())
         worker = await self._pool.fresh(_ScriptWorker, program, call, spare=True)
         try:
@@ -78,20 +76,16 @@ class ScriptSkill(Skill):
         return self._outcome(call, worker, ended, order.marker)
 
     @cached_property
-    def _launcher(self) -> tuple[Program, list[str]]:
+    def _interpreter(self) -> list[str]:
         if self._language == "python":
-            return self._program, []
+            return []
         name = _INTERPRETERS[self._language]
         if not (found := shutil.which(name)):
             raise SkillUnavailableError(
                 f"{self.definition.name} needs {name}. Install it, and put it on PATH."
             )
-        # A version manager keeps the interpreter, with its libraries beside it, outside the system's folders.
-        binary = os.path.realpath(found)
-        libraries = os.path.join(os.path.dirname(os.path.dirname(binary)), "lib")
-        own = [binary, libraries] if not binary.startswith(("/usr/", "/bin/")) else []
-        readable = (*self._program.readable, *filter(os.path.exists, own))
-        return replace(self._program, readable=readable), [binary]
+        # Its own name is kept, since a version manager's shim is a link that tells by it what to run.
+        return [os.path.join(os.path.realpath(os.path.dirname(found)), os.path.basename(found))]
 
     def _arguments(self, call: Call) -> list[str]:
         name = call.definition.name
@@ -117,6 +111,7 @@ class ScriptSkill(Skill):
             call.metadata["confined"] = False
         if ended.status or ended.exceeded or worker.error:
             error = self._failure(call, worker, ended, answer, stdout.decode(errors="replace"))
+            error = explained(error, call, worker.process)
             error.metadata = call.metadata | {"exit_status": ended.status}
             raise error
         if call.logs:
@@ -142,7 +137,7 @@ class ScriptSkill(Skill):
             )
         if "pip install" in message:
             return type(error)(f"{message}\n{how_to_install(self._program.pack)}")
-        return type(error)(f"{message}\n{SCRIPT_RULES}" if _REFUSED.search(message) else message)
+        return type(error)(message)
 
 
 def _value_of(stdout: bytes, call: Call) -> Any:

@@ -22,12 +22,30 @@ _SYSTEM = """
 /etc/pki/ca-trust /etc/ca-certificates /etc/crypto-policies
 /proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage
 """
+# The settings of runtimes, converters and shells. Those of package managers and servers can hold passwords.
+_FOR_PROGRAMS = """
+/etc/java* /etc/.java /etc/jvm* /etc/maven/m2.conf /etc/maven/logging /etc/libreoffice /etc/chromium*
+/etc/firefox* /etc/ImageMagick* /etc/GraphicsMagick* /etc/ghostscript /etc/texmf /etc/texlive /etc/groff
+/etc/papersize /etc/paperspecs /etc/libpaper.d /etc/xml /etc/sgml /etc/R /etc/php* /etc/ruby /etc/mono
+/etc/dotnet /etc/octave* /etc/matplotlibrc /etc/asciidoc /etc/emacs /etc/vim /etc/vimrc /etc/nanorc /etc/gdb
+/etc/clang /etc/terminfo /etc/inputrc /etc/bash.bashrc /etc/bashrc /etc/zsh /etc/shells /etc/tmux.conf
+/etc/screenrc /etc/gtk-* /etc/glvnd /etc/vulkan /etc/OpenCL /etc/drirc /etc/dconf /etc/X11/xkb /etc/gnutls
+/etc/xdg/user-dirs.* /etc/xdg/mimeapps.list /etc/gprofng.rc /etc/manpath.config /etc/man_db.conf
+/etc/magic.mime /etc/mailcap /etc/locale.conf /etc/default/locale /etc/hostname /etc/*-release
+/etc/debian_version /etc/issue /etc/login.defs /etc/networks /etc/rpc /etc/dpkg /etc/pki/java
+/etc/pki/nssdb/*.txt /var/lib/dpkg /var/lib/texmf /var/lib/ghostscript /var/lib/libreoffice
+/var/spool/libreoffice /var/lib/gems /var/lib/aspell /var/lib/dictionaries-common /var/lib/xml-core
+/var/lib/sgml-base /var/cache/man /libx32 /proc/uptime /proc/loadavg /proc/version /proc/filesystems
+/proc/vmstat /proc/sys/vm/overcommit_memory /proc/sys/vm/max_map_count /proc/sys/kernel/os*
+/proc/sys/kernel/pid_max /proc/sys/kernel/random/uuid /proc/sys/fs/inotify /sys/devices/system/node
+"""
 _NAME_LOOKUP = "/etc/hosts /etc/resolv.conf /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
 _INSIDE_A_PREFIX = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg")
 
 
-def system_paths(network: bool) -> list[str]:
-    patterns = _SYSTEM.split() + _cgroup_limits() + (_NAME_LOOKUP.split() if network else [])
+def system_paths(network: bool, runs_programs: bool) -> list[str]:
+    patterns = _SYSTEM.split() + _cgroup_limits() + (_NAME_LOOKUP.split() if network else ["/etc/hosts"])
+    patterns += [*_FOR_PROGRAMS.split(), *_NAME_LOOKUP.split()] if runs_programs else []
     return [
         os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern) if os.path.exists(path)
     ]

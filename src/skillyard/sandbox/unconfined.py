@@ -1,13 +1,42 @@
 """A worker as an ordinary subprocess, for systems that cannot confine one."""
 
 import asyncio
+import os
 import sys
 import tempfile
+from collections.abc import Mapping
 from typing import Self, cast
 
-from skillyard.sandbox.messages import Code, Ended
-from skillyard.sandbox.process import Process, kill_group, python_command
+from skillyard.sandbox.backend import FACILITIES, RULES, Backend, Guarantees, Program
+from skillyard.sandbox.messages import Code, Ended, Policy
+from skillyard.sandbox.process import Process, kill_group, python_command, worker_environment
+from skillyard.skills.config import SkillsConfig
+from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.places import remove_tree
+
+_GET_LANDLOCK = (
+    "Use Linux 5.13 or later on x86-64 or ARM64, with landlock in the kernel's lsm= list, and in a container "
+    "a seccomp profile that allows its calls. Until then, your own packs run only with --unconfined."
+)
+_STILL_HOLD = ("environment", "time", "output")
+
+
+class UnconfinedBackend(Backend):
+    guarantees = Guarantees(
+        "this system has no Landlock", {rule: _GET_LANDLOCK for rule in RULES if rule not in _STILL_HOLD}
+    )
+
+    def __init__(self, config: SkillsConfig) -> None:
+        self._own_variables = config.own_variables()
+
+    async def start(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
+        environment = worker_environment(definition.host_variables(self._own_variables))
+        if definition.runs_programs:
+            environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+        return await UnconfinedProcess.start(program.code, environment)
+
+    async def missing_facilities(self) -> Mapping[str, str]:
+        return dict.fromkeys(FACILITIES, _GET_LANDLOCK)
 
 
 class UnconfinedProcess(Process, asyncio.SubprocessProtocol):

@@ -22,6 +22,14 @@ LIMIT_UNITS = {
     "file_limit_mb": "MB for a written file",
     "output_limit_mb": "MB of output",
 }
+PROGRAM_DEFAULTS: dict[str, Any] = {
+    "runs_programs": True,
+    "memory_limit_mb": 4096,
+    "process_limit": 256,
+    "scratch_limit_mb": 2048,
+    "file_limit_mb": 2048,
+}
+"""For scripts and the shell, in which an office suite, a browser or a build must be able to finish."""
 
 
 class _Unstated(float):
@@ -55,6 +63,8 @@ class SkillDefinition:
     uses_cache_folder: bool = False
     sandbox_level: SandboxLevel = "none"
     requires_network: bool = False
+    runs_programs: bool = False
+    """It gets the operator's PATH, terminals, /proc and a /tmp of its own, as every script does."""
     environment: list[str] = field(default_factory=list)
     memory_limit_mb: int = 256
     process_limit: int = 64
@@ -142,6 +152,7 @@ class SkillOptions(TypedDict, total=False):
     uses_cache_folder: bool
     sandbox_level: SandboxLevel
     requires_network: bool
+    runs_programs: bool
     environment: list[str]
     memory_limit_mb: int
     process_limit: int

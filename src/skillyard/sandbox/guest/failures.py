@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 import traceback
 from contextlib import suppress
 
@@ -9,27 +10,21 @@ from skillyard.sandbox.messages import Failure
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import SkillError, SkillPermissionError, as_skill_error, only_cause
 
-SCRIPT_RULES = (
-    "A script reaches only the workspace, without its secrets and settings, and its TMPDIR; "
-    "read_paths and write_paths widen that."
-)
 _MAX_TRACEBACK_LENGTH = 16_000
 
 
-def describe_failure(error: BaseException, name: str, rules: str) -> Failure:
-    """`rules` says what this kind of skill may touch, for when the sandbox has refused it something."""
+def describe_failure(error: BaseException, name: str) -> Failure:
     error = only_cause(error)
     told = as_skill_error(error, name)
     number = error.errno if isinstance(error, OSError) else None
     if number in (errno.EACCES, errno.EPERM, errno.EROFS):
-        network = "It has the network only if its pack.yaml sets execution.requires_network."
-        told = SkillPermissionError(f"{told.message}. {rules} {network}")
+        told = SkillPermissionError(told.message)
     limit = ""
     if isinstance(error, MemoryError) or number == errno.ENOMEM or "can't start new thread" in told.message:
         limit = "memory_limit_mb"
     elif number == errno.EFBIG:
         limit = "file_limit_mb"
-    elif number == errno.ENOSPC and _scratch_is_own_file_system():
+    elif number == errno.ENOSPC and _scratch_is_full():
         limit = "scratch_limit_mb"
     # A dotted name lacks only a part of something that is there, so installing would not help.
     missing = (
@@ -43,6 +38,7 @@ def describe_failure(error: BaseException, name: str, rules: str) -> Failure:
     return Failure(told.code, told.message, bool(told.retryable), limit, missing, text, metadata)
 
 
-def _scratch_is_own_file_system() -> bool:
-    """Otherwise it is the machine's disk that is full, and no setting of ours would help."""
-    return os.path.ismount(os.environ.get("TMPDIR", "/"))
+def _scratch_is_full() -> bool:
+    """Without namespaces it lies on the machine's disk, and no setting of ours would help."""
+    folder = os.environ.get("TMPDIR", "/")
+    return sys.platform == "linux" and os.path.ismount(folder) and not os.statvfs(folder).f_bavail

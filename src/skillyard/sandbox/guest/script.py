@@ -15,7 +15,7 @@ import msgspec
 
 from skillyard.sandbox.guest import modules, warming
 from skillyard.sandbox.guest.channel import read_frame
-from skillyard.sandbox.guest.failures import SCRIPT_RULES, describe_failure
+from skillyard.sandbox.guest.failures import describe_failure
 from skillyard.sandbox.guest.streams import flush_open_files, release_files
 from skillyard.sandbox.messages import Answer, Code, Failure, RunScript
 
@@ -81,12 +81,10 @@ def _execute(path: str, root: str, skill: str) -> tuple[int, Failure | None]:
             status = 1
         # Many scripts catch a failed import to advise pip, which would install where no worker looks.
         cause = exit.__context__
-        return status, describe_failure(cause, skill, SCRIPT_RULES) if isinstance(
-            cause, ImportError
-        ) else None
+        return status, describe_failure(cause, skill) if isinstance(cause, ImportError) else None
     except BaseException as error:
         traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-        return 1, describe_failure(error, skill, SCRIPT_RULES)
+        return 1, describe_failure(error, skill)
     return 0, None
 
 

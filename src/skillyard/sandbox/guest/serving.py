@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 if sys.platform == "linux":
     import resource
 
-_RULES = "A confined function reaches only its InputPath and OutputPath arguments and its TMPDIR."
-
 
 def serve(code: Code) -> None:
     if code.module:
@@ -77,7 +75,7 @@ class _Worker:
                     metadata = jsonvalue.copy_output(context.metadata, name)
             output = jsonvalue.encode_output(value, name)
         except BaseException as error:
-            failure = describe_failure(error, name, _RULES)
+            failure = describe_failure(error, name)
         if os.getpid() != self._pid:
             os._exit(bool(failure))  # A child that the skill forked must not answer for it.
         with suppress(OSError, ValueError):

@@ -5,20 +5,26 @@ that names a path. It makes the change itself, on what it has opened and checked
 to Landlock, which checks it afresh.
 """
 
+import _thread
 import errno
 import fcntl
 import os
 import struct
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from skillyard.sandbox.linux.file_calls import FileCalls
+from skillyard.sandbox.linux.groups import Groups
+from skillyard.sandbox.linux.own_resources import OwnResources
 from skillyard.sandbox.linux.process_calls import ProcessCalls
 from skillyard.sandbox.linux.protection import Protection
-from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request
+from skillyard.sandbox.linux.request import AnswerLater, Handler, LeaveToLandlock, Request, WouldBlock
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, NUMBERS
 from skillyard.sandbox.messages import Policy
 
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_MAX_WAITING_THREADS = 256
+_RECEIVE = 0xC0502100
 _SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
 _CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR = 1, 0x100, 0x200
 _NAMES = {number: name for name, number in NUMBERS.items()}
@@ -29,6 +35,7 @@ _LONG_FORMS: dict[str, tuple[str, list[int | list[int]]]] = {
     "open": ("openat", [_HERE, 0, 1, 2]),
     "creat": ("openat", [_HERE, 0, [os.O_CREAT | os.O_WRONLY | os.O_TRUNC], 1]),
     "mkdir": ("mkdirat", [_HERE, 0, 1]),
+    "mknod": ("mknodat", [_HERE, 0, 1]),
     "rmdir": ("unlinkat", [_HERE, 0, [_AT_REMOVEDIR]]),
     "unlink": ("unlinkat", [_HERE, 0, [0]]),
     "rename": ("renameat2", [_HERE, 0, _HERE, 1, [0]]),
@@ -47,14 +54,14 @@ class Broker:
     """Serves one worker and its descendants. The supervisor calls `serve` whenever the listener is ready."""
 
     def __init__(
-        self, listener: int, group: int, policy: Policy, scratch: list[str], device: int | None
+        self, listener: int, groups: Groups, policy: Policy, protection: Protection, own: OwnResources
     ) -> None:
-        """`device` is that of the worker's own scratch file system, if it has one."""
-        self.listener = listener
-        self.files = FileCalls(policy, Protection(policy, scratch, device))
+        self.listener, self.own = listener, own
+        self.files = FileCalls(policy, protection)
+        self._waiting: set[Request] = set()
         self._handlers: dict[str, Handler] = {
-            **self.files.handlers(),
-            **ProcessCalls(group).handlers(),
+            **own.handlers(self.files.handlers()),
+            **ProcessCalls(groups).handlers(),
         }
         # The two take turns, so each wakes the other on its own core, not on one that must first wake up.
         with suppress(OSError):  # Before Linux 6.6
@@ -73,19 +80,39 @@ class Broker:
             name, form = _LONG_FORMS[name]
             words = [words[part] if isinstance(part, int) else part[0] for part in form]
         request = Request(self.listener, cookie, pid, name, words)
-        value = error = flags = 0
-        try:
-            value = self._handlers[name](request) or 0
-        except LeaveToLandlock:
-            flags = _CONTINUE
-        except OSError as refusal:
-            error = -(refusal.errno or errno.EPERM)
-        except Exception:  # Whatever one worker sends, the others must go on being served.
-            error = -errno.EINVAL
-        request.close()
-        with suppress(OSError):
-            fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", cookie, value, error, flags))
+        if self._decide(request, partial(self._handlers[name], request)):
             self.files.unanswered.pop(pid, None)
-        for step in request.afterwards:
-            with suppress(OSError):
-                step()
+
+    def close(self) -> None:
+        os.close(self.listener)
+        self.own.close()
+
+    def _decide(self, request: Request, work: Callable[[], int | None]) -> bool:
+        """Says whether the caller has its answer."""
+        try:
+            return request.answer(work() or 0)
+        except LeaveToLandlock:
+            return request.answer(flags=_CONTINUE)
+        except OSError as refusal:
+            return request.answer(error=refusal.errno or errno.EPERM)
+        except WouldBlock as rest:
+            self._start_thread(request, rest.work)
+        except AnswerLater:
+            pass
+        except Exception:  # Whatever one worker sends, the others must go on being served.
+            return request.answer(error=errno.EINVAL)
+        return False
+
+    def _start_thread(self, request: Request, work: Callable[[], int | None]) -> None:
+        def finish() -> None:
+            self._decide(request, work)
+            self._waiting.discard(request)
+
+        if len(self._waiting) < _MAX_WAITING_THREADS:
+            self._waiting.add(request)
+            with suppress(RuntimeError):
+                # Not by `threading`, whose count tells the supervisor that a library has started a thread.
+                _thread.start_new_thread(finish, ())
+                return
+            self._waiting.discard(request)
+        request.answer(error=errno.EAGAIN)

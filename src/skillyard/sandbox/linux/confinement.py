@@ -4,12 +4,15 @@ import os
 import resource
 import struct
 import sys
+import tempfile
 from contextlib import suppress
 
 from skillyard.sandbox import system
 from skillyard.sandbox.linux import landlock, namespaces, seccomp
-from skillyard.sandbox.linux.landlock import LIST, READ, WRITE, Ruleset, around
+from skillyard.sandbox.linux.descriptors import can_borrow
+from skillyard.sandbox.linux.landlock import LIST, READ, USE_TERMINAL, WRITE, Ruleset, around
 from skillyard.sandbox.linux.meter import THREADS_PER_PROCESS
+from skillyard.sandbox.linux.namespaces import SHARED_MEMORY, TEMPORARY, TERMINALS, Scratch
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.messages import Code, Policy, Setup
 from skillyard.skills.definition import MEGABYTE
@@ -18,7 +21,8 @@ from skillyard.skills.places import is_within, within_any
 PR_SET_CHILD_SUBREAPER = 36
 _CAPABILITY_VERSION_3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1
 _MAX_OPEN_FILES = 1024
-_SHARED_MEMORY = "/dev/shm"
+# Browsers, JVMs and linkers map far more than they use, and open far more files than a function does.
+_PROGRAMS_RESERVE_TIMES, _PROGRAMS_OPEN_FILES = 4, 8192
 # Thread stacks and BLAS buffers are reserved for each core, and mostly never touched.
 _RESERVED_BYTES = (512 + 64 * (os.cpu_count() or 1)) * MEGABYTE
 
@@ -29,9 +33,11 @@ class Confinement:
     def __init__(self, setup: Setup, has_namespaces: bool) -> None:
         self.setup = setup
         self.has_namespaces = has_namespaces
-        granted = [
-            part for path in system.system_paths(setup.network) for part in around(path, setup.private)
-        ]
+        self.runs_programs = setup.programs is not None
+        self.scratch_root = os.path.realpath(tempfile.mkdtemp(prefix="skillyard-"))
+        paths = system.system_paths(setup.network, self.runs_programs)
+        granted = [part for path in paths for part in around(path, setup.private)]
+        granted += [part for path in setup.programs or () for part in around(path, setup.private)]
         granted += system.interpreter_paths()
         listed = []
         for entry in map(os.path.realpath, sys.path):
@@ -40,6 +46,13 @@ class Confinement:
                 listed.append(entry)
         rights = dict.fromkeys(listed, LIST) | dict.fromkeys(filter(os.path.exists, system.DEVICES), WRITE)
         rights |= {path: READ for path in granted if not within_any(os.path.dirname(path), granted)}
+        self._system_in_tmp = [path for path in granted if is_within(path, TEMPORARY)]
+        if self.runs_programs:
+            # The supervisor's session has no terminal, so /dev/tty can only be one that the worker has made.
+            rights |= dict.fromkeys(filter(os.path.exists, ("/dev/tty", "/dev/ptmx")), USE_TERMINAL)
+        if self.runs_programs and has_namespaces:
+            namespaces.cover_hosts_part_of_proc()
+            rights["/proc"] = READ
         self._system_rules = [
             landlock.rule(os.open(path, os.O_PATH), allowed, setup.landlock_abi)
             for path, allowed in rights.items()
@@ -48,44 +61,72 @@ class Confinement:
     def system_ruleset(self) -> Ruleset:
         return Ruleset(self.setup.landlock_abi, self._system_rules)
 
-    def filter_for(self, policy: Policy) -> bytes:
-        brokered: seccomp.Brokered = "changes" if policy.guarded else "metadata"
+    def filter_for(self, policy: Policy, scratch: Scratch) -> bytes:
+        brokered: seccomp.Brokered = "changes" if policy.guarded or scratch.kept_in_tmp else "metadata"
         if not self.has_namespaces and any(within_any(path, policy.guarded) for path in policy.hidden):
             brokered = "all"  # Reading is granted entry by entry, which leaves out those made later.
-        return seccomp.compile_filter(self.setup.landlock_abi, self.setup.network, brokered)
+        if not self.setup.has_broker:
+            brokered = "metadata"  # Landlock then refuses every change in a guarded folder.
+        own_network = self.has_namespaces and not self.setup.network
+        abi = self.setup.landlock_abi
+        needs = seccomp.Needs(
+            abi, brokered, self.setup.has_broker, own_network, can_borrow(), self.runs_programs
+        )
+        return seccomp.compile_filter(needs)
 
-    def scratch_folders(self, policy: Policy, scratch: str) -> list[str]:
-        """multiprocessing keeps its locks in /dev/shm, so that is private too where a mount can cover it."""
-        in_use = (scratch, *policy.read, *policy.write, *policy.staging)
-        covered = self.has_namespaces and not any(is_within(path, _SHARED_MEMORY) for path in in_use)
-        return [scratch, _SHARED_MEMORY] if covered and os.path.isdir(_SHARED_MEMORY) else [scratch]
+    def scratch_for(self, policy: Policy, worker: int) -> Scratch:
+        """With namespaces, each worker mounts a file system of its own on the same folder."""
+        if not self.has_namespaces:
+            return Scratch([f"{self.scratch_root}/{worker}"])
+        folders, granted = [self.scratch_root], (*policy.read, *policy.write, *policy.staging)
+        # multiprocessing keeps its locks there.
+        if os.path.isdir(SHARED_MEMORY) and not any(
+            is_within(p, SHARED_MEMORY) for p in (*folders, *granted)
+        ):
+            folders.append(SHARED_MEMORY)
+        if (
+            not self.runs_programs
+            or within_any(TEMPORARY, granted)
+            or os.path.realpath(TEMPORARY) != TEMPORARY
+        ):
+            return Scratch(folders)
+        inside = {path for path in (*granted, *self._system_in_tmp) if is_within(path, TEMPORARY)}
+        kept = sorted(path for path in inside if not within_any(os.path.dirname(path), inside))
+        return Scratch([*folders, TEMPORARY], tuple(kept))
 
-    def apply(self, policy: Policy, code: Code, scratch: list[str]) -> int:
+    def apply(self, policy: Policy, code: Code, scratch: Scratch) -> int | None:
         """Confine this process for good. Gives the descriptor that the supervisor's broker must serve."""
         # Orphans come to the worker, which can then tell that a call has left processes behind.
         syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
-        _limit_resources(policy)
-        if self.has_namespaces:
-            namespaces.arrange_mounts(policy, scratch)
-        os.chdir(scratch[0])
-        os.environ["HOME"] = os.environ["TMPDIR"] = scratch[0]
+        _limit_resources(policy, self.runs_programs)
         ruleset = self.system_ruleset()
-        for path in (*scratch, *policy.staging):
-            ruleset.allow(path, WRITE)
+        if self.has_namespaces:
+            namespaces.arrange_mounts(policy, scratch, self.runs_programs)
+            if self.runs_programs:
+                ruleset.allow(TERMINALS, USE_TERMINAL)
+        os.chdir(scratch.folders[0])
+        os.environ["HOME"] = os.environ["TMPDIR"] = scratch.folders[0]
+        for path in (*scratch.folders, *policy.staging):
+            # A rule also covers what is mounted below it. The broker then makes the changes in /tmp.
+            ruleset.allow(path, READ if path == TEMPORARY and scratch.kept_in_tmp else WRITE)
         # Without it, a host's function could not import the neighbours that its policy names one by one.
-        if code.root not in policy.read:
+        if code.root not in policy.read and os.path.isdir(code.root):
             ruleset.allow(code.root, LIST)
         self._allow_grants(ruleset, policy)
         _drop_capabilities(_CAP_DAC_OVERRIDE if policy.overrides_owners else 0)
         ruleset.enforce()
-        return seccomp.install(self.filter_for(policy), self.setup.landlock_abi, with_broker=True)
+        has_broker = self.setup.has_broker
+        listener = seccomp.install(
+            self.filter_for(policy, scratch), self.setup.landlock_abi, with_broker=has_broker
+        )
+        return listener if has_broker else None
 
     def bind_thread(self, ruleset: Ruleset) -> None:
         """Confine one thread of the supervisor. Each of these rules binds only the thread that sets it."""
         _drop_capabilities(0)
         ruleset.enforce()
         abi = self.setup.landlock_abi
-        seccomp.install(seccomp.compile_filter(abi, False, "metadata"), abi, with_broker=False)
+        seccomp.install(seccomp.compile_filter(seccomp.Needs(abi, has_broker=False)), abi, with_broker=False)
 
     def _allow_grants(self, ruleset: Ruleset, policy: Policy) -> None:
         for path in policy.write:
@@ -101,17 +142,18 @@ class Confinement:
                     ruleset.allow(part, READ)
 
 
-def _limit_resources(policy: Policy) -> None:
+def _limit_resources(policy: Policy, runs_programs: bool) -> None:
     """Backstops that act at once. The supervisor's meter holds the exact limits, over all processes."""
     # RLIMIT_AS would stop Node and polars from starting, as they reserve address space that they never use.
     data_in_use = int(_read("/proc/self/statm").split()[5]) * resource.getpagesize()
     # The kernel counts all of a user's threads against RLIMIT_NPROC. The machine's total bounds that.
     threads_in_use = int(_read("/proc/loadavg").split()[3].partition(b"/")[2])
+    allowed = policy.memory_limit_mb * MEGABYTE * (_PROGRAMS_RESERVE_TIMES if runs_programs else 1)
     limits = {
-        resource.RLIMIT_DATA: data_in_use + policy.memory_limit_mb * MEGABYTE + _RESERVED_BYTES,
+        resource.RLIMIT_DATA: data_in_use + allowed + _RESERVED_BYTES,
         resource.RLIMIT_NPROC: threads_in_use + policy.process_limit * THREADS_PER_PROCESS,
         resource.RLIMIT_FSIZE: policy.file_limit_mb * MEGABYTE,
-        resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
+        resource.RLIMIT_NOFILE: _PROGRAMS_OPEN_FILES if runs_programs else _MAX_OPEN_FILES,
         resource.RLIMIT_CORE: 0,
     }
     for kind, wanted in limits.items():

@@ -1,51 +1,96 @@
-"""Process groups as a skill sees them.
+"""The process groups of one worker, by which the supervisor finds and ends all of its processes.
 
-No process can leave its worker's real group, so that one signal ends them all. Yet `timeout`, and code that
-stops a child with `killpg`, need groups of their own. So a process carries the number of its group in a
-resource limit that Linux no longer enforces, and that children inherit just as they would a group.
+A process can only change its group through the broker, which notes the new one first. So every descendant of
+a worker is always in a group that is known here, and sessions and job control are the kernel's own.
 """
 
 import fcntl
 import os
-import resource
 import signal
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from skillyard.sandbox.linux import meter
 
-_RLIMIT_LOCKS = 10
-
-
-def tie_own_group(lifeline: Iterable[int]) -> None:
-    """Have the kernel kill this process group when the last holder of a pipe's two ends lets go of them.
+def tie(group: int, lifeline: Iterable[int]) -> None:
+    """Have the kernel kill a process group when the last holder of a pipe's two ends lets go of them.
 
     The end that closes first signals the owner of the other. No process need be alive to see to it.
     """
     for end in lifeline:
-        fcntl.fcntl(end, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(end, fcntl.F_SETOWN, -group)
         fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
 
 class Groups:
-    def __init__(self, real: int) -> None:
-        self.real = real
+    """The broker adds to them, and the supervisor signals them and forgets those that have ended."""
+
+    def __init__(self, worker: int, lifeline: list[int]) -> None:
+        """A `lifeline` ends the worker's group if the supervisor dies, where no PID namespace does."""
+        self.worker = worker
+        self._lifelines = {worker: lifeline}
+
+    def __contains__(self, group: int) -> bool:
+        return group in self._lifelines
 
     def holds(self, pid: int) -> bool:
-        return pid > 0 and os.getpgid(pid) == self.real
+        return pid > 0 and os.getpgid(pid) in self._lifelines
 
-    def move(self, pid: int, group: int) -> None:
-        resource.prlimit(pid, _RLIMIT_LOCKS, (group, resource.prlimit(pid, _RLIMIT_LOCKS)[1]))
+    def add(self, leader: int) -> None:
+        """Note the group that a process is about to found."""
+        if leader not in self._lifelines:
+            self._lifelines[leader] = list(os.pipe()) if self._lifelines[self.worker] else []
+            tie(leader, self._lifelines[leader])
 
-    def group_of(self, pid: int) -> int:
-        marked = resource.prlimit(pid, _RLIMIT_LOCKS)[0]
-        return self.real if marked == resource.getrlimit(_RLIMIT_LOCKS)[0] else marked
+    def signal(self, number: int) -> None:
+        # A process that the broker has just let through may change groups between two signals, but only once.
+        for _ in range(1 if len(self._lifelines) == 1 else 2):
+            for group in self._lifelines:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, number)
 
-    def members(self, group: int) -> list[int]:
-        found = []
-        for pid in meter.members_of([self.real])[self.real]:
-            with suppress(ProcessLookupError):
-                if self.group_of(pid) == group:
-                    found.append(pid)
-        return found
+    def forget_ended(self) -> None:
+        """Called often, since the kernel will in time give their numbers to strangers."""
+        for group in list(self._lifelines):
+            # In this order: while its leader lives, an empty group can still come into being.
+            if group != self.worker and not _exists(os.kill, group) and not _exists(os.killpg, group):
+                for end in self._lifelines.pop(group):
+                    os.close(end)
+
+    def have_children(self) -> bool:
+        """Whether any process is left. The supervisor adopts orphans, so one of them is then its child."""
+        for group in self._lifelines:
+            with suppress(ChildProcessError):
+                os.waitid(os.P_PGID, group, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+                return True
+        return False
+
+    def wait(self) -> None:
+        """Reap every process, once they have been killed."""
+        while self.have_children():
+            for group in self._lifelines:
+                with suppress(ChildProcessError):
+                    os.waitid(os.P_PGID, group, os.WEXITED)
+
+    def close(self) -> None:
+        for lifeline in self._lifelines.values():
+            for end in lifeline:
+                os.close(end)
+
+
+def members_of(workers: Iterable[Groups]) -> dict[Groups, list[int]]:
+    """The processes of each worker, from one pass over all that there are."""
+    members: dict[Groups, list[int]] = {groups: [] for groups in workers}
+    by_group = {group: pids for groups, pids in members.items() for group in groups._lifelines}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(ProcessLookupError, PermissionError):
+            by_group.get(os.getpgid(pid), []).append(pid)
+    return members
+
+
+def _exists(send: Callable[[int, int], None], number: int) -> bool:
+    try:
+        send(number, 0)
+    except OSError:
+        return False
+    return True

@@ -14,17 +14,19 @@ from skillyard.skills.places import is_within, open_exactly
 REFER_ABI = 2
 TRUNCATE_ABI = 3
 SCOPE_ABI = 6
+UNIX_SOCKET_ABI = 9
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _MAKE_CHAR, _MAKE_SOCK, _MAKE_BLOCK, _TRUNCATE, _IOCTL_DEV = 1 << 6, 1 << 9, 1 << 11, 1 << 14, 1 << 15
-_FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
-_RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}
+_FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV
+_RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16, 6: 16, 7: 16, 8: 16}
 _SCOPE_SOCKETS_AND_SIGNALS = 3
-_PR_SET_NO_NEW_PRIVS = 38
+PR_SET_NO_NEW_PRIVS = 38
 
 LIST = _READ_DIR
 READ = _EXECUTE | _READ_FILE | _READ_DIR
 WRITE = 0xFFFF & ~(_MAKE_CHAR | _MAKE_SOCK | _MAKE_BLOCK | _IOCTL_DEV)
+USE_TERMINAL = _READ_FILE | _WRITE_FILE | _TRUNCATE | _READ_DIR | _IOCTL_DEV
 
 
 def abi_version() -> int:
@@ -64,7 +66,7 @@ class Ruleset:
 
     def enforce(self) -> None:
         """Bind the calling thread and all that it starts, for good."""
-        syscall("prctl", _PR_SET_NO_NEW_PRIVS, 1)
+        syscall("prctl", PR_SET_NO_NEW_PRIVS, 1)
         syscall("landlock_restrict_self", self._descriptor, 0)
         os.close(self._descriptor)
 
@@ -86,4 +88,4 @@ def around(path: str, excluded: Iterable[str]) -> list[str]:
 
 
 def _handled(abi: int) -> int:
-    return (1 << _RIGHTS_BY_ABI.get(abi, 16)) - 1
+    return (1 << _RIGHTS_BY_ABI.get(abi, 17)) - 1

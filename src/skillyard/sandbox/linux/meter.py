@@ -21,14 +21,6 @@ _KCMP_VM = 1
 _FASTEST_DISK_MB_PER_SECOND = 50_000
 
 
-def members_of(groups: Iterable[int]) -> dict[int, list[int]]:
-    members: dict[int, list[int]] = {group: [] for group in groups}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with suppress(ProcessLookupError, PermissionError):
-            members.get(os.getpgid(pid), []).append(pid)
-    return members
-
-
 def exceeded_in_memory(pids: list[int], policy: Policy) -> str:
     """The name of the limit that these processes are past, or nothing."""
     if len(pids) > policy.process_limit:

@@ -1,46 +1,51 @@
-"""The broker's handlers for signals and process groups."""
+"""The broker's handlers for signals, priorities and process groups.
+
+Each may let its call go on, since the target is in a register, which the worker cannot change while it waits.
+"""
 
 import errno
-import os
-from functools import partial
 
 from skillyard.sandbox.linux.groups import Groups
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, int32
-from skillyard.sandbox.linux.seccomp import GROUP_CALLS, SIGNAL_CALLS
+from skillyard.sandbox.linux.seccomp import SIGNAL_CALLS, TUNING_CALLS
 
 
 class ProcessCalls:
-    """Keeps one worker's calls to its own processes, and emulates the groups that they ask for."""
+    """Keeps one worker's calls to its own processes, and notes each group that they found."""
 
-    def __init__(self, group: int) -> None:
-        self._groups = Groups(group)
+    def __init__(self, groups: Groups) -> None:
+        self._groups = groups
 
     def handlers(self) -> dict[str, Handler]:
         return {
-            **dict.fromkeys((*SIGNAL_CALLS, "sched_setaffinity"), self._aim_at_process),
-            **dict.fromkeys(GROUP_CALLS, self._set_or_get_group),
+            **dict.fromkeys((*SIGNAL_CALLS, *TUNING_CALLS), self._aim_at_process),
+            "setsid": self._start_session,
+            "setpgid": self._set_group,
         }
 
     def _aim_at_process(self, request: Request) -> None:
-        groups = self._groups
-        target, number = map(int32, request.words[:2])
-        group = groups.group_of(request.pid) if target == 0 else -target
-        if groups.holds(target) or group == groups.real:
-            # Safe to let through, since the target is in a register, which the worker cannot change now.
-            raise LeaveToLandlock
-        if request.name != "kill" or target > 0:
+        target = int32(request.words[request.name == "setpriority"])
+        if request.name == "kill" and target <= 0:
+            # To the kernel, -1 is every process, and never a group.
+            if target and (target == -1 or -target not in self._groups):
+                raise ProcessLookupError(errno.ESRCH, request.name)
+        elif not self._groups.holds(target):
             raise PermissionError
-        if not (members := groups.members(group)):
-            raise ProcessLookupError(errno.ESRCH, request.name)
-        # After the answer, or a caller that signals itself would be interrupted and ask again.
-        request.afterwards += [partial(os.kill, pid, number) for pid in members]
+        raise LeaveToLandlock
 
-    def _set_or_get_group(self, request: Request) -> int:
-        groups, name = self._groups, request.name
-        target, wanted = map(int32, request.words[:2])
-        pid = request.pid if name == "setsid" else target or request.pid
-        if not groups.holds(pid):
+    def _start_session(self, request: Request) -> int:
+        if (process := request.process()) == self._groups.worker:
+            return process  # The kernel would refuse, as it leads a group already, which no script expects.
+        self._groups.add(process)
+        raise LeaveToLandlock
+
+    def _set_group(self, request: Request) -> None:
+        target, group = map(int32, request.words[:2])
+        process = target or request.process()
+        if not self._groups.holds(process):
             raise PermissionError
-        if name != "getpgid":
-            groups.move(pid, wanted if name == "setpgid" and wanted > 0 else pid)
-        return 0 if name == "setpgid" else groups.group_of(pid)
+        if group in (0, process):
+            self._groups.add(process)
+        elif group not in self._groups:
+            raise PermissionError
+        raise LeaveToLandlock

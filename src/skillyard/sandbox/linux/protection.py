@@ -15,12 +15,14 @@ class Protection:
     def __init__(self, policy: Policy, scratch: list[str], device: int | None) -> None:
         """`device` is that of the worker's own scratch file system, if it has one."""
         self._policy, self._scratch, self._device = policy, scratch, device
-        self._writable = (*policy.write, *policy.staging, *scratch)
+        self._granted = (*policy.write, *policy.staging)
+        self._writable = (*self._granted, *scratch)
         self._protected = (*policy.hidden, *policy.read_only)
 
     def may_change(self, place: str, opened: int) -> bool:
         # An absolute link leads into the supervisor's mounts, where the same names mean other folders.
-        if self._device and within_any(place, self._scratch) and os.fstat(opened).st_dev != self._device:
+        is_scratch = within_any(place, self._scratch) and not within_any(place, self._granted)
+        if self._device and is_scratch and os.fstat(opened).st_dev != self._device:
             return False
         return within_any(place, self._writable) and not within_any(place, self._protected)
 

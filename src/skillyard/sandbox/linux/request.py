@@ -10,12 +10,23 @@ from typing import TypeAlias
 
 from skillyard.sandbox.linux.syscalls import AT_FDCWD
 
-_IS_VALID, _ADD_DESCRIPTOR = 0x40082102, 0x40182103
+_SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0182101, 0x40082102, 0x40182103
 _MAX_PATH = 4096
 
 
 class LeaveToLandlock(Exception):
     """Raised by a handler to let the kernel run the call, under Landlock's rules."""
+
+
+class WouldBlock(Exception):
+    """Raised by a handler with the rest of its work, which a thread then does, and answers for."""
+
+    def __init__(self, work: Callable[[], int | None]) -> None:
+        self.work = work
+
+
+class AnswerLater(Exception):
+    """Raised by a handler that keeps the request, and calls its `answer` itself."""
 
 
 def int32(word: int) -> int:
@@ -31,8 +42,6 @@ class Request:
         """The calling thread."""
         self.name, self.words = name, words
         """The system call and its arguments."""
-        self.afterwards: list[Callable[[], object]] = []
-        """What to do once the caller has its answer."""
         self._opened: list[int] = []
         self._memory: int | None = None
         self._own_umask: int | None = None
@@ -44,6 +53,15 @@ class Request:
             with suppress(OSError):  # It is closed all the same, and the caller must have its answer.
                 os.close(descriptor)
 
+    def answer(self, value: int = 0, error: int = 0, flags: int = 0) -> bool:
+        """End the request with a result or an errno. Says whether the caller was still there to hear it."""
+        self.close()
+        try:
+            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._cookie, value, -error, flags))
+        except OSError:
+            return False
+        return True
+
     def keep(self, descriptor: int) -> int:
         """Close the descriptor when the request ends."""
         self._opened.append(descriptor)
@@ -53,9 +71,22 @@ class Request:
         if self._memory is None:
             self._memory = self.keep(os.open(f"/proc/{self.pid}/mem", os.O_RDONLY))
         data = os.pread(self._memory, size, address)
-        # Proves that the pid is still the caller's, and that it has not moved on and reused this memory.
-        fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._cookie))
+        self.check_waiting()
         return data
+
+    def write(self, address: int, data: bytes) -> None:
+        """Put a result into the caller's memory."""
+        memory = self.keep(os.open(f"/proc/{self.pid}/mem", os.O_WRONLY))
+        self.check_waiting()
+        os.pwrite(memory, data, address)
+
+    def check_waiting(self) -> None:
+        """Proves that the pid is still the caller's, and that it has not moved on and reused its memory."""
+        fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._cookie))
+
+    def process(self) -> int:
+        """The process of the calling thread."""
+        return int(self._status(b"Tgid"))
 
     def text(self, address: int) -> bytes:
         text, end, _ = self.memory(address, _MAX_PATH).partition(b"\0")
@@ -66,6 +97,8 @@ class Request:
     def path(self, folder: int, text: bytes) -> bytes:
         """The caller's path as this process can open it."""
         process = b"/proc/%d" % self.pid
+        if text.startswith(b"/dev/fd/"):
+            return process + text.removeprefix(b"/dev")
         if text.startswith(b"/proc/self/"):
             return process + text.removeprefix(b"/proc/self")
         if text.startswith(b"/"):
@@ -75,8 +108,11 @@ class Request:
 
     def adopt_umask(self) -> None:
         """Make files with the caller's umask until the request ends."""
+        self._own_umask = os.umask(int(self._status(b"Umask"), 8))
+
+    def _status(self, field: bytes) -> bytes:
         first_lines = os.read(self.keep(os.open(f"/proc/{self.pid}/status", os.O_RDONLY)), 512)
-        self._own_umask = os.umask(int(first_lines.partition(b"\nUmask:")[2].split(maxsplit=1)[0], 8))
+        return first_lines.partition(b"\n%b:" % field)[2].split(maxsplit=1)[0]
 
     def hand_over(self, descriptor: int, flags: int) -> int:
         """Copy a descriptor into the caller, and give its number there. `flags` is 0 or O_CLOEXEC."""

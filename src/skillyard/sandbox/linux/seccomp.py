@@ -4,10 +4,11 @@ import ctypes
 import errno
 import os
 import struct
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from skillyard.sandbox.linux import landlock
 from skillyard.sandbox.linux.syscalls import AUDIT_ARCH, HARMLESS, NUMBERS, syscall
@@ -17,6 +18,7 @@ Brokered: TypeAlias = Literal["metadata", "changes", "all"]
 """Which calls on files go to the broker."""
 
 _LOAD, _AND, _JUMP_EQUAL, _JUMP_AT_LEAST, _JUMP_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x45, 0x06
+_JUMP, _LONGEST_SHORT_JUMP = 0x05, 255
 _ALLOW: Program = ((_RETURN, 0, 0, 0x7FFF0000),)
 _ASK_BROKER: Program = ((_RETURN, 0, 0, 0x7FC00000),)
 _KILL: Program = ((_RETURN, 0, 0, 0x80000000),)
@@ -24,19 +26,43 @@ _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 _NEW_NAMESPACES = 0x7E020000
 _SET_USER_ID = 0o4000
-_SIGN_BIT = 1 << 31
 _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_DGRAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 2, 5
 _SOCKET_KIND, _USUAL_PROTOCOL, _TCP, _UDP = 0xF, 0, 6, 17
-_FIONREAD, _FIONBIO, _FIONCLEX, _FIOCLEX = 0x541B, 0x5421, 0x5450, 0x5451
+_AF_NETLINK, _NETLINK_ROUTE, _MSG_FASTOPEN = 16, 0, 0x20000000
+# TCP_MD5SIG, TCP_MD5SIG_EXT and TCP_AO_ADD_KEY, which could undo the signing of `SignedLoopback`
+_TCP_KEY_OPTIONS = (14, 32, 38)
+# FIONREAD, FIONBIO, FIONCLEX and FIOCLEX, and for sockets TIOCOUTQ and SIOCATMARK
+_PLAIN_REQUESTS = (0x541B, 0x5421, 0x5450, 0x5451, 0x5411, 0x8905)
+# Modes, sizes, job control and the two ends of a pair, from `asm-generic/ioctls.h`. Left out are those that
+# type into a terminal, load a line discipline or reach the console.
+_TERMINAL_REQUESTS = (
+    *(*range(0x5401, 0x5411), 0x5413, 0x5414, 0x5420, 0x5422, 0x5424, 0x5425, 0x5429, 0x5441),
+    *(0x802C542A, 0x402C542B, 0x402C542C, 0x402C542D, 0x80045430, 0x40045431, 0x40045436),
+)
+# SIOCGIFNAME, SIOCGIFCONF, SIOCGIFFLAGS, SIOCGIFADDR, SIOCGIFMTU and SIOCGIFINDEX
+_INTERFACE_REQUESTS = (0x8910, 0x8912, 0x8913, 0x8915, 0x8921, 0x8933)
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE = 8, 15, 1024
-_PR_SET_DUMPABLE = 4
+_PR_SET_DUMPABLE, _PR_GET_SECCOMP = 4, 21
 
 SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
-GROUP_CALLS = ("setsid", "setpgid", "getpgid")
+TUNING_CALLS = ("prlimit64", "sched_setscheduler", "sched_setparam", "sched_setaffinity", "setpriority")
 _METADATA_CALLS = ("chmod", "fchmod", "fchmodat", "utimensat", "chown", "lchown", "fchown", "fchownat")
 _ENTRY_CALLS = ("mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "symlink", "symlinkat")
 _MOVING_CALLS = ("rename", "renameat", "renameat2", "link", "linkat")
+
+
+class Needs(NamedTuple):
+    """All that a filter depends on."""
+
+    landlock_abi: int
+    brokered: Brokered = "metadata"
+    has_broker: bool = True
+    own_network: bool = False
+    """The worker lies in a network namespace, so what it learns of interfaces is not the host's."""
+    borrows: bool = True
+    """The broker can copy a worker's descriptor. Otherwise it must make each one that it will need."""
+    terminals: bool = False
 
 
 def install(program: bytes, landlock_abi: int, *, with_broker: bool) -> int:
@@ -53,9 +79,28 @@ def install(program: bytes, landlock_abi: int, *, with_broker: bool) -> int:
     return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER if with_broker else 0, header)
 
 
+def listener_is_free() -> bool:
+    """A process can have only one. Its ancestor may have taken that, as WSL2 does to mirror the network."""
+    if not syscall("prctl", _PR_GET_SECCOMP):
+        return True
+    refusals = []
+
+    def attempt() -> None:
+        try:
+            syscall("prctl", landlock.PR_SET_NO_NEW_PRIVS, 1)
+            os.close(install(struct.pack("HBBI", *_ALLOW[0]), 0, with_broker=True))
+        except OSError as error:
+            refusals.append(error.errno)
+
+    # A filter cannot be taken off, but it binds only the thread that sets it.
+    (thread := threading.Thread(target=attempt)).start()
+    thread.join()
+    return errno.EBUSY not in refusals
+
+
 @cache
-def compile_filter(landlock_abi: int, network: bool, brokered: Brokered) -> bytes:
-    rules = _rules(landlock_abi, network, brokered)
+def compile_filter(needs: Needs) -> bytes:
+    rules = _rules(needs) | _socket_rules(needs)
     verdicts = dict.fromkeys(HARMLESS.values(), _ALLOW)
     verdicts |= {NUMBERS[name]: verdict for name, verdict in rules.items() if name in NUMBERS}
     # ENOSYS makes C libraries fall back to older calls. It also covers x32, whose numbers are far higher.
@@ -68,12 +113,15 @@ def compile_filter(landlock_abi: int, network: bool, brokered: Brokered) -> byte
     return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
 
 
-def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Program]:
+def _rules(needs: Needs) -> dict[str, Program]:
+    landlock_abi, brokered = needs.landlock_abi, needs.brokered
     denied = _fail(errno.EPERM)
     files = _ALLOW if brokered == "metadata" else _ASK_BROKER
-    only_itself = _if_among(0, [0], _ALLOW, denied)
-    signals = _ALLOW if landlock_abi >= landlock.SCOPE_ABI else _ASK_BROKER
-    no_socket = _fail(errno.EACCES)
+    is_scoped = landlock_abi >= landlock.SCOPE_ABI
+    signals = _ALLOW if is_scoped else _ASK_BROKER
+    itself_or_ask = _if_among(0, [0], _ALLOW, _ASK_BROKER)
+    requests = [*_PLAIN_REQUESTS, *(_TERMINAL_REQUESTS if needs.terminals else ())]
+    requests += _INTERFACE_REQUESTS if needs.own_network and needs.terminals else ()
 
     def opening(flags: int) -> Program:
         verdict = _if_any_bit(flags, _CHANGING, files, _ALLOW) if brokered == "changes" else files
@@ -86,8 +134,6 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
             return verdict
         return _if_among(flags, [os.O_TRUNC], denied, verdict, mask=os.O_TRUNC | os.O_ACCMODE)
 
-    tcp_or_udp = _if_among(2, [_USUAL_PROTOCOL, _TCP, _UDP], _ALLOW, no_socket)
-    tcp_or_udp = _if_among(1, [_SOCK_STREAM, _SOCK_DGRAM], tcp_or_udp, no_socket, mask=_SOCKET_KIND)
     attributes = [
         f"{form}{verb}xattr" for form in ("", "l", "f") for verb in ("set", "get", "list", "remove")
     ]
@@ -95,8 +141,8 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
         "open": opening(1),
         "openat": opening(2),
         "creat": _if_any_bit(1, _SET_USER_ID, denied, files),
-        "mknod": _if_any_bit(1, _SET_USER_ID, denied, _ALLOW),
-        "mknodat": _if_any_bit(2, _SET_USER_ID, denied, _ALLOW),
+        "mknod": _if_any_bit(1, _SET_USER_ID, denied, files),
+        "mknodat": _if_any_bit(2, _SET_USER_ID, denied, files),
         **dict.fromkeys(_ENTRY_CALLS, files),
         # The first Landlock lets nothing pass from one folder to another.
         **dict.fromkeys(_MOVING_CALLS, files if landlock_abi >= landlock.REFER_ABI else _ASK_BROKER),
@@ -105,27 +151,41 @@ def _rules(landlock_abi: int, network: bool, brokered: Brokered) -> dict[str, Pr
         **dict.fromkeys(attributes, _fail(errno.EOPNOTSUPP)),
         # It could fill a disk between two measurements. The C library then writes the zeros itself.
         "fallocate": _fail(errno.EOPNOTSUPP),
-        "ioctl": _if_among(1, [_FIONREAD, _FIONBIO, _FIONCLEX, _FIOCLEX], _ALLOW, _fail(errno.ENOTTY)),
-        "socket": _if_among(0, [_AF_INET, _AF_INET6], tcp_or_udp, no_socket) if network else no_socket,
-        # One of a pair could take the abstract name that another program is about to listen on.
-        "bind": _ALLOW if network else no_socket,
-        # Event loops need a pair. A datagram pair could still send to any socket on the machine.
-        "socketpair": _if_among(
-            0,
-            [_AF_UNIX],
-            _if_among(1, [_SOCK_STREAM, _SOCK_SEQPACKET], _ALLOW, no_socket, mask=_SOCKET_KIND),
-            no_socket,
-        ),
+        "ioctl": _if_among(1, requests, _ALLOW, _fail(errno.ENOTTY)),
         "clone": _if_any_bit(0, _NEW_NAMESPACES, denied, _ALLOW),
-        # Groups are emulated, and so are signals to them: `groups.py` says why.
-        **dict.fromkeys(GROUP_CALLS, _ASK_BROKER),
+        # With no broker to note a new group, the process stays in its own, and is told that it has moved.
+        **dict.fromkeys(("setsid", "setpgid"), _ASK_BROKER if needs.has_broker else _fail(0)),
         **dict.fromkeys(SIGNAL_CALLS, signals),
-        "kill": _if_among(0, [0], _ASK_BROKER, _if_any_bit(0, _SIGN_BIT, _ASK_BROKER, signals)),
+        "pidfd_send_signal": _ALLOW if is_scoped else _fail(errno.ENOSYS),
         "fcntl": _if_among(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], denied, _ALLOW),
         "prctl": _if_among(0, [_PR_SET_DUMPABLE], denied, _ALLOW),
-        **dict.fromkeys(("prlimit64", "sched_setscheduler", "sched_setparam"), only_itself),
-        "sched_setaffinity": _if_among(0, [0], _ALLOW, _ASK_BROKER),
-        "setpriority": _if_among(1, [0], only_itself, denied),
+        **dict.fromkeys(TUNING_CALLS, itself_or_ask),
+        "setpriority": _if_among(0, [os.PRIO_PROCESS], _if_among(1, [0], _ALLOW, _ASK_BROKER), denied),
+    }
+
+
+def _socket_rules(needs: Needs) -> dict[str, Program]:
+    refused = _fail(errno.EACCES)
+    # A datagram can be sent to any socket on the machine, unless Landlock governs that.
+    datagrams = [_SOCK_DGRAM] if needs.landlock_abi >= landlock.UNIX_SOCKET_ABI else []
+
+    def unix(verdict: Program) -> Program:
+        return _if_among(1, [_SOCK_STREAM, _SOCK_SEQPACKET, *datagrams], verdict, refused, mask=_SOCKET_KIND)
+
+    tcp_or_udp = _if_among(2, [_USUAL_PROTOCOL, _TCP, _UDP], _ASK_BROKER, refused)
+    tcp_or_udp = _if_among(1, [_SOCK_STREAM, _SOCK_DGRAM], tcp_or_udp, refused, mask=_SOCKET_KIND)
+    made = _if_among(0, [_AF_NETLINK], _if_among(2, [_NETLINK_ROUTE], _ASK_BROKER, refused), refused)
+    made = _if_among(0, [_AF_INET, _AF_INET6], tcp_or_udp, made)
+    made = _if_among(0, [_AF_UNIX], unix(_ALLOW if needs.borrows else _ASK_BROKER), made)
+    no_fast_open = _fail(errno.EOPNOTSUPP)  # It connects as it sends, which would pass the broker by.
+    return {
+        "socket": made if needs.has_broker else refused,
+        "socketpair": _if_among(0, [_AF_UNIX], unix(_ALLOW), refused),
+        **dict.fromkeys(("bind", "listen", "connect"), _ASK_BROKER),
+        **dict.fromkeys(("getsockname", "getpeername"), _ASK_BROKER if needs.has_broker else _ALLOW),
+        "setsockopt": _if_among(1, [_TCP], _if_among(2, _TCP_KEY_OPTIONS, refused, _ALLOW), _ALLOW),
+        "sendmsg": _if_any_bit(2, _MSG_FASTOPEN, no_fast_open, _ALLOW),
+        **dict.fromkeys(("sendto", "sendmmsg"), _if_any_bit(3, _MSG_FASTOPEN, no_fast_open, _ALLOW)),
     }
 
 
@@ -155,4 +215,7 @@ def _search(ranges: list[tuple[int, Program]]) -> Program:
         return ranges[0][1]
     middle = len(ranges) // 2
     below = _search(ranges[:middle])
-    return ((_JUMP_AT_LEAST, len(below), 0, ranges[middle][0]), *below, *_search(ranges[middle:]))
+    first, above = ranges[middle][0], _search(ranges[middle:])
+    if len(below) > _LONGEST_SHORT_JUMP:
+        return ((_JUMP_AT_LEAST, 0, 1, first), (_JUMP, 0, 0, len(below)), *below, *above)
+    return ((_JUMP_AT_LEAST, len(below), 0, first), *below, *above)

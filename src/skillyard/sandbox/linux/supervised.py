@@ -23,6 +23,7 @@ from skillyard.sandbox.messages import (
     FromSupervisor,
     Hello,
     Policy,
+    Refused,
     Setup,
     Spawn,
     Warm,
@@ -52,6 +53,7 @@ class Supervisor:
                 start_new_session=True,
             )
         self._scratch_root = ""
+        self.has_namespaces: asyncio.Future[bool] = self._loop.create_future()
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.workers: dict[int, ConfinedProcess] = {}
         self.last_used = time.monotonic()
@@ -106,6 +108,11 @@ class Supervisor:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
+    def catch_up(self) -> None:
+        """Read what it has already sent, which the event loop may not have come to yet."""
+        while self._socket.fileno() >= 0 and _is_readable(self._socket.fileno()):
+            self._read()
+
     def _read(self) -> None:
         try:
             data = self._socket.recv(MAX_CONTROL_BYTES, socket.MSG_DONTWAIT)
@@ -114,8 +121,11 @@ class Supervisor:
         except ConnectionError:
             data = b""
         match _decode(data) if data else None:
-            case Hello(scratch_root):
+            case Hello(scratch_root, has_namespaces):
+                self.has_namespaces.set_result(has_namespaces)
                 self._scratch_root = scratch_root
+            case Refused(worker, kind, name):
+                self.workers[worker].refusals[kind] = name
             case Ended() as ended:
                 self.last_used = time.monotonic()
                 self.workers.pop(ended.worker).finish(ended)
@@ -125,6 +135,8 @@ class Supervisor:
     def _lost(self) -> None:
         self._loop.remove_reader(self._socket)
         self._socket.close()
+        if not self.has_namespaces.done():
+            self.has_namespaces.set_result(False)
         for worker, process in self.workers.items():
             process.finish(Ended(worker, -signal.SIGKILL))
         self.workers.clear()
@@ -144,6 +156,8 @@ class ConfinedProcess(Process):
         super().__init__()
         self._supervisor = supervisor
         self._order = order
+        self.policy = order.policy
+        self.refusals: dict[str, str] = {}
         self._loop = asyncio.get_running_loop()
         self._stdin: int | None = stdin
         self._unsent: deque[memoryview] = deque()
@@ -194,6 +208,14 @@ class ConfinedProcess(Process):
             if within_any(path, policy.read) and not within_any(path, policy.hidden)
         ]
         self._supervisor.learn(Warm(loaded.modules[:MAX_MODULES], sources))
+
+    def take_refusals(self) -> dict[str, str]:
+        self._supervisor.catch_up()
+        taken, self.refusals = self.refusals, {}
+        return taken
+
+    def has_own_disk(self) -> bool:
+        return self._supervisor.has_namespaces.done() and self._supervisor.has_namespaces.result()
 
     def collect_stderr(self) -> None:
         self._read(self._stderr)
@@ -252,6 +274,12 @@ class ConfinedProcess(Process):
         if self._readers.pop(descriptor, None):
             self._loop.remove_reader(descriptor)
             os.close(descriptor)
+
+
+def _is_readable(descriptor: int) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(0))
 
 
 def _has_lost_its_reader(descriptor: int) -> bool:

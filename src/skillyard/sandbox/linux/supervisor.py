@@ -1,12 +1,13 @@
 """A warm interpreter that forks confined workers, meters them, and ends them if the host says so or dies."""
 
+import errno
 import gc
 import math
 import os
+import resource
 import select
 import signal
 import socket
-import tempfile
 import threading
 import time
 import traceback
@@ -23,6 +24,10 @@ from skillyard.sandbox.guest import interrupts, serving, warming
 from skillyard.sandbox.linux import groups, landlock, meter, namespaces
 from skillyard.sandbox.linux.broker import Broker
 from skillyard.sandbox.linux.confinement import PR_SET_CHILD_SUBREAPER, Confinement
+from skillyard.sandbox.linux.groups import Groups, members_of
+from skillyard.sandbox.linux.namespaces import Scratch
+from skillyard.sandbox.linux.own_resources import OwnResources
+from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
@@ -33,6 +38,7 @@ from skillyard.sandbox.messages import (
     FromSupervisor,
     Hello,
     Policy,
+    Refused,
     Setup,
     Spawn,
     ToSupervisor,
@@ -49,26 +55,25 @@ _decode = msgspec.json.Decoder(ToSupervisor).decode
 
 @dataclass
 class Ward:
-    """One worker with all of its descendants. They share a process group, which they cannot leave."""
+    """One worker with all of its descendants."""
 
     id: int
-    group: int
+    groups: Groups
     policy: Policy
     scratch: list[str]
-    lifeline: list[int]
-    """Ends them if the supervisor dies, where no PID namespace does."""
     started: float
     broker: Broker | None = None
     scratch_mount: int | None = None
     paused: bool = False
     status: int | None = None
     exceeded: str = ""
+    fault: str = ""
+    """Why the supervisor could not go on serving it."""
     peak_memory_mb: float = 0
     next_disk_check: float = 0
 
     def signal(self, number: int) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self.group, number)
+        self.groups.signal(number)
 
 
 def main() -> None:
@@ -76,7 +81,9 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     setup = msgspec.json.decode(control.recv(MAX_CONTROL_BYTES), type=Setup)
     # The socket alone would not tell of the host's death if the host has forked.
-    host = os.pidfd_open(os.getppid())
+    host = syscall("pidfd_open", os.getppid(), 0)  # Some builds of Python have no `os.pidfd_open`.
+    # The broker holds descriptors for all of its workers.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
     has_namespaces = setup.namespaces and namespaces.enter(setup.network)
     serving.serve(Supervisor(control, host, Confinement(setup, has_namespaces)).run())
@@ -90,7 +97,7 @@ class Supervisor:
         self._waiting: deque[tuple[Spawn | Warm, list[int]]] = deque()
         self._warming: threading.Thread | None = None
         self._next_check = 0.0
-        self._scratch_root = os.path.realpath(tempfile.mkdtemp(prefix="skillyard-"))
+        self._scratch_root = confinement.scratch_root
         os.environ["HOME"] = os.environ["TMPDIR"] = self._scratch_root
         self._listeners, self._to_supervisor = socket.socketpair(type=socket.SOCK_SEQPACKET)
         wakeups, wake = os.pipe2(os.O_NONBLOCK)
@@ -108,7 +115,7 @@ class Supervisor:
 
     def run(self) -> Code:
         """Returns only in a new worker, once it is confined."""
-        self._tell(Hello(self._scratch_root))
+        self._tell(Hello(self._scratch_root, self._confinement.has_namespaces))
         gc.freeze()  # A collection in a worker would otherwise copy every inherited page.
         try:
             while True:
@@ -142,6 +149,11 @@ class Supervisor:
         with suppress(ConnectionError):
             self._control.send(msgspec.json.encode(message))
 
+    def _tell_refusal(self, worker: int, kind: str, name: str) -> None:
+        """A worker can cause any number of these, so they are dropped while the host is behind."""
+        if select.select([], [self._control], [], 0)[1]:
+            self._tell(Refused(worker, kind, os.fsencode(name[:300]).decode(errors="replace")))
+
     def _read_control(self, _: int) -> None:
         try:
             data, streams, _, _ = socket.recv_fds(self._control, MAX_CONTROL_BYTES, 3)
@@ -155,7 +167,7 @@ class Supervisor:
         elif ward := self._wards.get(message.worker):
             ward.paused = message.action == "pause"
             ward.signal(_SIGNALS[message.action])
-            if ward.paused and len(meter.members_of([ward.group])[ward.group]) > 1:
+            if ward.paused and len(members_of([ward.groups])[ward.groups]) > 1:
                 ward.signal(signal.SIGKILL)  # It hid the processes that its last call left.
         elif message.action == "kill":
             self._cancel(message.worker)
@@ -192,14 +204,12 @@ class Supervisor:
 
     def _fork(self, spawn: Spawn, streams: list[int]) -> bool:
         """True in the child."""
-        # With namespaces, each worker mounts a file system of its own on the same folder.
-        own_folder = "" if self._confinement.has_namespaces else f"/{spawn.worker}"
-        scratch = self._confinement.scratch_folders(spawn.policy, self._scratch_root + own_folder)
-        self._confinement.filter_for(spawn.policy)  # Compiled here once, and not in every child.
+        scratch = self._confinement.scratch_for(spawn.policy, spawn.worker)
+        self._confinement.filter_for(spawn.policy, scratch)  # Compiled here once, and not in every child.
         lifeline: list[int] = []
         try:
-            if own_folder:
-                os.mkdir(scratch[0])
+            if not self._confinement.has_namespaces:
+                os.mkdir(scratch.folders[0])
                 lifeline += os.pipe()
             pid = os.fork()
         except OSError as error:
@@ -215,23 +225,29 @@ class Supervisor:
         _close(streams)
         now = time.monotonic()
         self._wards[spawn.worker] = Ward(
-            spawn.worker, pid, spawn.policy, scratch, lifeline, now, next_disk_check=now + DISK_METER_SECONDS
+            spawn.worker,
+            Groups(pid, lifeline),
+            spawn.policy,
+            scratch.folders,
+            now,
+            next_disk_check=now + DISK_METER_SECONDS,
         )
         return False
 
-    def _become_worker(
-        self, spawn: Spawn, streams: list[int], scratch: list[str], lifeline: list[int]
-    ) -> None:
+    def _become_worker(self, spawn: Spawn, streams: list[int], scratch: Scratch, lifeline: list[int]) -> None:
         try:
             for number, stream in enumerate(streams):
                 os.dup2(stream, number)
             os.setpgid(0, 0)
-            groups.tie_own_group(lifeline)
+            groups.tie(os.getpid(), lifeline)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             listener = self._confinement.apply(spawn.policy, spawn.code, scratch)
-            scratch_mount = [os.open(scratch[0], os.O_PATH)] if self._confinement.has_namespaces else []
-            socket.send_fds(self._to_supervisor, [b"%d" % spawn.worker], [listener, *scratch_mount])
+            scratch_mount = (
+                [os.open(scratch.folders[0], os.O_PATH)] if self._confinement.has_namespaces else []
+            )
+            if held_there := [*scratch_mount, *([] if listener is None else [listener])]:
+                socket.send_fds(self._to_supervisor, [b"%d" % spawn.worker], held_there)
             for held in (self._control, self._listeners, self._to_supervisor):
                 held.close()
             os.closerange(3, 1 << 30)
@@ -241,14 +257,25 @@ class Supervisor:
             os._exit(1)
 
     def _take_listener(self, _: int) -> None:
-        worker_id, (listener, *mounts), _, _ = socket.recv_fds(self._listeners, 32, 2)
-        if ward := self._wards.get(int(worker_id)):
-            ward.scratch_mount = mounts[0] if mounts else None
-            device = os.fstat(mounts[0]).st_dev if mounts else None
-            ward.broker = Broker(listener, ward.group, ward.policy, ward.scratch, device)
+        worker_id, received, flags, _ = socket.recv_fds(self._listeners, 32, 2)
+        ward = self._wards.get(int(worker_id))
+        if ward is None or flags & socket.MSG_CTRUNC:
+            _close(received)
+            if ward:
+                ward.fault = os.strerror(errno.EMFILE)
+                ward.signal(signal.SIGKILL)
+            return
+        device = None
+        if self._confinement.has_namespaces:
+            ward.scratch_mount = received.pop(0)
+            device = os.fstat(ward.scratch_mount).st_dev
+        for listener in received:
+            protection = Protection(ward.policy, ward.scratch, device)
+            own = OwnResources(
+                self._confinement, ward.groups, protection, partial(self._tell_refusal, ward.id)
+            )
+            ward.broker = Broker(listener, ward.groups, ward.policy, protection, own)
             self._watch(listener, partial(self._serve_broker, ward.broker))
-        else:
-            _close([listener, *mounts])
 
     def _serve_broker(self, broker: Broker, events: int) -> None:
         if events & select.POLLIN:
@@ -258,12 +285,13 @@ class Supervisor:
 
     def _measure(self, now: float) -> None:
         wards = [ward for ward in self._wards.values() if not ward.exceeded]
-        members = meter.members_of(ward.group for ward in wards) if wards else {}
+        members = members_of(ward.groups for ward in wards) if wards else {}
         for ward in wards:
-            ward.exceeded = meter.exceeded_in_memory(members[ward.group], ward.policy)
+            ward.groups.forget_ended()
+            ward.exceeded = meter.exceeded_in_memory(members[ward.groups], ward.policy)
             if not ward.exceeded and now >= ward.next_disk_check:
                 started = time.monotonic()
-                ward.exceeded = self._exceeded_on_disk(ward, members[ward.group], now - ward.started)
+                ward.exceeded = self._exceeded_on_disk(ward, members[ward.groups], now - ward.started)
                 # Walking very many files must leave time for the other limits.
                 ward.next_disk_check = now + max(DISK_METER_SECONDS, 4 * (time.monotonic() - started))
             if ward.exceeded:
@@ -275,7 +303,7 @@ class Supervisor:
 
     def _reap(self, wakeups: int) -> None:
         os.read(wakeups, 4096)
-        by_group = {ward.group: ward for ward in self._wards.values()}
+        by_group = {ward.groups.worker: ward for ward in self._wards.values()}
         with suppress(ChildProcessError):
             # Looking before reaping keeps the group's number from being reused ahead of the signal.
             while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
@@ -288,16 +316,18 @@ class Supervisor:
                         usage.ru_maxrss / 1024,
                     )
         for ward in by_group.values():
-            if ward.status is not None and not _has_members(ward.group):
+            if ward.status is not None and not ward.groups.have_children():
                 self._release(ward)
 
     def _release(self, ward: Ward) -> None:
         del self._wards[ward.id]
-        _close(ward.lifeline)
+        if ward.fault:
+            self._tell(Refused(ward.id, SETUP_FAILED, ward.fault))
+        ward.groups.close()
         written: list[str] = []
         if ward.broker:
             self._unwatch(ward.broker.listener)
-            os.close(ward.broker.listener)
+            ward.broker.close()
             written = list(filter(os.path.lexists, ward.broker.files.written))
         exceeded = ward.exceeded or self._exceeded_on_disk(ward, [], math.inf)
         if not self._confinement.has_namespaces:
@@ -313,9 +343,7 @@ class Supervisor:
             for ward in self._wards.values():
                 ward.signal(signal.SIGKILL)
             for ward in self._wards.values():
-                with suppress(ChildProcessError):
-                    while True:
-                        os.waitid(os.P_PGID, ward.group, os.WEXITED)
+                ward.groups.wait()
             unstarted = [message.policy for message, _ in self._waiting if isinstance(message, Spawn)]
             for policy in [*unstarted, *(ward.policy for ward in self._wards.values())]:
                 for folder in policy.staging:
@@ -330,14 +358,6 @@ def _first_of(paths: list[str]) -> tuple[str, ...]:
     room = _WRITTEN_NAMES_BYTES
     names = (os.fsencode(path) for path in paths)
     return tuple(name.decode(errors="replace") for name in names if (room := room - len(name)) > 0)
-
-
-def _has_members(group: int) -> bool:
-    try:
-        os.waitid(os.P_PGID, group, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
 
 
 def _close(descriptors: list[int]) -> None:
