@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.sources import Changes, Source
@@ -19,6 +20,9 @@ from skillyard.sandbox.spawner import Spawner
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.call import Confirm
 from skillyard.skills.config import SkillsConfig
+
+if TYPE_CHECKING:
+    from skillyard.jobs.runner import Jobs
 
 logger = logging.getLogger("skillyard")
 
@@ -51,6 +55,15 @@ class Runtime:
         """What calls have changed in the workspace, and the way to undo it."""
         assert self.workspace.history
         return self.workspace.history
+
+    @cached_property
+    def jobs(self) -> "Jobs":
+        """The calls that outlive their request. Nothing is loaded or opened for them until they are used."""
+        from skillyard.jobs.runner import Jobs
+
+        jobs = Jobs(self.executor)
+        self.closing.push_async_callback(jobs.close)
+        return jobs
 
     async def __aenter__(self) -> Self:
         try:

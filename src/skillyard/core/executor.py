@@ -219,7 +219,7 @@ class SkillExecutor:
         if ending.call and ending.call.change:
             error.metadata = error.metadata | dict(ending.call.change)
         has_started = ending.call is not None and ending.call.has_started
-        ending.refused = not has_started and error.code not in ("failed", "timeout")
+        ending.refused = error.is_refusal = not has_started and error.code not in ("failed", "timeout")
         self.observers.tell_end(ending)
         return error
 

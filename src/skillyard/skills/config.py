@@ -177,6 +177,10 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     times this."""
     max_queued_requests: int = 256
     """Requests in progress beyond `max_concurrent_executions`."""
+    job_ttl_seconds: float = 604_800
+    """How long the result of a [job](http.md#jobs) is kept. The default is a week."""
+    job_limit_mb: float = 1024
+    """Disk for the results of all jobs. Past it, whoever holds most loses the oldest."""
     drain_seconds: float = 30.0
     """How long calls may go on after SIGTERM, SIGHUP or Ctrl-C. A second signal ends them at once."""
 

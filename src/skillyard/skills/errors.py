@@ -15,6 +15,8 @@ class SkillError(Exception):
     http_status: ClassVar[int] = 422  # Not 500: a skill's own failure is no fault of the server.
     duration_ms = 0.0
     call_id = 0
+    is_refusal = False
+    """Whether the call ended before its skill had started, so that nothing was done."""
 
     def __init__(self, message: str, *, retryable: bool = False, metadata: dict[str, Any] | None = None):
         message = str(message)

@@ -28,6 +28,7 @@ from skillyard.servers.http.exchange import (
 )
 from skillyard.servers.http.gate import Gate
 from skillyard.servers.http.intake import Intake, note_refusal
+from skillyard.servers.http.jobs import JOBS, JobRoutes
 from skillyard.servers.http.metrics import Metrics
 from skillyard.servers.http.openapi import OpenApi
 from skillyard.servers.http.overview import DETAILS, OVERVIEW, OverviewRoutes
@@ -92,6 +93,11 @@ class HttpApp:
         self.add_route(OVERVIEW, ["GET", "HEAD"], overview.summary, runs_skills=False)
         self.add_route(DETAILS, ["GET", "HEAD"], overview.details, runs_skills=False)
         self.add_route(CALLS[:-1], ["GET", "HEAD"], overview.calls, runs_skills=False)
+        jobs = JobRoutes(runtime)
+        self.add_route(JOBS, ["POST"], jobs.start)
+        self.add_route(JOBS, ["DELETE"], jobs.cancel)
+        for path in (JOBS, JOBS[:-1]):
+            self.add_route(path, ["GET", "HEAD"], jobs.show, runs_skills=False)
         self.add_route("/toolfs/", ["GET"], paths.read, error_body=path_error)
         self.add_route("/toolfs/skills/execute", ["POST"], paths.execute, error_body=path_error)
         self.add_route(

@@ -15,6 +15,7 @@ from skillyard.servers.http.app import HttpApp
 from skillyard.servers.http.connections import GRACE_SECONDS, Connection, Connections
 from skillyard.skills.errors import SkillUnavailableError
 
+_DRAIN_POLL_SECONDS = 0.1
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -66,6 +67,12 @@ class Server(uvicorn.Server):
             )
         )
         self._app = app
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        """Once it has stopped, jobs get what is left of the time to drain."""
+        await super().serve(sockets)
+        while self._app.runtime.jobs.are_running and not self.force_exit:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         # uvicorn would raise the signal again, and end the process before the runtime has closed.

@@ -43,14 +43,14 @@ class SkillRoutes:
     async def call(self, request: Request) -> Reply:
         outcome = await self._executor.execute(
             name := request.path[len(SKILLS) :],
-            _arguments(request),
+            arguments_of(request),
             request.user_id,
             confirm=confirmer(self._executor, request),
         )
-        return _reply(outcome, name)
+        return reply_with(outcome, name)
 
     async def stream(self, request: Request) -> Reply:
-        name, arguments = request.path[len(STREAMS) :], _arguments(request)
+        name, arguments = request.path[len(STREAMS) :], arguments_of(request)
         events: EventStream = request.scope[EVENTS]
         ask = confirmer(self._executor, request)
 
@@ -73,7 +73,7 @@ class SkillRoutes:
             )
         finally:
             events.close()
-        return _reply(outcome, name)
+        return reply_with(outcome, name)
 
     async def show(self, request: Request) -> Reply:
         if request.path == SKILLS:
@@ -116,19 +116,19 @@ class SkillRoutes:
         return found if words else sorted(found, key=attrgetter("name"))
 
 
-def _arguments(request: Request) -> Any:
+def arguments_of(request: Request) -> Any:
     if request.scope["query_string"]:
         # Or `?dry_run=true` would be dropped, and the skill would run with its default.
         raise SkillValidationError("This route takes no query. Send the arguments as a JSON body.")
     return request.json() if request.body else {}
 
 
-def _reply(outcome: Outcome, name: str) -> Reply:
+def reply_with(outcome: Outcome, name: str) -> Reply:
     if isinstance(outcome, Ok):
         status, call_id = 200, outcome.value.call_id
     else:
         status, call_id = outcome.error.http_status, outcome.error.call_id
     # The metadata of a skill in this process can hold anything.
     body = jsonvalue.encode_output(envelope(outcome), name)
-    headers = [(CALL_ID_HEADER, b"%d" % call_id)]
+    headers = [(CALL_ID_HEADER, b"%d" % call_id)] if call_id else []
     return Reply(body, status, [*headers, *retry_after(outcome.unwrap_err())] if status == 429 else headers)

@@ -2,8 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
@@ -11,11 +10,11 @@ from mcp.shared.exceptions import MCPError
 
 from skillyard.providers import ToolResult
 from skillyard.providers.previews import preview
+from skillyard.servers.mcp.running import RunningCall
 from skillyard.servers.mcp.tools import Wire
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillConfirmationError
-from skillyard.skills.request import Progress
 
 ANSWER_SECONDS = 600
 MAX_UNANSWERED = 32
@@ -24,8 +23,6 @@ _KEY = "confirm"
 _FORM = {"type": "object", "properties": {"ok": {"type": "boolean", "title": "Run it"}}, "required": ["ok"]}
 
 Request: TypeAlias = ServerRequestContext[Any, Any]
-OnProgress: TypeAlias = Callable[[Progress], None] | None
-Start: TypeAlias = Callable[[Callable[[Call], Awaitable[bool]], OnProgress], Coroutine[Any, Any, ToolResult]]
 
 
 def can_ask(request: Request) -> bool:
@@ -45,11 +42,17 @@ async def ask_in_session(request: Request, call: Call) -> bool:
     """Before 2026-07-28, a server sends the client a request of its own."""
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
-            return _is_yes(await request.session.elicit_form(_question(call), _FORM, request.request_id))
+            return is_yes(await request.session.elicit_form(_question(call), _FORM, request.request_id))
     except (MCPError, TimeoutError, ValueError) as error:
         raise SkillConfirmationError(
             f"{call.definition.name} needs confirmation, and the client gave no answer. Call it again."
         ) from error
+
+
+class _Shown(NamedTuple):
+    running: RunningCall
+    key: str
+    expiry: asyncio.TimerHandle
 
 
 class Rounds:
@@ -59,94 +62,50 @@ class Rounds:
     """
 
     def __init__(self) -> None:
-        self._waiting: dict[str, _Paused] = {}
+        self._waiting: dict[str, _Shown] = {}
 
-    async def play(
-        self, params: types.CallToolRequestParams, start: Start, on_progress: OnProgress
-    ) -> ToolResult | Wire:
-        if params.request_state is None:
-            paused = _Paused(params, start, on_progress)
-        else:
-            paused = self._resume(params)
-            paused.on_progress = on_progress
-        try:
-            question = await paused.next_question()
-        except asyncio.CancelledError:
-            paused.task.cancel()
-            raise
-        if question is None:
-            return paused.task.result()
-        if len(self._waiting) >= MAX_UNANSWERED:
-            self._drop(next(iter(self._waiting)))
-        self._waiting[state := secrets.token_urlsafe(24)] = paused
-        paused.expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._drop, state)
-        form = {"mode": "form", "message": question, "requestedSchema": _FORM}
-        asked = {_KEY: {"method": "elicitation/create", "params": form}}
-        return {"resultType": "input_required", "inputRequests": asked, "requestState": state}
-
-    async def close(self) -> None:
-        await asyncio.gather(*map(self._drop, list(self._waiting)), return_exceptions=True)
-
-    def _resume(self, params: types.CallToolRequestParams) -> "_Paused":
-        paused = self._waiting.get(params.request_state or "")
-        if paused is None or paused.subject != (params.name, params.arguments or {}):
+    def resume(self, params: types.CallToolRequestParams) -> RunningCall:
+        """The call that this request carries on, with the answer that it brings."""
+        state = params.request_state or ""
+        shown = self._waiting.get(state)
+        if shown is None or shown.running.subject != (params.name, params.arguments or {}):
             raise MCPError(
                 types.INVALID_PARAMS,
                 "The requestState is used, expired or from another call. Call the tool again without it.",
             )
-        del self._waiting[params.request_state or ""]
-        paused.expiry.cancel()
+        del self._waiting[state]
+        shown.expiry.cancel()
         if (reply := (params.input_responses or {}).get(_KEY)) is not None:
-            paused.reply(_is_yes(reply))
-        return paused
+            shown.running.answer(shown.key, is_yes(reply))
+        return shown.running
+
+    def ask(self, running: RunningCall) -> Wire:
+        """The result that shows the call's oldest open question."""
+        if len(self._waiting) >= MAX_UNANSWERED:
+            self._drop(next(iter(self._waiting)))
+        key, call = next(iter(running.unconfirmed.items()))
+        state = secrets.token_urlsafe(24)
+        expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._drop, state)
+        self._waiting[state] = _Shown(running, key, expiry)
+        return {
+            "resultType": "input_required",
+            "inputRequests": {_KEY: form_for(call)},
+            "requestState": state,
+        }
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self._drop, list(self._waiting)), return_exceptions=True)
 
     def _drop(self, state: str) -> asyncio.Task[ToolResult]:
-        paused = self._waiting.pop(state)
-        paused.expiry.cancel()
-        paused.task.cancel()
-        return paused.task
+        running, _, expiry = self._waiting.pop(state)
+        expiry.cancel()
+        running.task.cancel()
+        return running.task
 
 
-class _Paused:
-    expiry: asyncio.TimerHandle
-    _shown: asyncio.Future[bool]
-
-    def __init__(self, params: types.CallToolRequestParams, start: Start, on_progress: OnProgress) -> None:
-        self.subject = params.name, params.arguments or {}
-        self.on_progress = on_progress
-        self._open: dict[asyncio.Future[bool], str] = {}
-        self._asked: asyncio.Future[Any] | None = None
-        self.task = asyncio.create_task(start(self._ask, self._report if on_progress else None))
-
-    async def next_question(self) -> str | None:
-        """None once the call has ended. Parallel steps can ask at once, and are shown in turn."""
-        await asyncio.sleep(0)  # A quick skill ends in its first step, which spares it all that follows.
-        while not self.task.done():
-            for answer, question in self._open.items():
-                if not answer.done():
-                    self._shown = answer
-                    return question
-            self._asked = asyncio.Future()
-            await asyncio.wait([self.task, self._asked], return_when=asyncio.FIRST_COMPLETED)
-        return None
-
-    def reply(self, is_yes: bool) -> None:
-        if not self._shown.done():  # A step's deadline can pass while the person reads.
-            self._shown.set_result(is_yes)
-
-    async def _ask(self, call: Call) -> bool:
-        answer: asyncio.Future[bool] = asyncio.Future()
-        self._open[answer] = _question(call)
-        if self._asked and not self._asked.done():
-            self._asked.set_result(None)
-        try:
-            return await answer
-        finally:
-            del self._open[answer]
-
-    def _report(self, progress: Progress) -> None:
-        if self.on_progress:
-            self.on_progress(progress)
+def form_for(call: Call) -> Wire:
+    form = {"mode": "form", "message": _question(call), "requestedSchema": _FORM}
+    return {"method": "elicitation/create", "params": form}
 
 
 def _question(call: Call) -> str:
@@ -159,6 +118,6 @@ def _question(call: Call) -> str:
     return "\n".join([f"Run {call.definition.name}?", *lines])
 
 
-def _is_yes(reply: object) -> bool:
+def is_yes(reply: object) -> bool:
     is_accepted = isinstance(reply, types.ElicitResult) and reply.action == "accept"
     return is_accepted and (getattr(reply, "content", None) or {}).get("ok") is True

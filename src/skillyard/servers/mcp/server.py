@@ -15,9 +15,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from skillyard.observe import tracing
 from skillyard.providers import Tool, Toolbox, ToolResult
 from skillyard.runtime import Runtime
+from skillyard.servers.mcp import tasks
 from skillyard.servers.mcp.changes import Changes
 from skillyard.servers.mcp.confirmation import (
-    OnProgress,
     Request,
     Rounds,
     ask_in_session,
@@ -26,11 +26,14 @@ from skillyard.servers.mcp.confirmation import (
 )
 from skillyard.servers.mcp.folders import UNCACHED, Folders
 from skillyard.servers.mcp.progress import reporting
+from skillyard.servers.mcp.running import RunningCall
+from skillyard.servers.mcp.tasks import TASKS, TaskParams, Tasks, takes_tasks
 from skillyard.servers.mcp.tools import ListedTool, Wire, answer
 from skillyard.skills.call import Call, Confirm
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.function import FunctionSkill
 from skillyard.skills.hints import Schema
+from skillyard.skills.request import OnProgress
 
 
 class UserServer(Server[Any]):
@@ -47,10 +50,14 @@ class UserServer(Server[Any]):
         folders = Folders(runtime, user_id)
         changes = Changes({ToolsListChanged(): self._listed, ResourcesListChanged(): folders.visible})
         self.listeners = ListenHandler(changes)
-        self.extensions[extension.EXTENSION_ID] = {}
+        self._tasks = Tasks(runtime, user_id, self._wire_of)
+        self.extensions[extension.EXTENSION_ID], self.extensions[TASKS] = {}, {}
         page, serve = types.PaginatedRequestParams, self.add_request_handler
         serve("tools/list", page, self._list_tools)
         serve("tools/call", types.CallToolRequestParams, self._call_tool)
+        serve("tasks/get", TaskParams, self._tasks.get)
+        serve("tasks/update", TaskParams, self._tasks.update)
+        serve("tasks/cancel", TaskParams, self._tasks.cancel)
         serve("skills/list", page, folders.list_skills)
         serve("skills/get", extension.GetSkillRequestParams, folders.get_skill)
         serve("resources/list", page, folders.list_resources)
@@ -99,7 +106,7 @@ class UserServer(Server[Any]):
         return {"resultType": "complete", "tools": self._listed(), **UNCACHED}
 
     async def _call_tool(self, request: Request, params: types.CallToolRequestParams) -> Wire:
-        tool = self._tool(params.name)
+        self._listed()
         self._free_places -= 1
         try:
             # An older client's call outlives its HTTP request, and stdio has no other limit.
@@ -114,38 +121,63 @@ class UserServer(Server[Any]):
                 result = await self._run(request, params, None)
         finally:
             self._free_places += 1
-        if isinstance(result, dict):
-            return result
+        return result if isinstance(result, dict) else self._wire_of(params.name, result)
+
+    def _wire_of(self, name: str, result: ToolResult) -> Wire:
+        tool = self._by_name.get(name)
         return (tool.answer(result) if tool else answer(result)) | {"resultType": "complete"}
 
     async def _run(
-        self, request: Request, params: types.CallToolRequestParams, on_progress: OnProgress
+        self, request: Request, params: types.CallToolRequestParams, on_progress: OnProgress | None
     ) -> ToolResult | Wire:
-        async def start(confirm: Confirm | None, on_progress: OnProgress) -> ToolResult:
+        is_modern = request.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+        async def start(ask_later: Confirm | None, on_progress: OnProgress | None) -> ToolResult:
+            confirm: Confirm | None = partial(_refuse, unasked)
+            if self._executor.confirm:  # The host program's own callback, which no client can overrule.
+                confirm = None
+            elif can_ask(request):
+                confirm = ask_later if is_modern else partial(ask_in_session, request)
             with tracing.continuing(_trace_carrier(request) if tracing.is_on else None):
                 return await self._toolbox.call(
                     params.name, params.arguments, self._user_id, confirm=confirm, on_progress=on_progress
                 )
 
-        def refuse(call: Call) -> bool:
-            unasked.append(call)
-            return cannot_ask(call)
-
-        if self._executor.confirm:  # The host program's own callback, which no client can overrule.
-            return await start(None, on_progress)
-        if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            ask = partial(ask_in_session, request) if can_ask(request) else cannot_ask
-            return await start(ask, on_progress)
-        # A call that may have to outlive its request needs a task, which a quick skill notices.
-        if (can_ask(request) and self._may_ask(params.name)) or params.request_state is not None:
-            return await self.rounds.play(params, start, on_progress)
         unasked: list[Call] = []
-        result = await start(refuse, on_progress)
+        if not is_modern and request.request is None:  # Under stdio, the call ends with its client.
+            return await start(None, on_progress)
+        if not is_modern:
+            return await self._tasks.record_if_long(RunningCall(params, start, on_progress))
+        result: ToolResult | Wire
+        if params.request_state is not None:
+            (running := self.rounds.resume(params)).on_progress = on_progress
+            result = await self._follow(running, takes_tasks(request))
+        # A call that may have to outlive its request needs a task, which a quick skill notices.
+        elif takes_tasks(request) or (can_ask(request) and self._may_ask(params.name)):
+            result = await self._follow(RunningCall(params, start, on_progress), takes_tasks(request))
+        else:
+            result = await start(partial(_refuse, unasked), on_progress)
         # The protocol's error invites the client to try again, so it is only for a call that did nothing.
-        if unasked and unasked[0].parent is None:
+        if unasked and unasked[0].parent is None and isinstance(result, ToolResult):
             needed: Wire = {"requiredCapabilities": {"elicitation": {"form": {}}}}
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, result.text, needed)
         return result
+
+    async def _follow(self, running: RunningCall, may_become_task: bool) -> ToolResult | Wire:
+        """Wait for the call's result, or its next question, or until it is long enough to become a task."""
+        while True:
+            await running.wait(tasks.LONG_CALL_SECONDS if may_become_task else None)
+            if running.task.done():
+                return running.task.result()
+            if running.unconfirmed:
+                return self.rounds.ask(running)
+            if may_become_task and (task := await self._tasks.hand_over(running)):
+                return task
+
+
+def _refuse(unasked: list[Call], call: Call) -> bool:
+    unasked.append(call)
+    return cannot_ask(call)
 
 
 def _trace_carrier(request: Request) -> Mapping[str, object] | None:

@@ -1,0 +1,1 @@
+"""Calls that outlive their request, and results that outlive the server."""
