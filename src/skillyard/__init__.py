@@ -44,7 +44,8 @@ if TYPE_CHECKING:
     from skillyard.search.terms import Analyzer, fold, spell_out
     from skillyard.skills.config import SkillsConfig
     from skillyard.skills.extras import how_to_add
-    from skillyard.skills.hosts import HostRule, parse_host
+    from skillyard.skills.hiding import Redactor
+    from skillyard.skills.hosts import HostRule, address_in, parse_host
     from skillyard.skills.schema import check_expansion
 
 # Every worker imports this package, so what only a host needs is loaded when it is first named.
@@ -55,6 +56,7 @@ _HOST_NAMES = {
     "HostRule": "skillyard.skills.hosts",
     "OBEYED_NAMES": "skillyard.sandbox.names",
     "ParallelSkills": "skillyard.compose.branches",
+    "Redactor": "skillyard.skills.hiding",
     "Runtime": "skillyard.runtime",
     "SECRET_NAMES": "skillyard.sandbox.names",
     "SearchIndex": "skillyard.search",
@@ -64,6 +66,7 @@ _HOST_NAMES = {
     "SkillRegistry": "skillyard.core.registry",
     "SkillRouter": "skillyard.compose.branches",
     "SkillsConfig": "skillyard.skills.config",
+    "address_in": "skillyard.skills.hosts",
     "check_expansion": "skillyard.skills.schema",
     "fold": "skillyard.search.terms",
     "how_to_add": "skillyard.skills.extras",
@@ -91,6 +94,7 @@ __all__ = [
     "Pack",
     "ParallelSkills",
     "Progress",
+    "Redactor",
     "Result",
     "Runtime",
     "SearchIndex",
@@ -117,6 +121,7 @@ __all__ = [
     "SkillUnavailableError",
     "SkillValidationError",
     "SkillsConfig",
+    "address_in",
     "check_expansion",
     "did_you_mean",
     "final_place",

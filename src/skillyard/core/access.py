@@ -7,7 +7,8 @@ from typing import Any, get_args
 
 from skillyard.core.executor import SkillExecutor
 from skillyard.core.files import CallFiles
-from skillyard.core.registry import Entry
+from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.sandbox.gateway.granting import describe_grants
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
@@ -18,8 +19,8 @@ from skillyard.skills.reach import Rule
 from skillyard.skills.schema import branches, member_schemas
 from skillyard.skills.subschemas import map_subschemas
 
-_SUBJECTS = ["Runs", "Reads", "Writes", "Changes", "Cannot read", "Cannot change", "Network", "Environment"]
-_SUBJECTS += ["Settings", "Other skills", "Callers"]
+_SUBJECTS = ["Runs", "Reads", "Writes", "Changes", "Cannot read", "Cannot change", "Network", "Keys"]
+_SUBJECTS += ["Environment", "Settings", "Other skills", "Callers"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,7 @@ def access_of(executor: SkillExecutor, entry: Entry, user_id: str | None) -> Acc
     if entry.validator.names_paths:
         rules += _path_arguments(config, workspace, entry, reach.confined)
     if reach.confined:
-        rules += _grants(config, entry)
+        rules += _grants(executor.registry, entry)
     if definition.permissions:
         rules.append(Rule("Callers", "Only those who hold:", definition.permissions))
     rules.sort(key=lambda rule: _SUBJECTS.index(rule.subject))
@@ -117,18 +118,10 @@ def _exceptions(
         yield Rule("Cannot change", f"{text}. Now:" if read_only else f"{text}.", read_only)
 
 
-def _grants(config: SkillsConfig, entry: Entry) -> Iterator[Rule]:
+def _grants(registry: SkillRegistry, entry: Entry) -> Iterator[Rule]:
     definition, settings = entry.definition, entry.skill.settings
     if definition.uses_cache_folder:
         yield Rule("Writes", "A private cache folder, which outlasts the call.")
-    if not definition.requires_network:
-        yield Rule("Network", "None.")
-    elif "allow_hosts" in settings:
-        hosts = list(config.allow_hosts)
-        yield Rule("Network", "Public hosts, and these:" if hosts else "Public hosts only.", hosts)
-    else:
-        yield Rule("Network", "All of it, loopback and private addresses included.")
-    variables = definition.environment
-    yield Rule("Environment", "These variables:" if variables else "No variable of the host.", variables)
+    yield from describe_grants(registry.config, definition, registry.is_builtin(definition))
     if settings:
         yield Rule("Settings", "Its values of:", settings)

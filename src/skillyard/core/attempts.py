@@ -13,6 +13,7 @@ from skillyard.core.deadline import finish_in_time
 from skillyard.core.files import CallFiles
 from skillyard.core.outputs import bounded, encoded_within_limit, reported
 from skillyard.core.registry import SkillRegistry
+from skillyard.core.reporting import add_to_error, reported_output
 from skillyard.core.slots import Slots
 from skillyard.skills.call import Attempt, Call
 from skillyard.skills.errors import SkillError, SkillRateError, SkillTimeoutError
@@ -48,6 +49,8 @@ class Attempts:
                     output = done.value
                 else:
                     output = await finish_in_time(work, waiting_on, call)
+                if call.traffic or call.hiding:
+                    output = reported_output(call, output)
                 if call.files or skill.bounds_own_output:
                     return output
                 if parent and parent.attempt.relays_outputs and may_stay_encoded:
@@ -55,6 +58,8 @@ class Attempts:
                 return bounded(output, call.definition)
             except SkillError as error:
                 if not self._may_retry(error, call, retries):
+                    if call.traffic or call.hiding:
+                        raise add_to_error(call, error) from None
                     raise
             finally:
                 attempt.state = "over"

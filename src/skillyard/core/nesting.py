@@ -3,6 +3,7 @@
 from time import monotonic
 
 from skillyard.core.registry import SkillRegistry
+from skillyard.sandbox.gateway.granting import callers_grants, uses_database
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillLimitError, SkillPermissionError, SkillTimeoutError
 
@@ -29,5 +30,16 @@ def check_nested_call(call: Call, parent: Call, registry: SkillRegistry) -> None
     if bound and call.definition.requires_network and not bound.definition.requires_network:
         raise SkillPermissionError(
             f"{bound.definition.name} has no network, so it cannot call {name}, which has. "
-            "Set execution.requires_network in its pack.yaml."
+            f"Grant it with --allow-network {bound.definition.pack or bound.definition.name}."
         )
+    # The gateway holds a worker to its callers' hosts. It cannot do that for what connects in another way.
+    definition = call.definition
+    is_in_worker = definition.sandbox_level != "none" and definition.source not in ("mcp", "remote")
+    if bound and definition.requires_network:
+        has_service = uses_database(definition, registry.is_builtin(definition))
+        for grants in callers_grants(registry.config, call) if has_service or not is_in_worker else ():
+            if not grants.public:
+                raise SkillPermissionError(
+                    f"{grants.pack} may reach only certain hosts, so it cannot call {name}, which reaches "
+                    f"others. Grant it with --allow-network {grants.pack}."
+                )

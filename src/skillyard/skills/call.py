@@ -19,7 +19,9 @@ from skillyard.skills.result import Outcome
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
+    from skillyard.sandbox.gateway.access import NetworkAccess, Traffic
     from skillyard.sandbox.workspace import Workspace
+    from skillyard.skills.hiding import HiddenStream
 
 MAX_LOG_LENGTH = 16_000
 
@@ -120,6 +122,12 @@ class Call(Context):
     """`change_id` and the other keys of metadata that tell what it did to the workspace."""
     sealed = False
     """It may call no other skill."""
+    network: "NetworkAccess | None" = None
+    """What the gateway allows it, where that is more than its pack's grants."""
+    traffic: "Traffic | None" = None
+    """The gateway's record, once it or a call under it has tried to reach a host."""
+    hiding: "HiddenStream | None" = None
+    """Set where its worker holds real values of variables, which must not show in what comes back."""
 
     def __init__(
         self,
@@ -176,12 +184,15 @@ class Call(Context):
         raise SkillUnavailableError(f"{self.definition.name} calls other skills: run it in a Runtime.")
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        message = self.hiding.redactor(message) if self.hiding else message
         self._notify(self.listeners.on_progress, Progress(done, total, message))
 
     def log(self, message: str) -> None:
         self.write_log(f"{message}\n")
 
-    def write_log(self, text: str) -> None:
+    def write_log(self, text: str, is_last: bool = False) -> None:
+        if self.hiding and not (text := self.hiding.feed(text, is_last)):
+            return
         self.logs = (self.logs + text)[-MAX_LOG_LENGTH:]
         self._notify(self.listeners.on_log, text)
 

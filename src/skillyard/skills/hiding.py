@@ -102,13 +102,13 @@ class HiddenStream:
     """Hides secrets in text that comes in pieces, also where one is split between two pieces."""
 
     def __init__(self, redactor: Redactor, hide: Callable[[str], str] | None = None) -> None:
-        self._redactor = redactor
+        self.redactor = redactor
         self._hide = hide or redactor
         self._held = ""
 
     def feed(self, text: str, is_last: bool = False) -> str:
         text = self._hide(self._held + text)
-        text, self._held = (text, "") if is_last else self._redactor.split_unfinished(text)
+        text, self._held = (text, "") if is_last else self.redactor.split_unfinished(text)
         return text
 
 

@@ -42,4 +42,6 @@ class Record(Struct, omit_defaults=True, gc=False):
     status: int = 0
     peer: str | None = None
     count: int = 1
+    hosts_reached: list[str] = []
+    hosts_refused: list[str] = []
     change_id: str | None = None

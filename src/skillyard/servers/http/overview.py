@@ -10,6 +10,8 @@ from skillyard.runtime import Runtime
 from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import SkillDefinition
+from skillyard.skills.grants import grants_of
+from skillyard.skills.secret_settings import Plain
 
 OVERVIEW, DETAILS = "/v1/overview", "/v1/details/"
 
@@ -56,7 +58,14 @@ class OverviewRoutes:
             "--skills": runtime.loader.roots if is_on_disk else [],
             "--builtin": [pack_id] if pack and pack.builtin and pack_id in OPT_IN else [],
             "--permit": definition.permissions,
-            "--allow-network": [pack_id] if pack_id in config.allow_network else [],
+            "--allow-network": [
+                grant for grant in config.allow_network if grant.partition(":")[0] == pack_id
+            ],
+            "--secret": [
+                f"{pack_id}:{secret.variable}@{secret.host}"
+                for secret in grants_of(config, pack_id).secrets.values()
+                if isinstance(secret, Plain) and not secret.value
+            ],
             "--allow-host": config.allow_hosts if definition.requires_network else [],
             "--allow-env": [f"{pack_id}:{name}" for name in sorted(variables)],
         }

@@ -1,0 +1,245 @@
+"""One worker's way through the gateway."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Coroutine
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
+
+from skillyard.sandbox.gateway.access import NetworkAccess, Traffic
+from skillyard.sandbox.gateway.addresses import HostGrants
+from skillyard.sandbox.gateway.dialing import (
+    Connection,
+    Dialer,
+    connected_pair,
+    names_in_hosts_file,
+    no_address,
+)
+from skillyard.sandbox.gateway.granting import callers_grants
+from skillyard.sandbox.gateway.proxies import is_localhost, proxy_for
+from skillyard.sandbox.gateway.trust import Trust
+from skillyard.skills.call import Call
+from skillyard.skills.errors import SkillError, SkillLimitError, SkillPermissionError
+from skillyard.skills.hiding import HiddenStream, Redactor
+from skillyard.skills.hosts import Address, with_port
+
+if TYPE_CHECKING:
+    from skillyard.sandbox.gateway.door import ProxyDoor
+    from skillyard.sandbox.gateway.lookups import NameTable
+    from skillyard.sandbox.gateway.relay import Target
+    from skillyard.sandbox.gateway.upstream import Upstreams
+
+DNS_PORT = 53
+MAX_OPEN_CONNECTIONS = 128
+"""Of those that the host itself holds for one worker. Each takes two of the host's descriptors."""
+_MAX_REMEMBERED_FAILURES = 1000
+
+
+class Link:
+    """Answers one worker's lookups and connections, and notes them for the call that it is running.
+
+    The spawner makes one for every worker, so it does nothing until the worker first connects.
+    """
+
+    def __init__(self, dialer: Dialer, trust: Trust, access: NetworkAccess, hide: Redactor) -> None:
+        self.dialer, self.trust, self.access = dialer, trust, access
+        self.hide = hide
+        """Knows the real values that the worker was given."""
+        self.user_id: str | None = None
+        self.is_confined = True
+        self._own_access = access
+        self._callers_grants: list[HostGrants] = []
+        self._call: Call | None = None
+        self._failures: dict[str, SkillError] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._names: NameTable | None = None
+        self._upstreams: Upstreams | None = None
+        self._door: ProxyDoor | None = None
+
+    def attach(self, call: Call) -> None:
+        """What the worker does from now on counts as this call's."""
+        self._call, self.user_id = call, call.user_id
+        self.access = call.network or self._own_access
+        self._callers_grants = callers_grants(self.dialer.config, call)
+        self._failures.clear()
+        if self.hide:
+            call.hiding = HiddenStream(self.hide)
+
+    def close(self) -> None:
+        self._call = None
+        for task in self._tasks:
+            task.cancel()
+        if self._upstreams:
+            self._upstreams.close()
+
+    async def connect(self, written: str, port: int) -> socket.socket:
+        """For a confined worker's `connect`. Raises the OSError that the worker is to get."""
+        address = ip_address(written.partition("%")[0])
+        address = getattr(address, "ipv4_mapped", None) or address
+        if address.is_unspecified:
+            address = ip_address("127.0.0.1" if address.version == 4 else "::1")
+        try:
+            if port == DNS_PORT:
+                return self._open_lookups()
+            if (database := self.access.database) and (str(address), port) == database.address:
+                self._note(database.label)
+                return (await self.dialer.connect([], str(address), port)).socket
+            return await self.open(self._name_at(address, port), port, str(address))
+        except SkillPermissionError:
+            # A program that waits for its own server to listen must hear what it would hear anywhere.
+            raise OSError(errno.ECONNREFUSED if address.is_loopback else errno.EACCES, "") from None
+        except SkillError as error:
+            number = getattr(error.__cause__, "errno", errno.EHOSTUNREACH)
+            raise OSError(number or errno.ECONNREFUSED, "") from None
+
+    async def open(self, host: str, port: int, alias: str = "") -> socket.socket:
+        """A socket for the worker. It leads straight to the host, unless the gateway must read along."""
+        has_key = any(key.rule.covers(host, port) for key in self.access.keys)
+        try:
+            if has_key and self.upstreams.has_idle(host, port) and not self._callers_grants:
+                first = None
+                self._note(with_port(host, port))
+            else:
+                first = await self.dial(host, port)
+                if not (has_key or first.forwarder):
+                    return first.socket
+            from skillyard.sandbox.gateway.relay import Relay
+
+            near, far = self._pair(first)
+        except SkillError as error:
+            self.note_failure(host, port, error)
+            raise
+        self.start(Relay(self, self.target_for(host, port, alias), first).serve(near), near, first)
+        return far
+
+    def target_for(self, host: str, port: int, alias: str = "") -> "Target":
+        from skillyard.sandbox.gateway.relay import Target
+
+        names = {host, alias or host} | ({"localhost"} if host in ("127.0.0.1", "::1") else set())
+        keys = [key for key in self.access.keys if key.rule.covers(host)]
+        return Target(host, port, frozenset(names), keys)
+
+    async def dial(self, host: str, port: int) -> Connection:
+        connection = await self.dialer.connect(self._grants_for(host, port), host, port)
+        self._failures.pop(host, None)
+        self._note(with_port(host, port))
+        return connection
+
+    @property
+    def upstreams(self) -> "Upstreams":
+        if self._upstreams is None:
+            from skillyard.sandbox.gateway.upstream import Upstreams
+
+            self._upstreams = Upstreams(self.dial, self.trust)
+        return self._upstreams
+
+    @property
+    def door(self) -> "ProxyDoor":
+        if self._door is None:
+            from skillyard.sandbox.gateway.door import ProxyDoor
+
+            self._door = ProxyDoor(self)
+        return self._door
+
+    def note_failure(self, host: str, port: int | None, error: SkillError) -> None:
+        if len(self._failures) >= _MAX_REMEMBERED_FAILURES:
+            self._failures.clear()
+        self._failures[host] = error
+        self._note(with_port(host, port), error)
+
+    def answer_client(self, question: Any) -> dict[str, Any]:
+        """For the guarded client: how to use this gateway, or why a connection to a host has failed."""
+        if host := isinstance(question, dict) and question.get("why"):
+            address = str(host)
+            for name in (address, *names_in_hosts_file(address), *["127.0.0.1"] * is_localhost(address)):
+                if error := self._failures.get(name):
+                    raise type(error)(error.message)
+            return {}
+        return {
+            "own_hosts": list(map(str, self.access.grants.rules())),
+            "secrets": dict(self.access.named),
+            "stand_ins": [key.stand_in for key in self.access.keys],
+            "authority": self.trust.authority.pem if self.access.keys else "",
+            "proxy": "" if self.is_confined else self.door.url,
+        }
+
+    def start(
+        self, work: Coroutine[Any, Any, None], near: socket.socket, far: Connection | None = None
+    ) -> None:
+        """Run `work` until the worker ends. It closes the sockets itself, once it has started."""
+        has_started = False
+
+        async def run() -> None:
+            nonlocal has_started
+            has_started = True
+            await work
+
+        def forget(task: "asyncio.Task[None]") -> None:
+            self._tasks.discard(task)
+            if not has_started:
+                work.close()
+                for unused in (near, *([far.socket] if far else [])):
+                    unused.close()
+
+        self._tasks.add(task := asyncio.create_task(run()))
+        task.add_done_callback(forget)
+
+    def _pair(self, first: Connection | None) -> tuple[socket.socket, socket.socket]:
+        with suppress(OSError):
+            if len(self._tasks) < MAX_OPEN_CONNECTIONS:
+                return connected_pair()
+        if first:
+            first.socket.close()
+        raise SkillLimitError(
+            f"{self.access.grants.pack} may hold {MAX_OPEN_CONNECTIONS} connections to hosts with a key at "
+            "once, if the host has descriptors for them. Close some first."
+        )
+
+    def _grants_for(self, host: str, port: int | None) -> list[HostGrants]:
+        """A service that the operator has set up for a built-in is open to callers that have the internet."""
+        own = self.access.grants
+        is_service = any(rule.covers(host, port) for rule in own.services)
+        return [own, *(grants for grants in self._callers_grants if not (is_service and grants.public))]
+
+    def _name_at(self, address: Address, port: int) -> str:
+        """The name by which the worker came to an address: from our own answers, or from /etc/hosts."""
+        if name := self._names and self._names.name_at(str(address)):
+            return name
+        rules = self.access.grants.rules()
+        names = [*names_in_hosts_file(str(address)), str(address)]
+        names += ["127.0.0.1"] * (str(address) == "::1")  # A client may try `localhost` there alone.
+        for candidates in ([key.rule for key in self.access.keys], rules):
+            for name in names:
+                if any(rule.covers(name, port) for rule in candidates):
+                    return name
+        return "127.0.0.1" if str(address) == "::1" else str(address)
+
+    def _open_lookups(self) -> socket.socket:
+        from skillyard.sandbox.gateway.lookups import NameTable, serve_lookups
+
+        self._names = self._names or NameTable()
+        near, far = self._pair(None)
+        self.start(serve_lookups(near, self._look_up), near)
+        return far
+
+    async def _look_up(self, name: str) -> str | None:
+        if is_localhost(name):
+            return "127.0.0.1"
+        try:
+            for grants in self._grants_for(name, None):
+                if not grants.admits(name):
+                    raise SkillPermissionError(grants.refusal(name, None))
+            if not (proxy_for(self.dialer.config, name, 443) or await self.dialer.resolve(name)):
+                raise no_address(name)
+        except SkillError as error:
+            self.note_failure(name, None, error)
+            return None
+        return self._names and self._names.address_for(name)
+
+    def _note(self, target: str, error: SkillError | None = None) -> None:
+        for call in self._call.with_callers() if self._call else ():
+            if call.attempt.state != "over":
+                call.traffic = call.traffic or Traffic()
+                call.traffic.note(target, error)

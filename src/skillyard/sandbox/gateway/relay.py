@@ -1,0 +1,309 @@
+"""Stands in the middle of a connection to a host that has a key.
+
+Requests get real values in place of stand-ins, and answers lose them again. The same relay carries plain HTTP
+to a company's proxy, with no keys.
+"""
+
+import asyncio
+import binascii
+import socket
+from base64 import b64decode, b64encode
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Protocol
+from urllib.parse import quote
+
+from skillyard.sandbox.gateway import streams
+from skillyard.sandbox.gateway.dialing import CONNECT_SECONDS, Connection
+from skillyard.sandbox.gateway.http import READ_BYTES, Head, Messages, ProtocolError, as_chunk, inflated
+from skillyard.sandbox.gateway.keys import Key
+from skillyard.sandbox.gateway.trust import Trust
+from skillyard.sandbox.gateway.upstream import Upstream, Upstreams
+from skillyard.skills.errors import SkillError, SkillExecutionError, SkillPermissionError
+from skillyard.skills.hosts import with_port
+
+ERROR_HEADER = b"Skillyard-Gateway-Error"
+_TLS_HANDSHAKE = b"\x16"
+_FOR_A_PROXY = frozenset([b"proxy-authorization", b"proxy-connection"])
+# A compressed answer could not be searched for keys.
+_NOT_SENT = _FOR_A_PROXY | {b"accept-encoding", b"te", b"sec-websocket-extensions"}
+_FRAMING = frozenset([b"content-length", b"transfer-encoding", b"content-encoding"])
+_CODINGS = frozenset([b"gzip", b"x-gzip", b"deflate", b"br", b"zstd", b"compress", b"dcb", b"dcz"])
+_CAN_UNPACK = ([b"gzip"], [b"x-gzip"], [b"deflate"])
+
+
+@dataclass(frozen=True)
+class Target:
+    host: str
+    port: int
+    names: frozenset[str]
+    """All that the worker may call it, such as `localhost` and `127.0.0.1`."""
+    keys: Sequence[Key]
+    """Those of the host, on any port and for any user. All are masked."""
+
+
+class Owner(Protocol):
+    """What a relay needs of its link."""
+
+    trust: Trust
+    user_id: str | None
+
+    @property
+    def upstreams(self) -> Upstreams: ...
+
+    def note_failure(self, host: str, port: int | None, error: SkillError) -> None: ...
+
+
+class Relay:
+    """Serves one connection of a worker's."""
+
+    def __init__(self, owner: Owner, target: Target, first: Connection | None) -> None:
+        """`first` is a connection to the far side that has not been used, if one was opened."""
+        self._owner, self._target, self._first = owner, target, first
+        self._far: Upstream | None = None
+        self._is_far_idle = True
+        self._over_tls = False
+        self._known_hosts: set[bytes] = set()
+
+    async def serve(self, near: socket.socket) -> None:
+        writer = None
+        try:
+            start = await self._first_byte(near)
+            self._over_tls = start == _TLS_HANDSHAKE
+            reader, writer = await self._accept(near)
+            if self._over_tls or start.isalpha() or start.isspace():
+                requests = Messages(reader, are_requests=True)
+                while await self.exchange(await requests.head(), requests, writer):
+                    pass
+            else:
+                await self._copy_other_protocol(reader, writer)
+        except (OSError, EOFError, SkillError):
+            pass  # The worker sees its connection end, as it would without a gateway.
+        except asyncio.CancelledError:
+            if writer:
+                writer.transport.abort()
+            raise
+        finally:
+            (writer or near).close()
+            self.close()
+
+    def close(self) -> None:
+        if self._first:
+            self._first.socket.close()
+        if self._far and self._is_far_idle:
+            self._owner.upstreams.keep(self._far)
+        elif self._far:
+            self._far.close()
+
+    async def exchange(self, request: Head, requests: Messages, writer: asyncio.StreamWriter) -> bool:
+        """One request and its answer. Says whether the connection can take another."""
+        uploading = None
+        try:
+            self._check_host(request)
+            if not (self._far and self._far.is_open):
+                first, self._first = self._first, None
+                if self._far:
+                    self._far.close()
+                self._far = await self._owner.upstreams.take(
+                    self._target.host, self._target.port, self._over_tls, first
+                )
+            far = self._far
+            target, lines, used = await self._with_keys(request, far)
+            body, is_last = requests.arrived()
+            self._is_far_idle = False
+            far.send_head(
+                request.method, target, lines, as_chunk(body, is_last) if request.is_chunked else body
+            )
+            if not is_last:
+                uploading = asyncio.create_task(_upload(request, requests, far))
+            while 100 <= (answer := await far.answers.head()).status < 200 and answer.status != 101:
+                far.answers.arrived()
+                writer.write(self._head_of(answer, frozenset()))
+            for key in used if answer.status == 401 else ():
+                key.forget()
+            if answer.status == 101:
+                await self._copy_websocket(request, answer, requests, writer, far)
+                return False
+            has_length = await self._send_answer(request, answer, writer, far)
+            goes_on = has_length and request.keep_alive and answer.keep_alive
+            self._is_far_idle = goes_on and (not uploading or uploading.done())
+            return self._is_far_idle
+        except SkillError as error:
+            self._owner.note_failure(self._target.host, self._target.port, error)
+            writer.write(error_response(error))
+            return False
+        finally:
+            if uploading:
+                uploading.cancel()
+
+    async def _first_byte(self, near: socket.socket) -> bytes:
+        """Nothing where the far side speaks first, as SSH and mail servers do."""
+        loop = asyncio.get_running_loop()
+        ends = [near, self._first.socket] if self._first else [near]
+        spoken = asyncio.Event()
+        try:
+            with suppress(BlockingIOError):
+                return near.recv(1, socket.MSG_PEEK)
+            for end in ends:
+                loop.add_reader(end.fileno(), spoken.set)
+            await spoken.wait()
+        finally:
+            for end in ends:
+                loop.remove_reader(end.fileno())
+        with suppress(BlockingIOError):
+            return near.recv(1, socket.MSG_PEEK)
+        return b""
+
+    async def _accept(self, near: socket.socket) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(READ_BYTES)
+        tls = self._owner.trust.authority.context_for(self._target.names) if self._over_tls else None
+        transport, protocol = await loop.connect_accepted_socket(
+            lambda: asyncio.StreamReaderProtocol(reader),
+            near,
+            ssl=tls,
+            ssl_shutdown_timeout=CONNECT_SECONDS if tls else None,
+        )
+        return reader, asyncio.StreamWriter(transport, protocol, reader, loop)
+
+    def _check_host(self, request: Head) -> None:
+        """Many sites share an address, and a request for another of them must not carry this one's key."""
+        stated, target = request.by_name.get(b"host", b""), self._target
+        if request.target.startswith((b"/", b"*")) and stated in self._known_hosts:
+            return
+        name = stated.decode("latin-1").lower().removesuffix(f":{target.port}").strip("[]").rstrip(".")
+        if name not in target.names or not request.target.startswith((b"/", b"*")):
+            raise SkillPermissionError(f"A request to {target.host} must name that host in its Host header.")
+        self._known_hosts.add(stated)
+
+    async def _with_keys(self, request: Head, far: Upstream) -> tuple[bytes, bytes, list[Key]]:
+        """The request's target and header lines with real values, and the keys that they hold."""
+        if not self._target.keys:
+            return request.target, request.lines(_FOR_A_PROXY | {b"sec-websocket-extensions"}), []
+        path, mark, query = request.target.partition(b"?")
+        logins = {
+            value: _decoded_login(value) for _, value in request.headers if value[:6].lower() == b"basic "
+        }
+        lines, used = request.lines(_NOT_SENT) + b"Accept-Encoding: identity\r\n", []
+        for key in self._target.keys:
+            stand_in = key.stand_in.encode()
+            is_named = (
+                stand_in in lines or stand_in in query or any(stand_in in one for one in logins.values())
+            )
+            if not (is_named and key.is_for(self._owner.user_id) and key.rule.covers(far.host, far.port)):
+                continue
+            if not key.may_go(
+                far.host, far.port, over_tls=far.over_tls, is_private=far.connection.is_private
+            ):
+                target = with_port(far.host, far.port)
+                raise SkillPermissionError(f"The key for {target} is sent only over TLS. Use https://.")
+            value = (await key.current(self._owner.upstreams.post)).encode(errors="surrogateescape")
+            lines = lines.replace(stand_in, value)
+            if stand_in in query:
+                query = query.replace(stand_in, quote(value, safe="").encode())
+            logins = {written: login.replace(stand_in, value) for written, login in logins.items()}
+            used.append(key)
+        for written, login in logins.items():
+            if login != _decoded_login(written):
+                lines = lines.replace(written, b"Basic " + b64encode(login))
+        return path + mark + query, lines, used
+
+    def _head_of(self, answer: Head, without: frozenset[bytes], more: bytes = b"") -> bytes:
+        """A key becomes its stand-in here, so that a redirect or a link to the next page goes on working."""
+        head = b"HTTP/1.1 %d %b\r\n%b%b\r\n" % (answer.status, answer.target, answer.lines(without), more)
+        text = head.decode("latin-1")
+        for key in self._target.keys:
+            text = key.redactor(text)
+        return text.encode("latin-1")
+
+    async def _send_answer(
+        self, request: Head, answer: Head, writer: asyncio.StreamWriter, far: Upstream
+    ) -> bool:
+        """Says whether the worker can tell where the answer ends while the connection stays open."""
+        if request.method == b"HEAD" or answer.status in (204, 304):
+            far.answers.restart()
+            writer.write(self._head_of(answer, frozenset()))
+            return True
+        mask, codings = streams.Mask(self._target.keys), _codings_of(answer) if self._target.keys else []
+        if codings and codings not in _CAN_UNPACK:
+            raise SkillExecutionError(
+                f"{far.host} compressed its answer as {b', '.join(codings[:3]).decode()}, though it was "
+                "asked not to, so the answer cannot be searched for keys."
+            )
+        has_length = b"content-length" in answer.by_name and not codings
+        in_chunks = not has_length and request.version != "1.0"
+        without = _FRAMING if codings else frozenset([b"transfer-encoding"])
+        unsent = self._head_of(answer, without, b"Transfer-Encoding: chunked\r\n" * in_chunks)
+        unpacked: AsyncIterator[bytes] | None = inflated(far.answers.body(answer)) if codings else None
+        part, is_last = (b"", False) if unpacked else far.answers.arrived()
+        while True:
+            part = mask.feed(part, is_last)
+            writer.write(unsent + (as_chunk(part, is_last) if in_chunks else part))
+            await writer.drain()
+            if is_last:
+                return has_length or in_chunks
+            unsent = b""
+            if unpacked:
+                await asyncio.sleep(0)  # A little input can unpack to very much.
+                piece = await anext(unpacked, None)
+                part, is_last = piece or b"", piece is None
+            else:
+                part, is_last = await far.answers.more(answer)
+
+    async def _copy_websocket(
+        self, request: Head, answer: Head, requests: Messages, writer: asyncio.StreamWriter, far: Upstream
+    ) -> None:
+        if not (request.is_websocket and answer.is_websocket):
+            raise ProtocolError
+        writer.write(self._head_of(answer, frozenset()))
+        far.writer.write(requests.after_upgrade)
+        inward = streams.copy_websocket(
+            far.answers.after_upgrade, far.answers.reader, writer, self._target.keys
+        )
+        await streams.both_ways(streams.copy(requests.reader, far.writer), inward, far.writer)
+
+    async def _copy_other_protocol(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Such as a database on the same machine as an API. It gets no key."""
+        first, self._first, self._is_far_idle = self._first, None, False
+        host, port = self._target.host, self._target.port
+        first = first or await self._owner.upstreams.dial(host, port)
+        far = self._far = await Upstream.open(first, host, port, None)
+        if not first.forwarder:  # The worker would talk to the proxy itself, about any host.
+            inward = streams.copy(far.answers.reader, writer, self._target.keys)
+            await streams.both_ways(streams.copy(reader, far.writer), inward, far.writer)
+
+
+def error_response(error: SkillError) -> bytes:
+    status = HTTPStatus.FORBIDDEN if isinstance(error, SkillPermissionError) else HTTPStatus.BAD_GATEWAY
+    body = f"Skillyard's gateway: {error.message}\n".encode()
+    return (
+        b"HTTP/1.1 %d %b\r\n%b: %b\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\n"
+        b"Connection: close\r\n\r\n%b"
+    ) % (status, status.phrase.encode(), ERROR_HEADER, error.code.encode(), len(body), body)
+
+
+async def _upload(request: Head, requests: Messages, far: Upstream) -> None:
+    is_last = False
+    try:
+        while not is_last:
+            part, is_last = await requests.more(request)
+            far.writer.write(as_chunk(part, is_last) if request.is_chunked else part)
+            await far.writer.drain()
+    except OSError:
+        far.close()
+
+
+def _decoded_login(header: bytes) -> bytes:
+    try:
+        return b64decode(header[6:].strip(), validate=True)
+    except binascii.Error:
+        return b""
+
+
+def _codings_of(answer: Head) -> list[bytes]:
+    """Any other word is passed over, as in a browser: servers write "none" and even "UTF-8" there."""
+    named = (
+        answer.by_name.get(b"content-encoding", b"") + b"," + answer.by_name.get(b"transfer-encoding", b"")
+    )
+    return [coding for coding in named.lower().replace(b" ", b"").split(b",") if coding in _CODINGS]
