@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from skillyard.sandbox.changes.calls import conclude
 from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Warm
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
@@ -20,7 +21,13 @@ from skillyard.skills.base import Skill
 from skillyard.skills.builtin_settings import CATALOG_FOLDER
 from skillyard.skills.call import Call
 from skillyard.skills.definition import LIMIT_UNITS, SkillDefinition
-from skillyard.skills.errors import SkillError, SkillExecutionError, SkillUnavailableError, error_with_code
+from skillyard.skills.errors import (
+    SkillError,
+    SkillExecutionError,
+    SkillLimitError,
+    SkillUnavailableError,
+    error_with_code,
+)
 from skillyard.skills.extras import how_to_add
 from skillyard.skills.function import FunctionSkill
 from skillyard.skills.pack_settings import PackSettings
@@ -81,6 +88,7 @@ class ConfinedFunction(Skill):
             call.definition.process_limit,
             str(call.cache_folder) if call.cache_folder else None,
         )
+        order.waits_for_children = bool(call.grants and (call.grants.staging or call.grants.write))
         if self.program.sealed:
             call.sealed = True
         program = self.program
@@ -119,9 +127,12 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
     process = worker.process
     try:
         answer = await worker.ask(call, order)
-    except BaseException:
+    except BaseException as error:
         pool.drop(worker)
-        await process.stop()
+        refusal = (await process.stop()).refusal
+        await conclude(process, call, roll_back=not isinstance(error, SkillExecutionError))
+        if refusal and isinstance(error, SkillError):
+            raise SkillLimitError(f"{definition.name}: {refusal}") from None
         raise
     usage, failure = answer.usage, answer.failure
     exceeded = "scratch_limit_mb" if usage.scratch_mb > definition.scratch_limit_mb else ""
@@ -130,9 +141,14 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
     if reusable and not worn and not (failure and failure.limit):
         pool.keep(key, worker)
     else:
+        process.dismiss()
         pool.drop(worker)
         if usage.must_end or (isinstance(order, Invoke) and order.writes_files):
-            exceeded = (await process.stop()).exceeded or exceeded
+            ended = await process.stop()
+            exceeded = ended.exceeded or exceeded
+            await conclude(process, call, roll_back=bool(exceeded or (failure and failure.limit)))
+            if ended.refusal:
+                raise SkillLimitError(f"{definition.name}: {ended.refusal}")
     if answer.loaded and isinstance(order, Invoke):
         process.report_loaded(answer.loaded)
     elif answer.loaded and program.builtin:

@@ -4,6 +4,8 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Raw, Struct
 
+from skillyard.skills.paths import Recording
+
 MAX_CONTROL_BYTES = 200_000
 """One message to a supervisor must fit a socket's default buffer."""
 SETUP_FAILED = "The sandbox could not be built"
@@ -36,6 +38,8 @@ class Policy(Struct, frozen=True):
     """The writable folders. The broker makes every change in them, and refuses protected names."""
     overrides_owners: bool = False
     """Lets root use a granted path that another user owns, as it often must in a container."""
+    recording: Recording | None = None
+    """How its changes to the `write` paths are recorded, if they are."""
 
 
 class Code(Struct, frozen=True):
@@ -72,7 +76,15 @@ class Spawn(Message):
 
 class Control(Message):
     worker: int
-    action: Literal["kill", "pause", "resume"]
+    action: Literal["kill", "finish", "pause", "resume"]
+    """`finish` kills a worker that has done its work, so its changes stay."""
+
+
+class Checkpoint(Message):
+    """Closes the worker's current change, and starts the next."""
+
+    worker: int
+    title: str
 
 
 class Warm(Message):
@@ -98,6 +110,21 @@ class Refused(Message):
     name: str
 
 
+class Changing(Message):
+    """Sent before the first file of a change is touched, and when a change is refused."""
+
+    worker: int
+    change_id: str
+
+
+class Checkpointed(Message):
+    worker: int
+    change_id: str = ""
+    refusal: str = ""
+    next_id: str = ""
+    """The next change, if files that are still open have already begun it."""
+
+
 class Ended(Message):
     """Sent when the last of the worker's processes is gone."""
 
@@ -109,6 +136,10 @@ class Ended(Message):
     written: tuple[str, ...] = ()
     """The files that it made or changed in guarded folders, as many as fit."""
     written_count: int = 0
+    refusal: str = ""
+    """Why a change could not be recorded, and so was not made."""
+    unfinished: str = ""
+    """A file that a process which outlived the script was still writing."""
 
 
 # From the host to a worker
@@ -129,6 +160,7 @@ class Invoke(Message):
     process_limit: int = 1
     cache_folder: str | None = None
     settings: dict[str, Any] | None = None
+    waits_for_children: bool = False
 
 
 class RunScript(Message):
@@ -208,7 +240,7 @@ class Advance(Message):
     message: str
 
 
-ToSupervisor: TypeAlias = Spawn | Control | Warm
-FromSupervisor: TypeAlias = Hello | Refused | Ended
+ToSupervisor: TypeAlias = Spawn | Control | Checkpoint | Warm
+FromSupervisor: TypeAlias = Hello | Refused | Changing | Checkpointed | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
 FromWorker: TypeAlias = Ready | Answer | Request | TakeTurn | Advance

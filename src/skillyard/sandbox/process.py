@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgspec
 
 import skillyard
-from skillyard.sandbox.messages import LENGTH_DIGITS, Ended, Policy, Warm
+from skillyard.sandbox.messages import LENGTH_DIGITS, Checkpointed, Ended, Policy, Warm
 from skillyard.skills import jsonvalue
 
 _LARGEST_TO_COPY = 1 << 16
@@ -20,6 +20,8 @@ _LARGEST_TO_COPY = 1 << 16
 class Process(ABC):
     confined: bool
     policy: Policy | None = None
+    change_id = ""
+    """The change that it is making to the workspace, once it has begun one."""
     limitation = ""
     """What its sandbox cannot do on this machine, and how to mend that."""
 
@@ -49,6 +51,14 @@ class Process(ABC):
 
     @abstractmethod
     def kill(self) -> None: ...
+
+    def dismiss(self) -> None:
+        """Kill a worker that has done its work. Unlike `kill`, this leaves its changes in place."""
+        self.kill()
+
+    async def checkpoint(self, title: str) -> Checkpointed:
+        """Close its current change. `changes.calls.checkpoint` is the way to use this."""
+        return Checkpointed(0)
 
     def take_refusals(self) -> dict[str, str]:
         """By kind, the latest thing that the sandbox has refused it since this was last asked."""

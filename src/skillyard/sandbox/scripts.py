@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from skillyard.sandbox.changes.calls import conclude
 from skillyard.sandbox.functions import error_for, how_to_install
 from skillyard.sandbox.messages import Answer, Ended, RunScript
 from skillyard.sandbox.pool import Pool
@@ -24,7 +25,13 @@ from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
-from skillyard.skills.errors import SkillError, SkillUnavailableError, SkillValidationError
+from skillyard.skills.errors import (
+    SkillError,
+    SkillExecutionError,
+    SkillLimitError,
+    SkillUnavailableError,
+    SkillValidationError,
+)
 from skillyard.skills.reach import Reach
 
 Language: TypeAlias = Literal["python", "shell", "javascript"]
@@ -70,10 +77,20 @@ class ScriptSkill(Skill):
             ended = await worker.process.wait()
         except BaseException:
             await worker.process.stop()
+            await conclude(worker.process, call, roll_back=True)
             raise
         finally:
             self._pool.drop(worker)
-        return self._outcome(call, worker, ended, order.marker)
+        try:
+            output = self._outcome(call, worker, ended, order.marker)
+        except SkillError as error:
+            await conclude(worker.process, call, roll_back=error.code == SkillLimitError.code)
+            if call.change.get("rolled_back"):
+                error.metadata["files"] = []
+                error.metadata.pop("files_not_listed", None)
+            raise
+        await conclude(worker.process, call)
+        return output
 
     @cached_property
     def _interpreter(self) -> list[str]:
@@ -109,7 +126,7 @@ class ScriptSkill(Skill):
             call.metadata["files_not_listed"] = ended.written_count - len(ended.written)
         if not worker.process.confined:
             call.metadata["confined"] = False
-        if ended.status or ended.exceeded or worker.error:
+        if ended.status or ended.exceeded or ended.refusal or ended.unfinished or worker.error:
             error = self._failure(call, worker, ended, answer, stdout.decode(errors="replace"))
             error = explained(error, call, worker.process)
             error.metadata = call.metadata | {"exit_status": ended.status}
@@ -119,6 +136,13 @@ class ScriptSkill(Skill):
         return _value_of(stdout, call)
 
     def _failure(self, call: Call, worker: Worker, ended: Ended, answer: Answer, stdout: str) -> SkillError:
+        if ended.refusal:
+            return SkillLimitError(f"{call.definition.name}: {ended.refusal}")
+        if ended.unfinished:
+            return SkillExecutionError(
+                f"{call.definition.name} exited while a process that it started was still writing "
+                f"{ended.unfinished}, so its changes were taken back. Have it wait for that process."
+            )
         failure = answer.failure
         if failure and (failure.limit or failure.missing_module or failure.code == "permission_denied"):
             return error_for(failure, call.definition, self._program)

@@ -59,6 +59,7 @@ class Spawner:
             (*grants.staging, *grants.cache),
             *await workspace.find_closed(grants.read, grants.write, own),
             _root_needs_other_users_files((*read, *grants.write, *grants.staging, *grants.cache)),
+            recording=grants.recording,
         )
 
     def check_confinement(self, pack: str, builtin: bool) -> None:

@@ -143,7 +143,7 @@ class Workspace:
 
     async def find_closed(self, read: list[str], write: list[str], code: Sequence[str] = ()) -> Closed:
         """As `closed_within`, but the search of a large tree holds up no other call."""
-        if all(path in self._search.quick or not os.path.isdir(path) for path in (*read, *write)):
+        if all(self._search.is_quick(path) or not os.path.isdir(path) for path in (*read, *write)):
             return self.closed_within(read, write, code)
         return await asyncio.to_thread(self.closed_within, read, write, code)
 

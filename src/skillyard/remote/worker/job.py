@@ -138,6 +138,9 @@ class Job:
 
     def _make_places(self) -> list[str]:
         self._folder, paths = self._worker.scratch.new_folder(), []
+        history = self._worker.executor.workspaces.of(self.request.user_id).history
+        if history and (scratch := os.path.dirname(self._folder)) not in history.left_out:
+            history.left_out.append(scratch)  # The caller's machine records the outputs when they arrive.
         for index, place in enumerate(self.request.places):
             paths.append(path := os.path.join(self._folder, str(index), plain_name(place.name)))
             os.makedirs(path if place.is_folder else os.path.dirname(path))

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
-from skillyard.sandbox.changes.history import Change, ChangeHistory, listing
+from skillyard.sandbox.changes.history import Change, listing
 from skillyard.sandbox.changes.recorder import Refused
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillError, SkillLimitError
@@ -59,8 +59,12 @@ async def checkpoint(process: "Process", call: Call | None, title: str = "") -> 
 
 
 @asynccontextmanager
-async def recording_unwatched(call: Call, history: ChangeHistory, paths: list[str]) -> AsyncIterator[None]:
-    """For a guest whose changes pass no broker. The paths are copied whole before it runs."""
+async def recording_unwatched(call: Call) -> AsyncIterator[None]:
+    """For a guest whose changes pass no broker. What it may change is copied whole before it runs."""
+    paths = call.grants.write if call.grants else []
+    if not (paths and (history := call.workspace.history)):
+        yield
+        return
     recorder = history.recorder(call.user_id, call.definition.name)
 
     def keep_all() -> None:

@@ -61,6 +61,7 @@ class Recorder:
         self.id = ""
         self.refusal = ""
         self.on_begin: Callable[[str], None] = lambda _: None
+        """Gets the id before the first change, and again at the first refusal."""
         self.disk, self._relocks = disk or Disk(), disk is None
         self._file = -1
         self._room = int(recording.limit_mb * MEGABYTE)
@@ -399,7 +400,9 @@ class Recorder:
         )
 
     def _refuse(self, why: str) -> Refused:
-        self.refusal = self.refusal or why.encode(errors="replace").decode()
+        if not self.refusal:
+            self.refusal = why.encode(errors="replace").decode()
+            self.on_begin(self.id)
         self._relock()
         return Refused(errno.EDQUOT, self.refusal)
 

@@ -14,8 +14,9 @@ from msgspec import Raw
 
 from skillyard.sandbox.guest import modules, script
 from skillyard.sandbox.guest.channel import Channel, WorkerContext
+from skillyard.sandbox.guest.children import wait_for_children
 from skillyard.sandbox.guest.failures import describe_failure
-from skillyard.sandbox.guest.streams import release_files
+from skillyard.sandbox.guest.streams import flush_open_files, release_files
 from skillyard.sandbox.guest.warming import Newcomers
 from skillyard.sandbox.messages import Answer, Code, Inspect, Invoke, Ready, Reply, Usage
 from skillyard.skills import jsonvalue
@@ -69,6 +70,9 @@ class _Worker:
             else:
                 context = WorkerContext(self._channel, order)
                 value = self._invoke(self._module, order, context)
+                if order.waits_for_children:
+                    flush_open_files()  # A child may be waiting for the rest of its input.
+                    wait_for_children(name)
                 if order.writes_files and (lost := release_files()):
                     raise lost
                 if context.metadata:

@@ -57,6 +57,11 @@ class FileCalls:
             "linkat": self._move_or_link,
         }
 
+    def before_special_file(self, place: str) -> None:
+        """For a pipe or a socket, which `SpecialFiles` makes."""
+        if (recorder := self._recorder(place)) and not os.path.lexists(place):
+            recorder.before_create(place)
+
     def _open(self, request: Request) -> int:
         words = request.words
         entry, flags, mode = self._entry(request, words[0], words[1]), int32(words[2]), words[3]

@@ -1,10 +1,12 @@
 """The supervisor's part in recording what one worker changes."""
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from skillyard.sandbox.changes.recorder import Recorder
+from skillyard.sandbox.changes.recovery import recover
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.paths import Recording
 from skillyard.skills.places import within_any
@@ -27,6 +29,10 @@ class WorkerChanges:
         """A file that a process was still writing when its time to linger ran out."""
 
     @property
+    def has_begun(self) -> bool:
+        return bool(self._recorder.id)
+
+    @property
     def refusal(self) -> str:
         return self._recorder.refusal
 
@@ -44,7 +50,7 @@ class WorkerChanges:
     def start(self) -> None:
         """Landlock lets the worker write a single granted file without the broker, so it is copied now."""
         for path in self._policy.write:
-            if path not in self._policy.guarded and self.recorder_for(path):
+            if path not in self._policy.guarded and self.recorder_for(path) and os.path.isfile(path):
                 self._recorder.before_unwatched_changes(path)
 
     def tick(self) -> bool:
@@ -63,13 +69,13 @@ class WorkerChanges:
             self._linger_until = time.monotonic() + LINGER_SECONDS
         return bool(self._linger_until)
 
-    def checkpoint(self, title: str) -> tuple[str, str, bool]:
-        """Close the change. Gives its id, any refusal, and whether open files make a next one begin."""
+    def checkpoint(self, title: str) -> tuple[str, str, str]:
+        """Close the change. Gives its id, any refusal, and the id of one that open files begin."""
         closing = self._recorder
         refusal, closing.refusal = closing.refusal, ""
         still_open = closing.open_files()
         if still_open and not closing.has_changed():
-            return "", refusal, True  # The copies that it holds are still right.
+            return "", refusal, closing.id  # The copies that it holds are still right.
         with suppress(OSError):
             if closing.journal and title:
                 closing.note(title)
@@ -80,12 +86,19 @@ class WorkerChanges:
             self._recorder.carry_over(path)
         with suppress(OSError):
             self.start()
-        return closing.id, refusal, bool(self._recorder.id)
+        return closing.id, refusal, self._recorder.id
 
     def end(self, *, is_stopped: bool) -> None:
         """Every process has ended. The change of a stopped call stays open, for whoever rolls it back."""
         with suppress(OSError):
             self._recorder.finish(keep_open=(is_stopped or self.must_stop) and self.recording.rolls_back)
+
+    def abandon(self) -> None:
+        """As `end`, when the host has gone, and so cannot roll the change back."""
+        self.end(is_stopped=True)
+        if self._recorder.id:
+            with suppress(OSError):
+                recover(self.recording, self._recorder.store.open_folder(self._recorder.id), is_own=True)
 
     def _new_recorder(self) -> Recorder:
         recorder = Recorder(self.recording)

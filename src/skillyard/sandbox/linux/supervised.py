@@ -17,6 +17,9 @@ import msgspec
 
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
+    Changing,
+    Checkpoint,
+    Checkpointed,
     Code,
     Control,
     Ended,
@@ -36,6 +39,7 @@ _decode = msgspec.json.Decoder(FromSupervisor).decode
 _PIPE_BYTES = 1 << 16
 MAX_MODULES = 3000
 MAX_SOURCES = 100
+_MAX_TITLE = 500
 
 
 class Supervisor:
@@ -98,7 +102,7 @@ class Supervisor:
             self._loaded |= names
             self._to_load = loaded
 
-    def send(self, message: Setup | Control | Warm) -> None:
+    def send(self, message: Setup | Control | Checkpoint | Warm) -> None:
         with suppress(OSError):
             self._socket.send(msgspec.json.encode(message))
 
@@ -126,6 +130,10 @@ class Supervisor:
                 self._scratch_root = scratch_root
             case Refused(worker, kind, name):
                 self.workers[worker].refusals[kind] = name
+            case Changing(worker, change_id):
+                self.workers[worker].change_id, self.workers[worker].is_changing = change_id, True
+            case Checkpointed() as closed:
+                self.workers[closed.worker].checkpointed(closed)
             case Ended() as ended:
                 self.last_used = time.monotonic()
                 self.workers.pop(ended.worker).finish(ended)
@@ -157,6 +165,8 @@ class ConfinedProcess(Process):
         self._supervisor = supervisor
         self._order = order
         self.policy = order.policy
+        self.is_changing = False
+        self._checkpoints: deque[asyncio.Future[Checkpointed]] = deque()
         self.refusals: dict[str, str] = {}
         self._loop = asyncio.get_running_loop()
         self._stdin: int | None = stdin
@@ -195,6 +205,30 @@ class ConfinedProcess(Process):
             self._killed = True
             self._control("kill")
 
+    def dismiss(self) -> None:
+        if not self._killed:
+            self._killed = True
+            self._control("finish")
+
+    async def checkpoint(self, title: str) -> Checkpointed:
+        self._supervisor.catch_up()
+        if self.is_changing and not self.ended.done():
+            self._checkpoints.append(answer := self._loop.create_future())
+            title = title[:_MAX_TITLE].encode(errors="replace").decode()
+            self._supervisor.send(Checkpoint(self._order.worker, title))
+            await asyncio.wait([answer, self.ended], return_when=asyncio.FIRST_COMPLETED)
+            if answer.done():
+                return answer.result()
+        if not (self.is_changing and self.ended.done()):
+            return Checkpointed(self._order.worker)
+        last = Checkpointed(self._order.worker, self.change_id, self.ended.result().refusal)
+        self.change_id, self.is_changing = "", False
+        return last
+
+    def checkpointed(self, closed: Checkpointed) -> None:
+        self.change_id, self.is_changing = closed.next_id, bool(closed.next_id)
+        self._checkpoints.popleft().set_result(closed)
+
     def set_paused(self, paused: bool) -> None:
         self._control("pause" if paused else "resume")
 
@@ -232,7 +266,7 @@ class ConfinedProcess(Process):
         self._resume_writing()
         self.ended.set_result(ended)
 
-    def _control(self, action: Literal["kill", "pause", "resume"]) -> None:
+    def _control(self, action: Literal["kill", "finish", "pause", "resume"]) -> None:
         if not self.ended.done():
             self._supervisor.send(Control(self._order.worker, action))
 

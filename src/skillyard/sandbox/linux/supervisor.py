@@ -28,10 +28,14 @@ from skillyard.sandbox.linux.groups import Groups, members_of
 from skillyard.sandbox.linux.namespaces import Scratch
 from skillyard.sandbox.linux.own_resources import OwnResources
 from skillyard.sandbox.linux.protection import Protection
+from skillyard.sandbox.linux.recording import WorkerChanges
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
     SETUP_FAILED,
+    Changing,
+    Checkpoint,
+    Checkpointed,
     Code,
     Control,
     Ended,
@@ -49,7 +53,12 @@ from skillyard.skills.places import remove_tree
 METER_SECONDS = 0.01
 DISK_METER_SECONDS = 0.05
 _WRITTEN_NAMES_BYTES = 20_000
-_SIGNALS = {"kill": signal.SIGKILL, "pause": signal.SIGSTOP, "resume": signal.SIGCONT}
+_SIGNALS = {
+    "kill": signal.SIGKILL,
+    "finish": signal.SIGKILL,
+    "pause": signal.SIGSTOP,
+    "resume": signal.SIGCONT,
+}
 _decode = msgspec.json.Decoder(ToSupervisor).decode
 
 
@@ -63,6 +72,10 @@ class Ward:
     scratch: list[str]
     started: float
     broker: Broker | None = None
+    changes: WorkerChanges | None = None
+    is_script: bool = False
+    is_stopped: bool = False
+    """The host has ended it before its work was done."""
     scratch_mount: int | None = None
     paused: bool = False
     status: int | None = None
@@ -74,6 +87,15 @@ class Ward:
 
     def signal(self, number: int) -> None:
         self.groups.signal(number)
+
+    def lingers(self) -> bool:
+        """Whether a script that has exited left other processes, which are still writing its files."""
+        if not (self.is_script and self.changes and self.changes.has_begun):
+            return False
+        return (
+            bool(set(members_of([self.groups])[self.groups]) - {self.groups.worker})
+            and self.changes.lingers()
+        )
 
 
 def main() -> None:
@@ -162,14 +184,18 @@ class Supervisor:
         if not data:
             self._exit()
         message = _decode(data)
-        if not isinstance(message, Control):
+        if isinstance(message, Checkpoint):
+            if (ward := self._wards.get(message.worker)) and ward.changes:
+                self._tell(Checkpointed(ward.id, *ward.changes.checkpoint(message.title)))
+        elif not isinstance(message, Control):
             self._waiting.append((message, streams))
         elif ward := self._wards.get(message.worker):
             ward.paused = message.action == "pause"
+            ward.is_stopped |= message.action == "kill"
             ward.signal(_SIGNALS[message.action])
             if ward.paused and len(members_of([ward.groups])[ward.groups]) > 1:
                 ward.signal(signal.SIGKILL)  # It hid the processes that its last call left.
-        elif message.action == "kill":
+        elif message.action in ("kill", "finish"):
             self._cancel(message.worker)
 
     def _cancel(self, worker_id: int) -> None:
@@ -207,7 +233,13 @@ class Supervisor:
         scratch = self._confinement.scratch_for(spawn.policy, spawn.worker)
         self._confinement.filter_for(spawn.policy, scratch)  # Compiled here once, and not in every child.
         lifeline: list[int] = []
+        changes = None
         try:
+            if recording := spawn.policy.recording:
+                changes = WorkerChanges(
+                    spawn.policy, recording, lambda begun: self._tell(Changing(spawn.worker, begun))
+                )
+                changes.start()
             if not self._confinement.has_namespaces:
                 os.mkdir(scratch.folders[0])
                 lifeline += os.pipe()
@@ -215,7 +247,9 @@ class Supervisor:
         except OSError as error:
             os.write(streams[2], f"{SETUP_FAILED}: {error}\n".encode())
             _close(streams + lifeline)
-            self._tell(Ended(spawn.worker, 1))
+            if changes:
+                changes.end(is_stopped=False)
+            self._tell(Ended(spawn.worker, 1, refusal=changes.refusal if changes else ""))
             return False
         if pid == 0:
             self._become_worker(spawn, streams, scratch, lifeline)
@@ -230,6 +264,8 @@ class Supervisor:
             spawn.policy,
             scratch.folders,
             now,
+            changes=changes,
+            is_script=not spawn.code.module,
             next_disk_check=now + DISK_METER_SECONDS,
         )
         return False
@@ -275,6 +311,7 @@ class Supervisor:
                 self._confinement, ward.groups, protection, partial(self._tell_refusal, ward.id)
             )
             ward.broker = Broker(listener, ward.groups, ward.policy, protection, own)
+            ward.broker.files.changes = ward.changes
             self._watch(listener, partial(self._serve_broker, ward.broker))
 
     def _serve_broker(self, broker: Broker, events: int) -> None:
@@ -294,7 +331,7 @@ class Supervisor:
                 ward.exceeded = self._exceeded_on_disk(ward, members[ward.groups], now - ward.started)
                 # Walking very many files must leave time for the other limits.
                 ward.next_disk_check = now + max(DISK_METER_SECONDS, 4 * (time.monotonic() - started))
-            if ward.exceeded:
+            if ward.exceeded or (ward.changes and ward.changes.tick()):
                 ward.signal(signal.SIGKILL)
 
     def _exceeded_on_disk(self, ward: Ward, pids: list[int], age: float) -> str:
@@ -307,7 +344,8 @@ class Supervisor:
         with suppress(ChildProcessError):
             # Looking before reaping keeps the group's number from being reused ahead of the signal.
             while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                if ward := by_group.get(child.si_pid):
+                ward = by_group.get(child.si_pid)
+                if ward and not (child.si_code == os.CLD_EXITED and ward.lingers()):
                     ward.signal(signal.SIGKILL)
                 _, status, usage = os.wait4(child.si_pid, 0)
                 if ward:
@@ -332,9 +370,12 @@ class Supervisor:
         exceeded = ward.exceeded or self._exceeded_on_disk(ward, [], math.inf)
         if not self._confinement.has_namespaces:
             remove_tree(ward.scratch[0])
-        self._tell(
-            Ended(ward.id, ward.status or 0, exceeded, ward.peak_memory_mb, _first_of(written), len(written))
-        )
+        status = ward.status or 0
+        ended = Ended(ward.id, status, exceeded, ward.peak_memory_mb, _first_of(written), len(written))
+        if changes := ward.changes:
+            changes.end(is_stopped=bool(ward.is_stopped or exceeded or (ward.is_script and status < 0)))
+            ended.refusal, ended.unfinished = changes.refusal, changes.unfinished
+        self._tell(ended)
         if ward.scratch_mount is not None:
             os.close(ward.scratch_mount)
 
@@ -344,6 +385,8 @@ class Supervisor:
                 ward.signal(signal.SIGKILL)
             for ward in self._wards.values():
                 ward.groups.wait()
+                if ward.changes:
+                    ward.changes.abandon()
             unstarted = [message.policy for message, _ in self._waiting if isinstance(message, Spawn)]
             for policy in [*unstarted, *(ward.policy for ward in self._wards.values())]:
                 for folder in policy.staging:

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, cast
 
+from skillyard.sandbox.changes.calls import recording_unwatched, to_its_end
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.wasm import files
 from skillyard.sandbox.wasm.orders import Access, Kind, Setup, decode_answer
@@ -184,9 +185,10 @@ class WasmSkill(Skill):
         if call.grants:
             await files.plan_access(access, call.grants, call.workspace, definition.name)
         try:
-            output = await self._file.ask(call, jsonvalue.encode(access), request)
-            if access.edited:
-                await asyncio.to_thread(files.keep_edits, access, definition.name)
+            async with recording_unwatched(call):
+                output = await self._file.ask(call, jsonvalue.encode(access), request)
+                if access.edited:
+                    await to_its_end(lambda: files.keep_edits(access, definition.name))
             return output
         finally:
             if access.view:
