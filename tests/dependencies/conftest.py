@@ -25,6 +25,7 @@ def local_index(tmp_path, wheels, workspace, monkeypatch):
     settings.write_text(f"no-index = true\nfind-links = [{str(wheels)!r}]\n")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "my state"))
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.chdir(workspace)
     return settings
@@ -32,7 +33,7 @@ def local_index(tmp_path, wheels, workspace, monkeypatch):
 
 @pytest.fixture
 def state(tmp_path):
-    return tmp_path / "my cache" / "skillyard"
+    return tmp_path / "my state" / "skillyard"
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import shutil
+from unittest.mock import Mock
 
 import pytest
 from wasmtime import wat2wasm
@@ -74,9 +75,7 @@ async def test_what_the_operator_changed_survives_a_reload(write_skill, load, ca
 @pytest.mark.parametrize("kernel_tells", [True, False])
 async def test_watching_sees_new_folders_and_edits(write_skill, load, call, monkeypatch, kernel_tells):
     if not kernel_tells:
-        monkeypatch.setattr(
-            watching, "_CHANGES", 0
-        )  # The kernel refuses such a watch, as it does past its limit.
+        monkeypatch.setattr(watching, "awatch", Mock(side_effect=OSError("OS file watch limit reached")))
     runtime = await load()
     await runtime.watch()
     folder = write_skill("deep/kit", files={"scripts/a.py": "print(1)"})
@@ -209,8 +208,33 @@ async def test_libraries_that_arrive_mend_a_pack(write_pack, load, call, tmp_pat
     await runtime.watch()
     assert "late_library" in runtime.registry.broken_packs["sums"]
     home = tmp_path / environments_in(tmp_path / "state")
-    (home / "set").mkdir()
+    (home / "set").mkdir(parents=True)
     (home / "set/late_library.py").write_text("VALUE = 7")
     Environments(tmp_path / "state").assign(folder, home / "set")
     await until(lambda: "sums" in runtime.registry.packs)
     assert await call(runtime, "sums.value") == 7
+
+
+async def test_watching_sees_a_usual_folder_that_is_made_later(start, call, workspace):
+    skills = workspace / ".agents/skills"
+    runtime = await start(skill_paths=[skills])
+    await runtime.watch()
+    (skills / "kit").mkdir(parents=True)
+    (skills / "kit/a.py").write_text("print(1)")
+    (skills / "kit/SKILL.md").write_text("---\nname: kit\ndescription: Counts.\n---\n")
+    await until(lambda: runtime.registry.get("kit.a"))
+    assert await call(runtime, "kit.a") == 1
+
+
+async def test_watched_skills_recover_when_skillyards_folder_is_cleared(
+    write_skill, write_pack, load, call, tmp_path
+):
+    write_skill("kit", files={"a.py": "print(1)"})
+    write_pack("sums", "def value(): return 2", STRICT)
+    runtime = await load(state_dir=tmp_path / "state")
+    await runtime.watch()
+    assert [await call(runtime, "kit.a"), await call(runtime, "sums.value")] == [1, 2]
+    before = runtime.registry.revision
+    shutil.rmtree(tmp_path / "state")
+    await until(lambda: runtime.registry.revision > before)
+    assert [await call(runtime, "kit.a"), await call(runtime, "sums.value")] == [1, 2]

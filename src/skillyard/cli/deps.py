@@ -9,23 +9,23 @@ skillyard deps model [KIND ...]       download models: search (the default), or 
 PACK is a pack's name, or the path of its folder, such as ./invoices.
 """
 
-import asyncio
-import logging
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 from skillyard.cli import output
+from skillyard.cli.locating import locate
 from skillyard.cli.options import add_json_option
-from skillyard.cli.startup import config_from, open_runtime
+from skillyard.cli.setting_up import add_build_option
+from skillyard.cli.startup import config_from
+from skillyard.loaders.dependencies import packages_folder
 from skillyard.loaders.dependencies.declared import sets_index
 from skillyard.loaders.dependencies.environments import installed_in
 from skillyard.loaders.dependencies.pack import PackDependencies
-from skillyard.loaders.header import read_header
-from skillyard.loaders.scan import find_packs
+from skillyard.loaders.installing.project import pin_packages
 from skillyard.skills.config import SkillsConfig
-from skillyard.skills.errors import SkillNotFoundError, SkillValidationError, did_you_mean
+from skillyard.skills.errors import SkillValidationError
 
 # For each action: the words that follow it, the fewest it takes, and its options.
 _FORMS = {
@@ -43,13 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("action", nargs="?", default="list", choices=_FORMS, metavar="ACTION", help=", ".join(_FORMS))
     add("words", nargs="*", default=[], metavar="PACK, NAME", help="NAME may have versions: 'pillow>=10'")
     add("--upgrade", action="store_true", help="look for newer versions than those installed")
-    add(
-        "--build",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="build this package from source, which runs its code unconfined; repeatable",
-    )
+    add_build_option(parser)
     add_json_option(parser)
 
 
@@ -65,15 +59,16 @@ def execute(args: Namespace) -> None:
     for file in filter(sets_index, (Path("uv.toml"), Path("pyproject.toml"))):
         if os.path.abspath(file) != os.environ.get("UV_CONFIG_FILE"):
             output.note(f"The index settings in ./{file} are not used. Set your own with UV_DEFAULT_INDEX.")
-    reports = []
-    for name, folder in _locate(config, args.words if args.action == "install" else args.words[:1]):
-        pack = PackDependencies(folder, config.state_folder(), output.note)
+    reports, state = [], packages_folder(config)
+    for name, folder in locate(config, args.words if args.action == "install" else args.words[:1]):
+        pack = PackDependencies(folder, state, output.note)
         if args.action == "install":
             pack.install(args.build, args.upgrade)
         elif args.action == "add":
             pack.add(args.words[1:], args.build, args.upgrade)
         else:
             pack.remove(args.words[1:], args.build)
+        pin_packages(folder, pack.pins(), state)
         reports.append(_report(name, pack))
         if not args.json:
             output.print_text(_summary(reports[-1]))
@@ -89,40 +84,8 @@ def _check_form(args: Namespace) -> None:
             raise SkillValidationError(f"`skillyard deps {args.action}` does not take --{option}.")
 
 
-def _locate(config: SkillsConfig, words: list[str]) -> list[tuple[str, Path]]:
-    """With no words, every pack. A bare word is never a path, since a skill can make a folder of any name."""
-    paths = {word for word in words if os.path.dirname(word) or word in (os.curdir, os.pardir)}
-    known = {} if words and paths.issuperset(words) else asyncio.run(_packs_by_name(config))
-    for word in words:
-        if word in paths:
-            known[word] = Path(word).expanduser().resolve()
-            if [pack.path for pack in find_packs([str(known[word])])[:1]] != [str(known[word])]:
-                raise SkillNotFoundError(
-                    f"There is no SKILL.md or pack.yaml in {word}. Name a pack's folder."
-                )
-        elif word not in known:
-            hint = did_you_mean(word, known) or " Say where it is with --skills DIR, or write ./FOLDER."
-            raise SkillNotFoundError(f"There is no pack {word[:200]!r} in your skills folders.{hint}")
-    return [(word, known[word]) for word in words or known]
-
-
-async def _packs_by_name(config: SkillsConfig) -> dict[str, Path]:
-    """The names that `run` uses. A pack that did not load counts too, since a package may be all it lacks."""
-    if not (logger := logging.getLogger("skillyard")).isEnabledFor(logging.DEBUG):
-        logger.setLevel(logging.ERROR)
-    async with open_runtime(config) as runtime:
-        packs = runtime.registry.packs
-        known = {name: pack.folder for name, pack in packs.items() if pack.folder and not pack.builtin}
-        loaded = set(known.values())
-        for folder in find_packs(runtime.loader.roots) if runtime.registry.broken_packs else ():
-            if (path := Path(folder.path)) not in loaded:
-                name = read_header(folder).name
-                known[folder.path if name in known or name in packs else name] = path
-    return known
-
-
 def _list(config: SkillsConfig, words: list[str], as_json: bool) -> None:
-    packs, state = _locate(config, words), config.state_folder()
+    packs, state = locate(config, words), packages_folder(config)
     reports = [_report(name, PackDependencies(folder, state)) for name, folder in packs]
     reports = [report for report in reports if words or report["status"] != "none"]
     if as_json:
@@ -177,4 +140,7 @@ def _summary(report: dict[str, Any]) -> str:
     name = report["pack"]
     if installed := ", ".join(f"{package} {version}" for package, version in report["installed"].items()):
         return f"{name} has {installed}."
-    return f"{name} declares no packages. If it needs one: skillyard deps add {name} NAME"
+    return (
+        f"{name} declares no packages. `skillyard setup {name}` installs those that its files show. "
+        f"For any other: skillyard deps add {name} NAME"
+    )

@@ -4,6 +4,7 @@ A real worker tries to break each rule, against files and sockets made for the p
 The exit code is 1 if a rule does not hold or a pack is broken.
 """
 
+import os
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ async def execute(args: Namespace) -> int:
     async with open_runtime(config_from(args)) as runtime:
         checks = [*await diagnose(runtime.pool), *_extras()]
         registry = runtime.registry
-    places = ", ".join(map(str, runtime.config.skill_paths)) or "none"
+    places = ", ".join(filter(os.path.isdir, runtime.loader.roots)) or "none"
     checks.append(Check("skills", "ok", f"{len(registry)} loaded; folders: {places}"))
     for name, reason in registry.broken_packs.items():
         checks.append(Check(f"pack {name}", "error", reason, "Mend it, and try it with `skillyard check`."))

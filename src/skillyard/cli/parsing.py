@@ -1,6 +1,7 @@
 """Finds the command among the words, and parses the rest with that command's parser."""
 
 import argparse
+import re
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
@@ -34,7 +35,7 @@ class Parser(argparse.ArgumentParser):
         if not word.startswith("-"):
             self.error(f"{word[:200]!r} is one word too many. Put quotes around a value that has spaces")
         option = word.partition("=")[0]
-        hint = did_you_mean(option, self._option_string_actions)
+        hint = did_you_mean(option, re.findall(r"(?:^  |, )(--?\w[\w-]*)", self.format_help(), re.MULTILINE))
         if not hint and self.get_default("script_arguments") is not None:
             hint = " Write a skill's parameters as KEY=VALUE, and a script's own arguments after `--`."
         raise SkillValidationError(
@@ -42,7 +43,13 @@ class Parser(argparse.ArgumentParser):
         )
 
     def takes_value(self, word: str) -> bool:
-        return word in self._option_string_actions and self._option_string_actions[word].nargs != 0
+        """An option that takes a value is an error without one."""
+        if word.startswith("--") and word != "--help" and "=" not in word:
+            try:
+                self.parse_known_args([word])
+            except SkillValidationError:
+                return True
+        return False
 
 
 def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
@@ -56,6 +63,7 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
         parser.set_defaults(script_arguments=after)
     elif after:
         before += ["--", *after]
+    parser.set_defaults(typed=before)
     args, unknown = parser.parse_known_intermixed_args(before)
     if unknown:
         parser.refuse(unknown[0])

@@ -9,6 +9,8 @@ from skillyard.cli.definitions import print_definitions
 from skillyard.cli.options import add_json_option
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.core.access import Access, access_of
+from skillyard.loaders.needs import unmet_needs_of
+from skillyard.loaders.needs.status import in_words
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.hints import Schema
@@ -38,6 +40,8 @@ async def execute(args: Namespace) -> None:
     members = [entry.definition for entry in registry.entries(args.name)] if args.name else []
     if members and registry.get(args.name) is None:
         print_definitions(members, args.json)
+        for sentence in in_words(unmet_needs_of(registry.packs.get(args.name), runtime.config)):
+            output.note(sentence)
         return
     entry = registry.lookup(args.name)
     definition = entry.definition
@@ -52,7 +56,8 @@ async def execute(args: Namespace) -> None:
         output.print_table(("Parameter", "Type", "Description"), rows)
         output.print_text("\n")
     access = access_of(runtime.executor, entry, None)
-    facts = _facts(definition, registry.packs.get(definition.pack or ""), access)
+    facts = _facts(definition, pack := registry.packs.get(definition.pack or ""), access)
+    facts += [("unmet", sentence) for sentence in in_words(unmet_needs_of(pack, runtime.config))]
     # A SKILL.md folder shares its name with one skill, so its scripts would not be shown otherwise.
     if scripts := [one.name for one in members if one is not definition]:
         facts.append(("also in this pack", ", ".join(scripts)))

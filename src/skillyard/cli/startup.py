@@ -5,12 +5,14 @@ from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillyard.loaders.scan import USUAL_FOLDERS
-from skillyard.runtime import Runtime
 from skillyard.skills.config import DEFAULT_BUILTINS, SkillsConfig
 from skillyard.skills.errors import SkillValidationError
+
+if TYPE_CHECKING:
+    from skillyard.runtime import Runtime
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +35,9 @@ def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
     skill_paths = [*args.skills, *config.skill_paths]
     if not skill_paths:
         tops = map(os.path.expanduser, (os.curdir, workspace or os.curdir, "~"))
-        usual = (os.path.realpath(os.path.join(top, name)) for top in tops for name in USUAL_FOLDERS)
-        skill_paths = [*dict.fromkeys(filter(os.path.isdir, usual))]
+        usual = (os.path.join(os.path.realpath(top), name) for top in tops for name in USUAL_FOLDERS)
+        # Those that do not exist yet are named too, so that a server sees what `add` puts there.
+        skill_paths = [*dict.fromkeys(os.path.realpath(one) if os.path.isdir(one) else one for one in usual)]
     allow_env = dict(config.allow_env)
     for pack, name in args.allow_env:
         allow_env[pack] = [*allow_env.get(pack, ()), name]
@@ -63,8 +66,10 @@ def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
 
 
 @asynccontextmanager
-async def open_runtime(config: SkillsConfig, **options: Any) -> AsyncIterator[Runtime]:
+async def open_runtime(config: SkillsConfig, **options: Any) -> AsyncIterator["Runtime"]:
     """As `async with Runtime(config)`, with a setting that cannot be used reported as the user's error."""
+    from skillyard.runtime import Runtime
+
     if any(name.startswith("OTEL_") for name in os.environ):
         from skillyard.observe.exporting import export_by_environment
 

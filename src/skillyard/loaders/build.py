@@ -17,6 +17,7 @@ from skillyard.loaders.header import Header
 from skillyard.loaders.instructions import PARAMETERS, InstructionSkill
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError
 from skillyard.loaders.memo import Store
+from skillyard.loaders.needs import UnmetNeeds
 from skillyard.loaders.python import load_functions, module_file
 from skillyard.loaders.scan import PackFolder
 from skillyard.loaders.scripts import FolderScript, Script, script_skills
@@ -47,13 +48,14 @@ class PackBuilder:
         self._registry = registry
         self._pool = pool
         self._state = registry.config.state_folder()
+        self._lasting = registry.config.lasting_folder()
         self.store = Store(self._state / "packs")
         self.snapshots: Snapshots | None = None
         """Once set, what is built no longer depends on the code and instructions in the pack's folder."""
         self._importing = asyncio.Semaphore(os.cpu_count() or 1)
 
     def libraries(self, folder: PackFolder) -> str:
-        return libraries_for(Path(folder.path), self._state) if folder.code else ""
+        return libraries_for(Path(folder.path), self._lasting)
 
     async def build(
         self, folder: PackFolder, header: Header, name: str, builtin: bool = False, edited: Sequence[str] = ()
@@ -173,7 +175,8 @@ class PackBuilder:
         body = split(read_document(folder))[1] if self.snapshots else None
         workspace = self._pool.spawner.workspace
         scripts = partial(self._offered, pack.id)
-        return InstructionSkill(definition, folder, written, workspace, scripts, self._has_shell, body)
+        unmet = UnmetNeeds(folder, pack, self._registry.config)
+        return InstructionSkill(definition, folder, written, workspace, scripts, self._has_shell, unmet, body)
 
     def _has_shell(self) -> bool:
         return any(

@@ -17,6 +17,8 @@ from skillyard.loaders.document import parse_front_matter, read_document, split,
 from skillyard.loaders.entry_scripts import syntax_error
 from skillyard.loaders.header import Header, legal_name, read_header
 from skillyard.loaders.manifest import MANIFEST, PackError
+from skillyard.loaders.needs.reader import read_needs
+from skillyard.loaders.needs.status import in_words, statuses_of, unmet
 from skillyard.loaders.scan import DOCUMENTS, PackFolder, find_packs
 from skillyard.skills.errors import SkillError, did_you_mean
 
@@ -58,6 +60,8 @@ async def check_path(path: Path, runtime: "Runtime") -> list[Finding]:
         if folder.document:
             findings += [Finding(severity, file, message) for severity, message in _check_document(folder)]
         findings += await _check_loading(folder, header, runtime, packs)
+        needs = statuses_of(read_needs(folder), folder.path, header.name, runtime.config)
+        findings += [Finding("warning", file, sentence) for sentence in in_words(unmet(needs))]
         if not header.problem and holders.setdefault(header.name, folder.path) != folder.path:
             message = f"{holders[header.name]} is also named {header.name}, so one gets a number. Rename one."
             findings.append(Finding("warning", file, message))

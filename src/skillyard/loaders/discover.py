@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 
-from skillyard.loaders.scan import USUAL_FOLDERS
+from skillyard.loaders.scan import USUAL_FOLDERS, is_usual_folder
 
 ENTRY_POINT_GROUP = "skillyard.packs"
 
@@ -16,7 +16,10 @@ logger = logging.getLogger("skillyard")
 def discover_roots(workspace: str) -> list[str]:
     """The workspace's usual folders of skills, then those that installed packages advertise."""
     usual = [os.path.join(workspace, name) for name in ("skills", *USUAL_FOLDERS)]
-    return [os.path.realpath(folder) for folder in (*usual, *_advertised()) if os.path.isdir(folder)]
+    folders = (*usual, *_advertised())
+    return [
+        os.path.realpath(folder) for folder in folders if os.path.isdir(folder) or is_usual_folder(folder)
+    ]
 
 
 def _advertised() -> Iterator[str]:

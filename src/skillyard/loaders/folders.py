@@ -1,12 +1,14 @@
 """The configured folders of packs, as a source of skills."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.sources import Changes, Source
-from skillyard.loaders.dependencies import environments_in
+from skillyard.loaders.dependencies import environments_in, packages_folder
 from skillyard.loaders.packs import PackLoader
+from skillyard.loaders.scan import is_usual_folder
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.spawner import INSPECTION
 from skillyard.sandbox.workspace import real_path
@@ -25,13 +27,14 @@ class Folders(Source):
 
     async def open(self) -> None:
         for root in self._config.skill_paths:
-            if not Path(root).expanduser().is_dir():
+            if not (Path(root).expanduser().is_dir() or is_usual_folder(os.path.abspath(root))):
                 raise ValueError(f"The skills folder {root} does not exist. Make it, or name another.")
         if self._config.auto_discover:
             from skillyard.loaders.discover import discover_roots
 
             found = discover_roots(self._pool.spawner.workspace.base)
             self.loader.roots = [*dict.fromkeys([*self.loader.roots, *found])]
+        packages_folder(self._config)
         await self.loader.load()
         await self._pool.spawner.close(only_group=INSPECTION)
 
@@ -44,9 +47,10 @@ class Folders(Source):
         from skillyard.loaders.snapshots import Snapshots
         from skillyard.loaders.watching import Watcher
 
-        state = self._config.state_folder()
+        # Not in the cache folder, which people clear at any time.
+        state = self._config.lasting_folder()
         self.loader.builder.snapshots = Snapshots(state)
-        self._watcher = Watcher(self.loader, environments_in(state))
+        self._watcher = Watcher(self.loader, [environments_in(state)])
         await self._watcher.start()
 
     async def close(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from skillyard.loaders.bundled import Bundle, as_text, read_file
 from skillyard.loaders.document import read_document, split
+from skillyard.loaders.needs import UnmetNeeds
 from skillyard.loaders.scan import PackFolder
 from skillyard.sandbox.plugins import plugin_root
 from skillyard.sandbox.workspace import Workspace
@@ -47,6 +48,7 @@ class InstructionSkill(Skill):
         workspace: Workspace,
         scripts: Callable[[], list[dict[str, str]]],
         has_shell: Callable[[], bool],
+        unmet_needs: UnmetNeeds,
         body: str | None = None,
     ) -> None:
         """Without a `body`, it is read when it is needed, so that thousands of skills take little memory."""
@@ -56,6 +58,7 @@ class InstructionSkill(Skill):
         self._workspace = workspace
         self._scripts = scripts
         self._has_shell = has_shell
+        self._unmet_needs = unmet_needs
         self._body = body
 
     @property
@@ -81,7 +84,7 @@ class InstructionSkill(Skill):
         return {
             "name": self.definition.name,
             **self._how_to_run(scripts),
-            "instructions": self._expand(self._read_body()),
+            "instructions": self._expand(self._read_body()) + self._unmet_needs.as_note(),
             "folder": self._folder.path,
             "front_matter": self.front_matter,
             "scripts": scripts,

@@ -61,7 +61,14 @@ class PackLoader:
         self, on_folder: Callable[[str], None] | None = None, everything: bool = False
     ) -> Changes:
         async with self._syncing:
+            if self.builder.snapshots and self.builder.snapshots.are_lost():
+                self.builder.snapshots.start_again()
+                everything = True
             return await self._apply(*await asyncio.to_thread(self._survey, on_folder, everything))
+
+    def has_lost_its_copies(self) -> bool:
+        """Whether someone has cleared the folder from which watched packs run. A reload mends that."""
+        return bool(self.builder.snapshots and self.builder.snapshots.are_lost())
 
     async def read_scripts(self) -> None:
         """Do a pack at a time what the first listing would otherwise do at once, holding up every call."""

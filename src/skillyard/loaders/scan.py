@@ -58,6 +58,16 @@ def find_packs(roots: Iterable[str], on_folder: Callable[[str], None] | None = N
     return list(scan.stamps)
 
 
+def pack_at(folder: str) -> PackFolder | None:
+    """The pack whose own real folder this is."""
+    return next((pack for pack in find_packs([folder])[:1] if pack.path == folder), None)
+
+
+def is_usual_folder(path: str) -> bool:
+    """`add` makes such a folder, so it need not exist when a runtime starts."""
+    return os.path.normpath(path).endswith(tuple(os.sep + name for name in USUAL_FOLDERS))
+
+
 class _Scan:
     def __init__(self, on_folder: Callable[[str], None] | None) -> None:
         self.stamps: dict[PackFolder, list[bytes]] = {}
@@ -66,7 +76,7 @@ class _Scan:
         self._on_folder = on_folder
 
     def walk(self, root: str) -> None:
-        waiting: deque[tuple[str, int, PackFolder | None]] = deque([(root, 0, None)])
+        waiting: deque[tuple[str, int, PackFolder | None]] = deque([(os.path.realpath(root), 0, None)])
         while waiting:
             folder, depth, pack = waiting.popleft()
             if folder in self._seen:

@@ -27,10 +27,24 @@ class Snapshot:
 
 
 class Snapshots:
+    """One runtime's copies, in a folder of their own. It removes those that dead runtimes have left."""
+
     def __init__(self, state_folder: Path) -> None:
-        state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (home := state_folder / "snapshots").mkdir(exist_ok=True)
+        self._state_folder = state_folder
         self._numbers = count()
+        self._open()
+
+    def are_lost(self) -> bool:
+        return not os.path.isdir(self._folder)
+
+    def start_again(self) -> None:
+        lost = self._held
+        self._open()
+        _unlock(lost)
+
+    def _open(self) -> None:
+        self._state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (home := self._state_folder / "snapshots").mkdir(exist_ok=True)
         # One runtime at a time, or it could clear a folder that another has made and not yet locked.
         turn = _lock(str(home), wait=True)
         try:

@@ -65,7 +65,7 @@ async def build_wasm(
     target = _inside(folder, manifest.wasm or "skill.wasm")
     if target.suffix != ".wasm":
         raise PackError(f"{folder / MANIFEST}: building would replace {target.name}. Name a .wasm file.")
-    code = Code(str(folder), module_file(folder, source), libraries_for(folder, state))
+    code = Code(str(folder), module_file(folder, source), libraries_for(folder, config.lasting_folder()))
     definition = SkillDefinition(name, "", source="python", **manifest.definition_fields())
     # The schemas come from the worker that reads a Python pack, so they are the same in both kinds.
     found = await inspect_module(pool, Program(name, code, (code.root,)), definition, folder / code.module)

@@ -20,6 +20,13 @@ DEFAULT_BUILTINS = "default"
 _PATH_KEYS = ("workspace", "state_dir", "audit_dir")
 
 
+def own_config_folder() -> Path:
+    """Where `skillyard setup` keeps the user's grants."""
+    from platformdirs import user_config_path
+
+    return user_config_path("skillyard").resolve()
+
+
 class _GathersBuiltinSettings(type):
     """Lets a setting of the built-in packs be a keyword of its own, in subclasses and `replace` too."""
 
@@ -295,6 +302,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
         # Whatever this config says, other processes may keep their logs and records in the usual place.
         usual = SkillsConfig()
         closed = [*self.secret_paths, *{self.audit_folder(), usual.audit_folder(), usual.lasting_folder()}]
+        closed.append(own_config_folder())
         if self.nats:
             from skillyard.skills.nats import nats_settings
 

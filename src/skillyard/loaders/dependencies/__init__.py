@@ -1,12 +1,30 @@
 """A pack's third-party libraries. Every pack is looked up here at load, so this module stays light."""
 
 import hashlib
+import logging
 import os
 import sys
 from pathlib import Path
 
+from skillyard.skills.config import SkillsConfig
+
 # Wheels and bytecode suit one kind of interpreter, and several can share a state folder.
 _INTERPRETER = f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}"
+
+logger = logging.getLogger("skillyard")
+
+
+def packages_folder(config: SkillsConfig) -> Path:
+    """The state folder, once the packages and records that 0.2.0 kept in the cache have been moved there."""
+    cache, state = config.state_folder(), config.lasting_folder()
+    if cache != state and (cache / "libraries").is_dir():
+        from skillyard.loaders.dependencies.migration import move_libraries
+
+        try:
+            move_libraries(cache, state)
+        except OSError as error:
+            logger.warning("Packs' packages could not be moved from %s to %s: %s", cache, state, error)
+    return state
 
 
 def libraries_for(folder: Path, state_folder: Path) -> str:

@@ -16,7 +16,7 @@ from packaging.specifiers import SpecifierSet
 
 from skillyard.loaders.dependencies.requirements import Need, parse_need
 from skillyard.loaders.manifest import MANIFEST, PackError, read_manifest
-from skillyard.loaders.scan import find_packs
+from skillyard.loaders.scan import PackFolder, find_packs
 from skillyard.skills.errors import SkillValidationError
 
 MAX_FILE_BYTES = 2 << 20
@@ -38,7 +38,7 @@ class _Header(msgspec.Struct, rename="kebab"):
 class Declarations:
     """Reads a pack's files, and runs none. What must be refused is gathered in `problems`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, scanned: PackFolder | None = None) -> None:
         self.needs: list[Need] = []
         self.constraints: list[Need] = []
         self.problems: list[str] = []
@@ -46,7 +46,7 @@ class Declarations:
         self._entries = 0
         self._queued: set[tuple[Path, bool]] = set()
         self._queue: list[tuple[Path, bool]] = []
-        for file in _own_files(folder):
+        for file in _own_files(folder, scanned):
             with self._noting(self._name(file)):
                 self._read(file)
         # Reading one list can lengthen the queue.
@@ -136,14 +136,20 @@ class Declarations:
         del self.problems[MAX_PROBLEMS:]
 
 
-def _own_files(folder: Path) -> Iterator[Path]:
-    """The code that can run, and the settings in the folders that lead to it."""
-    for pack in find_packs([str(folder)])[:1]:
-        code = [path for path in pack.code if not _SAMPLE.search(path)]
-        if pack.document and (samples := pack.code.keys() - code):
-            from skillyard.loaders.entry_scripts import find_scripts
+def running_code(pack: PackFolder) -> list[str]:
+    """The paths of the pack's code, without the samples that its instructions do not run."""
+    code = [path for path in pack.code if not _SAMPLE.search(path)]
+    if pack.document and (samples := pack.code.keys() - code):
+        from skillyard.loaders.entry_scripts import find_scripts
 
-            code += [script.path for script in find_scripts(pack.path, samples, pack.document)]
+        code += [script.path for script in find_scripts(pack.path, sorted(samples), pack.document)]
+    return code
+
+
+def _own_files(folder: Path, scanned: PackFolder | None) -> Iterator[Path]:
+    """The code that can run, and the settings in the folders that lead to it."""
+    for pack in [scanned] if scanned else find_packs([str(folder)])[:1]:
+        code = running_code(pack)
         files = {folder / path for path in code if path.endswith(".py") or not Path(path).suffix}
         for parent in {folder, *(folder / parent for path in code for parent in Path(path).parents)}:
             files.update(file for file in parent.iterdir() if file.name.lower() in _SETTINGS)

@@ -20,16 +20,19 @@ _OVERRULED = ("UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY", "UV_COMPIL
 
 
 def install_into(
-    target: Path, requirements: Sequence[str], constraints: Sequence[str], build: Sequence[str], upgrade: bool
+    target: Path, requirements: Sequence[str], constraints: Sequence[str], build: Sequence[str], *options: str
 ) -> None:
-    """Only the packages named in `build` may be built from source. The target's parent is scratch space."""
+    """Only the packages named in `build` may be built from source. The target's parent is scratch space.
+
+    `options` are uv's, such as `--upgrade`.
+    """
     from uv import find_uv_bin
 
     command = [find_uv_bin(), "pip", "install", "--quiet", "--color=never", f"--target={target}"]
     command += [f"--python={sys.executable}", "--no-python-downloads", "--no-compile-bytecode"]
     # A worker could not follow a symbolic link into uv's cache.
     command += ["--link-mode=hardlink", "--only-binary=:all:", *(f"--no-binary={name}" for name in build)]
-    command += ["--upgrade"] if upgrade else []
+    command += options
     for option, lines in (("requirements", requirements), ("constraints", constraints)):
         if lines:
             (file := target.with_name(f"{option}.txt")).write_text("\n".join(lines))
@@ -38,16 +41,18 @@ def install_into(
     variables = {name: value for name, value in os.environ.items() if name not in _OVERRULED}
     if not _uv_is_configured():
         command += _adopt_pip_index(variables)
-    done = _run(command, variables)
+    done = run_installer(command, variables)
     if done.returncode:
         raise SkillUnavailableError(_explain(done.stderr))
+    if "--dry-run" in options:
+        return
     # Compiled here, in isolated mode, so that no search path can lead this Python to a wheel's code.
     # A file that does not compile is no fault: wheels carry templates and code for other versions.
-    _run([sys.executable, "-I", "-S", "-m", "compileall", "-qq", "-j0", str(target)], variables)
+    run_installer([sys.executable, "-I", "-S", "-m", "compileall", "-qq", "-j0", str(target)], variables)
 
 
-def _run(command: list[str], variables: dict[str, str]) -> subprocess.CompletedProcess[str]:
-    # uv looks for a project's settings in its working folder and in every folder above that.
+def run_installer(command: list[str], variables: dict[str, str]) -> subprocess.CompletedProcess[str]:
+    # An installer looks for a project's settings in its working folder and in every folder above that.
     return subprocess.run(
         command,
         cwd=os.path.abspath(os.sep),

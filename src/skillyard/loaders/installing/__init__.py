@@ -1,0 +1,1 @@
+"""Installs skills from git repositories and folders, and pins them in skillyard.lock."""

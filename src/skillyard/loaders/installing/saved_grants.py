@@ -1,0 +1,75 @@
+"""The hosts and keys that a person has granted in `setup`. They lie in the user's own config folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from skillyard.loaders.stored import FORMAT, Stored, read_stored, write_stored
+from skillyard.skills.config import SkillsConfig, own_config_folder
+from skillyard.skills.errors import SkillUnavailableError
+
+
+class SavedGrants(Struct, omit_defaults=True):
+    """Those of the pack in one folder."""
+
+    source: str
+    """They hold only while the pack comes from there. Empty for one that `add` did not install."""
+    hosts: list[str] = []
+    keys: dict[str, str] = {}
+    """By variable, the one host that gets its real value."""
+    variables: list[str] = []
+    """Those whose real values the pack gets."""
+
+    def added_to(self, config: SkillsConfig, pack: str) -> SkillsConfig:
+        """The config, as if the operator had written these grants for the pack of that name."""
+        if self == SavedGrants(self.source):
+            return config
+        secrets = {
+            f"{pack}:{name}@{host}": {"host": host, "packs": [pack], "variable": name}
+            for name, host in self.keys.items()
+        }
+        return replace(
+            config,
+            allow_network=[*config.allow_network, *(f"{pack}:{host}" for host in self.hosts)],
+            allow_env={**config.allow_env, pack: [*config.allow_env.get(pack, ()), *self.variables]},
+            secrets={**secrets, **config.secrets},
+        )
+
+
+class _File(Stored):
+    packs: dict[str, SavedGrants]
+    """By the pack's real folder. A name would not do, since any project can hold a pack of any name."""
+
+
+def grants_file() -> Path:
+    return own_config_folder() / "grants.json"
+
+
+def all_saved_grants() -> dict[str, SavedGrants]:
+    stored = read_stored(grants_file(), _File, "Mend it, or delete it and run `skillyard setup` again.")
+    return stored.packs if stored else {}
+
+
+def saved_grants(folder: Path, everyones: dict[str, SavedGrants] | None = None) -> SavedGrants:
+    """Empty if they were given to a pack from another source."""
+    from skillyard.loaders.installing.project import locked_entry
+
+    source = locked.source if (locked := locked_entry(folder)) else ""
+    saved = (all_saved_grants() if everyones is None else everyones).get(str(folder))
+    return saved if saved and saved.source == source else SavedGrants(source)
+
+
+def save_grants(folder: Path, grants: SavedGrants | None) -> None:
+    if grants is None and str(folder) not in all_saved_grants():
+        return
+    from filelock import FileLock
+
+    file = grants_file()
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            others = {key: saved for key, saved in all_saved_grants().items() if key != str(folder)}
+            write_stored(file, _File(FORMAT, others | ({str(folder): grants} if grants else {})))
+    except OSError as error:
+        raise SkillUnavailableError(f"The grants could not be saved in {file}: {error.strerror}.") from error
