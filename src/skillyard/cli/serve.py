@@ -62,7 +62,8 @@ async def _serve(
 ) -> None:
     async with open_runtime(config) as runtime:
         try:
-            server = Server(HttpApp(runtime, token=token, auth=not args.no_auth, cli_options=_options(args)))
+            app = HttpApp(runtime, token=token, auth=not args.no_auth, cli_options=_options(args), files=True)
+            server = Server(app)
         except ValueError as error:
             raise SkillValidationError(str(error)) from error
         on_stop_signals(server.stop)

@@ -80,7 +80,10 @@ class Ending(Struct):
     status: int = 0
     """With `peer`, for an HTTP request that got no further than the server."""
     peer: str | None = None
+    is_listed: bool = True
+    """Among its user's recent calls. A stranger's request is not, and neither is one that only reads."""
     trace_id: str | None = None
+    change_id: str | None = None
 
 
 class Observers:
@@ -94,6 +97,8 @@ class Observers:
         self.on_end: list[Callable[[Ending], None]] = []
 
     def tell_end(self, ending: Ending) -> None:
+        if ending.call and ending.call.change:
+            ending.change_id = ending.call.change["change_id"]
         for observer in self.on_end:
             try:
                 observer(ending)

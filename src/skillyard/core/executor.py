@@ -116,11 +116,13 @@ class SkillExecutor:
         error: SkillError,
         status: int = 0,
         peer: str | None = None,
+        is_listed: bool = True,
     ) -> None:
         """For a front that refuses a request before it becomes a call. `status` and `peer` are HTTP's."""
         ending = Ending(
             name, user_id, error.code, message=error.message, refused=True, status=status, peer=peer
         )
+        ending.is_listed = is_listed
         self.observers.tell_end(ending)
 
     async def close(self) -> None:

@@ -13,6 +13,7 @@ KEPT_CALLS = 1000
 
 class CallRecord(Struct, frozen=True, gc=False):
     call_id: int
+    """It is 0 for a request that a front refused before it became a call."""
     skill: str
     user_id: str | None
     error_code: str | None
@@ -24,6 +25,7 @@ class CallRecord(Struct, frozen=True, gc=False):
     error_message: str | None
     ended_at: float
     """In seconds since the epoch."""
+    change_id: str | None
 
     def as_dict(self) -> dict[str, Any]:
         return structs.asdict(self)
@@ -32,15 +34,17 @@ class CallRecord(Struct, frozen=True, gc=False):
 class CallHistory:
     def __init__(self) -> None:
         self._records: deque[CallRecord] = deque(maxlen=KEPT_CALLS)
+        # Apart, so that a flood of them displaces no call.
+        self._refusals: deque[CallRecord] = deque(maxlen=KEPT_CALLS)
 
     def add(self, ending: Ending) -> None:
-        if not ending.call_id:
+        if not ending.is_listed:
             return
         call = ending.call
-        self._records.append(
+        (self._records if ending.call_id else self._refusals).append(
             CallRecord(
                 ending.call_id,
-                call.definition.name if call else str(ending.skill)[:200],
+                call.definition.name if call else _shown(ending.skill),
                 ending.user_id,
                 None if ending.outcome == OK else ending.outcome,
                 ending.duration_ms,
@@ -48,6 +52,7 @@ class CallHistory:
                 call.logs if call else "",
                 ending.message,
                 time(),
+                ending.change_id,
             )
         )
 
@@ -57,3 +62,12 @@ class CallHistory:
     def recent(self) -> list[CallRecord]:
         """The one that ended last comes first."""
         return list(reversed(self._records))
+
+    def refusals(self) -> list[CallRecord]:
+        """The requests that a front refused, newest first."""
+        return list(reversed(self._refusals))
+
+
+def _shown(name: object) -> str:
+    """What a caller chose can be of any length, and need not be Unicode."""
+    return "" if name is None else str(name)[:200].encode(errors="backslashreplace").decode()

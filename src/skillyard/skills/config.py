@@ -184,6 +184,8 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     times this."""
     max_queued_requests: int = 256
     """Requests in progress beyond `max_concurrent_executions`."""
+    workspace_quota_mb: float = 10_240
+    """An [upload](http.md#files) is refused if it would take its workspace past this size."""
     job_ttl_seconds: float = 604_800
     """How long the result of a [job](http.md#jobs) is kept. The default is a week."""
     job_limit_mb: float = 1024

@@ -39,10 +39,12 @@ def pinned(folder: str) -> Iterator[str]:
         os.close(descriptor)
 
 
-def sizes_under(root: str) -> Iterator[int]:
+def sizes_under(root: str, strict: bool = True) -> Iterator[int]:
+    """Unless `strict`, a folder that may not be listed counts as empty."""
+    passed_over = (FileNotFoundError, NotADirectoryError) if strict else (OSError,)
     folders = [root]
     while folders:
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
+        with suppress(*passed_over), os.scandir(folders.pop()) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError):
                     status = entry.stat(follow_symlinks=False)

@@ -100,8 +100,7 @@ class AuditLog:
             self._id_of(ending.parent) if ending.parent else None,
             ending.trace_id,
         )
-        if call and call.change and ending.outcome != STARTED:
-            record.change_id = call.change["change_id"]
+        record.change_id = ending.change_id
         if ending.status:
             record.status, record.peer = ending.status, _text(ending.peer)
         return record

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillyard.runtime import Runtime
+from skillyard.servers.http.changes import CHANGES, ChangeRoutes
 from skillyard.servers.http.console_files import CONSOLE, console_file
 from skillyard.servers.http.events import EVENTS, EventStream
 from skillyard.servers.http.exchange import (
@@ -26,6 +27,7 @@ from skillyard.servers.http.exchange import (
     error_envelope,
     rpc_error,
 )
+from skillyard.servers.http.files import FILES, FileRoutes
 from skillyard.servers.http.gate import Gate
 from skillyard.servers.http.intake import Intake, note_refusal
 from skillyard.servers.http.jobs import JOBS, JobRoutes
@@ -48,10 +50,17 @@ _HEALTHY = Reply(b'{"status":"ok"}')
 _CLIENT_LEFT = Response(status_code=499)
 
 
+class _Method(NamedTuple):
+    handler: Handler
+    runs_skills: bool
+    """Or otherwise acts for the user, so that no web page may send it unasked, and a refusal is recorded."""
+    streams_body: bool
+
+
 @dataclass(slots=True)
 class _Route:
     error_body: ErrorBody = error_envelope
-    methods: dict[str, tuple[Handler, bool]] = field(default_factory=dict)
+    methods: dict[str, _Method] = field(default_factory=dict)
 
 
 _NO_ROUTE, _CONSOLE_FILES = _Route(), _Route()
@@ -61,7 +70,9 @@ class HttpApp:
     """Serves a runtime, which its owner starts and closes. It can be mounted under any prefix.
 
     `token` defaults to SKILLYARD_TOKEN. With `auth=False`, programs on this machine alone are answered.
-    `cli_options` go into the console's copies of a call as `skillyard run`.
+    `cli_options` go into the console's copies of a call as `skillyard run`. `files` opens the workspace to
+    uploads and downloads. By default it is open only if the config names it, since a program's current folder
+    usually holds its own source.
     """
 
     def __init__(
@@ -71,6 +82,7 @@ class HttpApp:
         token: str | None = None,
         auth: bool = True,
         cli_options: Sequence[tuple[str, str]] = (),
+        files: bool | None = None,
     ) -> None:
         self.runtime = runtime
         self.gate = Gate(runtime.config, token or os.environ.get(TOKEN_VARIABLE, "").strip(), auth)
@@ -88,16 +100,23 @@ class HttpApp:
         self.add_route(SKILLS, ["POST"], skills.call)
         self.add_route(STREAMS, ["POST"], skills.stream)
         self._streams = self._routes[STREAMS]
-        overview = OverviewRoutes(runtime, auth, cli_options)
+        is_named = runtime.config.workspace is not None or runtime.executor.workspaces.are_separate
+        transfers = FileRoutes(runtime, is_named if files is None else files)
+        overview = OverviewRoutes(runtime, auth, cli_options, transfers.is_on)
         self.add_route(PICTURE, ["GET"], Pictures(runtime.executor).get, runs_skills=False)
         self.add_route(OVERVIEW, ["GET", "HEAD"], overview.summary, runs_skills=False)
         self.add_route(DETAILS, ["GET", "HEAD"], overview.details, runs_skills=False)
         self.add_route(CALLS[:-1], ["GET", "HEAD"], overview.calls, runs_skills=False)
-        jobs = JobRoutes(runtime)
+        jobs, changes = JobRoutes(runtime), ChangeRoutes(runtime)
+        self.add_route(FILES, ["PUT"], transfers.write, streams_body=True)
+        self.add_route(FILES, ["DELETE"], transfers.delete)
+        self.add_route(CHANGES, ["POST"], changes.undo)
         self.add_route(JOBS, ["POST"], jobs.start)
         self.add_route(JOBS, ["DELETE"], jobs.cancel)
-        for path in (JOBS, JOBS[:-1]):
-            self.add_route(path, ["GET", "HEAD"], jobs.show, runs_skills=False)
+        for end in ("/", ""):
+            self.add_route(FILES[:-1] + end, ["GET", "HEAD"], transfers.read)
+            self.add_route(JOBS[:-1] + end, ["GET", "HEAD"], jobs.show, runs_skills=False)
+            self.add_route(CHANGES[:-1] + end, ["GET", "HEAD"], changes.show, runs_skills=False)
         self.add_route("/toolfs/", ["GET"], paths.read, error_body=path_error)
         self.add_route("/toolfs/skills/execute", ["POST"], paths.execute, error_body=path_error)
         self.add_route(
@@ -117,13 +136,14 @@ class HttpApp:
         handler: Handler,
         *,
         runs_skills: bool = True,
+        streams_body: bool = False,
         error_body: ErrorBody = error_envelope,
     ) -> None:
         """A path that ends in `/` takes all below it. `error_body` shapes the JSON of the path's errors."""
         if self._routes.get(path) is _CONSOLE_FILES:  # A host program's own route takes their place.
             del self._routes[path]
         route = self._routes.setdefault(path, _Route(error_body))
-        route.methods |= dict.fromkeys(methods, (handler, runs_skills))
+        route.methods |= dict.fromkeys(methods, _Method(handler, runs_skills, streams_body))
         self._prefixes = sorted((known for known in self._routes if known.endswith("/")), reverse=True)
 
     def end_streams(self) -> None:
@@ -155,17 +175,26 @@ class HttpApp:
             if route is _CONSOLE_FILES and scope["method"] in ("GET", "HEAD"):
                 reply = console_file(path)
             elif path != "/health" or scope["method"] not in ("GET", "HEAD"):
-                handler, runs_skills = route.methods.get(scope["method"], (None, False))
+                method = route.methods.get(scope["method"])
+                runs_skills = method is not None and method.runs_skills
                 user_id = scope[CALLER] = self.gate.identify(headers, runs_skills)
-                if handler is None:
+                if method is None:
                     raise _no_handler(route, path)
-                reply = await self.intake.handle(handler, Request(scope, headers, path, user_id), receive)
+                request = Request(scope, headers, path, user_id)
+                reply = await self.intake.handle(method.handler, request, receive, method.streams_body)
         except Refusal as refusal:
-            note_refusal(self.runtime.executor, scope, path, user_id, refusal)
+            note_refusal(self.runtime.executor, scope, path, user_id, refusal, runs_skills)
             reply = Reply(jsonvalue.encode(route.error_body(refusal.error)), refusal.status, refusal.headers)
         except SkillError as error:
             if runs_skills or error.code == "permission_denied":
-                note_refusal(self.runtime.executor, scope, path, user_id, Refusal(error.http_status, error))
+                note_refusal(
+                    self.runtime.executor,
+                    scope,
+                    path,
+                    user_id,
+                    Refusal(error.http_status, error),
+                    runs_skills,
+                )
             reply = Reply(jsonvalue.encode(route.error_body(error)), error.http_status)
         except ClientDisconnect:
             reply = _CLIENT_LEFT

@@ -1,8 +1,8 @@
 """Requests and replies, as the routes see them."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -40,12 +40,12 @@ class Request:
     """Without the prefix at which the app is mounted."""
     user_id: str | None
     body: bytes = b""
+    pieces: AsyncIterator[bytes] = field(init=False)
+    """In place of `body`, on a route that was added with `streams_body`."""
 
     def json(self) -> Any:
         try:
-            body = self.body
-            if body[:2] != b'{"':
-                body = body.decode(json.detect_encoding(body)).encode()
+            body = self.body.decode(json.detect_encoding(self.body)).encode()
             if body.count(b"[") + body.count(b"{") > MAX_NESTING and _nests_too_deeply(body):
                 raise SkillValidationError(f"The body nests deeper than {MAX_NESTING} levels. Flatten it.")
             return jsonvalue.decode(body)

@@ -1,7 +1,7 @@
 """How many requests are taken, how large and slow they may be, and what ends one early."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from starlette.requests import ClientDisconnect
@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope
 
 from skillyard.core.executor import SkillExecutor
 from skillyard.observe import tracing
-from skillyard.servers.http.exchange import Handler, Headers, Refusal, Request
+from skillyard.servers.http.exchange import CALLER, Handler, Headers, Refusal, Request
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import (
@@ -22,7 +22,7 @@ from skillyard.skills.errors import (
 
 LARGEST_BODIES_HELD = 16
 """All requests together may hold this many bodies of the largest size."""
-_BY_NAME = "/v1/skills/"
+_BY_NAME = ("/v1/skills/", "/v1/streams/", "/v1/jobs/")
 
 
 @dataclass(slots=True)
@@ -44,46 +44,38 @@ class Intake:
         self._free_bytes = LARGEST_BODIES_HELD * self._max_body
         self._waiting: set[_Exchange] = set()
 
-    async def handle(self, handler: Handler, request: Request, receive: Receive) -> ASGIApp:
-        """Reads the body and runs the handler. A client that leaves cancels it, with ClientDisconnect."""
+    async def handle(
+        self, handler: Handler, request: Request, receive: Receive, streams_body: bool = False
+    ) -> ASGIApp:
+        """Reads the body and runs the handler. A client that leaves cancels it, with ClientDisconnect.
+
+        With `streams_body`, the handler reads the body itself, and bounds its size.
+        """
         declared = request.headers.get(b"content-length", b"")
-        if declared.isdigit() and float(declared) > self._max_body:
+        if declared.isdigit() and float(declared) > self._max_body and not streams_body:
             raise self._too_large()
-        share = self._shares.get(request.user_id)
-        # The metrics wait for nothing, and matter most when the queue is full.
-        if self._free_places <= (share.places if share else 0) and not _is_scrape(request):
-            raise _busy("max_queued_requests", is_own_share=self._free_places > 0)
-        self._free_places -= 1
-        if share:
-            share.places += 1
-        exchange = _Exchange(receive)
+        exchange = self._take_place(request, receive)
         # A timer and a listener cost more than a quick skill, so only a request that has to wait gets them.
-        on_first_wait = exchange.task.get_loop().call_soon(self._watch, exchange)
+        on_first_wait = exchange.task.get_loop().call_soon(self._watch, exchange, streams_body)
         try:
-            if request.scope["method"] != "GET":
-                request.body = await self._read_body(exchange, share)
+            if streams_body:
+                request.pieces = self._pieces(receive)
+            elif request.scope["method"] != "GET":
+                request.body = await self._read_body(exchange)
             exchange.has_body = True
             if exchange.watcher:
                 exchange.listen()
             # An MCP session outlives the request that opens it, so there each call finds its own trace.
-            if tracing.is_on and request.path != "/mcp":
-                with tracing.continuing(_trace_headers(request)):
-                    return await handler(request)
-            return await handler(request)
+            is_traced = tracing.is_on and request.path != "/mcp"
+            with tracing.continuing(_trace_headers(request) if is_traced else None):
+                return await handler(request)
         except asyncio.CancelledError:
             if exchange.ended_by is None or exchange.task.uncancel():
                 raise
             raise exchange.ended_by from None
         finally:
             on_first_wait.cancel()
-            self._free_places += 1
-            self._free_bytes += exchange.size
-            if share:
-                share.places -= 1
-                share.size -= exchange.size
-            if exchange.watcher:
-                exchange.watcher.cancel()
-                self._waiting.discard(exchange)
+            self._give_back_place(exchange)
 
     def cut_off(self) -> None:
         """Cancels every request that is still running, and tells its client."""
@@ -91,47 +83,81 @@ class Intake:
             error = SkillUnavailableError("The server stopped before the call ended. Send it again later.")
             exchange.end(Refusal(503, error))
 
-    async def _read_body(self, exchange: "_Exchange", share: _Share | None) -> bytes:
-        body = bytearray()
+    def _take_place(self, request: Request, receive: Receive) -> "_Exchange":
+        # A server's only user gets a new, empty share for each request, and so may fill the whole queue.
+        share = self._shares.get(request.user_id) or _Share()
+        # The metrics wait for nothing, and matter most when the queue is full.
+        if self._free_places <= share.places and not _is_scrape(request):
+            raise _busy("max_queued_requests", is_own_share=self._free_places > 0)
+        self._free_places -= 1
+        share.places += 1
+        return _Exchange(receive, share)
+
+    def _give_back_place(self, exchange: "_Exchange") -> None:
+        self._free_places += 1
+        self._free_bytes += exchange.size
+        exchange.share.places -= 1
+        exchange.share.size -= exchange.size
+        self._waiting.discard(exchange)
+        if exchange.watcher:
+            exchange.watcher.cancel()
+
+    async def _read_body(self, exchange: "_Exchange") -> bytes:
+        pieces = []
         while (message := await exchange.receive())["type"] == "http.request":
-            chunk: bytes = message.get("body", b"")
-            exchange.size += len(chunk)
-            self._free_bytes -= len(chunk)
-            if share:
-                share.size += len(chunk)
+            pieces.append(piece := message.get("body", b""))
+            exchange.size += len(piece)
+            exchange.share.size += len(piece)
+            self._free_bytes -= len(piece)
             if exchange.size > self._max_body:
                 raise self._too_large()
-            if self._free_bytes < (share.size - exchange.size if share else 0):
+            if self._free_bytes < exchange.share.size - exchange.size:
                 raise _busy("max_request_mb", is_own_share=self._free_bytes >= 0)
             if not message.get("more_body"):
-                return bytes(body) + chunk if body else chunk
-            body += chunk
+                return b"".join(pieces)
         raise ClientDisconnect
 
-    def _watch(self, exchange: "_Exchange") -> None:
+    async def _pieces(self, receive: Receive) -> AsyncIterator[bytes]:
+        """A streamed body may take any time in all, as long as it never pauses for the upload timeout."""
+        seconds, has_more = self._config.upload_timeout_seconds, True
+        while has_more:
+            try:
+                message = await asyncio.wait_for(receive(), seconds)
+            except TimeoutError:
+                raise _too_slow(seconds) from None
+            if message["type"] != "http.request":
+                raise ClientDisconnect
+            has_more = message.get("more_body", False)
+            yield message.get("body", b"")
+
+    def _watch(self, exchange: "_Exchange", streams_body: bool) -> None:
         self._waiting.add(exchange)
+        if streams_body:
+            return
         if exchange.has_body:
             exchange.listen()
         else:
             seconds = self._config.upload_timeout_seconds
-            exchange.watcher = exchange.task.get_loop().call_later(seconds, _time_out, exchange, seconds)
+            exchange.watcher = exchange.task.get_loop().call_later(seconds, exchange.end, _too_slow(seconds))
 
     def _too_large(self) -> Refusal:
         error = SkillLimitError(
             f"The body is larger than {self._config.max_request_mb:g} MB. "
-            "Pass the data as a file's path, or raise max_request_mb."
+            "Upload the data to /v1/files and pass its path, or raise max_request_mb."
         )
         return Refusal(413, error)
 
 
 class _Exchange:
+    """One request that holds a place. Its watcher times the upload, and then listens for the client."""
+
     size = 0
     has_body = False
     ended_by: Exception | None = None
     watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
-    def __init__(self, receive: Receive) -> None:
-        self.receive = receive
+    def __init__(self, receive: Receive, share: _Share) -> None:
+        self.receive, self.share = receive, share
         self.task: asyncio.Task[None] = asyncio.current_task()  # type: ignore[assignment]
 
     def listen(self) -> None:
@@ -151,11 +177,11 @@ class _Exchange:
         self.end(ClientDisconnect())
 
 
-def _time_out(exchange: _Exchange, seconds: float) -> None:
+def _too_slow(seconds: float) -> Refusal:
     error = SkillTimeoutError(
         f"The body took over {seconds:g} seconds. Send it faster, or raise upload_timeout_seconds."
     )
-    exchange.end(Refusal(408, error, [(b"connection", b"close")]))
+    return Refusal(408, error, [(b"connection", b"close")])
 
 
 def retry_after(error: SkillError | None) -> Headers:
@@ -164,11 +190,19 @@ def retry_after(error: SkillError | None) -> Headers:
 
 
 def note_refusal(
-    executor: SkillExecutor, scope: Scope, path: str, user_id: str | None, refusal: Refusal
+    executor: SkillExecutor,
+    scope: Scope,
+    path: str,
+    user_id: str | None,
+    refusal: Refusal,
+    runs_skills: bool = True,
 ) -> None:
     """Other paths can hold arguments, so only one that is just a skill's name is passed on."""
-    name = path.removeprefix(_BY_NAME) if path.startswith(_BY_NAME) else None
-    executor.note_refusal(name, user_id, refusal.error, refusal.status, (scope.get("client") or [None])[0])
+    name = next((path.removeprefix(route) for route in _BY_NAME if path.startswith(route)), None)
+    peer = (scope.get("client") or [None])[0]
+    executor.note_refusal(
+        name, user_id, refusal.error, refusal.status, peer, is_listed=runs_skills and CALLER in scope
+    )
 
 
 def _is_scrape(request: Request) -> bool:

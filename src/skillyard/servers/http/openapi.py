@@ -9,9 +9,12 @@ from skillyard.core.permissions import missing_permissions
 from skillyard.core.registry import Entry
 from skillyard.core.toolnames import tool_name
 from skillyard.runtime import Runtime
+from skillyard.servers.http.changes import CHANGES
 from skillyard.servers.http.confirmation import CONFIRM_HEADER
 from skillyard.servers.http.embedding import COMPONENTS, embed
 from skillyard.servers.http.exchange import Reply, Request
+from skillyard.servers.http.files import FILES
+from skillyard.servers.http.jobs import JOBS
 from skillyard.servers.http.overview import DETAILS, OVERVIEW
 from skillyard.servers.http.pictures import PICTURE
 from skillyard.servers.http.skills import CALLS, LISTING_PARAMETERS, SKILLS, STREAMS
@@ -63,8 +66,21 @@ _SHARED = {
         ended_at=_NUMBER,
         duration_ms=_NUMBER,
         peak_memory_mb=_or_null(_NUMBER),
+        change_id=_or_null(_TEXT),
         logs=_TEXT,
     ),
+    "Job": _object(
+        ("logs", "result"),
+        id=_TEXT,
+        skill=_TEXT,
+        status={"enum": ["running", "succeeded", "failed", "cancelled", "interrupted"]},
+        created_at=_NUMBER,
+        updated_at=_NUMBER,
+        progress=_or_null(_object(done=_NUMBER, total=_or_null(_NUMBER), message=_TEXT)),
+        logs=_TEXT,
+        result=_or_null(_envelope({}, _or_null(_object(code=_TEXT, message=_TEXT)))),
+    ),
+    "Paths": _array(_object(path=_TEXT, kind={"enum": ["added", "changed", "removed"]})),
     "Access": _object(
         confined=_or_null(_FLAG),
         rules=_array(_object(subject=_TEXT, text=_TEXT, names=_array(_TEXT))),
@@ -140,7 +156,9 @@ def _fixed_routes() -> dict[str, Any]:
     filters = [_parameter(name, "query", schema) for name, schema in LISTING_PARAMETERS.items()]
     name, call_id = _parameter("name", "path", _TEXT), _parameter("call_id", "path", _INTEGER)
     counts = {"type": "object", "additionalProperties": _INTEGER}
-    overview = _object(name=_TEXT, user_id=_or_null(_TEXT), needs_token=_FLAG, categories=counts)
+    overview = _object(
+        name=_TEXT, user_id=_or_null(_TEXT), needs_token=_FLAG, categories=counts, workspace=_or_null(_TEXT)
+    )
     details = _object(
         definition=_named("Skill"),
         instructions=_TEXT,
@@ -178,7 +196,48 @@ def _fixed_routes() -> dict[str, Any]:
     reads["/metrics"] = _operation("server.metrics", "Give the metrics in Prometheus' text format.", {})
     reads["/metrics"]["responses"]["200"]["content"] = {"text/plain": {"schema": _TEXT}}
     routes = {path: {"get": operation} for path, operation in reads.items()}
-    return routes | {STREAMS + "{name}": {"post": stream}} | _path_routes()
+    return (
+        routes | {STREAMS + "{name}": {"post": stream}} | _path_routes() | _job_routes() | _workspace_routes()
+    )
+
+
+def _job_routes() -> dict[str, Any]:
+    job, job_id = _named("Job"), [_parameter("name_or_id", "path", _TEXT)]
+    confirm = _parameter(CONFIRM_HEADER, "header", _TEXT)
+    text = "Start the named skill as a job."
+    start = _operation("jobs.start", text, job, parameters=[*job_id, confirm], requestBody=_json(_OBJECT))
+    start["responses"]["202"] = start["responses"].pop("200")
+    return {
+        JOBS[:-1]: {"get": _operation("jobs.list", "List the caller's jobs.", _object(jobs=_array(job)))},
+        JOBS + "{name_or_id}": {
+            "post": start,
+            "get": _operation("jobs.show", "Give a job's status and result.", job, parameters=job_id),
+            "delete": _operation("jobs.cancel", "Cancel a job.", job, parameters=job_id),
+        },
+    }
+
+
+def _workspace_routes() -> dict[str, Any]:
+    path, change_id = [_parameter("path", "path", _TEXT)], [_parameter("change_id", "path", _TEXT)]
+    made = _object(change_id=_or_null(_TEXT), changes=_named("Paths"))
+    change = _object(("diff",), id=_TEXT, skill=_TEXT, status=_TEXT, changes=_named("Paths"), diff=_TEXT)
+    entry = _object(name=_TEXT, kind=_TEXT, size=_or_null(_INTEGER), modified_at=_NUMBER)
+    folder = _object(path=_TEXT, entries=_array(entry), next_offset=_or_null(_INTEGER))
+    raw: dict[str, Any] = {"application/octet-stream": {}}
+    read = _operation("files.read", "Download a file, or list a folder.", folder, parameters=path)
+    read["responses"]["200"]["content"] |= raw
+    write = _operation("files.write", "Upload a file.", made, parameters=path, requestBody={"content": raw})
+    write["responses"]["201"] = write["responses"]["200"]
+    delete = _operation("files.delete", "Delete a file or folder.", made, parameters=path)
+    listing = _operation("changes.list", "List the caller's changes.", _object(changes=_array(change)))
+    show = _operation("changes.show", "Give a change, with its diff.", change, parameters=change_id)
+    undo = _operation("changes.undo", "Take a change back.", made, parameters=change_id)
+    return {
+        FILES + "{path}": {"get": read, "put": write, "delete": delete},
+        CHANGES[:-1]: {"get": listing},
+        CHANGES + "{change_id}": {"get": show},
+        CHANGES + "{change_id}/undo": {"post": undo},
+    }
 
 
 def _path_routes() -> dict[str, Any]:

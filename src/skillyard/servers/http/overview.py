@@ -17,7 +17,10 @@ OVERVIEW, DETAILS = "/v1/overview", "/v1/details/"
 
 
 class OverviewRoutes:
-    def __init__(self, runtime: Runtime, auth: bool, cli_options: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self, runtime: Runtime, auth: bool, cli_options: Sequence[tuple[str, str]], has_files: bool
+    ) -> None:
+        self._has_files = has_files
         self._runtime, self._auth, self._given_options = runtime, auth, cli_options
 
     async def summary(self, request: Request) -> Reply:
@@ -25,8 +28,9 @@ class OverviewRoutes:
         held = list(runtime.executor.permissions.held_by(request.user_id))
         counts = Counter(definition.category for definition in runtime.registry.list_skills(permissions=held))
         categories = dict(sorted(counts.items()))
+        workspace = runtime.executor.workspaces.of(request.user_id).root if self._has_files else None
         facts = {"name": runtime.config.name, "user_id": request.user_id, "needs_token": self._auth}
-        return Reply(jsonvalue.encode(facts | {"categories": categories}))
+        return Reply(jsonvalue.encode(facts | {"categories": categories, "workspace": workspace}))
 
     async def details(self, request: Request) -> Reply:
         entry = self._runtime.registry.resolve(request.path[len(DETAILS) :])
@@ -34,15 +38,16 @@ class OverviewRoutes:
         details = {
             "definition": entry.definition,
             "instructions": await asyncio.to_thread(getattr, entry.skill, "instructions"),
-            "access": await asyncio.to_thread(
-                access_of, self._runtime.executor, entry, request.user_id
-            ),  # It searches folders.
+            # In a thread, since it searches folders.
+            "access": await asyncio.to_thread(access_of, self._runtime.executor, entry, request.user_id),
             "cli_options": self._cli_options(entry.definition),
         }
         return Reply(jsonvalue.encode(details))
 
     async def calls(self, request: Request) -> Reply:
-        own = [call for call in self._runtime.executor.history.recent() if call.user_id == request.user_id]
+        history = self._runtime.executor.history
+        own = [call for call in (*history.recent(), *history.refusals()) if call.user_id == request.user_id]
+        own.sort(key=lambda call: call.ended_at, reverse=True)
         # A thousand logs could take 16 MB, so each is fetched by its call's id.
         calls = [{key: value for key, value in call.as_dict().items() if key != "logs"} for call in own]
         return Reply(jsonvalue.encode({"calls": calls}))
