@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import jsonschema_rs
 import pytest
@@ -93,8 +94,8 @@ async def test_a_script_can_touch_just_what_its_access_says(serve, skills_folder
     (pack / "SKILL.md").write_text("---\nname: probe\ndescription: Probe.\n---\nRun scripts/look.py.")
     (pack / "scripts").mkdir()
     (pack / "scripts" / "look.py").write_text(PROBE)
-    shelf, elsewhere = tmp_path / "shelf", tmp_path / "elsewhere"
-    for folder in (shelf, elsewhere, pack, workspace, workspace / ".git", workspace / ".ssh"):
+    shelf = tmp_path / "shelf"
+    for folder in (shelf, pack, workspace, workspace / ".git", workspace / ".ssh"):
         folder.mkdir(exist_ok=True)
         (folder / "probe").touch()
     (workspace / "merger/.aws").mkdir(parents=True)
@@ -105,7 +106,7 @@ async def test_a_script_can_touch_just_what_its_access_says(serve, skills_folder
     promised["Cannot change"] = [True, False]
     expected = {path: may for subject, may in promised.items() for path in names[subject]}
     assert len(expected) == 5
-    expected[str(elsewhere)] = [False, False]
+    expected[str(Path(__file__).with_name("conftest.py"))] = [False, False]
     assert (await client.post("/v1/skills/probe.look", json={"args": list(expected)})).json()[
         "output"
     ] == expected

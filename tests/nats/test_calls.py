@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from skillyard import Context, SkillError, skill
-from skillyard.skills.request import Progress
+from skillyard.skills.request import Progress, Request
 
 
 async def add(a: int, b: int = 1) -> int:
@@ -306,3 +306,24 @@ async def test_a_call_that_outlasts_the_drain_moves_only_if_it_is_idempotent(tea
     outcome = await running
     assert (outcome.is_ok(), staying.calls) == (idempotent, int(idempotent))
     assert idempotent or "may or may not have run. Its worker was stopped" in outcome.error.message
+
+
+async def test_a_job_runs_on_a_worker_with_its_progress_and_can_be_cancelled_there(team):
+    stopped = asyncio.Event()
+
+    async def wait(context: Context) -> None:
+        """Report, and wait."""
+        context.progress(1, 2, "far")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            stopped.set()
+
+    await team.worker(wait)
+    jobs = (await team.caller()).jobs
+    job = await jobs.start(Request("wait", {}, "ada"))
+    await team.until(lambda: job.progress)
+    assert job.progress["message"] == "far"
+    await jobs.cancel(job.id, "ada")
+    await stopped.wait()
+    assert (await jobs.get(job.id, "ada"))[0].status == "cancelled"

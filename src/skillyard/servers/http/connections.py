@@ -7,10 +7,11 @@ import asyncio
 import math
 import sys
 from collections import Counter
+from functools import partial
 from time import monotonic
 from typing import Any, cast
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillyard.servers.http.exchange import CALLER
@@ -42,7 +43,7 @@ class Connections:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         connection: Connection = scope["state"][_CONNECTION]
-        connection.begin_request(scope)
+        receive = connection.begin_request(scope, receive)
         try:
             await self._app(scope, receive, send)
         finally:
@@ -100,26 +101,33 @@ class Connection(asyncio.Protocol):
         self._last_caller: object = _STRANGER
         self._room: float = MAX_HEAD_BYTES
         """How many more bytes may come before the next request's head must be complete."""
+        self._is_discarding = False
         self._unread = 0
 
     @property
     def owner(self) -> object:
         return self._scope.get(CALLER, self._last_caller)
 
-    def begin_request(self, scope: Scope) -> None:
+    def begin_request(self, scope: Scope, receive: Receive) -> Receive:
+        """Gives the `receive` that the request must use."""
         self._scope, self.idle_since, self._room = scope, math.inf, MAX_HEAD_BYTES
         for name, value in scope["headers"]:
             if name == b"content-length":
                 self._room += int(value)
             elif name == b"transfer-encoding":
                 self._room = math.inf
+                return partial(self._receive_chunk, receive)
+        return receive
 
     def end_request(self, scope: Scope) -> None:
         if scope is self._scope:  # Otherwise the next one, which was sent ahead, has begun already.
             self._writer.flush()
             self._last_caller, self._scope, self.idle_since = self.owner, {}, monotonic()
-            if self._room == math.inf:
-                self._room = MAX_HEAD_BYTES
+            # Nothing tells where the unread rest of a chunked body ends, so no request may follow it.
+            # To close at once could destroy the answer, which the client has yet to read.
+            if self._room == math.inf and not self._transport.is_closing():
+                self._is_discarding = True
+                self._transport.write_eof()
 
     def measure_unread(self, now: float) -> int:
         """The bytes of answers that wait here for the client. Also notes how fast it takes them."""
@@ -149,6 +157,8 @@ class Connection(asyncio.Protocol):
         self._http.connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._is_discarding:
+            return
         self._room -= len(data)
         self._http.data_received(data)
         if self._room < 0:
@@ -161,6 +171,12 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._unread = 0  # It has read nearly all, although as much may be waiting again at the next sweep.
         self._http.resume_writing()
+
+    async def _receive_chunk(self, receive: Receive) -> Message:
+        message = await receive()
+        if not message.get("more_body") and self._room == math.inf:
+            self._room = MAX_HEAD_BYTES
+        return message
 
     def _refuse_endless_head(self) -> None:
         if self._room >= 0 or self._transport.is_closing():
