@@ -12,7 +12,9 @@ def private_state_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", cache := str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        for name in [
+            name for name in os.environ if name.startswith("OTEL_") or name.upper().endswith("_PROXY")
+        ]:
             patch.delenv(name)
         patch.delenv("HF_HOME", raising=False)
         patch.delenv("HF_HUB_CACHE", raising=False)

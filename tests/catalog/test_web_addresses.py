@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillyard import SkillPermissionError, SkillsConfig, SkillValidationError
-from skillyard.toolkit.web.addresses import Guard, address_in, is_public, parse_url
+from skillyard import Redactor, SkillsConfig, SkillValidationError, address_in, parse_host
+from skillyard.sandbox.gateway.addresses import HostGrants, is_public
+from skillyard.skills.hiding import HIDDEN
+from skillyard.toolkit.web.addresses import parse_url
 from skillyard.toolkit.web.pacing import Pacer, retry_after
-from skillyard.toolkit.web.redaction import HIDDEN, Redactor
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 CLOSED = """
@@ -28,11 +29,8 @@ CLOSED = """
 
 def allows(url, *rules):
     url = parse_url(url)
-    try:
-        Guard(rules).check(url, address_in(url.raw_host) or ip_address("10.0.0.9"))
-    except SkillPermissionError:
-        return False
-    return True
+    grants = HostGrants("pack", public=True, trusted=tuple(map(parse_host, rules)))
+    return grants.allows(url.raw_host, url.port, address_in(url.raw_host) or ip_address("10.0.0.9"))
 
 
 @pytest.mark.parametrize("host", CLOSED.split())
@@ -78,6 +76,29 @@ def test_a_rule_allows_only_what_it_names(url, rule, expected):
 
 
 @pytest.mark.parametrize(
+    ("rules", "host", "address", "expected"),
+    [
+        ("api.example.com", "api.example.com", "8.8.8.8", True),
+        ("api.example.com", "www.example.com", "8.8.8.8", False),
+        ("api.example.com", "8.8.8.8", "8.8.8.8", False),
+        ("api.example.com:443", "api.example.com", "8.8.8.8", False),
+        ("api.example.com", "api.example.com", "169.254.169.254", False),
+        ("api.example.com 10.0.0.0/8", "api.example.com", "10.0.0.9", True),
+        ("*.example.com", "a.b.example.com", "8.8.8.8", True),
+        ("*.example.com", "example.com", "8.8.8.8", False),
+        ("*.example.com", "badexample.com", "8.8.8.8", False),
+        ("*.example.com", "a.example.com", "127.0.0.1", False),
+        ("wiki.corp", "wiki.corp", "10.0.0.9", True),
+        ("db", "db", "172.17.0.2", True),
+        ("B\u00fccher.example", "xn--bcher-kva.example", "8.8.8.8", True),
+    ],
+)
+def test_a_granted_name_leads_to_a_private_address_only_if_that_was_granted(rules, host, address, expected):
+    grants = HostGrants("pack", hosts=tuple(map(parse_host, rules.split())))
+    assert grants.allows(host, 80, ip_address(address)) is expected
+
+
+@pytest.mark.parametrize(
     "url",
     [
         "file:///etc/hosts",
@@ -115,9 +136,7 @@ def test_a_rule_that_is_no_host_is_refused_at_once(rule):
 
 def test_only_hosts_that_the_operator_allowed_have_no_rate_limit_by_default():
     def seconds(url, **rates):
-        return Pacer(SimpleNamespace(settings={"rate_limits": rates}), Guard(["own"])).limit_for(
-            parse_url(url)
-        )[1]
+        return Pacer(SimpleNamespace(settings={"rate_limits": rates}), ["own"]).limit_for(parse_url(url))[1]
 
     assert (seconds("public.test"), seconds("own")) == (0.2, 0)
     assert (seconds("own", **{"*": 2}), seconds("own", **{"*": 2, "own": 4})) == (0.5, 0.25)

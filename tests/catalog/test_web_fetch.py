@@ -18,10 +18,6 @@ import trustme
 from catalog.sites import in_turn, redirect, reply, running_site, web_runtime
 from PIL import Image
 
-from skillyard import SkillsConfig
-from skillyard.skills.pack_settings import builtin_values
-from skillyard.toolkit.web.client import Client
-
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 FETCH = "content-fetcher.fetch"
 PAGE = "<!doctype html><title>Yard</title><h1>Café</h1><script>x()</script><p>See <a href='/b'>this</a>."
@@ -194,20 +190,11 @@ async def test_https_needs_a_certificate_that_is_trusted(tmp_path):
             assert (await web.output(FETCH, url=url))["text"] == "safe"
 
 
-async def test_proxy_variables_are_ignored(site, monkeypatch):
-    class Context:
-        settings = builtin_values(SkillsConfig(allow_hosts=["127.0.0.1"]), "content-fetcher")
-
-        async def take_turn(self, key, seconds):
-            return 0
-
+async def test_this_machine_is_never_reached_through_a_proxy(web, site, monkeypatch):
     with running_site() as proxy:
         for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
             monkeypatch.setenv(name, proxy.url)
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        async with Client(Context()) as client:
-            assert (await client.request("GET", site.serve({"/": reply("direct")}))).text == "direct"
+        assert (await web.output(FETCH, url=site.serve({"/": reply("direct")})))["text"] == "direct"
         assert proxy.requests == []
 
 

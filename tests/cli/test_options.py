@@ -106,10 +106,10 @@ def test_the_flags_that_errors_name_grant_the_network_and_variables(cli, write_p
     monkeypatch.setenv("OTHER", "b")
     with socket.create_server(("127.0.0.1", 0)) as server:
         words = ["run", "net.send", f"port={server.getsockname()[1]}", "--config", "c.yaml"]
-        for _ in range(2):
+        for _ in range(3):  # The network, a variable, and the host, which is a private one.
             refused = cli(*words)
             assert refused.code == 5
-            words += refused.err.partition("Grant it with ")[2].rstrip(".\n").split()
+            words += refused.err.partition("rant it with ")[2].rstrip(".\n").split()
         assert cli(*words).out == "ab\n"
 
 

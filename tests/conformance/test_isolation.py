@@ -65,7 +65,13 @@ def test_a_grant_of_the_network_opens_no_unix_socket(host, runner, case, listene
     assert not was_reached(listener)
 
 
-@through("tcp", "udp")
+@through("udp")
+def test_udp_stays_closed_to_a_granted_host(host, runner, case, listener):
+    host.call(runner, case, skill="online", address=listener.getsockname())
+    assert not was_reached(listener)
+
+
+@through("tcp")
 def test_a_granted_network_works_and_only_for_the_skill_that_asked(host, runner, case, listener):
     host.value(runner, case, skill="online", address=listener.getsockname())
     assert was_reached(listener, PATIENCE)

@@ -65,7 +65,7 @@ class SkillRegistry:
 
     def register(self, skill: Registrable) -> None:
         """Add a skill or a plain function. A taken name or a bad schema raises ValueError."""
-        entry = self._entry_for(as_skill(skill))
+        (entry,) = self._with_grants([self._entry_for(as_skill(skill))], None)
         self._complete(entry.definition.name.partition(".")[0])
         self._check_names([entry], replacing={})
         self._removed.discard(entry.definition.name)
@@ -87,6 +87,7 @@ class SkillRegistry:
         if pack.id in self.packs and not (replace_pack or self._is_remote(pack.id)):
             raise ValueError(f"A pack named {pack.id!r} is already registered. Rename or remove one.")
         entries = [self._entry_for(as_skill(skill), pack, hash_content) for skill in skills]
+        entries = self._with_grants(entries, pack)
         if replace_pack:
             entries = [entry for entry in entries if entry.definition.name not in self._removed]
         self._check_names(entries, replacing=self._members.get(pack.id, {}))
@@ -255,6 +256,7 @@ class SkillRegistry:
         for skill in read():
             try:
                 entry = self._entry_for(skill, self.packs[pack_id], hash_content)
+                (entry,) = self._with_grants([entry], self.packs[pack_id], self._members.get(pack_id, ()))
                 self._check_names([entry], replacing={})
             except ValueError as error:
                 logger.warning("The skill %s did not load. %s", skill.definition.name, error)
@@ -290,6 +292,25 @@ class SkillRegistry:
         definition = overruled(definition, self.config.limits_for(definition.pack, name), "limits")
         definition = overruled(definition, self._updates.get(name, {}), "update")
         return Entry(skill, definition, validator, bool(extended), hash_content, name not in self._disabled)
+
+    def _with_grants(
+        self, entries: list[Entry], pack: Pack | None, others: Iterable[str] = ()
+    ) -> list[Entry]:
+        """The operator's grant is enough: a pack need not ask. `others` name the rest of its skills."""
+        config = self.config
+        if not (entries and (config.allow_network or config.secrets or config.allow_env)):
+            return entries
+        from skillyard.skills.grants import grants_of, with_grants
+
+        definitions = [entry.definition for entry in entries]
+        grants = grants_of(config, definitions[0].pack or definitions[0].name)
+        # One that has a grant only because nobody asked must not count as asking.
+        asking = [*definitions, *(self._entries[name].skill.definition for name in others)]
+        is_builtin = bool(pack and pack.builtin)
+        return [
+            replace(entry, definition=with_grants(entry.definition, grants, asking, is_builtin))
+            for entry in entries
+        ]
 
     def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:
         for entry in entries:

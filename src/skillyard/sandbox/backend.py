@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from skillyard.sandbox.gateway.link import Link
 from skillyard.sandbox.messages import Code, Policy
 from skillyard.sandbox.process import Process
 from skillyard.skills.definition import SkillDefinition
@@ -71,9 +72,13 @@ class Backend(ABC):
     guarantees: Guarantees
 
     @abstractmethod
-    async def start(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process: ...
+    async def start(
+        self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
+    ) -> Process: ...
 
-    def start_spare(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process | None:
+    def start_spare(
+        self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
+    ) -> Process | None:
         """A worker for a call that has yet to come, if one is cheap to start and to keep waiting."""
         return None
 

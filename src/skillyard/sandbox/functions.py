@@ -7,7 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import msgspec
+
 from skillyard.sandbox.changes.calls import conclude
+from skillyard.sandbox.gateway.granting import callers_grants
 from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Warm
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
@@ -94,6 +97,8 @@ class ConfinedFunction(Skill):
         program = self.program
         if self.pack_settings:
             program = with_settings(program, self.pack_settings, call, order)
+            if program.builtin and order.settings:
+                self._pool.spawner.gateway.take_keys(call, self.pack_settings.schema.root, order.settings)
         return await _exchange(self._pool, program, call, order)
 
 
@@ -120,7 +125,9 @@ async def inspect_program(pool: Pool, program: Program, definition: SkillDefinit
 async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | Invoke) -> Any:
     definition, grants = call.definition, call.grants
     reusable = definition.sandbox_level == "basic" and grants is None
-    key = reusable and (program, call.user_id, *_confinement_of(definition))
+    # A connection that one caller's grants have opened must not serve another.
+    callers = definition.requires_network and tuple(callers_grants(pool.config, call))
+    key = reusable and (program, call.user_id, callers, *_confinement_of(definition))
     worker = pool.take_idle(key) if reusable else None
     if not isinstance(worker, FunctionWorker):
         worker = await pool.fresh(FunctionWorker, program, call, spare=not (grants or reusable))
@@ -157,6 +164,7 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
     if exceeded:
         raise definition.exceeded(exceeded)
     if failure:
+        failure = msgspec.structs.replace(failure, traceback=process.link.hide(failure.traceback))
         if failure.code == "failed" and ran_out_of_memory(call):
             raise definition.exceeded("memory_limit_mb")
         raise explained(error_for(failure, definition, program), call, process)

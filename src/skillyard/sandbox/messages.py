@@ -58,7 +58,8 @@ class Code(Struct, frozen=True):
 class Setup(Message):
     landlock_abi: int
     namespaces: bool
-    network: bool
+    certificates: str
+    """A file of certificate authorities that its workers may read, or nothing."""
     private: list[str]
     """The user's folders, which stay closed even where they lie inside a system folder."""
     programs: list[str] | None = None
@@ -94,7 +95,23 @@ class Warm(Message):
     sources: list[str]
 
 
+class Connected(Message):
+    """The answer to `Connect`. It comes with the connected socket, or has an errno."""
+
+    ticket: int
+    error: int = 0
+
+
 # From a supervisor to the host
+
+
+class Connect(Message):
+    """A worker waits in `connect`, for an address that is no server of its own."""
+
+    worker: int
+    ticket: int
+    address: str
+    port: int
 
 
 class Hello(Message):
@@ -240,7 +257,7 @@ class Advance(Message):
     message: str
 
 
-ToSupervisor: TypeAlias = Spawn | Control | Checkpoint | Warm
-FromSupervisor: TypeAlias = Hello | Refused | Changing | Checkpointed | Ended
+ToSupervisor: TypeAlias = Spawn | Connected | Control | Checkpoint | Warm
+FromSupervisor: TypeAlias = Hello | Connect | Refused | Changing | Checkpointed | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
 FromWorker: TypeAlias = Ready | Answer | Request | TakeTurn | Advance

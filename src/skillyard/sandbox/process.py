@@ -7,6 +7,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,11 +15,16 @@ import skillyard
 from skillyard.sandbox.messages import LENGTH_DIGITS, Checkpointed, Ended, Policy, Warm
 from skillyard.skills import jsonvalue
 
+if TYPE_CHECKING:
+    from skillyard.sandbox.gateway.link import Link
+
 _LARGEST_TO_COPY = 1 << 16
 
 
 class Process(ABC):
     confined: bool
+    link: "Link"
+    """Its way to the network. The spawner sets it."""
     policy: Policy | None = None
     change_id = ""
     """The change that it is making to the workspace, once it has begun one."""

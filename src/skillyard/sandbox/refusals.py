@@ -18,13 +18,11 @@ _DENIED = re.compile(
     r"permission denied|read-only file system|operation not permitted|EACCES|EROFS|EPERM", re.I
 )
 _NOT_FOUND = re.compile(r"no such file|ENOENT", re.I)
-_NO_CONNECTION = re.compile(r"connect|refused|denied|EACCES|fetch failed|unreachable", re.I)
-_NO_LOOKUP = re.compile(r"name resolution|name or service not known|resolve host|EAI_AGAIN|ENOTFOUND", re.I)
 _NO_ROOM = re.compile(r"no space left on device|disk quota exceeded|ENOSPC", re.I)
 # A path in quotes, or the word before the colon, as in `cat: .env: Permission denied`.
 _PATH = re.compile(r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]|([^\s:'"]+): (?=[A-Z])""")
-_DISGUISED = re.compile("ConnectionRefusedError|FileNotFoundError")
-"""How a refusal looks to a call that has a loopback and a /tmp of its own."""
+_DISGUISED = re.compile("FileNotFoundError")
+"""How a refusal looks to a call that has a /tmp of its own."""
 _TEXT_LENGTH = 3000
 
 
@@ -46,19 +44,11 @@ def advice_for(call: Call, process: Process, said: str) -> str:
     said, refused = said[-_TEXT_LENGTH:], process.take_refusals()
     if not process.confined or process.policy is None:
         return ""
-    pack = call.definition.pack or call.definition.name
     if "socket" in refused and _DENIED.search(said):
         return (
             f"{refused['socket']} is the socket of a program outside the sandbox, which no grant opens. "
             "Start that program inside the call, or reach it over TCP with --allow-network."
         )
-    if "host" in refused and _NO_CONNECTION.search(said):
-        return (
-            f"It tried to reach {refused['host']}, which is no server of its own. If that one lies outside "
-            f"the sandbox, grant it with --allow-network {pack}:{refused['host']}."
-        )
-    if _NO_LOOKUP.search(said) and not call.definition.requires_network:
-        return f"It has no network. Grant it a host with --allow-network {pack}:HOST."
     for line in reversed(said.splitlines()):
         if _DENIED.search(line) or _NOT_FOUND.search(line):
             explain = _why_closed if _DENIED.search(line) else _why_missing

@@ -7,6 +7,8 @@ from pathlib import PurePath
 
 from skillyard.sandbox.backend import Backend
 from skillyard.sandbox.backend import Program as Program
+from skillyard.sandbox.gateway.gateway import Gateway
+from skillyard.sandbox.gateway.link import Link
 from skillyard.sandbox.messages import Policy
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.workspace import Workspace
@@ -26,6 +28,7 @@ class Spawner:
     def __init__(self, config: SkillsConfig, workspace: Workspace) -> None:
         self._config = config
         self.workspace = workspace
+        self.gateway = Gateway(config)
 
     @cached_property
     def backend(self) -> Backend:
@@ -41,7 +44,7 @@ class Spawner:
     def _unconfined(self) -> Backend:
         from skillyard.sandbox.unconfined import UnconfinedBackend
 
-        return UnconfinedBackend(self._config)
+        return UnconfinedBackend()
 
     async def policy_for(self, program: Program, call: Call) -> Policy:
         definition, workspace, grants = call.definition, call.workspace, call.grants or PathGrants()
@@ -76,10 +79,18 @@ class Spawner:
 
     async def spawn(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
         self.check_confinement(program.pack, program.builtin)
-        return await self.backend_for(bool(policy.guarded)).start(program, definition, policy)
+        link = self.gateway.link_for(definition, program.builtin)
+        try:
+            process = await self.backend_for(bool(policy.guarded)).start(program, definition, policy, link)
+        except BaseException:
+            link.close()
+            raise
+        return _linked(process, link)
 
     def spawn_spare(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process | None:
-        return self.backend_for(bool(policy.guarded)).start_spare(program, definition, policy)
+        link = self.gateway.link_for(definition, program.builtin)
+        process = self.backend_for(bool(policy.guarded)).start_spare(program, definition, policy, link)
+        return process and _linked(process, link)
 
     def retire_idle(self, seconds: float) -> bool:
         """Says whether anything is still kept warm."""
@@ -88,6 +99,14 @@ class Spawner:
     async def close(self, only_group: str | None = None) -> None:
         if "backend" in vars(self):  # A runtime that started no worker need not load one now.
             await self.backend.close(only_group)
+        if only_group is None:
+            await self.gateway.close()
+
+
+def _linked(process: Process, link: Link) -> Process:
+    process.link = link
+    process.ended.add_done_callback(lambda _: link.close())
+    return process
 
 
 def _root_needs_other_users_files(paths: tuple[str, ...]) -> bool:

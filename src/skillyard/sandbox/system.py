@@ -39,13 +39,14 @@ _FOR_PROGRAMS = """
 /proc/vmstat /proc/sys/vm/overcommit_memory /proc/sys/vm/max_map_count /proc/sys/kernel/os*
 /proc/sys/kernel/pid_max /proc/sys/kernel/random/uuid /proc/sys/fs/inotify /sys/devices/system/node
 """
-_NAME_LOOKUP = "/etc/hosts /etc/resolv.conf /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
+# Without resolv.conf, programs ask port 53 of their own machine, which leads to the gateway.
+_NAME_LOOKUP = "/etc/hosts /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
 _INSIDE_A_PREFIX = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg")
 
 
-def system_paths(network: bool, runs_programs: bool) -> list[str]:
-    patterns = _SYSTEM.split() + _cgroup_limits() + (_NAME_LOOKUP.split() if network else ["/etc/hosts"])
-    patterns += [*_FOR_PROGRAMS.split(), *_NAME_LOOKUP.split()] if runs_programs else []
+def system_paths(runs_programs: bool) -> list[str]:
+    patterns = _SYSTEM.split() + _cgroup_limits() + _NAME_LOOKUP.split()
+    patterns += _FOR_PROGRAMS.split() if runs_programs else []
     return [
         os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern) if os.path.exists(path)
     ]

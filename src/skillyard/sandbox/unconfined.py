@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Self, cast
 
 from skillyard.sandbox.backend import FACILITIES, RULES, Backend, Guarantees, Program
+from skillyard.sandbox.gateway.link import Link
 from skillyard.sandbox.messages import Code, Ended, Policy
 from skillyard.sandbox.process import Process, kill_group, python_command, worker_environment
-from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.places import remove_tree
 
@@ -26,11 +26,10 @@ class UnconfinedBackend(Backend):
         "this system has no Landlock", {rule: _GET_LANDLOCK for rule in RULES if rule not in _STILL_HOLD}
     )
 
-    def __init__(self, config: SkillsConfig) -> None:
-        self._own_variables = config.own_variables()
-
-    async def start(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
-        environment = worker_environment(definition.host_variables(self._own_variables))
+    async def start(
+        self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
+    ) -> Process:
+        environment = worker_environment(link.variables | link.without_a_wall())
         if definition.runs_programs:
             environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         return await UnconfinedProcess.start(program.code, environment)

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 
 import msgspec
 
+from skillyard.sandbox.gateway.link import GATEWAY, Link
 from skillyard.sandbox.messages import (
     MAX_OPEN_REQUESTS,
     SETUP_FAILED,
@@ -72,6 +73,7 @@ class Worker(ABC):
 
     def attach(self, call: Call) -> None:
         self.call = call
+        self.process.link.attach(call)
         self._allowance = call.definition.output_limit_mb * MEGABYTE
         if self._early_log:
             call.write_log(self._early_log)
@@ -194,6 +196,8 @@ class FunctionWorker(Worker):
                 await self.process.drained.wait()
                 if isinstance(request, TakeTurn):
                     reply = await _reply_to_turn(call, request)
+                elif request.skill == GATEWAY:
+                    reply = _reply_of_gateway(self.process.link, request)
                 else:
                     reply = await _reply_to(call, request)
                 call.root.unread_bytes += len(reply)
@@ -219,6 +223,13 @@ async def _reply_to(call: Call, request: Request) -> bytes:
     except Exception as error:  # Of any kind: with no reply, the worker would wait until its deadline.
         return _refusal(request, as_skill_error(error, request.skill))
     return reply
+
+
+def _reply_of_gateway(link: Link, request: Request) -> bytes:
+    try:
+        return jsonvalue.encode(Reply(request.id, link.answer_client(request.arguments)))
+    except Exception as error:
+        return _refusal(request, as_skill_error(error, "The gateway"))
 
 
 async def _reply_to_turn(call: Call, request: TakeTurn) -> bytes:

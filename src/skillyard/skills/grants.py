@@ -49,14 +49,17 @@ def grants_of(config: "SkillsConfig", pack: str) -> PackGrants:
 
 
 def with_grants(
-    definition: SkillDefinition, grants: PackGrants, siblings: Sequence[SkillDefinition]
+    definition: SkillDefinition, grants: PackGrants, siblings: Sequence[SkillDefinition], builtin: bool
 ) -> SkillDefinition:
-    """A confined skill's definition, with each grant that no skill of its pack asks for.
+    """A skill's definition, with each grant that no skill of its pack asks for.
 
     A pack need not ask. But one that does has said which of its skills need the grant, and only they get it.
     """
+    runs_in_worker = definition.sandbox_level != "none" and definition.source not in ("wasm", "mcp", "remote")
+    if not runs_in_worker or (builtin and not definition.runs_programs):
+        return definition
     asked = {name for sibling in siblings for name in sibling.environment}
-    unasked = [name for name in grants.variables if name not in asked]
+    unasked = [name for name in grants.variables if name not in asked and not builtin]
     is_for_all = grants.has_network and not any(sibling.requires_network for sibling in siblings)
     return replace(
         definition,

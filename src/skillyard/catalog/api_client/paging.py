@@ -1,13 +1,13 @@
 """Follows an API from page to page."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 from yarl import URL
 
-from skillyard import Context, SkillError, SkillPermissionError, SkillValidationError
+from skillyard import Context, SkillError, SkillExecutionError, SkillPermissionError, SkillValidationError
 from skillyard.toolkit.web.addresses import parse_url
 from skillyard.toolkit.web.api import Api, with_query
 from skillyard.toolkit.web.client import Client, same_origin
@@ -33,15 +33,27 @@ class Paging:
                 "cursor_param needs next_path, which says where a page has the cursor."
             )
 
-    def items_of(self, page: Any) -> list[Any]:
+    def list_path(self, first_page: Any) -> "Paging":
+        """With the place of the first page's only list, so that a later page's other lists are not taken."""
+        if self.items_path or not isinstance(first_page, dict):
+            return self
+        keys = [key for key, value in first_page.items() if isinstance(value, list)]
+        return replace(self, items_path=keys[0]) if len(keys) == 1 else self
+
+    def items_of(self, page: Any, is_first: bool = False) -> list[Any]:
         found = _at(page, self.items_path) if self.items_path else page
-        if isinstance(found, dict) and not self.items_path:
-            lists = [value for value in found.values() if isinstance(value, list)]
-            found = lists[0] if len(lists) == 1 else None
-        if not isinstance(found, list):
-            keys = f" The page has: {', '.join(list(page)[:30])}." if isinstance(page, dict) else ""
-            raise SkillValidationError(f"Set items_path to where a page has its list.{keys}")
-        return found
+        if isinstance(found, list):
+            return found
+        # Many APIs leave out a list that is empty. Some report a failure with the status 200.
+        if isinstance(page, dict) and (page.get("error") or page.get("errors")):
+            said = msgspec.json.encode(page.get("error") or page["errors"]).decode()[:500]
+            raise SkillExecutionError(f"The API gave an error in place of a page: {said}")
+        if page == {} or (found is None and not is_first):
+            return []
+        keys = f" The page has: {', '.join(list(page)[:30])}." if isinstance(page, dict) else ""
+        if not is_first:
+            raise SkillExecutionError(f"A later page has no list where the first had one.{keys}")
+        raise SkillValidationError(f"Set items_path to where a page has its list.{keys}")
 
     async def first_number(self, api: Api, url: URL, found: list[Any]) -> URL:
         """The first page's URL with its number. Some APIs count from 0, and only asking tells which."""
@@ -93,14 +105,16 @@ async def collect(
     seen: set[int] = set()
     room, deadline = context.settings["max_response_mb"] * (1 << 20), time.monotonic() + MAX_SECONDS
     async with Client(context) as client:
-        api = Api(client, context, first, secret, headers)
+        api = Api(client, secret, headers)
         stopped = ""
         while url and not stopped:
             try:
                 if not same_origin(url, first):  # The caller's own headers may be credentials too.
                     raise SkillPermissionError(f"The next page is on another host, {url.origin()}.")
                 response = (await api.send("GET", url)).require_success()
-                found = paging.items_of(page := response.json())
+                page = None if seen and response.status == 204 else response.json()
+                paging = paging if seen else paging.list_path(page)
+                found = paging.items_of(page, is_first=not seen)
                 # A page that ignores its number may still differ, by a timestamp.
                 mark = hash(msgspec.json.encode(found) if is_counted else response.body)
                 if mark in seen and found:

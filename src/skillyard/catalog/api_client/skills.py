@@ -3,6 +3,7 @@
 from typing import Any
 
 from skillyard import Context, SkillPermissionError, skill, skill_param
+from skillyard.toolkit.web.gateway import setup_for
 from skillyard.toolkit.web.parameters import RESPONSE, Method, sends_request
 
 _TAGS = ["web", "network", "api", "http", "rest"]
@@ -99,8 +100,6 @@ async def get_all(
     examples=["Which APIs can I sign in to?"],
     read_only=True,
 )
-def list_secrets(context: Context) -> dict[str, str]:
+async def list_secrets(context: Context) -> dict[str, str]:
     """List the names of the API credentials that you may use, each with its host. Values are never shown."""
-    from skillyard.toolkit.web.credentials import usable_secrets
-
-    return {name: str(stated.get("host")) for name, stated in usable_secrets(context).items()}
+    return {name: secret.host for name, secret in (await setup_for(context)).secrets.items()}

@@ -5,6 +5,5 @@ module: skills.py
 extra: web
 settings:
   $ref: skillyard.toolkit.web
-  properties:
-    secrets: {default: {}, x-keep-unset-variables: true}
+  x-named-secrets: true
 execution: {timeout: 120, memory_limit_mb: 512, requires_network: true}

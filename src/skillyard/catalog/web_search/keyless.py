@@ -19,7 +19,7 @@ _IN_ORDER = ("duckduckgo", "startpage", "yahoo")
 
 
 class _Carrier:
-    """Takes the place of an engine's own HTTP client, which has no guard. The engine runs in a thread."""
+    """An engine's HTTP client. ddgs's own would imitate a browser, and keep no rate or size limit."""
 
     def __init__(self, client: Client, headers: dict[str, str], gateway: URL | None) -> None:
         self._client, self._headers, self._gateway = client, headers, gateway
@@ -39,14 +39,24 @@ class _Carrier:
         return SimpleNamespace(status_code=200, text=response.text)
 
 
+def _engine(name: str, client: Client, gateway: URL | None) -> Any:
+    """ddgs has no public way to give an engine a client, so pyproject.toml holds it to one minor version."""
+    kind: Any = ENGINES["text"][name]
+
+    class Carried(kind):  # type: ignore[misc]
+        def __init__(self) -> None:
+            self.http_client = _Carrier(client, dict(kind.headers_update), gateway)
+
+    return Carried()
+
+
 async def ddgs_pages(
     client: Client, query: str, gateway: URL | None, context: Context
 ) -> AsyncGenerator[list[Hit]]:
     """The pages of the first engine that finds something."""
     failures = []
     for name in filter(ENGINES["text"].__contains__, _IN_ORDER):
-        engine: Any = ENGINES["text"][name]()
-        engine.http_client = _Carrier(client, dict(engine.headers_update), gateway)
+        engine = _engine(name, client, gateway)
         for number in range(1, MAX_PAGES + 1):
             try:
                 results = await asyncio.to_thread(engine.search, query, page=number)

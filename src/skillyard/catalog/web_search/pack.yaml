@@ -10,6 +10,7 @@ settings:
       description: "The [search provider](catalog-web.md#web_search). Unset is `{provider: ddgs}`."
       type: object
       default: {}
+      x-endpoint: {url: url, key: api_key, default_url: "https://api.search.brave.com"}
       properties:
         provider: {enum: [ddgs, searxng, brave]}
         url: {type: string}

@@ -12,7 +12,6 @@ from skillyard import Context, SkillExecutionError, SkillUnavailableError
 from skillyard.toolkit.web import settings
 from skillyard.toolkit.web.addresses import parse_url
 from skillyard.toolkit.web.client import Client, Credential
-from skillyard.toolkit.web.credentials import Value
 from skillyard.toolkit.web.response import Response
 
 T = TypeVar("T")
@@ -23,7 +22,7 @@ _BRAVE = "https://api.search.brave.com"
 class _Settings(msgspec.Struct, forbid_unknown_fields=True):
     provider: Literal["ddgs", "searxng", "brave"] = "ddgs"
     url: str = ""
-    api_key: Value | None = None
+    api_key: settings.Value | None = None
 
 
 class Hit(msgspec.Struct):
@@ -58,7 +57,7 @@ async def search(query: str, most: int, context: Context) -> list[dict[str, str]
         )
     context.metadata["provider"] = chosen.provider
     found: dict[str, dict[str, str]] = {}
-    async with Client(context, trusted=filter(None, [chosen.url]), patience=10) as client:
+    async with Client(context, patience=10) as client:
         if chosen.provider == "ddgs":
             from .keyless import ddgs_pages
 
@@ -99,7 +98,6 @@ async def _searxng(client: Client, query: str, base: URL) -> AsyncGenerator[list
 
 
 async def _brave(client: Client, query: str, most: int, base: URL, key: str) -> AsyncGenerator[list[Hit]]:
-    client.hide.add(key)
     credential = Credential(base.origin(), {"X-Subscription-Token": key})
     url = (base / "res/v1/web/search").with_query(q=query, count=min(most, 20), text_decorations="false")
     for number in range(MAX_PAGES):

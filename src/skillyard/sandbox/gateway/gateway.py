@@ -30,8 +30,6 @@ ENDPOINT = "x-endpoint"
 """On a built-in's setting: `{url, key, default_url}` name its members that hold a service's URL and key."""
 NAMED_SECRETS = "x-named-secrets"
 """On a built-in's settings as a whole: its caller may name any of the operator's secrets that has a type."""
-# glibc and c-ares then ask over TCP, which leads to the gateway, and add no search domain to a name.
-LOOKUP_VARIABLES = {"RES_OPTIONS": "use-vc attempts:1", "LOCALDOMAIN": "."}
 _SHORTEST_KEY_IN_URL = 20
 _NOWHERE = HostRule("nowhere.invalid")
 
@@ -54,28 +52,24 @@ class Gateway:
             grants, database = host_grants_of(self._config, definition, builtin), self._database()
             stand_ins = {POSTGRES_VARIABLE: database.url_for_workers} if database else {}
             return NetworkAccess(grants, stand_ins=stand_ins, database=database)
-        kind = definition.pack or definition.name, builtin, definition.requires_network, definition.source
+        kind = (
+            definition.pack or definition.name,
+            builtin,
+            definition.requires_network,
+            definition.source,
+            definition.runs_programs,
+        )
         if kind not in self._accesses:
             self._accesses[kind] = self._new_access(definition, builtin)
         return self._accesses[kind]
 
-    def variables_for(self, definition: SkillDefinition, builtin: bool) -> dict[str, str]:
-        """All that a worker gets from its grants: real values, stand-ins, and whom to trust."""
-        access = self.access_for(definition, builtin)
-        bundle = self.bundle_for(definition, builtin)
-        trusted = dict.fromkeys(BUNDLE_VARIABLES, bundle) if bundle else {}
-        return {**self._real_values(definition, access), **access.stand_ins, **trusted}
-
-    def bundle_for(self, definition: SkillDefinition, builtin: bool) -> str:
-        """The file of authorities that its workers must be able to read, if they need one."""
-        if not definition.requires_network:
-            return ""
-        return self._trust.bundle(with_authority=bool(self.access_for(definition, builtin).keys))
-
     def link_for(self, definition: SkillDefinition, builtin: bool) -> Link:
         access = self.access_for(definition, builtin)
-        hide = Redactor(values_to_hide(self._real_values(definition, access)))
-        return Link(self._dialer, self._trust, access, hide)
+        real = self._real_values(definition, access)
+        variables = real | dict(access.stand_ins)
+        if definition.requires_network and (bundle := self._trust.bundle(with_authority=bool(access.keys))):
+            variables |= dict.fromkeys(BUNDLE_VARIABLES, bundle)
+        return Link(self._dialer, self._trust, access, variables, Redactor(values_to_hide(real)))
 
     def take_keys(self, call: Call, schema: Mapping[str, Any], settings: dict[str, Any]) -> None:
         """For a built-in: open the services that its settings name, and leave stand-ins for their keys."""

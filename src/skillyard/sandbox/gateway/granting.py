@@ -20,6 +20,7 @@ def uses_database(definition: SkillDefinition, builtin: bool) -> bool:
 
 def host_grants_of(config: SkillsConfig, definition: SkillDefinition, builtin: bool) -> HostGrants:
     pack = definition.pack or definition.name
+    builtin = builtin and not definition.runs_programs  # Those run their caller's code.
     if not definition.requires_network or uses_database(definition, builtin):
         return HostGrants(pack, builtin=builtin)
     granted = grants_of(config, pack)

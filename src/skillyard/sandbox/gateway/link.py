@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from skillyard.sandbox.gateway.relay import Target
     from skillyard.sandbox.gateway.upstream import Upstreams
 
+GATEWAY = "(gateway)"
+"""A call to this name is a question of the guarded client's. No skill can have it."""
 DNS_PORT = 53
 MAX_OPEN_CONNECTIONS = 128
 """Of those that the host itself holds for one worker. Each takes two of the host's descriptors."""
@@ -43,12 +45,16 @@ class Link:
     The spawner makes one for every worker, so it does nothing until the worker first connects.
     """
 
-    def __init__(self, dialer: Dialer, trust: Trust, access: NetworkAccess, hide: Redactor) -> None:
+    def __init__(
+        self, dialer: Dialer, trust: Trust, access: NetworkAccess, variables: dict[str, str], hide: Redactor
+    ) -> None:
         self.dialer, self.trust, self.access = dialer, trust, access
+        self.variables = variables
+        """All that the worker gets from its grants: real values, stand-ins, and whom to trust."""
         self.hide = hide
         """Knows the real values that the worker was given."""
         self.user_id: str | None = None
-        self.is_confined = True
+        self._is_confined = True
         self._own_access = access
         self._callers_grants: list[HostGrants] = []
         self._call: Call | None = None
@@ -66,6 +72,12 @@ class Link:
         self._failures.clear()
         if self.hide:
             call.hiding = HiddenStream(self.hide)
+
+    def without_a_wall(self) -> dict[str, str]:
+        """For a worker that cannot be confined: variables that lead its programs here, if it has keys."""
+        self._is_confined = False
+        names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+        return dict.fromkeys(names, self.door.url) | {"NODE_USE_ENV_PROXY": "1"} if self.access.keys else {}
 
     def close(self) -> None:
         self._call = None
@@ -162,7 +174,7 @@ class Link:
             "secrets": dict(self.access.named),
             "stand_ins": [key.stand_in for key in self.access.keys],
             "authority": self.trust.authority.pem if self.access.keys else "",
-            "proxy": "" if self.is_confined else self.door.url,
+            "proxy": "" if self._is_confined else self.door.url,
         }
 
     def start(

@@ -35,10 +35,10 @@ class Confinement:
         self.has_namespaces = has_namespaces
         self.runs_programs = setup.programs is not None
         self.scratch_root = os.path.realpath(tempfile.mkdtemp(prefix="skillyard-"))
-        paths = system.system_paths(setup.network, self.runs_programs)
+        paths = system.system_paths(self.runs_programs)
         granted = [part for path in paths for part in around(path, setup.private)]
         granted += [part for path in setup.programs or () for part in around(path, setup.private)]
-        granted += system.interpreter_paths()
+        granted += [*system.interpreter_paths(), *filter(None, [setup.certificates])]
         listed = []
         for entry in map(os.path.realpath, sys.path):
             if os.path.isdir(entry) and not within_any(entry, granted):  # A project installed for editing
@@ -67,10 +67,9 @@ class Confinement:
             brokered = "all"  # Reading is granted entry by entry, which leaves out those made later.
         if not self.setup.has_broker:
             brokered = "metadata"  # Landlock then refuses every change in a guarded folder.
-        own_network = self.has_namespaces and not self.setup.network
         abi = self.setup.landlock_abi
         needs = seccomp.Needs(
-            abi, brokered, self.setup.has_broker, own_network, can_borrow(), self.runs_programs
+            abi, brokered, self.setup.has_broker, self.has_namespaces, can_borrow(), self.runs_programs
         )
         return seccomp.compile_filter(needs)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from skillyard.sandbox.backend import FACILITIES, Backend, Guarantees, Program
+from skillyard.sandbox.gateway.link import Link
 from skillyard.sandbox.linux import landlock, seccomp
 from skillyard.sandbox.linux.supervised import Supervisor
 from skillyard.sandbox.messages import Policy, Setup
@@ -26,6 +27,8 @@ _GET_NAMESPACES = (
     "Ubuntu with the sysctl kernel.apparmor_restrict_unprivileged_userns=0, and in Docker with a seccomp "
     "profile that allows unshare and mount, and --security-opt systempaths=unconfined."
 )
+# glibc and c-ares then look up names over TCP, which leads to the gateway, and add no search domain.
+_LOOKUPS = {"RES_OPTIONS": "use-vc attempts:1", "LOCALDOMAIN": "."}
 _NEED_NAMESPACES = ("tmp-folders", "udp-ipv6")
 _NEED_A_BROKER = ("tmp", "loopback", "udp-ipv6", "unix-sockets", "terminals", "watching")
 
@@ -41,24 +44,27 @@ class LinuxBackend(Backend):
 
     def __init__(self, config: SkillsConfig, workspace: Workspace, landlock_abi: int) -> None:
         self._config, self._workspace, self._landlock_abi = config, workspace, landlock_abi
-        self._own_variables = config.own_variables()
         self._has_broker = seccomp.listener_is_free()
         gaps = {} if self._has_broker else {"workspace": _FREE_THE_LISTENER}
         self.guarantees = Guarantees(f"Landlock version {landlock_abi}, and seccomp", gaps)
         self._supervisors: dict[tuple[object, ...], Supervisor] = {}
         self._leaving: set[asyncio.Future[None]] = set()
 
-    async def start(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
-        return self.start_spare(program, definition, policy)
+    async def start(
+        self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
+    ) -> Process:
+        return self.start_spare(program, definition, policy, link)
 
-    def start_spare(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
-        supervisor = self._supervisor_for(program.warm_group or program.pack, definition)
+    def start_spare(
+        self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
+    ) -> Process:
+        supervisor = self._supervisor_for(program.warm_group or program.pack, definition, link.variables)
         process = supervisor.spawn(policy, program.code)
         process.limitation = "" if self._has_broker else _FREE_THE_LISTENER
         return process
 
     async def missing_facilities(self) -> Mapping[str, str]:
-        supervisor = self._supervisor_for("doctor", SkillDefinition("doctor", "", runs_programs=True))
+        supervisor = self._supervisor_for("doctor", SkillDefinition("doctor", "", runs_programs=True), {})
         has_namespaces = await supervisor.has_namespaces
         missing = {} if has_namespaces else dict.fromkeys(_NEED_NAMESPACES, _GET_NAMESPACES)
         if not self._has_broker:
@@ -82,8 +88,9 @@ class LinuxBackend(Backend):
     def _programs(self) -> InstalledPrograms:
         return InstalledPrograms(self._workspace.private_folders())
 
-    def _supervisor_for(self, group: str, definition: SkillDefinition) -> Supervisor:
-        variables = definition.host_variables(self._own_variables)
+    def _supervisor_for(
+        self, group: str, definition: SkillDefinition, variables: dict[str, str]
+    ) -> Supervisor:
         key = (group, definition.requires_network, definition.runs_programs, *variables.items())
         supervisor = self._supervisors.get(key)
         if supervisor is None or not supervisor.can_take_orders():
@@ -93,14 +100,14 @@ class LinuxBackend(Backend):
             setup = Setup(
                 self._landlock_abi,
                 self._config.namespaces,
-                definition.requires_network,
+                variables.get("SSL_CERT_FILE", "") if definition.requires_network else "",
                 self._workspace.private_folders(),
                 self._programs.paths if definition.runs_programs else None,
                 self._has_broker,
             )
             if definition.runs_programs:
                 variables = self._programs.variables | variables
-            supervisor = self._supervisors[key] = Supervisor(setup, worker_environment(variables))
+            supervisor = self._supervisors[key] = Supervisor(setup, worker_environment(_LOOKUPS | variables))
         return supervisor
 
     def _retire(self, key: tuple[object, ...]) -> None:

@@ -174,15 +174,3 @@ class SignedLoopback(Loopback):
         address = Address.parse(raw)
         listener = self._listener_on(address.port) if address.is_local() else None
         return Address(_LOCALHOST, self._ports[listener][1]).for_ipv4() if listener else None
-
-
-class HostNetwork(Loopback):
-    """The whole network, for a worker that was granted it."""
-
-    def new_socket(self, family: int, kind: int, protocol: int) -> int:
-        if family not in (AF_INET, AF_INET6):
-            raise PermissionError(errno.EACCES, "socket")
-        return syscall("socket", family, kind, protocol)
-
-    def route(self, raw: bytes) -> bytes:
-        return raw

@@ -31,7 +31,7 @@ class Scratch(NamedTuple):
     """The granted paths in the host's /tmp, which show through its own."""
 
 
-def enter(network: bool) -> bool:
+def enter() -> bool:
     """Continue as the first process of new namespaces, or say that the kernel gives none.
 
     Leaving a namespace is impossible, so a child makes the attempt. If it succeeds, the original process
@@ -40,7 +40,7 @@ def enter(network: bool) -> bool:
     verdict, report = os.pipe()
     if os.fork() == 0:
         try:
-            _unshare(network)
+            _unshare()
             if os.fork() == 0:
                 _mount_private_proc()
                 os.write(report, b"!")
@@ -63,8 +63,8 @@ def enter(network: bool) -> bool:
     return False
 
 
-def _unshare(network: bool) -> None:
-    kinds = _MOUNT | _UTS | _IPC | _PID | (0 if network else _NET)
+def _unshare() -> None:
+    kinds = _MOUNT | _UTS | _IPC | _PID | _NET
     try:
         # Root needs no user namespace, and inside one could no longer open other users' files.
         syscall("unshare", kinds)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from skillyard.sandbox.linux.confinement import Confinement
 from skillyard.sandbox.linux.descriptors import Descriptors, can_borrow
 from skillyard.sandbox.linux.groups import Groups
-from skillyard.sandbox.linux.loopback import HostNetwork, PrivateLoopback, SignedLoopback
+from skillyard.sandbox.linux.loopback import Address, PrivateLoopback, SignedLoopback
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request
 from skillyard.sandbox.linux.sockets import Sockets
@@ -22,14 +22,14 @@ class OwnResources:
         groups: Groups,
         protection: Protection,
         note: Callable[[str, str], None],
+        connect_outward: Callable[[Request, Address], None],
     ) -> None:
         """`note` takes the kind and the name of something that was refused."""
-        own_network = PrivateLoopback if confinement.has_namespaces else SignedLoopback
-        loopback = HostNetwork() if confinement.setup.network else own_network()
+        loopback = PrivateLoopback() if confinement.has_namespaces else SignedLoopback()
         self._descriptors = Descriptors(groups, can_borrow())
         self._special_files = SpecialFiles(protection)
         unix = UnixSockets(self._special_files, confinement.scratch_root, note)
-        self.sockets = Sockets(self._descriptors, loopback, unix, note)
+        self.sockets = Sockets(self._descriptors, loopback, unix, connect_outward)
 
     def handlers(self, for_files: dict[str, Handler]) -> dict[str, Handler]:
         """Those for regular files, with these added."""

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from skillyard.sandbox.linux.syscalls import AT_FDCWD
 
 _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0182101, 0x40082102, 0x40182103
+_SET_DESCRIPTOR = 1
 _MAX_PATH = 4096
 
 
@@ -114,10 +115,11 @@ class Request:
         first_lines = os.read(self.keep(os.open(f"/proc/{self.pid}/status", os.O_RDONLY)), 512)
         return first_lines.partition(b"\n%b:" % field)[2].split(maxsplit=1)[0]
 
-    def hand_over(self, descriptor: int, flags: int) -> int:
+    def hand_over(self, descriptor: int, flags: int, in_place_of: int | None = None) -> int:
         """Copy a descriptor into the caller, and give its number there. `flags` is 0 or O_CLOEXEC."""
         # Without SECCOMP_ADDFD_FLAG_SEND, which Linux 5.13 lacks.
-        order = struct.pack("QIIII", self._cookie, 0, descriptor, 0, flags)
+        replaces = _SET_DESCRIPTOR if in_place_of is not None else 0
+        order = struct.pack("QIIII", self._cookie, replaces, descriptor, in_place_of or 0, flags)
         number: int = fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, bytearray(order))
         return number
 

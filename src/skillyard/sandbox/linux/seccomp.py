@@ -32,6 +32,8 @@ _SOCKET_KIND, _USUAL_PROTOCOL, _TCP, _UDP = 0xF, 0, 6, 17
 _AF_NETLINK, _NETLINK_ROUTE, _MSG_FASTOPEN = 16, 0, 0x20000000
 # TCP_MD5SIG, TCP_MD5SIG_EXT and TCP_AO_ADD_KEY, which could undo the signing of `SignedLoopback`
 _TCP_KEY_OPTIONS = (14, 32, 38)
+# IP_OPTIONS, and IPV6_2292PKTOPTIONS and IPV6_RTHDR, which could route a granted connection by another host
+_IP, _IP_ROUTE_OPTIONS, _IPV6, _IPV6_ROUTE_OPTIONS = 0, (4,), 41, (6, 57)
 # FIONREAD, FIONBIO, FIONCLEX and FIOCLEX, and for sockets TIOCOUTQ and SIOCATMARK
 _PLAIN_REQUESTS = (0x541B, 0x5421, 0x5450, 0x5451, 0x5411, 0x8905)
 # Modes, sizes, job control and the two ends of a pair, from `asm-generic/ioctls.h`. Left out are those that
@@ -178,12 +180,14 @@ def _socket_rules(needs: Needs) -> dict[str, Program]:
     made = _if_among(0, [_AF_INET, _AF_INET6], tcp_or_udp, made)
     made = _if_among(0, [_AF_UNIX], unix(_ALLOW if needs.borrows else _ASK_BROKER), made)
     no_fast_open = _fail(errno.EOPNOTSUPP)  # It connects as it sends, which would pass the broker by.
+    no_detours = _if_among(1, [_IP], _if_among(2, _IP_ROUTE_OPTIONS, refused, _ALLOW), _ALLOW)
+    no_detours = _if_among(1, [_IPV6], _if_among(2, _IPV6_ROUTE_OPTIONS, refused, _ALLOW), no_detours)
     return {
         "socket": made if needs.has_broker else refused,
         "socketpair": _if_among(0, [_AF_UNIX], unix(_ALLOW), refused),
         **dict.fromkeys(("bind", "listen", "connect"), _ASK_BROKER),
         **dict.fromkeys(("getsockname", "getpeername"), _ASK_BROKER if needs.has_broker else _ALLOW),
-        "setsockopt": _if_among(1, [_TCP], _if_among(2, _TCP_KEY_OPTIONS, refused, _ALLOW), _ALLOW),
+        "setsockopt": _if_among(1, [_TCP], _if_among(2, _TCP_KEY_OPTIONS, refused, _ALLOW), no_detours),
         "sendmsg": _if_any_bit(2, _MSG_FASTOPEN, no_fast_open, _ALLOW),
         **dict.fromkeys(("sendto", "sendmmsg"), _if_any_bit(3, _MSG_FASTOPEN, no_fast_open, _ALLOW)),
     }

@@ -32,10 +32,11 @@ class Sockets:
         descriptors: Descriptors,
         loopback: Loopback,
         unix: UnixSockets,
-        note: Callable[[str, str], None],
+        connect_outward: Callable[[Request, Address], None],
     ) -> None:
-        """`note` takes the kind and the name of something that was refused."""
-        self._descriptors, self._loopback, self._unix, self._note = descriptors, loopback, unix, note
+        """`connect_outward` takes over a TCP connection to anything but the worker's own servers."""
+        self._descriptors, self._loopback, self._unix = descriptors, loopback, unix
+        self._connect_outward = connect_outward
         self._unused: dict[int, bytes] = {}
         """The TCP sockets made here that have yet to connect or listen. No other may do either."""
         self._names: dict[str, dict[int, bytes]] = {"getsockname": {}, "getpeername": {}}
@@ -53,11 +54,6 @@ class Sockets:
     def close(self) -> None:
         self._loopback.close()
         self._unix.close()
-
-    def connect_outward(self, request: Request, address: Address) -> int | None:
-        """Decides a TCP connection to anything but the worker's own servers."""
-        self._note("host", str(address))
-        raise OSError(errno.ECONNREFUSED if address.is_local() else errno.EACCES, "connect")
 
     def _make(self, request: Request) -> int:
         family, kind, protocol = map(int32, request.words[:3])
@@ -98,7 +94,7 @@ class Sockets:
         elif routed := self._loopback.route(raw):
             target, name = routed, raw
         else:
-            return self.connect_outward(request, Address.parse(raw))
+            return self._connect_outward(request, Address.parse(raw))
         if name != target:
             _remember(self._names["getpeername"], os.fstat(own).st_ino, name)
         self._retire(own)

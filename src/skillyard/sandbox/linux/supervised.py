@@ -1,6 +1,7 @@
 """The host's end of a supervisor, and of the workers that it forks."""
 
 import asyncio
+import errno
 import itertools
 import os
 import select
@@ -10,7 +11,7 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Literal
 
 import msgspec
@@ -21,6 +22,8 @@ from skillyard.sandbox.messages import (
     Checkpoint,
     Checkpointed,
     Code,
+    Connect,
+    Connected,
     Control,
     Ended,
     FromSupervisor,
@@ -65,6 +68,7 @@ class Supervisor:
         self._ids = itertools.count()
         self._to_load: Warm | None = None
         self._loaded: set[str] = set()
+        self._connecting: set[asyncio.Task[None]] = set()
         self._loop.add_reader(self._socket, self._read)
         self.send(setup)
 
@@ -134,13 +138,32 @@ class Supervisor:
                 self.workers[worker].change_id, self.workers[worker].is_changing = change_id, True
             case Checkpointed() as closed:
                 self.workers[closed.worker].checkpointed(closed)
+            case Connect() as wish:
+                self._connecting.add(
+                    task := asyncio.create_task(self._connect(self.workers[wish.worker], wish))
+                )
+                task.add_done_callback(self._connecting.discard)
             case Ended() as ended:
                 self.last_used = time.monotonic()
                 self.workers.pop(ended.worker).finish(ended)
             case None:
                 self._lost()
 
+    async def _connect(self, process: Process, wish: Connect) -> None:
+        """Always answers, since the supervisor lets only so many connections wait."""
+        opened, number = None, errno.ECONNREFUSED
+        try:
+            opened = await process.link.connect(wish.address, wish.port)
+        except OSError as error:
+            number = error.errno or number
+        finally:
+            answer = msgspec.json.encode(Connected(wish.ticket, 0 if opened else number))
+            with suppress(OSError), opened or nullcontext():
+                socket.send_fds(self._socket, [answer], [opened.fileno()] if opened else [])
+
     def _lost(self) -> None:
+        for task in self._connecting:
+            task.cancel()
         self._loop.remove_reader(self._socket)
         self._socket.close()
         if not self.has_namespaces.done():

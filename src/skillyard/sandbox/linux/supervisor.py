@@ -26,6 +26,7 @@ from skillyard.sandbox.linux.broker import Broker
 from skillyard.sandbox.linux.confinement import PR_SET_CHILD_SUBREAPER, Confinement
 from skillyard.sandbox.linux.groups import Groups, members_of
 from skillyard.sandbox.linux.namespaces import Scratch
+from skillyard.sandbox.linux.outward import Outward
 from skillyard.sandbox.linux.own_resources import OwnResources
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.recording import WorkerChanges
@@ -37,6 +38,7 @@ from skillyard.sandbox.messages import (
     Checkpoint,
     Checkpointed,
     Code,
+    Connected,
     Control,
     Ended,
     FromSupervisor,
@@ -107,7 +109,7 @@ def main() -> None:
     # The broker holds descriptors for all of its workers.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
-    has_namespaces = setup.namespaces and namespaces.enter(setup.network)
+    has_namespaces = setup.namespaces and namespaces.enter()
     serving.serve(Supervisor(control, host, Confinement(setup, has_namespaces)).run())
 
 
@@ -119,6 +121,7 @@ class Supervisor:
         self._waiting: deque[tuple[Spawn | Warm, list[int]]] = deque()
         self._warming: threading.Thread | None = None
         self._next_check = 0.0
+        self._outward = Outward(self._tell)
         self._scratch_root = confinement.scratch_root
         os.environ["HOME"] = os.environ["TMPDIR"] = self._scratch_root
         self._listeners, self._to_supervisor = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -184,7 +187,9 @@ class Supervisor:
         if not data:
             self._exit()
         message = _decode(data)
-        if isinstance(message, Checkpoint):
+        if isinstance(message, Connected):
+            self._outward.finish(message, streams)
+        elif isinstance(message, Checkpoint):
             if (ward := self._wards.get(message.worker)) and ward.changes:
                 self._tell(Checkpointed(ward.id, *ward.changes.checkpoint(message.title)))
         elif not isinstance(message, Control):
@@ -308,7 +313,11 @@ class Supervisor:
         for listener in received:
             protection = Protection(ward.policy, ward.scratch, device)
             own = OwnResources(
-                self._confinement, ward.groups, protection, partial(self._tell_refusal, ward.id)
+                self._confinement,
+                ward.groups,
+                protection,
+                partial(self._tell_refusal, ward.id),
+                partial(self._outward.ask, ward.id),
             )
             ward.broker = Broker(listener, ward.groups, ward.policy, protection, own)
             ward.broker.files.changes = ward.changes
@@ -365,6 +374,7 @@ class Supervisor:
         written: list[str] = []
         if ward.broker:
             self._unwatch(ward.broker.listener)
+            self._outward.forget(ward.id)
             ward.broker.close()
             written = list(filter(os.path.lexists, ward.broker.files.written))
         exceeded = ward.exceeded or self._exceeded_on_disk(ward, [], math.inf)

@@ -7,40 +7,64 @@ from urllib.parse import urlencode
 import msgspec
 from yarl import URL
 
-from skillyard import Context, SkillExecutionError, SkillValidationError
+from skillyard import (
+    Context,
+    SkillError,
+    SkillExecutionError,
+    SkillPermissionError,
+    SkillUnavailableError,
+    SkillValidationError,
+)
 
 from .addresses import parse_url
-from .client import SAFE_METHODS, Client
-from .credentials import Key, credential_for, forget_token, hide_secrets_of, secret_named
+from .client import SAFE_METHODS, Client, Credential, same_origin
+from .gateway import NamedSecret
 from .response import Response
 
 
 class Api:
-    def __init__(
-        self, client: Client, context: Context, url: URL, secret: str | None, headers: dict[str, str] | None
-    ) -> None:
+    """Sends a series of requests with the same headers and secret."""
+
+    def __init__(self, client: Client, secret: str | None, headers: dict[str, str] | None) -> None:
         self._client = client
-        self._secret = secret_named(secret, context) if secret else None
+        self._secret = _secret_named(secret, client.secrets) if secret else None
         self._headers = {name.lower(): value for name, value in (headers or {}).items()}
         if self._secret and "range" in self._headers and self._headers["range"].lower().startswith("bytes"):
             raise SkillValidationError("A range of bytes could show a part of the secret. Leave out Range.")
-        hide_secrets_of(url, client, context)
 
     async def send(self, method: str, url: URL, body: bytes | None = None, kind: str = "") -> Response:
-        response = await self._attempt(method, url, body, kind)
+        options = {
+            "headers": ({"content-type": kind} if kind else {}) | self._headers,
+            "body": body,
+            "credential": self._secret and _credential_for(self._secret, url),
+        }
+        response = await self._client.request(method, url, **options)
         # A token can be withdrawn before its time.
-        if response.status == 401 and forget_token(self._secret) and method in SAFE_METHODS:
-            response = await self._attempt(method, url, body, kind)
+        if response.status == 401 and self._secret and self._secret.renews and method in SAFE_METHODS:
+            response = await self._client.request(method, url, **options)
         return response
 
     def without_key(self, url: URL) -> URL:
-        secret = self._secret
-        return url.without_query_params(secret.query) if isinstance(secret, Key) and secret.query else url
+        return url.without_query_params(*self._secret.query) if self._secret and self._secret.query else url
 
-    async def _attempt(self, method: str, url: URL, body: bytes | None, kind: str) -> Response:
-        credential = await credential_for(self._secret, url, self._client) if self._secret else None
-        headers = ({"content-type": kind} if kind else {}) | self._headers
-        return await self._client.request(method, url, headers=headers, body=body, credential=credential)
+
+def _secret_named(name: str, usable: dict[str, NamedSecret]) -> NamedSecret:
+    if name not in usable:
+        known = f"Use one of: {', '.join(usable)}." if usable else "The operator adds one under secrets."
+        raise SkillValidationError(f"You have no secret of that name. {known}")  # It may be a key itself.
+    if usable[name].problem:
+        raise SkillUnavailableError(usable[name].problem)
+    return usable[name]
+
+
+def _credential_for(secret: NamedSecret, url: URL) -> Credential:
+    try:
+        origin = parse_url(secret.host).origin()
+    except SkillError as error:
+        raise SkillUnavailableError(f"Mend the secret's host in the config. {error}") from None
+    if not same_origin(url, origin):
+        raise SkillPermissionError(f"That secret is bound to {origin}, so it is not sent to {url.origin()}.")
+    return Credential(origin, secret.headers, secret.query)
 
 
 async def exchange(
@@ -58,7 +82,7 @@ async def exchange(
     if content is not None and method in SAFE_METHODS:
         raise SkillValidationError(f"A {method} has no body. Set method to POST, or pass query.")
     async with Client(context) as client:
-        response = await Api(client, context, target, secret, headers).send(method, target, content, kind)
+        response = await Api(client, secret, headers).send(method, target, content, kind)
         if response.status >= 400:
             response.require_success()
         found = {"status": response.status, "url": response.url, "headers": response.headers}

@@ -2,15 +2,12 @@
 
 import asyncio
 import re
-import socket
 import ssl
 import zlib
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache
-from ipaddress import ip_address
 from typing import Any, Self
 
 import aiohttp
@@ -22,21 +19,23 @@ from skillyard import (
     SkillExecutionError,
     SkillLimitError,
     SkillPermissionError,
-    SkillUnavailableError,
     SkillValidationError,
 )
 
-from . import settings
-from .addresses import Guard, address_in, host_and_port, parse_url
+from . import gateway
+from .addresses import host_and_port, parse_url
 from .compression import ACCEPTED, unpacked
 from .pacing import MAX_WAIT_SECONDS, Pacer, retry_after
-from .redaction import Redactor
+from .redaction import SecretNames
 from .response import Response
 
 AGENT = "Skillyard"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 MAX_REDIRECTS = 10
 RETRIES = 2
+_SIZE_LIMITS = {"max_response_mb": 20, "max_download_mb": 200}
+"""For a pack that does not take the settings of skillyard.toolkit.web."""
+_FROM_THE_GATEWAY = "Skillyard-Gateway-Error"
 _REDIRECTS = (301, 302, 303, 307, 308)
 _BUSY = (429, 502, 503, 504)
 _FOR_ANY_HOST = ("accept", "accept-language", "user-agent", "content-type")
@@ -46,7 +45,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 @dataclass(frozen=True)
 class Credential:
-    """What is added to each request for one origin."""
+    """Headers and query parameters that go to one origin, and never follow a redirect to another."""
 
     origin: URL
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -62,37 +61,32 @@ class _Request:
     credential: Credential | None
 
 
-@dataclass
-class _Connecting:
-    url: URL
-    refusal: SkillError | None = None
-    opened: bool = False
-
-
-_connecting: ContextVar[_Connecting] = ContextVar("connecting")
-
-
 class Client:
-    def __init__(self, context: Context, trusted: Iterable[str] = (), patience: float = 30) -> None:
+    """An HTTP client for one call. Use it as `async with Client(context) as client`.
+
+    The host's gateway decides where it may connect. The client follows redirects, keeps each host's rate
+    limit, repeats only safe methods and bounds what it reads. Its failures are `SkillError`s.
+    """
+
+    def __init__(self, context: Context, patience: float = 30) -> None:
         """`patience` is how many seconds a server may stay silent."""
-        self._settings = context.settings
-        own = [host_and_port(parse_url(url)) for url in trusted]
-        self._guard = Guard([*context.settings["allow_hosts"], *own])
-        self._pacer = Pacer(context, self._guard)
+        self._context = context
         self._patience = patience
-        self.hide = Redactor()
+        self.hide = SecretNames()
 
     async def __aenter__(self) -> Self:
-        authorities = settings.read(self._settings["trusted_certificates"], str, "trusted_certificates")
+        setup = await gateway.setup_for(self._context)
+        self.secrets = setup.secrets
+        self._pacer = Pacer(self._context, setup.own_hosts)
+        for stand_in in setup.stand_ins:
+            self.hide.add(stand_in)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                socket_factory=self._open_socket, ssl=_trusting(authorities) if authorities else True
-            ),
+            connector=aiohttp.TCPConnector(ssl=_trusting(setup.authority) if setup.authority else True),
             headers={"User-Agent": AGENT, "Accept-Encoding": ACCEPTED},
             auto_decompress=False,
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._patience),
+            timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=self._patience),
             cookie_jar=aiohttp.CookieJar(unsafe=True),  # Also for a host that has only an address.
-            trust_env=False,  # A proxy would connect in our place, to an address that we never saw.
+            proxy=setup.proxy or None,
             max_field_size=65_536,
         )
         return self
@@ -114,14 +108,13 @@ class Client:
 
     async def chunks(self, response: Response, limit: str) -> AsyncIterator[bytes]:
         """The decompressed body, up to the size that the setting `limit` gives."""
-        size, most = 0, self._settings[limit] * (1 << 20)
+        size, most = 0, self._context.settings.get(limit, _SIZE_LIMITS[limit])
         try:
             async for chunk in unpacked(response):
                 size += len(chunk)
-                if max(size, response.head.content_length or 0) > most:
+                if max(size, response.head.content_length or 0) > most * (1 << 20):
                     raise SkillLimitError(
-                        f"{response.url} is larger than {self._settings[limit]:g} MB. "
-                        f"Raise {limit} in the config."
+                        f"{response.url} is larger than {most:g} MB. Raise {limit} in the config."
                     )
                 yield chunk
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, zlib.error) as error:
@@ -178,8 +171,6 @@ class Client:
         return _Request(request.method, url, headers, None, None)
 
     async def _send_patiently(self, request: _Request, delay: float) -> aiohttp.ClientResponse:
-        if address := address_in(request.url.raw_host or ""):
-            self._guard.check(request.url, address)
         retries = 0
         while True:
             await self._pacer.wait(request.url, delay)
@@ -199,9 +190,8 @@ class Client:
         if credential := request.credential:
             url = url.update_query(credential.query) if credential.query else url
             headers |= {name.lower(): value for name, value in credential.headers.items()}
-        _connecting.set(attempt := _Connecting(url))
         try:
-            return await self._session.request(
+            head = await self._session.request(
                 request.method,
                 url,
                 headers=headers,
@@ -210,21 +200,13 @@ class Client:
                 middlewares=() if request.method in SAFE_METHODS else (_only_once,),
             )
         except (aiohttp.ClientError, OSError) as error:
-            if attempt.refusal and not attempt.opened:
-                raise attempt.refusal from None
+            if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError):
+                await gateway.raise_its_reason(self._context, url.raw_host or "")
             raise self._explain(error, url) from None
-
-    def _open_socket(self, found: aiohttp.AddrInfoType) -> socket.socket:
-        """Every connection starts here, with the address that it will use. A second lookup cannot differ."""
-        family, kind, protocol, _, (address, *_) = found
-        attempt = _connecting.get()
-        try:
-            self._guard.check(attempt.url, ip_address(address))
-        except SkillError as refusal:
-            attempt.refusal = refusal
-            raise OSError("refused") from None  # The name's other addresses are still tried.
-        attempt.opened = True
-        return socket.socket(family, kind, protocol)
+        if _FROM_THE_GATEWAY in head.headers:
+            head.close()
+            await gateway.raise_its_reason(self._context, url.raw_host or "")
+        return head
 
     def _explain(self, error: Exception, url: URL) -> SkillError:
         # The library's own words can quote a part of a request or response, and so a part of a secret.
@@ -291,12 +273,7 @@ async def _only_once(
 
 
 @cache
-def _trusting(authorities: str) -> ssl.SSLContext:
+def _trusting(authority: str) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(cadata=authorities)
-    except (ssl.SSLError, TypeError):
-        raise SkillUnavailableError(
-            "trusted_certificates in the config must be the text of a PEM file."
-        ) from None
+    context.load_verify_locations(cadata=authority)
     return context

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
@@ -10,7 +11,7 @@ from yarl import URL
 
 from skillyard import Context, SkillLimitError, parse_host
 
-from .addresses import Guard, host_and_port, names
+from .addresses import host_and_port
 
 DEFAULT_RATE = 5
 MAX_WAIT_SECONDS = 20
@@ -22,9 +23,12 @@ class LongWaitError(SkillLimitError):
 
 
 class Pacer:
-    def __init__(self, context: Context, guard: Guard) -> None:
-        self._context, self._guard = context, guard
-        rates = dict(context.settings["rate_limits"])
+    """Spaces one client's requests. The turns are the host's, so other calls count too."""
+
+    def __init__(self, context: Context, own_hosts: Iterable[str]) -> None:
+        """`own_hosts` are those that the operator has named, which have no limit by default."""
+        self._context, self._own_hosts = context, list(map(parse_host, own_hosts))
+        rates = dict(context.settings.get("rate_limits", {}))
         self._general: float | None = rates.pop("*", None)
         self._rates = [(parse_host(host), host, rate) for host, rate in rates.items()]
         self._queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -32,10 +36,11 @@ class Pacer:
 
     def limit_for(self, url: URL) -> tuple[str, float]:
         """What the URL's requests are counted under, and the seconds between them."""
-        if stated := [(rate, host) for rule, host, rate in self._rates if names(rule, url)]:
+        target = url.raw_host or "", url.port
+        if stated := [(rate, host) for rule, host, rate in self._rates if rule.covers(*target)]:
             rate, host = min(stated)
             return host, 1 / rate
-        if self._general is None and self._guard.is_named(url):
+        if self._general is None and any(rule.covers(*target) for rule in self._own_hosts):
             return host_and_port(url), 0
         return (url.raw_host or "").rstrip("."), 1 / (self._general or DEFAULT_RATE)
 

@@ -10,9 +10,7 @@ from aiohttp import ClientResponse
 from w3lib.encoding import html_to_unicode
 from yarl import URL
 
-from skillyard import SkillExecutionError
-
-from .redaction import Redactor
+from skillyard import Redactor, SkillExecutionError
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 _TEXT_ENDINGS = ("json", "xml", "javascript", "yaml", "toml", "urlencoded", "csv")
@@ -20,8 +18,10 @@ _TEXT_ENDINGS = ("json", "xml", "javascript", "yaml", "toml", "urlencoded", "csv
 
 @dataclass
 class Response:
+    """What `Client.request` gives. In `url`, `headers`, `text` and `json()`, a secret reads `[secret]`."""
+
     location: URL
-    """Where it came from. Like `head` and `body`, it may hold a secret."""
+    """Where it came from."""
     head: ClientResponse
     hide: Redactor
     body: bytes = b""
@@ -55,7 +55,7 @@ class Response:
 
     @cached_property
     def source(self) -> str:
-        """The decoded body, secrets included."""
+        """The decoded body, as it came."""
         declared = self.head.headers.get("Content-Type", "")
         # Or a <meta> that the text only quotes would count.
         if self.content_type.endswith("json") or (

@@ -1,13 +1,15 @@
 """Reads the operator's settings."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 
 from skillyard import SkillUnavailableError
 
 T = TypeVar("T")
+Value: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]+\Z")]
+"""Text that a header can hold."""
 
 
 def read(value: Any, shape: type[T], key: str) -> T:

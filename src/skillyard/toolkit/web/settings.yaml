@@ -1,7 +1,7 @@
 # What the guarded client reads. A pack takes these with `settings: {$ref: skillyard.toolkit.web}`.
 properties:
   rate_limits:
-    description: By host or `*`, requests a second. Otherwise 5, for a host that `allow_hosts` does not name.
+    description: By host or `*`, requests a second. Otherwise 5, for a host that no grant names.
     type: object
     default: {}
     propertyNames: {format: host}
@@ -17,6 +17,3 @@ properties:
     type: number
     exclusiveMinimum: 0
     default: 200
-  # Keys of the config itself, which checks them.
-  allow_hosts: {default: []}
-  trusted_certificates: {default: "", x-keep-unset-variables: true}

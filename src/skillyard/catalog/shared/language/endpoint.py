@@ -30,7 +30,6 @@ from skillyard import (
 from skillyard.toolkit.web import settings
 from skillyard.toolkit.web.addresses import parse_url
 from skillyard.toolkit.web.client import Client, Credential
-from skillyard.toolkit.web.credentials import Value
 from skillyard.toolkit.web.response import Response
 
 T = TypeVar("T")
@@ -54,7 +53,7 @@ class TooLongError(SkillLimitError):
 class _Settings(msgspec.Struct, forbid_unknown_fields=True):
     url: str
     model: str
-    key: Value | None = None
+    key: settings.Value | None = None
     piece_bytes: Annotated[int, msgspec.Meta(ge=200)] = 6000
     parallel: Annotated[int, msgspec.Meta(ge=1, le=64)] = 4
     options: dict[str, Any] = {}
@@ -89,7 +88,7 @@ class Endpoint:
             context.settings["model_endpoint"], _Settings, "model_endpoint"
         )
         self._url = _chat_url(chosen.url)
-        self._client = Client(context, trusted=[chosen.url], patience=_PATIENCE_SECONDS)
+        self._client = Client(context, patience=_PATIENCE_SECONDS)
         self.hide = self._client.hide
         # Some gateways take their key in the query.
         for secret in (

@@ -3,6 +3,7 @@ properties:
     description: The [OpenAI-compatible API](catalog-writing.md#the-model-endpoint) that writes, summarises and translates.
     type: object
     default: {}
+    x-endpoint: {url: url, key: key}
     # The skills that need no model go on working without its key.
     x-keep-unset-variables: true
     properties:
