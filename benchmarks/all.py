@@ -30,6 +30,7 @@ PARTS = {
     "code_mode": ("Calls", ""),
     "wasm": ("Calls", ""),
     "workspaces": ("Calls", ""),
+    "undo": ("Calls", ""),
     "remote": ("Calls", ""),
     "serving": ("Fronts", "--rounds 7"),
     "mcp_calls": ("Fronts", "--rounds 7"),

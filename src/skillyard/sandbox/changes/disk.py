@@ -5,13 +5,13 @@ import os
 import signal
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 from typing import BinaryIO, TypeVar
 
 from skillyard.sandbox.changes.journal import BINARY, State
-from skillyard.skills.places import pinned
+from skillyard.skills.places import open_exactly, pinned
 
 if sys.platform == "linux":
     import fcntl
@@ -28,12 +28,14 @@ class Disk:
         """By folder, the mode that `relock` will give it."""
 
     def state(self, path: str) -> State | None:
+        """None if nothing is there, also where a link now stands in place of one of its folders."""
         try:
             try:
                 status = os.lstat(path)
             except PermissionError:
                 self._unlock(os.path.dirname(path))
                 status = os.lstat(path)
+            _refuse_links_in(os.path.dirname(path))
             target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(status.st_mode) else b""
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG):
@@ -130,6 +132,25 @@ class Disk:
                 if stat.S_ISDIR(mode := os.stat(held).st_mode) and ~mode & needed:
                     os.chmod(held, mode | needed)
                     self.modes.setdefault(step, mode)
+
+
+def files_with_inodes(top: str, inodes: Container[int]) -> Iterator[str]:
+    """A search of the whole tree, since a file does not know its names."""
+    waiting = [top]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+                elif entry.inode() in inodes:
+                    yield entry.path
+
+
+def _refuse_links_in(folder: str) -> None:
+    if sys.platform == "linux":
+        os.close(open_exactly(folder))
+    elif os.path.realpath(folder) != folder:
+        raise OSError(errno.ELOOP, "A link stands in the path", folder)
 
 
 def _open_file(path: str, flags: int) -> int:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO
 
+from msgspec.structs import replace
+
 from skillyard.sandbox.changes import store
 from skillyard.sandbox.changes.disk import Disk
 from skillyard.sandbox.changes.items import Item, items_of, kind_of, state_left_at, unwatched_additions
@@ -162,7 +164,8 @@ class Recorder:
                 self._unsettled[path] = self._unsettled.pop(path)
                 state = self.disk.state(path)
                 # A file with several names can still change under another.
-                is_open = state and state.is_file and (state.links > 1 or self.disk.has_writer(path))
+                is_shared = state and not state.is_folder and state.links > 1
+                is_open = is_shared or (state and state.is_file and self.disk.has_writer(path))
                 if not is_open and not within_any(path, journal.unwatched):
                     self._leave(journal, path)
         self._relock()
@@ -419,7 +422,7 @@ class Recorder:
 def _alike(first: State | None, second: State | None) -> bool:
     if first and second and first.is_folder:  # Its size and time follow its entries.
         return first.mode == second.mode
-    return first == second
+    return first == second or bool(first and second and replace(first, links=second.links) == second)
 
 
 def _write_all(descriptor: int, data: bytes) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from skillyard.sandbox.changes.disk import Disk
+from skillyard.sandbox.changes.disk import Disk, files_with_inodes
 from skillyard.sandbox.changes.items import Item
 from skillyard.sandbox.changes.journal import BINARY, CONTENTS, Content, Journal, State
 from skillyard.sandbox.changes.recorder import Recorder, Refused
@@ -70,6 +70,7 @@ class Restoration:
                 self._find_holder(item, as_left, force)
         while self._leave_what_depends_on_the_left():
             pass
+        self._find_other_names()
 
     def run(self) -> None:
         for item, holder in list(self._holders.items()):
@@ -132,6 +133,33 @@ class Restoration:
                 self._leave(item, f"it was moved to {self.journal.relative(source.path)}, which has changed")
             else:
                 self._leave(item, "its earlier content was not kept")
+
+    def _find_other_names(self) -> None:
+        """A file that lost one name may live on under a hard link that the call never named."""
+        placed = {item.touched.node for item in self._holders} | self._names.keys()
+        wanted = {
+            item.before.inode: item
+            for item in self._to_do.values()
+            if item.before
+            and item.before.is_file
+            and item.before.links > 1
+            and item.touched.node not in placed
+        }
+        for path in files_with_inodes(self.journal.workspace, wanted.keys()) if wanted else ():
+            now = self._disk.state(path)
+            if (
+                not now
+                or path in self._items
+                or not (item := wanted.get(now.inode))
+                or not item.touched.after
+            ):
+                continue
+            # Otherwise it is now another's work, or another file that has been given the same number.
+            is_as_left = os.lstat(path).st_ctime_ns <= item.touched.after.at
+            if _is_original(item, now) and (
+                is_as_left or self._matches(path, now, item.before, item.content)
+            ):
+                self._names[item.touched.node] = path
 
     def _leave_what_depends_on_the_left(self) -> bool:
         """Says whether it left any more."""
@@ -244,10 +272,6 @@ class Restoration:
             if holder != path:
                 self._move(holder, path)
                 self._holders[item] = path
-            now = disk.state(path)
-            is_intact = content and now and now.size == content.size and self._starts(path, content)
-            if content and self.journal.holds(content) and not is_intact:
-                self._write(path, content)
         elif other_name:
             if self._recorder:
                 self._recorder.before_metadata(other_name)
@@ -255,6 +279,9 @@ class Restoration:
         elif content and not self._move_out_of_record(path, content):
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
             os.close(disk.at(path, lambda held: os.open(held, flags, 0o600)))
+        now = disk.state(path)
+        is_intact = now and content and now.size == content.size and self._starts(path, content)
+        if content and not is_intact and self.journal.holds(content):
             self._write(path, content)
         self._names[item.touched.node] = path
 

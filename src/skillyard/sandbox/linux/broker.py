@@ -58,6 +58,7 @@ class Broker:
     ) -> None:
         self.listener, self.own = listener, own
         self.files = FileCalls(policy, protection)
+        own.special_files.before_create = self.files.before_special_file
         self._waiting: set[Request] = set()
         self._handlers: dict[str, Handler] = {
             **own.handlers(self.files.handlers()),

@@ -27,8 +27,8 @@ class OwnResources:
         """`note` takes the kind and the name of something that was refused."""
         loopback = PrivateLoopback() if confinement.has_namespaces else SignedLoopback()
         self._descriptors = Descriptors(groups, can_borrow())
-        self._special_files = SpecialFiles(protection)
-        unix = UnixSockets(self._special_files, confinement.scratch_root, note)
+        self.special_files = SpecialFiles(protection)
+        unix = UnixSockets(self.special_files, confinement.scratch_root, note)
         self.sockets = Sockets(self._descriptors, loopback, unix, connect_outward)
 
     def handlers(self, for_files: dict[str, Handler]) -> dict[str, Handler]:
@@ -38,11 +38,11 @@ class OwnResources:
             try:
                 return for_files["openat"](request)
             except LeaveToLandlock:
-                return self._special_files.open_pipe(request)
+                return self.special_files.open_pipe(request)
 
-        return for_files | self._special_files.handlers() | self.sockets.handlers() | {"openat": open_any}
+        return for_files | self.special_files.handlers() | self.sockets.handlers() | {"openat": open_any}
 
     def close(self) -> None:
         self.sockets.close()
-        self._special_files.close()
+        self.special_files.close()
         self._descriptors.close()

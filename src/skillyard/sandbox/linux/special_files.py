@@ -25,6 +25,8 @@ class SpecialFiles:
 
     def __init__(self, protection: Protection) -> None:
         self._protection = protection
+        self.before_create: Callable[[str], None] = lambda _: None
+        """Records the change. The broker sets it."""
         self._own: dict[tuple[int, int], int] = {}
         """Each is held open, so that no other file can come to have its device and inode."""
 
@@ -43,6 +45,7 @@ class SpecialFiles:
         if len(self._own) >= MAX_SPECIAL_FILES:
             raise OSError(errno.EMFILE, place)
         request.adopt_umask()
+        self.before_create(place)
         create(folder, name)
         made = request.keep(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder))
         if _is_new(made) and not self.is_own(made):
