@@ -105,11 +105,11 @@ async def test_what_cannot_be_searched_is_named_and_no_secret_is_quoted(begin, p
         gaps = {gap["file"]: gap["reason"] for gap in result.output["gaps"]}
         expected = {
             "cut.pdf": "damaged",
-            "half.pdf": "search: 1.",
+            "half.pdf": "found on page 1.",
             "link.txt": "out of the folder",
             "pipe": "regular",
         }
-        expected |= {"old/secrets.json": "secrets", "pay.txt": "It ", "caf\ufffd.png": "OCR"}
+        expected |= {"old/secrets.json": "secrets", "pay.txt": "It ", "caf\ufffd.png": "damaged"}
         assert {file: expected[file] in reason for file, reason in gaps.items()} == dict.fromkeys(
             expected, True
         )

@@ -102,6 +102,7 @@ async def test_confined_conversions_work_again_and_again(confined, folder):
     (folder / "t.csv").write_text(TABLE)
     for source, target in [("r.md", "r.pdf"), ("r.pdf", "r.docx"), ("t.csv", "t.parquet")] * 2:
         result = (await confined(file_path=source, output_path=target, overwrite=True)).unwrap()
+        assert result.output.pop("notes", []) == result.metadata.get("notes", [])
         assert result.output == {
             "output_path": str(folder / target),
             "source_format": source[2:],
@@ -109,7 +110,8 @@ async def test_confined_conversions_work_again_and_again(confined, folder):
             "size": (folder / target).stat().st_size,
         }
     assert "South\t800" in read_document(folder / "r.docx").text
-    refused = await confined(file_path="r.md", output_path="r.xlsx")
+    (folder / "plain.md").write_text("No table")
+    refused = await confined(file_path="plain.md", output_path="r.xlsx")
     assert refused.unwrap_err().code == "invalid_params"
     assert not (folder / "r.xlsx").exists()
 
@@ -284,11 +286,11 @@ def test_the_sheets_that_are_left_out_are_counted(convert):
 @pytest.mark.parametrize(
     ("content", "source", "target", "words"),
     [
-        (REPORT, "md", "parquet", "holds only a table"),
+        ("# Only words", "md", "parquet", "holds only a table"),
         ("Dear reader\nHello there\n", "txt", "xlsx", "no columns"),
         (REPORT, "md", "md", "already"),
         (REPORT, "md", "mp3", "Cannot write"),
-        (b"\x89PNG\r\n", "pdf", "docx", "PNG image"),
+        (b"\x89PNG\r\n", "pdf", "docx", "Save it as PNG"),
         ("", "md", "pdf", "empty"),
         ("- " * 40 + "deep", "md", "html", "nests more than"),
         (json.dumps([dict.fromkeys(map(str, range(64)), 1)]), "json", "docx", "Word holds 63"),

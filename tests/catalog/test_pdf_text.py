@@ -98,7 +98,7 @@ async def test_the_sample_is_read_under_the_specs_alias(runtime, workspace):
     shutil.copy(SAMPLE, workspace)
     result = (await runtime.executor.execute("pdf_text_extractor", {"file_path": "sample.pdf"})).unwrap()
     assert result.output.startswith("The Year in the Yard\n")
-    assert "\nTomatoes Greenhouse 24 312.5 1,312.50\n" in result.output
+    assert "\nTomatoes\tGreenhouse\t24\t312.5\t1,312.50\n" in result.output
     assert result.metadata["pages_processed"] == 2
 
 
@@ -157,7 +157,7 @@ async def test_a_long_document_is_read_to_its_end(read):
 
 async def test_pages_without_text_are_named(read):
     result = await read(pdf_of("one", picture, "three", " "))
-    assert result.output == "one\n\nthree"
+    assert result.output == "one\n\nthree\n\n[Note: No text was found on pages 2, 4.]"
     assert (result.metadata["pages_processed"], result.metadata["pages_without_text"]) == (4, [2, 4])
 
 

@@ -43,7 +43,7 @@ async def read(url: str, context: Context, markdown: bool, main_content: bool, r
             )
         elif kind in READABLE:
             try:
-                document = read_document(file, markdown)
+                document = read_document(file, markdown, ocr_seconds=0)
             except SkillError as error:
                 raise type(error)(
                     f"{error.message} First save it with destination, then use extract_text."

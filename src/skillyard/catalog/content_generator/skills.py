@@ -35,10 +35,10 @@ def render_template(
         output_path: A file for the result. The output is then its path.
     """
     from skillyard.catalog.content_generator.templates import holds_markup, render
-    from skillyard.toolkit.documents.plain import decode
+    from skillyard.toolkit.documents.reader import read_text
 
     if template_path and template is None:
-        template = decode(template_path.read_bytes(), repr(template_path.name))
+        template = read_text(template_path).text
     elif template_path or template is None:
         raise SkillValidationError("Give either template or template_path.")
     if output_format == "auto":

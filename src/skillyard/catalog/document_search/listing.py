@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillyard import SECRET_NAMES, SkillLimitError
+from skillyard.toolkit.documents import IMAGES
 
 MAX_FILES = 100_000
 
@@ -18,6 +19,10 @@ class File(NamedTuple):
     stamp: str = ""
     changed: float = 0
     problem: str = ""
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix[1:].lower() in (*IMAGES, "jpeg", "tif")
 
 
 def list_files(top: Path) -> list[File]:

@@ -3,4 +3,4 @@ version: 1.0.0
 description: Find passages in a folder of documents.
 module: skills.py
 extra: documents
-execution: {timeout: 300, memory_limit_mb: 3072, requires_network: false}
+execution: {timeout: 420, memory_limit_mb: 4096, requires_network: false}

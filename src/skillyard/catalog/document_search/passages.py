@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from skillyard import SkillError
-from skillyard.toolkit.documents.reader import read_document
+from skillyard.toolkit.documents import read_document
+from skillyard.toolkit.documents.notes import notes_of
 
 LONGEST = 900
 SHORTEST = 300
 MAX_CHARACTERS = 30_000_000
+OCR_SECONDS = 120
 
+_GAPS = ("pages_without_text", "pages_not_read", "illegible_lines_left_out", "notes")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(?:\s|\\n){1,9}(?:[\w+/]{40}|Proc-Type)")
 _ENDS = [re.compile(f"(?s).*{end}") for end in (r"\n\n", r"(?:[.!?]\s|。)", r"\n", r"\s")]
 
@@ -22,26 +25,34 @@ class Reading(Struct):
     """Each with its page."""
     gap: str = ""
     """Why some or all of the file is missing."""
+    origins: dict[int, dict[str, str | bool]] = field(default_factory=dict)
+    """By a passage's place in `passages`: its attachment, and whether OCR read it."""
 
 
 def read_passages(path: Path) -> Reading:
     try:
-        document = read_document(path)
+        document = read_document(path, ocr_seconds=OCR_SECONDS)
     except SkillError as error:
         return Reading(
             [], error.message.replace("Give it in the 'password' parameter", "Save a copy without one")
         )
     if sum(len(page.text) for page in document.pages) > MAX_CHARACTERS:
         return Reading([], f"It has more than {MAX_CHARACTERS:,} characters of text. Split it.")
-    if document.metadata["format"] == "txt" and _PRIVATE_KEY.search(document.text):
+    is_mail = document.metadata["format"] in ("eml", "msg")
+    if (is_mail or document.metadata["format"] == "txt") and _PRIVATE_KEY.search(document.text):
         return Reading([], "It holds a private key.")
-    passages = [(page.number, passage) for page in document.pages for passage in split(page.text)]
-    if blank := document.metadata.get("pages_without_text"):
-        listed = ", ".join(map(str, blank[:20])) + (f" and {len(blank) - 20} more" if len(blank) > 20 else "")
-        return Reading(
-            passages, f"These pages are blank or pictures, so they have no text to search: {listed}."
-        )
-    return Reading(passages, "" if passages else "It has no text.")
+    reading = Reading([])
+    for page in document.pages:
+        origin: dict[str, str | bool] = {"attachment": page.name} if is_mail and page.name else {}
+        origin |= {"ocr": True} if page in document.recognised else {}
+        for passage in split(page.text):
+            if origin:
+                reading.origins[len(reading.passages)] = origin
+            reading.passages.append((page.number, passage))
+    gaps = notes_of({key: value for key, value in document.metadata.items() if key in _GAPS})
+    reading.gap = " ".join(gaps).replace("Ask for the rest with page_range", "Split the file")
+    reading.gap = reading.gap or ("" if reading.passages else "It has no text.")
+    return reading
 
 
 def split(text: str) -> Iterator[str]:

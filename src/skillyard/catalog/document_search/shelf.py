@@ -14,17 +14,18 @@ from skillyard import Context, SkillError, SkillLimitError
 from skillyard.toolkit import documents
 from skillyard.toolkit.documents.forks import allowed_forks, in_forks, within_limits
 
-from .listing import File
-from .passages import Reading, read_passages
+from .listing import File, is_picture
+from .passages import OCR_SECONDS, Reading, read_passages
 
 MAX_CHARACTERS = 200_000_000
 READING_SECONDS = 200
-FILE_SECONDS = 60
-FILE_MEMORY_BYTES = 768 << 20
+FILE_SECONDS = 60 + OCR_SECONDS
+FILE_MEMORY_BYTES = 1280 << 20
 
 _CLOCK_TICK = 0.02
 _READERS = (
     "pypdfium2",
+    "numpy",
     "skillyard.toolkit.decoding",
     *(f"{documents.__name__}.{name}" for name in ("docx", "pptx", "html")),
 )
@@ -97,6 +98,8 @@ def _read_all(files: list[File], forks: int) -> Iterator[tuple[File, Reading | E
     for name in _READERS:  # Once, rather than in each fork
         import_module(name)
     deadline = time.monotonic() + READING_SECONDS
+    # Pictures are slow to read and seldom hold text, so they wait until the documents are done.
+    files = sorted(files, key=lambda file: is_picture(file.path))
     outcomes = (
         in_forks(within_limits(_read, FILE_SECONDS, FILE_MEMORY_BYTES), files, forks)
         if forks

@@ -94,7 +94,7 @@ def _look(top: str, topics: Topics, name: str, reads: bool) -> str | OSError:
 
 def _opening(path: Path, kind: str) -> str:
     if kind != "pdf":
-        return read_document(path).text[:OPENING]
+        return read_document(path, ocr_seconds=0).text[:OPENING]
     from skillyard.toolkit.documents.pdf import open_pdf, read_pdf
 
     with open_pdf(path, None) as document:

@@ -93,7 +93,7 @@ def _compound(subject: Subject) -> Iterator[Fault]:
 
 def _readable(subject: Subject) -> Iterator[Fault]:
     try:
-        read_document(subject.path)
+        read_document(subject.path, ocr_seconds=0)
     except (SkillValidationError, SkillExecutionError) as error:
         yield fault(error.message)
 
@@ -202,7 +202,7 @@ def _stream(subject: Subject) -> Iterator[Fault]:
 
 PARSERS: dict[str, Callable[[Subject], Iterator[Fault]]] = {
     "pdf": _pdf,
-    **dict.fromkeys(("html", "md", "txt"), _readable),
+    **dict.fromkeys(("html", "md", "txt", "eml", "rtf"), _readable),
     **dict.fromkeys(("docx", "pptx"), _office),
     **dict.fromkeys(("zip", "odt", "odp", "epub"), _zip),
     **dict.fromkeys(("doc", "ppt", "msg", "encrypted"), _compound),

@@ -55,6 +55,7 @@ _ALSO_FITS = {
     **dict.fromkeys(_TEXTS, ("txt",)),
     **dict.fromkeys(_ZIPPED, ("zip",)),
     "svg": ("txt", "xml"),
+    "eml": ("txt",),
     "html": ("txt", "md"),
     "encrypted": _OFFICE,
     "damaged": (*_ZIPPED, "zip", "doc", "xls", "ppt", "msg"),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SkillValidationError
-from skillyard.toolkit.documents.detect import TYPES, detect_type
+from skillyard.toolkit.documents.detect import IMAGES, TYPES, detect_type
 from skillyard.toolkit.documents.reader import READABLE, SPREADSHEETS, refusal
 
 from . import sources
@@ -38,17 +38,26 @@ def target_format(path: Path, stated: str | None) -> str:
 
 
 def convert_file(
-    path: Path, output: Path, target: str, paper: str, password: str | None, options: dict[str, Any] | None
+    path: Path,
+    output: Path,
+    target: str,
+    paper: str,
+    password: str | None,
+    options: dict[str, Any] | None,
+    forks: int = 0,
 ) -> dict[str, Any]:
     """Write the output, and give the metadata."""
     kind = detect_type(path)
     if kind == "binary" and _format(path.suffix) in TABLES:
         kind = "txt"  # The table reader forgives the NUL padding of old exports, and refuses the rest.
-    if kind not in READABLE + _TABLE_TYPES:
+    if kind not in READABLE + IMAGES + _TABLE_TYPES:
         raise refusal(path, kind)
     if target in TABLES:
         if kind not in ("txt", *_TABLE_TYPES):
-            raise _no_table(path, TYPES[kind], target)
+            from .document_tables import write_tables
+
+            draft = sources.from_document(path, kind, password, "html", forks)
+            return write_tables(draft, path.name, output, target, options or {})
         return _to_table(path, output, target, options)
     is_table = kind in _TABLE_TYPES or (kind == "txt" and (bool(options) or _format(path.suffix) in TABLES))
     if kind == target and not is_table:
@@ -58,7 +67,7 @@ def convert_file(
     if is_table and (options or kind not in SPREADSHEETS):
         draft = sources.from_table(path, options, target)
     else:
-        draft = sources.from_document(path, kind, password, target)
+        draft = sources.from_document(path, kind, password, target, forks)
     _write(draft, output, target, paper)
     return draft.metadata | ({"left_out": dict(+draft.left_out)} if +draft.left_out else {})
 
@@ -87,7 +96,10 @@ def _to_table(path: Path, output: Path, target: str, options: dict[str, Any] | N
     table = read_table(path, options)
     is_prose = table.metadata["format"] == "csv" and len(table.types) == 1 and not options
     if is_prose and _format(path.suffix) not in TABLES:
-        raise _no_table(path, "plain text with no columns", target)
+        raise SkillValidationError(
+            f"{path.name!r} is plain text with no columns, and {target} holds only a table. "
+            f"Choose among {', '.join(DOCUMENTS)}."
+        )
     written = write_table(table.frame, output, target)
     metadata = table.metadata | {"rows": written["rows"], "columns": table.types}
     if notes := table.metadata.get("notes", []) + written.get("notes", []):
@@ -95,9 +107,3 @@ def _to_table(path: Path, output: Path, target: str, options: dict[str, Any] | N
     if left_out := +Counter(sources.other_sheets(table.metadata)):
         metadata["left_out"] = dict(left_out)
     return metadata
-
-
-def _no_table(path: Path, what: str, target: str) -> SkillValidationError:
-    return SkillValidationError(
-        f"{path.name!r} is {what}, and {target} holds only a table. Choose among {', '.join(DOCUMENTS)}."
-    )

@@ -9,8 +9,7 @@ from typing import Any
 
 from skillyard import SkillLimitError
 from skillyard.toolkit.documents import blocks as flat
-from skillyard.toolkit.documents.plain import decode
-from skillyard.toolkit.documents.reader import read_document
+from skillyard.toolkit.documents.reader import SLIDES, read_document, read_text
 from skillyard.toolkit.documents.render import render
 
 from .pictures import Album
@@ -24,15 +23,15 @@ _LINED_UP = re.compile(r"\t|^  |[^.!?:\s]  +\S|   \S", re.MULTILINE)
 _MEDIA = "svg, video, audio, iframe, canvas, object"
 
 
-def from_document(path: Path, kind: str, password: str | None, target: str) -> Draft:
+def from_document(path: Path, kind: str, password: str | None, target: str, forks: int) -> Draft:
     draft, album = Draft(path.stem, {"format": kind}), Album()
     if kind == "txt" and target != "md":
-        draft.blocks = _paragraphs(decode(path.read_bytes(), repr(path.name)))
+        draft.blocks = _paragraphs(_text(path, draft))
         return draft
     if kind == "md":
-        text = _without_front_matter(decode(path.read_bytes(), repr(path.name)), draft)
+        text = _without_front_matter(_text(path, draft), draft)
     else:
-        text = _read(path, kind, password, target, draft, album)
+        text = _read(path, kind, password, target, draft, album, forks)
     if target in _TEXT_TARGETS and kind != "md":
         draft.text = album.as_markdown(text, draft.left_out)
         return draft
@@ -44,23 +43,28 @@ def from_document(path: Path, kind: str, password: str | None, target: str) -> D
     return draft
 
 
-def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft, album: Album) -> str:
+def _text(path: Path, draft: Draft) -> str:
+    text, draft.metadata["encoding"] = read_text(path)
+    return text
+
+
+def _read(
+    path: Path, kind: str, password: str | None, target: str, draft: Draft, album: Album, forks: int
+) -> str:
     markdown = target != "txt"
     if kind == "html":
         from skillyard.toolkit.documents.html import read_html
         from skillyard.toolkit.documents.html_nodes import parse_html
 
-        source = decode(path.read_bytes(), repr(path.name))
+        source = _text(path, draft)
         page = parse_html(source)
         draft.left_out.update(media=len(page.css(_MEDIA)), pictures=0 if markdown else len(page.css("img")))
         document = read_html(album.mark_html(source) if markdown else source, markdown)
     elif kind == "docx" and target not in _TEXT_TARGETS:
         with TemporaryDirectory() as folder:
-            document = read_document(album.mark_docx(path, Path(folder, path.name)), markdown)
+            document = read_document(album.mark_docx(path, Path(folder, path.name)), markdown, ocr_seconds=0)
     else:
-        document = read_document(path, markdown, password)
-    if kind == "pdf":
-        draft.left_out["pictures"] += _pictures_in_pdf(path, password)
+        document = read_document(path, markdown, password, forks=forks)
     for key, value in document.metadata.items():
         if key.endswith("_left_out"):
             draft.left_out[key.removesuffix("_left_out")] += value
@@ -69,21 +73,8 @@ def _read(path: Path, kind: str, password: str | None, target: str, draft: Draft
     draft.title = document.metadata.get("title", draft.title)
     # What its author hid would show in the result.
     hidden = draft.metadata.pop("hidden_pages", [])
-    draft.left_out["hidden_slides" if kind == "pptx" else "hidden_sheets"] += len(hidden)
+    draft.left_out["hidden_slides" if kind in SLIDES else "hidden_sheets"] += len(hidden)
     return "\n\n".join(page.text for page in document.pages if page.text and page.number not in hidden)
-
-
-def _pictures_in_pdf(path: Path, password: str | None) -> int:
-    from pypdfium2 import raw
-
-    from skillyard.toolkit.documents.pdf import open_pdf
-
-    count = 0
-    with open_pdf(path, password) as document:
-        for page in document:
-            count += sum(1 for _ in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-            page.close()
-    return count
 
 
 def _without_front_matter(source: str, draft: Draft) -> str:

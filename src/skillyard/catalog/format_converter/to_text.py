@@ -22,7 +22,7 @@ def plain_text(blocks: list[Block], left_out: Counter[str]) -> str:
         if isinstance(inline, Picture):
             return stand_in(inline, left_out)
         left_out["links"] += inline.link not in ("", inline.text)
-        return inline._replace(marks=inline.marks | {"del"}) if "s" in inline.marks else inline
+        return inline
 
     def lay(blocks: list[Block], depth: int = 0, marker: str = "") -> Iterator[flat.Block]:
         for block in blocks:

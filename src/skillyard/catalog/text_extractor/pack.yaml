@@ -5,7 +5,8 @@ module: skills.py
 extra: documents
 category: text_processing
 capabilities: [text_extraction]
-execution: {timeout: 60, memory_limit_mb: 1024, requires_network: false}
+# OCR stops by itself after 240 s, and its models need about 700 MB.
+execution: {timeout: 300, memory_limit_mb: 2048, requires_network: false}
 skills:
-  extract_text_from_pdf:
-    execution: {memory_limit_mb: 512}
+  extract_text_from_html:
+    execution: {timeout: 60, memory_limit_mb: 1024}

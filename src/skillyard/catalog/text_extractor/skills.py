@@ -1,12 +1,13 @@
 """The extractors as skills."""
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from skillyard import Context, InputPath, SkillValidationError, skill, skill_param
 
 if TYPE_CHECKING:
-    from skillyard.toolkit.documents.blocks import Document
+    from skillyard.toolkit.documents import Document
 
 _PAGES = {"type": "array", "items": {"anyOf": [{"type": "integer"}, {"type": "string"}]}}
 _takes_pages = skill_param("page_range", anyOf=[_PAGES, {"type": "null"}])
@@ -32,6 +33,7 @@ def extract_text_from_pdf(
     page_range: list[Any] | None = None,
     preserve_layout: bool = False,
     password: str | None = None,
+    ocr: bool = True,
 ) -> str:
     """Extract text content from PDF documents.
 
@@ -41,19 +43,12 @@ def extract_text_from_pdf(
             pages.
         preserve_layout: Keep text where it stands on the page, so that each table row is one aligned line.
         password: The password that opens the PDF, if it has one.
+        ocr: Read pages that have no text, as in a scan, by OCR. It takes a few seconds a page.
     """
-    from skillyard.toolkit.documents.forks import allowed_forks
-    from skillyard.toolkit.documents.pdf import read_pdf
+    from skillyard.toolkit.documents.pdf import open_pdf
 
-    document = read_pdf(
-        file_path,
-        password,
-        page_range,
-        "layout" if preserve_layout else "text",
-        context.progress,
-        allowed_forks(context),
-    )
-    return _text_of(document, context)
+    open_pdf(file_path, password).close()  # It says why a file is no PDF.
+    return _read(file_path, context, ocr, password=password, page_range=page_range, layout=preserve_layout)
 
 
 @skill(
@@ -86,13 +81,18 @@ def extract_text_from_docx(
         extract_metadata: Add the author, title, dates and other properties to the result's metadata.
         tracked_changes: Give the text as it is with all changes accepted or rejected, or show both.
     """
-    from skillyard.toolkit.documents.detect import detect_type
-    from skillyard.toolkit.documents.docx import read_docx
+    from skillyard.toolkit.documents import detect_type
     from skillyard.toolkit.documents.reader import refusal
 
-    if (kind := detect_type(file_path)) != "docx":
+    if (kind := detect_type(file_path)) not in ("docx", "doc", "odt", "rtf"):
         raise refusal(file_path, kind)
-    return _text_of(read_docx(file_path, include_formatting, tracked_changes, extract_metadata), context)
+    if kind != "docx" and (extract_metadata or tracked_changes != "accept"):
+        raise SkillValidationError(
+            f"{file_path.name!r} is no DOCX file, which extract_metadata and tracked_changes need."
+        )
+    return _read(
+        file_path, context, markdown=include_formatting, changes=tracked_changes, properties=extract_metadata
+    )
 
 
 @skill(
@@ -155,10 +155,15 @@ async def extract_text_from_html(
 
 @skill(
     tags=["text", "document", "extraction", "markdown"],
-    supported_formats=["pdf", "docx", "pptx", "xlsx", "xlsb", "xls", "ods", "html", "xml", "md", "txt"],
+    supported_formats=[
+        *("pdf", "docx", "doc", "odt", "rtf", "pptx", "ppt", "odp", "xlsx", "xlsb", "xls", "ods", "epub"),
+        *("eml", "msg", "html", "xml", "md", "txt", "png", "jpg", "tiff", "gif", "webp", "bmp"),
+    ],
     examples=[
         "Read this file, whatever its type",
         "What does this attachment say?",
+        "Read the text in this scan, screenshot or photo with OCR",
+        "Read this Outlook message or email with its attachments",
         "Get the text and the speaker's notes of these PowerPoint slides",
         "Show the contents of this Excel workbook as text",
         "Read a saved web page or a text file in an unknown encoding",
@@ -172,8 +177,11 @@ def extract_text(
     markdown: bool = False,
     page_range: list[Any] | None = None,
     password: str | None = None,
+    ocr: bool = True,
 ) -> str:
-    """Extract the text of any document: PDF, Word, PowerPoint, a spreadsheet, HTML or plain text.
+    """Extract the text of any document: PDF, Office, OpenDocument, email, EPUB, HTML, a scan or a picture.
+
+    An email comes with its attachments. A last line in brackets says what was left out.
 
     Args:
         file_path: Path to the file. Its content decides how it is read, not its name.
@@ -181,13 +189,23 @@ def extract_text(
         page_range: The pages, slides or sheets to read, counted from 1, such as [1, "5-9"]. Leave it out
             for all.
         password: The password that opens a PDF, if it has one.
+        ocr: Read pages that have no text, as in a scan, by OCR. It takes a few seconds a page.
     """
-    from skillyard.toolkit.documents.forks import allowed_forks
-    from skillyard.toolkit.documents.reader import read_document
+    return _read(file_path, context, ocr, markdown=markdown, password=password, page_range=page_range)
 
-    return _text_of(read_document(file_path, markdown, password, page_range, allowed_forks(context)), context)
+
+def _read(path: Path, context: Context, ocr: bool = True, **choices: Any) -> str:
+    from skillyard.toolkit.documents import OCR_SECONDS, read_document
+    from skillyard.toolkit.documents.forks import allowed_forks
+
+    choices |= {
+        "forks": allowed_forks(context),
+        "progress": context.progress,
+        "ocr_seconds": OCR_SECONDS if ocr else 0,
+    }
+    return _text_of(read_document(path, **choices), context)
 
 
 def _text_of(document: "Document", context: Context) -> str:
     context.metadata.update(document.metadata)
-    return document.text
+    return document.text_with_notes

@@ -8,12 +8,20 @@ from selectolax.lexbor import LexborHTMLParser
 
 from skillyard import SkillExecutionError
 
-from .html_nodes import BLOCKS, PICTURE_OF_TEXT, children_of, formula, is_hidden, item_numbers
+from .html_nodes import (
+    BLOCKS,
+    PICTURE_OF_TEXT,
+    STRUCK_ATTRIBUTE,
+    children_of,
+    formula,
+    is_hidden,
+    item_numbers,
+)
 
 with warnings.catch_warnings(action="ignore"):  # Its downloader, which we do not use, misses PySocks.
     from trafilatura import extract, load_html
 
-_TAG_AS_TEXT = re.compile("⸢(/?(?:sup|sub|code))⸣")
+_TAG_AS_TEXT = re.compile("⸢(/?(?:sup|sub|code|s))⸣")
 _OWN_NUMBERS = "ol:is([start], [reversed], [type], :has(> li[value]))"
 
 
@@ -43,6 +51,17 @@ def _spell_out(page: LexborHTMLParser) -> None:
             node.replace_with(formula(node))
         elif node.tag == "img" and PICTURE_OF_TEXT.search(node.attrs.sget("class")):
             node.replace_with(node.attrs.sget("alt"))
+    struck = page.css(f"body :is(s, del, strike, [{STRUCK_ATTRIBUTE}])")
+    struck_texts = {
+        text.mem_id: text
+        for node in struck
+        for text in node.traverse(include_text=True)
+        if text.tag == "-text"
+    }
+    for words in struck_texts.values():
+        words.replace_with(f"⸢s⸣{words.text_content}⸢/s⸣")
+    for node in reversed(page.css("body :is(s, del, strike)")):
+        node.unwrap()
     # Its own way to keep such tags loses the spaces between words, so they pass through it as text.
     for node in reversed(page.css("body :is(sup, sub, code):not(pre *)")):
         if (text := node.text().strip()) and "\n" not in text:

@@ -1,13 +1,19 @@
 """What the readers find in a document, whatever its format, and what they give back."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from skillyard import SkillLimitError
 
+from .notes import notes_of
+
 MAX_CELLS = 5_000_000
 BULLET = "-"
+STRUCK_START, STRUCK_END = "\ufdd0", "\ufdd1"
+"""Enclose what is struck out in a PDF's text. Unicode keeps these codes for a program's own use."""
+STRUCK = re.compile(f"{STRUCK_START}([^{STRUCK_END}]*){STRUCK_END}?")
 
 Mark: TypeAlias = Literal["b", "i", "u", "s", "sup", "sub", "ins", "del", "code", "note"]
 """Named as in HTML. "note" is a reference such as [^1]."""
@@ -41,19 +47,44 @@ Block: TypeAlias = Paragraph | Table
 
 
 class Page(NamedTuple):
+    """A page, slide, sheet or chapter, counted from 1. Where a type has none, `number` is None."""
+
     text: str
     number: int | None = None
     name: str = ""
+    """Of its sheet, or of the attachment that it belongs to."""
 
 
 @dataclass
 class Document:
+    """What `read_document` found in a file."""
+
     pages: list[Page]
     metadata: dict[str, Any] = field(default_factory=dict)
+    scans: dict[int | None, list[bytes]] = field(default_factory=dict, repr=False)
+    """A reader's request for OCR: the numbers of pages that need it, each with its embedded pictures."""
+    recognised: set[Page] = field(default_factory=set, repr=False)
+    """The pages whose text comes from OCR."""
 
     @property
     def text(self) -> str:
         return "\n\n".join(page.text for page in self.pages if page.text)
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence for each thing that the text lacks or may have wrong."""
+        return list(notes_of(self.metadata))
+
+    @property
+    def text_with_notes(self) -> str:
+        """The text, and a last line in brackets if there are notes."""
+        notes = " ".join(self.notes)
+        return "\n\n".join(filter(None, [self.text, notes and f"[Note: {notes}]"]))
+
+
+def spans_of(text: str) -> list[Span]:
+    """Of text that may hold `STRUCK` passages."""
+    return [Span(part, frozenset(["s"] if at % 2 else [])) for at, part in enumerate(STRUCK.split(text))]
 
 
 def paragraph(text: str, heading: int = 0) -> Paragraph:

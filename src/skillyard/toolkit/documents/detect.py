@@ -16,6 +16,7 @@ TYPES = {
     "doc": "a Word 97-2003 document",
     "ppt": "a PowerPoint 97-2003 presentation",
     "msg": "an Outlook message",
+    "eml": "an email",
     "encrypted": "an Office file locked with a password",
     "odt": "an OpenDocument text",
     "odp": "an OpenDocument presentation",
@@ -69,6 +70,10 @@ _OLE_STREAMS = {
 _PROLOGUE = r"(?:\s|<\?.*?\?>|<!--.*?-->)*+"
 _HTML_PAGE = re.compile(rf"{_PROLOGUE}<(?:!doctype\s+html|html|head|body|meta)[\s>]", re.I | re.DOTALL)
 _HTML_PART = re.compile(rf"{_PROLOGUE}<(?:div|p|h[1-6]|table|[ou]l|article|section|title)[\s>]", re.I | re.S)
+_MAIL_START = re.compile(r"\s*(?:From \S.*\n)?[!-9;-~]+:")
+_MAIL_HEADER = re.compile(r"^(?:from|to|subject|date|content-type):", re.IGNORECASE | re.MULTILINE)
+# A memo starts with From and To as well, but has none of these.
+_TRANSPORT_HEADER = re.compile(r"^(?:mime-version|message-id|received|return-path):", re.I | re.MULTILINE)
 _ANY_TAG = re.compile(r"<[a-zA-Z!]")
 _NEVER_IN_TEXT = re.compile(rb"[\0-\x06\x0e-\x19]")
 
@@ -95,7 +100,7 @@ def _zip_type(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
-            if "mimetype" in names and archive.getinfo("mimetype").compress_type == zipfile.ZIP_STORED:
+            if "mimetype" in names and archive.getinfo("mimetype").compress_type <= zipfile.ZIP_DEFLATED:
                 with archive.open("mimetype") as member:
                     media_type = member.read(100)
                 return next((kind for end, kind in _MEDIA_TYPES.items() if end in media_type), "zip")
@@ -123,6 +128,11 @@ def _text_type(head: bytes, suffix: str) -> str:
     if not is_wide and len(_NEVER_IN_TEXT.findall(head)) * 100 > len(head):
         return "binary"
     start = head.replace(b"\0", b"").decode("ascii", "ignore")
+    if _MAIL_START.match(start):
+        headers = start.lstrip().replace("\r", "").partition("\n\n")[0]
+        signs = len(_TRANSPORT_HEADER.findall(headers))
+        if suffix in (".eml", ".mbox") or (signs and signs + len(_MAIL_HEADER.findall(headers)) > 2):
+            return "eml"
     if _HTML_PAGE.match(start):
         return "html"
     if suffix in (".md", ".markdown"):

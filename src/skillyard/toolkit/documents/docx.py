@@ -47,10 +47,11 @@ def read_docx(
 ) -> Document:
     """Headers, the body, footers, then notes and comments. `about` adds the file's properties."""
     with open_package(path) as package:
-        reader = _Reader(package.main(), changes)
+        reader = _Reader(main := package.main(), changes)
         text = render(reader.read(), markdown)
         metadata: dict[str, Any] = {"format": "docx", **reader.counts}
-        return Document([Page(text)], metadata | (package.properties() if about else {}))
+        scans: dict[int | None, list[bytes]] = {} if text else {None: main.pictures()}
+        return Document([Page(text)], metadata | (package.properties() if about else {}), scans)
 
 
 class _Reader:

@@ -3,10 +3,11 @@
 import email
 import email.policy
 
+from skillyard.toolkit.decoding import decode
+
 from .blocks import Block, paragraph
 from .html import blocks_within
 from .html_nodes import parse_html
-from .plain import decode
 
 
 def chunk_blocks(name: str, content: bytes) -> list[Block] | None:
@@ -18,8 +19,8 @@ def chunk_blocks(name: str, content: bytes) -> list[Block] | None:
             return None
         content = page
     elif suffix == "txt":
-        return list(map(paragraph, decode(content, name).split("\n")))
+        return list(map(paragraph, decode(content, name).text.splitlines()))
     elif suffix not in ("htm", "html", "xhtml", "dat") or content.startswith((b"PK", b"{\\rtf")):
         return None
-    root = parse_html(decode(content, name)).body
+    root = parse_html(decode(content, name).text).body
     return list(blocks_within(root)) if root else []

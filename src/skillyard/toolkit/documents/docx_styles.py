@@ -14,6 +14,9 @@ VALUE = f"{W}val"
 Settings = dict[str, str]
 """The value of each property, by its name without the namespace."""
 
+NUMBER_FORMS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
+"""Word's names for the forms that HTML and OpenDocument name by their first number."""
+
 _MAX_INHERITANCE = 30
 _LEVELS = 9
 _HEADING = re.compile(r"heading ([1-9])|title")

@@ -13,10 +13,12 @@ from .html_nodes import (
     BLOCKS,
     HEADINGS,
     PICTURE_OF_TEXT,
+    STRUCK_ATTRIBUTE,
     children_of,
     formula,
     is_hidden,
     item_numbers,
+    mark_struck,
     parse_html,
     rows_of,
 )
@@ -55,6 +57,7 @@ def read_html(
     keep_scripts: bool = False,
     references: bool = False,
     main_content: bool = False,
+    style_sheet: str = "",
 ) -> Document:
     """With `references`, each link is followed by a number, and the addresses are listed at the end."""
     page = parse_html(source)
@@ -63,6 +66,8 @@ def read_html(
         metadata["title"] = title
     if page.tags("base") and (base := page.css_first("base[href]")):
         url = _absolute(url, base.attrs.sget("href"))
+    if "line-through" in source or "line-through" in style_sheet:
+        mark_struck(page, style_sheet)
     if main_content:
         from .article import article_of
 
@@ -157,6 +162,8 @@ class _Reader:
         return image.attrs.sget("alt") if is_words else ""
 
     def inside(self, node: LexborNode, tag: str, place: _Place) -> _Place:
+        if STRUCK_ATTRIBUTE in node.attrs:
+            place = place._replace(marks=place.marks | {"s"})
         if tag in _MARKS:
             return place._replace(marks=place.marks | {_MARKS[tag]})
         if tag == "a":
@@ -182,7 +189,8 @@ class _Reader:
             if cell is None or cell.mem_id in seen:
                 return _EMPTY
             seen.add(cell.mem_id)
-            return flatten(self.blocks(cell, place))
+            row = self.inside(cell.parent or cell, "tr", place)
+            return flatten(self.blocks(cell, self.inside(cell, "td", row)))
 
         yield Table([list(map(once, cells)) for _, cells in rows_of(table)])
 

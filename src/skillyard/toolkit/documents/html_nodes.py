@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
 from skillyard import SkillLimitError
 
 from .blocks import check_cells
-from .docx_styles import spell_number
+from .docx_styles import NUMBER_FORMS, spell_number
 from .formulas import side_by_side, term
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
@@ -18,12 +19,14 @@ BLOCKS = {
     *("legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre", "section", "summary", "table"),
     *("td", "textarea", "th", "tr", "ul", "script", "style", *HEADINGS),
 }
+STRUCK_ATTRIBUTE = "data-struck-out"
 PICTURE_OF_TEXT = re.compile("math|latex|equation|emoji", re.IGNORECASE)
 
-_NUMBER_FORMS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _MAX_DEPTH = 5000
 _STRETCH = re.compile(rb"(?:<[^<]*+){1,%d}" % _MAX_DEPTH)
 _HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
+_STRIKES = re.compile(r"text-decoration(?:-line)?\s*:[^;}]{0,80}line-through", re.IGNORECASE)
+_MOST_RULES = 100
 _NUMBER = re.compile(r"\s*(\d{1,9})")
 _SIGNS = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "munder": "_", "munderover": "_^"}
 _NO_BAR = re.compile(r"0(?:\.0*)?[a-z]*")
@@ -64,6 +67,21 @@ def _check_depth(content: bytes) -> None:
             raise SkillLimitError(f"The page nests more than {_MAX_DEPTH:,} tags deep. Close its tags.")
 
 
+def mark_struck(page: LexborHTMLParser, style_sheet: str = "") -> None:
+    """Give `STRUCK_ATTRIBUTE` to the elements that a style strikes out, as shops do with an old price."""
+    sheets = "".join([style_sheet, *(node.text() for node in page.tags("style"))])
+    rules = (rule.split("{")[-2:] for rule in sheets.split("}") if "{" in rule)
+    selectors = [selector.rpartition("*/")[2] for selector, body in rules if _STRIKES.search(body)]
+    struck = [
+        node for node in page.css("[style*=line-through i]") if _STRIKES.search(node.attrs.sget("style"))
+    ]
+    for selector in selectors[:_MOST_RULES]:
+        with suppress(SelectolaxError):
+            struck += page.css(selector.rpartition(";")[2])
+    for node in struck:
+        node.attrs[STRUCK_ATTRIBUTE] = "1"
+
+
 def is_hidden(node: LexborNode) -> bool:
     attributes = node.attributes
     if attributes.get("hidden", "until-found") != "until-found":
@@ -87,7 +105,7 @@ def item_numbers(ordered_list: LexborNode) -> Iterator[str]:
     number = number_in(ordered_list, "start", len(items) if step < 0 else 1)
     for item in items:
         number = number_in(item, "value", number)
-        yield spell_number(number, _NUMBER_FORMS.get(ordered_list.attrs.sget("type"), "")) + "."
+        yield spell_number(number, NUMBER_FORMS.get(ordered_list.attrs.sget("type"), "")) + "."
         number += step
 
 

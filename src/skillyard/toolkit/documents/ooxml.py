@@ -1,9 +1,10 @@
-"""What Word and PowerPoint files share: the package, its properties, charts, diagrams and equations."""
+"""What zipped documents share: the package, and for Word and PowerPoint
+its properties, charts, diagrams and equations."""
 
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,6 +68,11 @@ class Part(NamedTuple):
     def address(self, relation_id: str | None) -> str:
         return self.relations.get(relation_id or "", Relation("", "")).target
 
+    def pictures(self) -> list[bytes]:
+        """In the order in which the part shows them."""
+        shown = (each.get(f"{R}embed") for each in self.root.iter(f"{A}blip"))
+        return self.package.read_pictures(map(self.address, shown))
+
     def related(self, kind: str) -> list["Part"]:
         names = dict.fromkeys(each.target for each in self.relations.values() if each.kind == kind)
         return [self.package.part(name) for name in names if name in self.package]
@@ -109,6 +115,10 @@ class Package:
         member = self._members[name.lower()]
         with self._archive.open(member) as file:
             return file.read(member.file_size + 1)  # Without a size, it would unpack past the stated one.
+
+    def read_pictures(self, names: Iterable[str]) -> list[bytes]:
+        """Those that lie within the file, each once."""
+        return [self.read(name) for name in dict.fromkeys(names) if name in self]
 
     def _parse(self, name: str) -> Element:
         content = self.read(name)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
@@ -11,16 +12,23 @@ from skillyard import SkillError, SkillExecutionError, SkillValidationError
 
 from .blocks import Document, Page
 from .forks import in_forks
+from .ocr import PAGE_PIXELS
+from .pdf_drawings import drawings_of
 from .pdf_fields import filled_in_text
 from .pdf_layout import lay_out
+from .pdf_page import PrintedPage, plain_page
 from .pdf_rtl import LETTERS, read_in_logical_order
-from .pdf_words import CONTROL, clean, indexed_text, rejoin_broken_words, unbroken_spans
+from .pdf_words import CONTROL, clean, indexed_text, rejoin_broken_words
+from .render import escape
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from pypdfium2 import PdfDocument, PdfTextPage
 
 PageRange: TypeAlias = list[int | float | str]
 
+_LONGEST_STAMP = 200
+_LONGEST_SIDE = 10_000
 _PAGES_OPEN = 250
 _PAGES_PER_FORK = 8
 _PAGE_SPAN = re.compile(r"(\d{1,9})(?:\s*([-\N{EN DASH}])\s*(\d{1,9})?)?")
@@ -30,6 +38,8 @@ class _Page(NamedTuple):
     printed: str
     filled_in: str
     right_to_left: bool
+    needs_ocr: bool
+    pictures: int
 
 
 def open_pdf(path: Path, password: str | None) -> "PdfDocument":
@@ -111,6 +121,7 @@ def read_pdf(
     progress: Callable[[int, int, str], None] | None = None,
     forks: int = 0,
 ) -> Document:
+    """The text that the file holds as such. `reader` has OCR read the pages that are named in `scans`."""
     with open_pdf(path, password) as document:
         count = len(document)
     numbers = select_pages(page_range or [], count)
@@ -119,36 +130,44 @@ def read_pdf(
         pages[number] = page
         if progress and (len(pages) % 10 == 0 or len(pages) == len(numbers)):
             progress(len(pages), len(numbers), "pages")
-    if not any(page.printed or page.filled_in for page in pages.values()):
-        raise SkillExecutionError(
-            f"There is no text in {'the PDF' if len(numbers) == count else 'the chosen pages'}: "
-            "it is a scan, is blank, or has fonts that do not name their letters. "
-            "Add a text layer with an OCR tool such as ocrmypdf, and try again."
-        )
     # No page holds a form feed, and words are mended by how the whole document spells them.
     printed = rejoin_broken_words("\f".join(pages[number].printed for number in numbers)).split("\f")
-    parts = {number: (text, pages[number].filled_in) for number, text in zip(numbers, printed, strict=True)}
-    if form == "markdown":
-        from .pdf_markdown import checked_against, marked_up_pages
-        from .render import escape
+    marked_up: dict[int, str] = {}
+    if form == "markdown" and any(printed):
+        from .pdf_markdown import marked_up_pages
 
         marked_up = marked_up_pages(path, password, count)
-        for number, (text, filled_in) in parts.items():
-            usable = marked_up.get(number, "") if text and not pages[number].right_to_left else ""
-            parts[number] = checked_against(usable, text), escape(filled_in)
-    gaps = {
-        "pages_without_text": [number for number in numbers if not pages[number].printed],
+    result = Document([], {"pages_processed": len(numbers), "page_count": count})
+    for number, text in zip(numbers, printed, strict=True):
+        page = pages[number]
+        if form == "markdown":
+            from .pdf_markdown import page_as_markdown
+
+            usable = marked_up.get(number, "") if text and not page.right_to_left else ""
+            parts = page_as_markdown(usable, text), escape(page.filled_in)
+        else:
+            parts = plain_page(text), page.filled_in
+        result.pages.append(Page("\n\n".join(filter(None, parts)), number))
+        if page.needs_ocr:
+            result.scans[number] = []
+    remarks = {
+        "pictures_left_out": sum(page.pictures for page in pages.values()),
         "pages_without_layout": [
             number
             for number in numbers
             if form != "text" and pages[number].printed and pages[number].right_to_left
         ],
     }
-    return Document(
-        [Page("\n\n".join(filter(None, texts)), number) for number, texts in parts.items()],
-        {"pages_processed": len(numbers), "page_count": count}
-        | {key: found for key, found in gaps.items() if found},
-    )
+    result.metadata |= {key: found for key, found in remarks.items() if found}
+    return result
+
+
+def pictures_of_page(path: Path, password: str | None, number: int) -> Iterator["Image"]:
+    """The page as one picture, for OCR."""
+    with open_pdf(path, password) as document, closing(document[number - 1]) as page:
+        width, height = (max(side, 1) for side in page.get_size())
+        scale = min((PAGE_PIXELS / (width * height)) ** 0.5, _LONGEST_SIDE / max(width, height))
+        yield page.render(scale, grayscale=True).to_pil().convert("L")
 
 
 def _read_pages(
@@ -167,6 +186,7 @@ def _read_pages(
     if forks == 1:
         yield from chain.from_iterable(map(read, batches))
         return
+    import_module("numpy")  # Once, rather than in each fork
     for _, outcome in in_forks(lambda batch: list(read(batch)), batches, forks):
         if isinstance(outcome, Exception):
             raise outcome
@@ -181,15 +201,23 @@ def _read_page(document: "PdfDocument", number: int, preserve_layout: bool) -> _
             characters = page.get_textpage()
             text = indexed_text(characters)
             right_to_left = bool(LETTERS.search(text))
-            if _is_gibberish(characters, text):
+            drawings = drawings_of(page)
+            # Letters may have been turned into outlines, but one or two shapes are only a frame.
+            is_drawn_on = bool(text.strip() or drawings.paths[2:] or drawings.pictures)
+            if not text.strip() or _is_gibberish(characters, text):
                 text = ""
             elif right_to_left:
                 text = read_in_logical_order(document, number)
             elif preserve_layout:
-                text = lay_out(characters, text)
+                text = lay_out(characters, text, PrintedPage(characters, text, drawings).shown)
             else:
-                text = " ".join(text[start:end] for start, end in unbroken_spans(characters, text))
-            return _Page(clean(text), clean(filled_in_text(page)), right_to_left)
+                text = PrintedPage(characters, text, drawings).text()
+            # A scanner may add a stamp or a page number as text.
+            pictured = sum((right - left) * (top - bottom) for left, bottom, right, top in drawings.pictures)
+            is_scan = len(text) < _LONGEST_STAMP and pictured > page.get_width() * page.get_height() / 2
+            needs_ocr = is_scan or (is_drawn_on and not text)
+            pictures = min(len(drawings.pictures), 1) if needs_ocr else len(drawings.pictures)
+            return _Page(clean(text), clean(filled_in_text(page)), right_to_left, needs_ocr, pictures)
     except PdfiumError:
         raise SkillExecutionError(
             f"Page {number} of the PDF is damaged. Leave it out with page_range, or get a new copy."

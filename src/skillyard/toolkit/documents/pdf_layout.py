@@ -3,14 +3,14 @@
 import cmath
 import ctypes
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from statistics import median
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from .pdf_words import BREAK, unbroken_spans
+from .pdf_words import BREAK, WORD, unbroken_spans
+from .pieces import Piece, lines_of
 
 if TYPE_CHECKING:
     from pypdfium2 import PdfTextPage
@@ -18,35 +18,28 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 1000
 MAX_BLANK_LINES = 2
 
-_WORD = re.compile(rf"[^ \t\r\n{BREAK}]+{BREAK}?|{BREAK}")
 _CELL_GAP = 2
 
 
-class _Run(NamedTuple):
-    """A word, or several with plain spaces between them, seen the right way up."""
+def lay_out(characters: "PdfTextPage", text: str, shown: Callable[[int, int], str]) -> str:
+    """The words of `text`, as `shown` gives them.
 
-    left: float
-    right: float
-    baseline: float
-    height: float
-    text: str
-
-
-def lay_out(characters: "PdfTextPage", text: str) -> str:
-    """The same words as `text`. Those that run in another direction, as in a margin, follow the rest."""
+    Those that run in another direction, as in a margin, follow the rest.
+    """
     by_direction = defaultdict(list)
     for direction, word in _words(characters, text):
-        by_direction[direction].append(word)
+        if marked := shown(word.start, word.end).replace(BREAK, "-"):
+            by_direction[direction].append(word._replace(text=marked))
     blocks = sorted(by_direction.values(), key=len, reverse=True)
-    return "\n\n".join(_render([_cells(line) for line in _lines(words)]) for words in blocks)
+    return "\n\n".join(_render([_cells(line) for line in lines_of(words)]) for words in blocks)
 
 
-def _words(characters: "PdfTextPage", text: str) -> Iterator[tuple[int, _Run]]:
+def _words(characters: "PdfTextPage", text: str) -> Iterator[tuple[int, Piece]]:
     from pypdfium2 import raw
 
     handle, box, x, y = characters.raw, raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
 
-    def measure(start: int, end: int) -> tuple[int, _Run] | None:
+    def measure(start: int, end: int) -> tuple[int, Piece] | None:
         """The direction and place of `text[start:end]`, or None if it does not end on the line it began."""
         first = raw.FPDFText_GetCharIndexFromTextIndex(handle, start)
         raw.FPDFText_GetCharOrigin(handle, first, x, y)
@@ -63,9 +56,9 @@ def _words(characters: "PdfTextPage", text: str) -> Iterator[tuple[int, _Run]]:
             if initial and shift > initial[1].height * 0.8:
                 return None
         right = max(low.real, high.real, origin.real)
-        return degrees, _Run(origin.real, right, origin.imag, height, text[start:end].replace(BREAK, "-"))
+        return degrees, Piece(origin.real, right, origin.imag, height, text[start:end], start, end)
 
-    for word in (word for span in unbroken_spans(characters, text) for word in _WORD.finditer(text, *span)):
+    for word in (word for span in unbroken_spans(characters, text) for word in WORD.finditer(text, *span)):
         start, end = word.span()
         if whole := measure(start, end):
             yield whole
@@ -77,22 +70,8 @@ def _words(characters: "PdfTextPage", text: str) -> Iterator[tuple[int, _Run]]:
                 start = at
 
 
-def _lines(words: list[_Run]) -> list[list[_Run]]:
-    """From the top down. A line takes in what is slightly raised or lowered, such as a footnote's mark."""
-    lines: list[list[_Run]] = []
-    anchor = None
-    for word in sorted(words, key=lambda word: -word.baseline):
-        if anchor is None or anchor.baseline - word.baseline > min(anchor.height, word.height) * 0.6:
-            lines.append([])
-            anchor = word
-        elif word.height > anchor.height * 1.2:
-            anchor = word
-        lines[-1].append(word)
-    return lines
-
-
-def _cells(line: list[_Run]) -> list[_Run]:
-    groups: list[list[_Run]] = []
+def _cells(line: list[Piece]) -> list[Piece]:
+    groups: list[list[Piece]] = []
     for word in sorted(line):
         # In a typewriter face, a plain space is as wide as a letter.
         space = max(word.height * 0.55, min(word.height, 1.2 * (word.right - word.left) / len(word.text)))
@@ -105,7 +84,7 @@ def _cells(line: list[_Run]) -> list[_Run]:
     ]
 
 
-def _render(lines: list[list[_Run]]) -> str:
+def _render(lines: list[list[Piece]]) -> str:
     cells = [cell for line in lines for cell in line]
     margin = min(cell.left for cell in cells)
     unit = _column_width(lines, max(cell.right for cell in cells) - margin)
@@ -126,7 +105,7 @@ def _render(lines: list[list[_Run]]) -> str:
     return "\n".join(rows)
 
 
-def _column_width(lines: list[list[_Run]], page_width: float) -> float:
+def _column_width(lines: list[list[Piece]], page_width: float) -> float:
     """The points that one character stands for: few enough that a long cell does not push the next aside."""
     usual = median((cell.right - cell.left) / len(cell.text) for line in lines for cell in line)
     needed = (

@@ -11,8 +11,12 @@ from liteparse import LiteParse, ParseError
 
 from skillyard import SkillExecutionError
 
-from .render import escape, is_linkable
+from .blocks import STRUCK, STRUCK_END, STRUCK_START, Table, spans_of
+from .pdf_page import TABLE_END, TABLE_START
+from .render import escape, is_linkable, render
 
+_TABLE = re.compile(f"{TABLE_START}([^{TABLE_END}]*){TABLE_END}")
+_UNMARKED = dict.fromkeys(map(ord, STRUCK_START + STRUCK_END + TABLE_START + TABLE_END))
 _NUMBER = re.compile(r"\d[\d.,]*\d|\d")
 _TWO_NUMBERS = re.compile(r"(?<![\d.,])(?=((\d[\d.,]*)\s(\d+(?:[.,]\d+)*)))")
 _WORD = re.compile(r"[^\W_]+")
@@ -51,6 +55,59 @@ def marked_up_pages(path: Path, password: str | None, count: int) -> dict[int, s
         raise SkillExecutionError(
             f"The layout of {path.name!r} cannot be read: {error}. Ask for plain text."
         ) from None
+
+
+def page_as_markdown(markdown: str, text: str) -> str:
+    """LiteParse's headings and lists, with the tables that we found in place of its own.
+
+    Where that would lose words, or show struck words as live, the page has only its tables as markup.
+    """
+    printed = text.translate(_UNMARKED)
+    lines = checked_against(markdown, printed).split("\n")
+    before = Counter(_words("\n".join(lines))) & Counter(_words(printed))
+    is_placed = True
+    for table in _TABLE.findall(text):
+        start, end, found = _lines_with(lines, wanted := Counter(_words(table)))
+        is_placed &= found >= 0.8 * wanted.total()
+        # As one entry that no later table can match
+        lines[start:end] = [f"{TABLE_START}\n{_table(table)}\n"]
+    # LiteParse may have taken a table's border for a rule of its own.
+    page = re.sub(f"\n*(?:(?<!\\S)---\n+)*{TABLE_START}\n", "\n\n", "\n".join(lines))
+    page = re.sub(r"(?<=\|)\n\n+(?:---(?:\n+|$))*", "\n\n", page).strip()
+    struck = " ".join("".join(each) for each in re.findall(r"~~(.+?)~~|<s>(.+?)</s>", page, re.DOTALL))
+    is_struck = Counter(_words(" ".join(STRUCK.findall(text)))) <= Counter(_words(struck))
+    if is_placed and is_struck and before <= Counter(_words(page)):
+        return page
+    parts = (
+        _table(part) if at % 2 else STRUCK.sub(r"<s>\1</s>", escape(part.strip()))
+        for at, part in enumerate(_TABLE.split(text))
+    )
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(rows: str) -> str:
+    return render([Table([list(map(spans_of, row.split("\t"))) for row in rows.split("\n")])], markdown=True)
+
+
+def _lines_with(lines: list[str], wanted: Counter[str]) -> tuple[int, int, int]:
+    """The start and end of the run of lines that best matches some words, and how many of them it has."""
+    words = [[] if line.startswith(TABLE_START) else _words(line) for line in lines]
+    best = 0, 0, 0, 0
+    for start in (at for at, own in enumerate(words) if own and own[0] in wanted):
+        missing, found, score = wanted.copy(), 0, 0
+        for end in range(start, len(lines)):
+            for word in words[end]:
+                missing[word] -= 1
+                found += missing[word] >= 0
+                score += 1 if missing[word] >= 0 else -1
+            if score < 0 or lines[end].startswith(TABLE_START):
+                break
+            # Of equal runs, the one that takes in the dashes under a table's header
+            if score > best[0] or (score == best[0] and start == best[1] and lines[end].startswith("|")):
+                best = score, start, end + 1, found
+        if best[0] == wanted.total():
+            break
+    return best[1:]
 
 
 def checked_against(markdown: str, text: str) -> str:

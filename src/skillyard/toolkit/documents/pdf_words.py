@@ -11,7 +11,9 @@ CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 BREAK = "\ufffe"
 """PDFium's mark for a hyphen and the end of the line after it."""
-_WORD = re.compile(r"[^\W_]+")
+WORD = re.compile(rf"[^ \t\r\n{BREAK}]+{BREAK}?|{BREAK}")
+"""What is printed between spaces, on one line."""
+_LETTERS = re.compile(r"[^\W_]+")
 _COMPOUND = re.compile(r"(?<![^\W_])(?=([^\W_]+-[^\W_]+))")
 _SPACE = re.compile(r"\s")
 _NO_LETTER = re.compile(r"[\W_]")
@@ -66,7 +68,7 @@ def rejoin_broken_words(text: str, typeset: bool = False) -> str:
     if len(pieces) == 1:
         return text
     spellings = set(text.lower().split())
-    whole_words = set(_WORD.findall(" ".join(word for word in spellings if BREAK not in word)))
+    whole_words = set(_LETTERS.findall(" ".join(word for word in spellings if BREAK not in word)))
     compounds = set(_COMPOUND.findall(" ".join(word for word in spellings if "-" in word)))
     halves = [_halves(before, after) for before, after in pairwise(pieces)]
     # Word processors break lines only at real hyphens, so a typesetter's habit must show at least once.

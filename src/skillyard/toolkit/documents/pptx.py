@@ -38,6 +38,7 @@ _NUMBER_FORMS = {
 def read_pptx(path: Path, markdown: bool = False) -> Document:
     pages, hidden = [], []
     margins: set[str] = set()
+    scans: dict[int | None, list[bytes]] = {}
     left_out: Counter[str] = Counter()
     with open_package(path) as package:
         presentation = package.main()
@@ -46,14 +47,13 @@ def read_pptx(path: Path, markdown: bool = False) -> Document:
         )
         for number, slide in enumerate(map(presentation.follow, listed), 1):
             pages.append(Page(render(_slide(slide, margins), markdown), number))
+            if not pages[-1].text:
+                scans[number] = slide.pictures()
             left_out.update(_left_out(slide.root))
             if slide.root.get("show") in ("0", "false"):
                 hidden.append(number)
-    remarks = {"hidden_pages": hidden, "pages_without_text": [page.number for page in pages if not page.text]}
-    return Document(
-        pages,
-        {"format": "pptx", "page_count": len(pages), **left_out} | {k: v for k, v in remarks.items() if v},
-    )
+    metadata = {"format": "pptx", "page_count": len(pages), **left_out}
+    return Document(pages, metadata | ({"hidden_pages": hidden} if hidden else {}), scans)
 
 
 def _left_out(container: Element) -> Iterator[str]:

@@ -119,7 +119,9 @@ def _plain(spans: list[Span]) -> str:
             map(str.isdecimal, (pieces[-1][-1:], *(s.text[:1] for s in spans[at : at + 1])))
         ):
             text = text.translate(_LOWERED)  # H2O stays as people search for it.
-        pieces.append(f"[-{text}-]" if "del" in marks else f"{{+{text}+}}" if "ins" in marks else text)
+        if struck := text if "del" in marks else text.strip() if "s" in marks else "":
+            text = text.replace(struck, f"[-{struck}-]")
+        pieces.append(f"{{+{text}+}}" if "ins" in marks else text)
     return "".join(pieces)
 
 

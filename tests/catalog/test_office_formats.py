@@ -1,0 +1,320 @@
+import gzip
+import io
+import struct
+import zipfile
+from email.message import EmailMessage
+from pathlib import Path
+
+import compressed_rtf
+import docx
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from skillyard import SkillError, SkillLimitError, SkillValidationError
+from skillyard.toolkit.documents import detect_type, read_document
+from skillyard.toolkit.documents.html import read_html
+
+SAVED = Path(__file__).parent / "documents"
+SEEDED = settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="file", **choices):
+        (tmp_path / name).write_bytes(content)
+        return read_document(tmp_path / name, **choices)
+
+    return read
+
+
+def saved(name):
+    return gzip.decompress((SAVED / f"{name}.gz").read_bytes())
+
+
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def word_file(text):
+    (document := docx.Document()).add_paragraph(text)
+    document.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def email(subject, body, **attachments):
+    message = EmailMessage()
+    message["From"], message["To"], message["Subject"] = "Zoë <zoe@example.org>", "bo@example.org", subject
+    message.set_content(body, cte="base64")
+    for name, content in attachments.items():
+        kind = {"maintype": "application", "subtype": "octet-stream"} if isinstance(content, bytes) else {}
+        message.add_attachment(content, filename=name, **kind)
+    return message
+
+
+def compound_file(tree):
+    """Streams are padded with zeros to 4,096 bytes, below which they would need a second table."""
+    end, free = 0xFFFFFFFE, 0xFFFFFFFF
+    entries, data, table = [], b"", [0xFFFFFFFD] * 2
+
+    def store(content):
+        nonlocal data
+        first, count = len(table), -(-len(content) // 512)
+        table.extend([*range(first + 1, first + count), end])
+        data += content.ljust(count * 512, b"\0")
+        return first
+
+    def add(name, content, sibling, kind=1):
+        place, child, first, size = len(entries), free, end, 0
+        entries.append(b"")
+        if isinstance(content, dict):
+            for inner in content.items():
+                child = add(*inner, child)
+        else:
+            kind, size = 2, max(len(content), 4096)
+            first = store(content.ljust(size, b"\0"))
+        fields = name.encode("utf-16-le"), 2 * len(name) + 2, kind, 1, free, sibling, child, first, size
+        entries[place] = struct.pack("<64sHBB3I36xIQ", *fields)
+        return place
+
+    add("Root Entry", tree, free, kind=5)
+    directory = store(b"".join(entries))
+    header = struct.pack("<16x5H6x11I", 62, 3, 0xFFFE, 9, 6, 0, 2, directory, 0, 4096, end, 0, end, 0, 0, 1)
+    header = (bytes.fromhex("d0cf11e0a1b11ae1") + header).ljust(512, b"\xff")
+    return header + struct.pack(f"<{len(table)}I", *table).ljust(1024, b"\xff") + data
+
+
+def texts(**properties):
+    return {f"__substg1.0_{key[1:]}001F": text.encode("utf-16-le") for key, text in properties.items()}
+
+
+def outlook_message():
+    sent = struct.pack("<32xHH4xQ", 0x40, 0x39, 133537680000000000)
+    inner = {"__properties_version1.0": b"", **texts(_0037="Earlier", _1000="The first offer")}
+    return compound_file(
+        {
+            "__properties_version1.0": sent,
+            **texts(
+                _0037="Größe",
+                _0C1A="Zoë",
+                _0C1F="/O=EXCHANGE",
+                _5D01="zoe@example.org",
+                _1000="It is not due",
+            ),
+            "__substg1.0_10090102": compressed_rtf.compress(rb"{\rtf1 It is {\strike not} due}"),
+            "__recip_version1.0_#00000000": {
+                "__properties_version1.0": struct.pack("<8xHH4xQ", 3, 0x0C15, 2),
+                **texts(_3001="Bo", _39FE="bo@example.org"),
+            },
+            "__attach_version1.0_#00000000": {
+                **texts(_3707="terms.rtf"),
+                "__substg1.0_37010102": rb"{\rtf1 Net 30}",
+            },
+            "__attach_version1.0_#00000001": {**texts(_3001="Earlier"), "__substg1.0_3701000D": inner},
+        }
+    )
+
+
+def book(**more):
+    chapters = '<item id="a" href="a%20b.xhtml"/><item id="z" href="z.xhtml"/><item id="s" href="s.css"/>'
+    order = '<itemref idref="z"/><itemref idref="a"/>'
+    return zipped(
+        {
+            "mimetype": "application/epub+zip",
+            "META-INF/container.xml": '<container><rootfile full-path="in/book.opf"/></container>',
+            "in/book.opf": f"<package><title>Tides</title>{chapters}{order}</package>",
+            "in/z.xhtml": "<html><head><title/></head><body><h1>Ebb</h1><img src='x.png'/></body></html>",
+            "in/a b.xhtml": '<p>Flow <span class="old">never</span> returns</p>',
+            "in/s.css": "p { margin: 0 } .old { text-decoration: line-through }",
+            **more,
+        }
+    )
+
+
+@pytest.mark.parametrize("kind", ["doc", "odt", "rtf"])
+def test_each_word_processors_file_gives_what_its_page_shows(read, kind):
+    document = read(saved(f"terms.{kind}"))
+    assert document.metadata["format"] == kind
+    assert "[-not-] refundable 10² [-dbl-]\n" in document.text
+    assert all(
+        part in document.text for part in ("HEADERTEXT", "FOOTERTEXT", "Ann: COMMENTTEXT", "c0\tc1\nc2\tc3")
+    )
+    assert "HIDDEN" not in document.text
+    assert "DELETED" not in document.text
+    marked_up = read(saved(f"terms.{kind}"), markdown=True).text
+    assert all(part in marked_up for part in ("# Title one", "<s>not</s>", "| c2 | c3 |"))
+
+
+@pytest.mark.parametrize("kind", ["ppt", "odp"])
+def test_each_slide_is_a_page_with_its_notes(read, kind):
+    document = read(saved(f"slides.{kind}"), markdown=True, page_range=[3])
+    assert document.text.replace("- ", "") == "# T2\n\nbody2\n\nNotes: note2"
+    assert (document.metadata["page_count"], document.metadata["hidden_pages"]) == (3, [2])
+
+
+def test_an_opendocument_list_has_its_numbers_and_a_repeated_cell_its_places(read):
+    levels = '<n level="1" num-format="1" start-value="4" num-suffix="."/>'
+    levels += '<n level="2" num-format="a" display-levels="2"/>'
+    inner = "<list><list-item><p>Fees<s c='2'/>due</p></list-item></list>"
+    body = f'<list style-name="L"><list-item><p>Terms</p>{inner}</list-item></list>'
+    row = '<table><table-row><table-cell number-columns-repeated="%s"/>'
+    row += "<table-cell><p>x</p></table-cell></table-row></table>"
+
+    def text_with(body):
+        styles = f'<automatic-styles><list-style name="L">{levels}</list-style></automatic-styles>'
+        content = f"<d>{styles}<body>{body}</body></d>"
+        return zipped({"mimetype": "application/vnd.oasis.opendocument.text", "content.xml": content})
+
+    assert read(text_with(body + row % 2)).text == "4. Terms\n   4.a Fees  due\n\n\t\tx"
+    with pytest.raises(SkillLimitError, match="cells"):
+        read(text_with(row % 999_999_999))
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        (rb"\ansicpg1251 \'cf\'f0\'e8\'e2\'e5\'f2", "Привет"),
+        (rb"{\fonttbl{\f0 Arial;}{\f1\fcharset128 Mincho;}}\f1\'93\'fa\'96\'7b\f0  \'e9", "日本 é"),
+        (rb"\uc2\u8364\'80\'80 5 \uc1\u-10179?\u-8704?", "€ 5 😀"),
+        (rb"a\{b\}\\ {\*\unknown secret}{\pict\bin3 }}}ff}c", "a{b}\\ c"),
+        (rb"Tax{\footnote At 20%}.", "Tax[^1].\n\n[^1]: At 20%"),
+        (rb"\intbl a\par b\cell\cell c\cell\row\pard after", "a b\t\tc\n\nafter"),
+        (rb"{\listtext 3.\tab}Third\par{\listtext \'b7\tab}Dot", "3. Third\n- Dot"),
+    ],
+)
+def test_rtf_is_read_as_a_word_processor_shows_it(read, source, text):
+    assert read(rb"{\rtf1 %b}" % source).text == text
+
+
+def test_an_rtf_that_is_cut_short_says_so_and_one_that_nests_without_end_is_refused(read):
+    assert read(rb"{\rtf1 Dear {\b all").text_with_notes.startswith(
+        "Dear all\n\n[Note: The file is cut short"
+    )
+    with pytest.raises(SkillLimitError, match="nests"):
+        read(rb"{\rtf1" + b"{" * 5000)
+
+
+def test_a_book_comes_in_its_reading_order(read):
+    document = read(book())
+    assert document.text_with_notes == "Ebb\n\nFlow [-never-] returns\n\n[Note: Left out: 1 picture.]"
+    assert document.metadata["title"] == "Tides"
+    with pytest.raises(SkillValidationError, match="DRM"):
+        read(book(**{"META-INF/encryption.xml": '<e><CipherReference URI="in/z.xhtml"/></e>'}))
+
+
+def test_an_email_comes_with_its_attachments_and_names_those_that_cannot_be_read(read):
+    earlier = email("Earlier", "The first offer", plan=word_file("Ship in May"))
+    document = read(email("Rückfrage", "€5 for the café", fwd=earlier, tool=bytes(range(256))).as_bytes())
+    assert document.text.startswith(
+        "From: Zoë <zoe@example.org>\nTo: bo@example.org\nSubject: Rückfrage\n\n€5 for the café"
+    )
+    assert document.pages[-1] == ("Attachment: plan\n\nShip in May", None, "fwd/plan")
+    assert document.metadata["attachments"] == ["fwd", "tool"]
+    assert "[Note: The attachment 'tool' was not read. It is a binary file" in document.text_with_notes
+
+
+def test_an_emails_html_is_preferred_and_a_wrong_charset_is_overcome(read):
+    (message := email("Price", "Now 9 7")).add_alternative("<p>Now <s>9</s> 7", subtype="html")
+    assert read(message.as_bytes()).text.endswith("Price\n\nNow [-9-] 7")
+    wrong = (
+        "Subject: Grüße\nDate: soon\nContent-Type: text/plain; charset=us-ascii\n\nSchöne Grüße aus München"
+    )
+    assert read(wrong.encode(), "a.eml").text == "Date: soon\nSubject: Grüße\n\nSchöne Grüße aus München"
+
+
+def test_a_mailbox_gives_each_message_and_a_memo_is_no_email(read, tmp_path):
+    box = b"\n".join(
+        b"From zoe Mon Jan  1 10:00:00 2024\n" + email(word, word).as_bytes() for word in ("one", "two")
+    )
+    assert [page.text[-3:] for page in read(box).pages] == ["one", "two"]
+    (memo := tmp_path / "memo.txt").write_text("From: Zoe\nTo: All\nSubject: Lunch\nRoom: 4\n\nCome early")
+    assert detect_type(memo) == "txt"
+
+
+def test_messages_within_messages_end_at_a_stated_depth(read):
+    message = email("first", "kernel")
+    for _ in range(22):
+        message = email("again", "shell", fwd=message)
+    document = read(message.as_bytes())
+    assert "kernel" not in document.text
+    assert "more than 20 messages" in document.notes[0]
+
+
+def test_an_outlook_message_comes_with_its_people_and_attachments(read):
+    assert read(outlook_message()).text == (
+        "From: Zoë <zoe@example.org>\nCc: Bo <bo@example.org>\nDate: Fri, 01 Mar 2024 12:00:00 +0000\n"
+        "Subject: Größe\n\nIt is [-not-] due\n\nAttachment: terms.rtf\n\nNet 30\n\n"
+        "Attachment: Earlier\n\nSubject: Earlier\n\nThe first offer"
+    )
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<p>Now <del>90</del> 70",
+        '<p>Now <span style="color: red; text-decoration: underline line-through">90</span> 70',
+        "<style>@media all{b,.was{text-decoration-line:line-through}}</style><p>Now <i class=was>90</i> 70",
+    ],
+)
+@pytest.mark.parametrize("main_content", [False, True])
+def test_a_struck_price_on_a_page_is_marked(page, main_content):
+    assert (
+        "Now [-90-] 70" in read_html(page + " pounds for the whole set." * 12, main_content=main_content).text
+    )
+
+
+def test_struck_words_and_the_encoding_are_named(read):
+    line = (document := docx.Document()).add_paragraph("It is ")
+    line.add_run("not ").font.strike = True
+    line.add_run("due")
+    document.save(content := io.BytesIO())
+    assert read(content.getvalue()).text == "It is [-not-] due"
+    assert read("Größe".encode("utf-16")).metadata["encoding"] == "utf-16"
+
+
+SAMPLES = {
+    "a.eml": email("Rückfrage", "Hello", fwd=email("b", "c"), plan=rb"{\rtf1 x}").as_bytes(),
+    "a.msg": outlook_message(),
+    "a.epub": book(),
+    **{name: saved(name) for name in ("terms.doc", "terms.rtf", "terms.odt")},
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@SEEDED
+@given(place=st.floats(0, 1), noise=st.binary(max_size=8), is_cut=st.booleans())
+def test_a_damaged_file_gives_text_or_a_clear_error(read, name, place, noise, is_cut):
+    content = SAMPLES[name]
+    at = int(place * len(content))
+    try:
+        outcome = read(content[:at] + noise + (b"" if is_cut else content[at + len(noise) :]), name).text
+    except SkillError as error:
+        outcome = error.message
+    assert outcome.encode().decode() == outcome
+
+
+async def test_the_extractor_the_converter_and_the_search_read_alike(start, workspace):
+    runtime = await start(
+        enable_builtin=True, builtin_skills=["text-extractor", "format-converter", "document-search"]
+    )
+    (workspace / "offer.eml").write_bytes(email("Offer", "See within", terms=saved("terms.doc")).as_bytes())
+
+    async def run(name, **arguments):
+        return (await runtime.executor.execute(name, arguments)).unwrap().output
+
+    text = await run("text-extractor.extract_text", file_path="offer.eml")
+    assert "The fee is [-not-] refundable" in text
+    assert text.endswith("[Note: In 'terms': Left out: 1 list marker.]")
+    found = await run("document-search.search", query="refundable", folder=".")
+    assert [(each["file"], each["attachment"]) for each in found["passages"]] == [("offer.eml", "terms")]
+    converted = await run("format-converter.convert", file_path="offer.eml", output_path="offer.html")
+    assert converted["notes"] == ["In 'terms': Left out: 1 list marker."]
+    assert "refundable" in (workspace / "offer.html").read_text()
