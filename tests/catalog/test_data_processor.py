@@ -10,8 +10,10 @@ import tempfile
 from contextlib import chdir, closing
 from pathlib import Path
 
+import psutil
 import pytest
 import pytest_asyncio
+import trustme
 from catalog.crashes import crash_while_writing
 
 from skillyard import Runtime, SkillsConfig
@@ -30,7 +32,7 @@ FILES = {
 
 @pytest.fixture(scope="module")
 def postgres():
-    """Starts Debian's server on loopback. Gives its URL, and a function that runs SQL with every right."""
+    """Starts Debian's server on loopback. Gives its URL, a function that runs any SQL, and its authority."""
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
     user = "postgres" if os.getuid() == 0 else None
     with socket.socket() as probe:
@@ -61,7 +63,16 @@ def postgres():
             "UTF8",
             "-N",
         )
-        run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k '' -F", "start")
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(root := Path(folder, "root.pem"))
+        authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(
+            key := Path(folder, "key")
+        )
+        key.chmod(0o600)
+        if user:
+            shutil.chown(key, user)
+        options = f"-p {port} -h 127.0.0.1 -k {folder} -F -l -c ssl_cert_file={key} -c ssl_key_file={key}"
+        run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "start")
         try:
             run(
                 "psql",
@@ -71,7 +82,7 @@ def postgres():
                 "INSERT INTO orders (price, day, tags) "
                 "VALUES (10.25, '2024-01-15', '{a}'), (3, '2024-03-01', NULL)",
             )
-            yield url, lambda sql: run("psql", url, "-Atc", sql).strip()
+            yield url, lambda sql: run("psql", url, "-Atc", sql).strip(), root
         finally:
             run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
 
@@ -326,6 +337,51 @@ async def test_postgres_is_read_only_even_for_a_superuser(call, postgres, sql):
     assert postgres[1](state) == "2||2"
 
 
+async def test_a_superuser_sees_the_rows_that_row_level_security_hides_from_others(call, postgres):
+    postgres[1]("CREATE TABLE guarded AS SELECT 1 AS n; ALTER TABLE guarded ENABLE ROW LEVEL SECURITY")
+    assert values(await call("query", sql="SELECT count(*) FROM guarded", database="postgres")) == [(1,)]
+    role = await call("query", sql="SELECT current_user::text FROM orders LIMIT 1", database="postgres")
+    assert values(role) == [("pg_read_all_data",)]
+
+
+async def test_a_month_stays_a_month(call):
+    sql = "SELECT '1 month'::interval, '-14 mons 3 days -01:00:30.5'::interval, date '2024-01-31' + $1"
+    sql += "::interval"
+    found = values(await call("query", sql=sql, database="postgres", params=["P1M"]))
+    assert found == [("P1M", "P-1Y-2M3DT-1H-30.5S", "2024-02-29T00:00:00")]
+
+
+async def test_the_gateway_signs_in_with_the_urls_that_providers_give(postgres, monkeypatch, workspace):
+    url, run, root = postgres
+    port, named = url.rpartition(":")[2].partition("/")[0], url.replace("127.0.0.1", "localhost")
+    run("SET password_encryption = md5; CREATE ROLE old LOGIN PASSWORD 'p@ss'")
+    rules = root.parent / "data" / "pg_hba.conf"
+    rules.write_text("host all old 127.0.0.1/32 md5\n" + rules.read_text())
+    run("SELECT pg_reload_conf()")
+    outcomes = {
+        f"{url}?sslmode=require&channel_binding=require&connect_timeout=5&application_name=a": "",
+        f"{named}?sslmode=verify-full&sslrootcert={root}": "",
+        f"postgres://boss:{PASSWORD}@/postgres?host={root.parent}&port={port}": "",
+        f"postgresql://old:p%40ss@127.0.0.1:{port}/postgres?sslmode=disable": "",
+        f"{url}?sslmode=verify-full&sslrootcert={root}": "untrusted certificate",
+        f"{url}?sslmode=disable&channel_binding=require": "no channel binding",
+        f"{url}?sslmode=always": "sslmode that is not one of",
+    }
+    params = {"sql": "SELECT 7"}
+    async with Runtime(SkillsConfig(enable_builtin=True, workspace=workspace)) as runtime:
+        for written, expected in outcomes.items():
+            monkeypatch.setenv("SKILLYARD_POSTGRES_URL", written)
+            result = await runtime.executor.execute("data-processor.query", params | {"database": "postgres"})
+            if expected:
+                assert expected in result.unwrap_err().message
+            else:
+                assert values(result) == [(7,)]
+                assert result.unwrap().metadata["hosts_reached"][0].endswith(f":{port}")
+        helpers = psutil.Process().children(recursive=True)
+        assert helpers
+        assert PASSWORD not in str([each.environ() for each in helpers if "python" in each.name()])
+
+
 async def test_a_failed_connection_shows_nothing_of_the_url(postgres, monkeypatch, workspace):
     monkeypatch.setenv("SKILLYARD_POSTGRES_URL", postgres[0].replace(PASSWORD, "wrong-word"))
     async with Runtime(SkillsConfig(enable_builtin=True, workspace=workspace)) as runtime:
@@ -333,7 +389,7 @@ async def test_a_failed_connection_shows_nothing_of_the_url(postgres, monkeypatc
             "data-processor.query", {"sql": "SELECT 1", "database": "postgres"}
         )
     assert result.unwrap_err().message.endswith(
-        "Could not connect to PostgreSQL (InvalidPasswordError). Check the server and SKILLYARD_POSTGRES_URL."
+        "PostgreSQL: it refused the user or the password. Check the server and SKILLYARD_POSTGRES_URL."
     )
 
 

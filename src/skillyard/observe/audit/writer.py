@@ -100,6 +100,8 @@ class AuditLog:
             self._id_of(ending.parent) if ending.parent else None,
             ending.trace_id,
         )
+        if call and (traffic := call.traffic):
+            record.hosts_reached, record.hosts_refused = list(traffic.reached), list(traffic.refused)
         record.change_id = ending.change_id
         if ending.status:
             record.status, record.peer = ending.status, _text(ending.peer)

@@ -44,7 +44,7 @@ class Gateway:
         self._salt = os.urandom(32)
         self._keys: dict[object, Key] = {}
         self._accesses: dict[object, NetworkAccess] = {}
-        self._databases: dict[str, Database] = {}
+        self._postgres: Database | None = None
 
     def access_for(self, definition: SkillDefinition, builtin: bool) -> NetworkAccess:
         """Raises SkillUnavailableError where the variable of one of its keys is not set."""
@@ -84,8 +84,8 @@ class Gateway:
         call.network = replace(access, grants=grants, keys=tuple(keys), named=named)
 
     async def close(self) -> None:
-        for database in self._databases.values():
-            await database.close()
+        if self._postgres:
+            await self._postgres.close()
         self._dialer.close()
         self._trust.close()
 
@@ -162,10 +162,8 @@ class Gateway:
         return [rule] if url and rule is not _NOWHERE else []
 
     def _database(self) -> "Database | None":
-        if not (url := os.environ.get(POSTGRES_VARIABLE, "").strip()):
-            return None
-        if url not in self._databases:
+        if self._postgres is None and os.environ.get(POSTGRES_VARIABLE, "").strip():
             from skillyard.sandbox.gateway.postgres import Database
 
-            self._databases[url] = Database(url, self._dialer, self._trust)
-        return self._databases[url]
+            self._postgres = Database(self._dialer, self._trust)
+        return self._postgres

@@ -96,7 +96,8 @@ class Link:
             if port == DNS_PORT:
                 return self._open_lookups()
             if (database := self.access.database) and (str(address), port) == database.address:
-                self._note(database.label)
+                with suppress(SkillError):  # The worker hears of that when it signs in.
+                    self._note(database.label)
                 return (await self.dialer.connect([], str(address), port)).socket
             return await self.open(self._name_at(address, port), port, str(address))
         except SkillPermissionError:

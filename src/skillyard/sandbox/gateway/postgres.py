@@ -11,6 +11,7 @@ import hmac
 import os
 import socket
 import ssl
+import sys
 from contextlib import closing, suppress
 
 from scramp import ScramClient, ScramException
@@ -18,6 +19,7 @@ from scramp import ScramClient, ScramException
 from skillyard.sandbox.gateway import streams
 from skillyard.sandbox.gateway.addresses import HostGrants
 from skillyard.sandbox.gateway.dialing import Dialer
+from skillyard.sandbox.gateway.granting import POSTGRES_VARIABLE
 from skillyard.sandbox.gateway.postgres_url import ServerUrl, parse_server_url
 from skillyard.sandbox.gateway.trust import Trust
 from skillyard.skills.errors import SkillError, SkillUnavailableError
@@ -34,10 +36,9 @@ class _Refused(Exception):
 
 
 class Database:
-    """One for each URL. Raises SkillUnavailableError for a URL that cannot be used."""
+    """One for each runtime. It reads the operator's URL anew for each connection."""
 
-    def __init__(self, url: str, dialer: Dialer, trust: Trust) -> None:
-        self._url: ServerUrl = parse_server_url(url)
+    def __init__(self, dialer: Dialer, trust: Trust) -> None:
         self._dialer, self._trust = dialer, trust
         self._stand_in = os.urandom(16).hex()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -46,8 +47,12 @@ class Database:
         self.url_for_workers = (
             f"postgresql://worker:{self._stand_in}@{with_port(*self.address)}/gateway?sslmode=disable"
         )
-        self.label = with_port(*self._url.servers[0])
         self._tasks = {asyncio.create_task(self._accept())}
+
+    @property
+    def label(self) -> str:
+        """The server, for the record of hosts. Raises SkillUnavailableError if the URL cannot be used."""
+        return with_port(*_operators_url().servers[0])
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -72,9 +77,10 @@ class Database:
                 if not hmac.compare_digest(await _body(reader), self._stand_in.encode() + b"\0"):
                     return
             try:
-                far_reader, far = await self._connect()
-            except _Refused as refusal:
-                fields = b"SFATAL\0C%b\0M%b\0\0" % tuple(part.encode() for part in refusal.args)
+                far_reader, far = await self._connect(_operators_url())
+            except (_Refused, SkillError) as refusal:
+                code = refusal.args[1] if isinstance(refusal, _Refused) else _CONNECTION_FAILURE
+                fields = b"SFATAL\0C%b\0M%b\0\0" % (code.encode(), refusal.args[0].encode())
                 writer.write(_message(b"E", fields))
                 return
             try:
@@ -83,15 +89,15 @@ class Database:
             finally:
                 far.transport.abort()
 
-    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def _connect(self, url: ServerUrl) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """Tries the URL's servers in turn."""
         reason = ""
-        for host, port in self._url.servers:
+        for host, port in url.servers:
             try:
-                async with asyncio.timeout(self._url.timeout):
-                    return await self._connect_to(host, port)
+                async with asyncio.timeout(url.timeout):
+                    return await self._connect_to(url, host, port)
             except TimeoutError:
-                reason = f"{host} gave no answer in {self._url.timeout:g} seconds"
+                reason = f"{host} gave no answer in {url.timeout:g} seconds"
             except ssl.SSLCertVerificationError as error:
                 reason = f"{host} has an untrusted certificate ({error.verify_message}). See sslrootcert"
             except SkillError as error:
@@ -100,68 +106,72 @@ class Database:
                 reason = f"{host} could not prove that it knows the password"
             except (OSError, EOFError, ValueError) as error:
                 reason = f"{with_port(host, port)}: {getattr(error, 'strerror', '') or 'it broke off'}"
-        raise _Refused(_CONNECTION_FAILURE, reason)
+        raise SkillUnavailableError(reason)
 
-    async def _connect_to(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        if host.startswith("/"):
+    async def _connect_to(
+        self, url: ServerUrl, host: str, port: int
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        if host.startswith("/") and sys.platform != "win32":
             reader, writer = await asyncio.open_unix_connection(f"{host}/.s.PGSQL.{port}")
         else:
             named = HostGrants("PostgreSQL", trusted=(parse_host(with_port(host, port)),))
             connection = await self._dialer.connect([named], host, port)
-            reader, writer = await self._with_tls(connection.socket, host, bool(connection.forwarder))
+            reader, writer = await self._with_tls(url, connection.socket, host, bool(connection.forwarder))
         try:
-            await self._sign_in(reader, writer)
+            await _sign_in(url, reader, writer)
         except BaseException:
             writer.transport.abort()
             raise
         return reader, writer
 
     async def _with_tls(
-        self, far: socket.socket, host: str, is_to_proxy: bool
+        self, url: ServerUrl, far: socket.socket, host: str, is_to_proxy: bool
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         loop, tls = asyncio.get_running_loop(), None
         try:
             if is_to_proxy:
                 raise SkillUnavailableError(f"The proxy opens no tunnel to {host}. Add the host to NO_PROXY")
-            if self._url.sslmode != "disable":
+            if url.sslmode != "disable":
                 await loop.sock_sendall(far, _message(b"", _TLS_REQUEST))
                 # One byte alone: whatever followed it would not have come over TLS.
                 if await loop.sock_recv(far, 1) == b"S":
-                    tls = self._url.tls_context(self._trust)
-                elif self._url.sslmode not in ("allow", "prefer"):
+                    tls = url.tls_context(self._trust)
+                elif url.sslmode not in ("allow", "prefer"):
                     raise SkillUnavailableError(f"{host} offers no TLS, which the URL's sslmode requires")
         except BaseException:
             far.close()
             raise
         return await asyncio.open_connection(sock=far, ssl=tls, server_hostname=host if tls else None)
 
-    async def _sign_in(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        url = self._url
-        pairs = "".join(f"{name}\0{value}\0" for name, value in url.startup.items())
-        writer.write(_message(b"", _VERSION_3 + pairs.encode() + b"\0"))
-        method, data = await _challenge(reader)
-        tls = writer.get_extra_info("ssl_object") if url.channel_binding != "disable" else None
-        if url.channel_binding == "require" and not (tls and method == _SASL and b"-PLUS\0" in data):
-            raise SkillUnavailableError("The server offers no channel binding, which the URL requires")
-        if method in (_CLEAR_TEXT, _MD5, _SASL) and not url.password:
-            raise SkillUnavailableError("The server asks for a password, and the URL has none")
-        if method == _SASL:
-            binding = ("tls-server-end-point", tls) if tls else None
-            scram = ScramClient(data.decode().strip("\0").split("\0"), "*", url.password, binding)
-            first = scram.get_client_first().encode()
-            writer.write(
-                _message(b"p", scram.mechanism_name.encode() + b"\0" + len(first).to_bytes(4) + first)
-            )
-            scram.set_server_first((await _challenge(reader))[1].decode())
-            writer.write(_message(b"p", (await asyncio.to_thread(scram.get_client_final)).encode()))
-            scram.set_server_final((await _challenge(reader))[1].decode())
-        elif method == _MD5:
-            inner = hashlib.md5((url.password + url.startup["user"]).encode()).hexdigest().encode()
-            writer.write(_message(b"p", b"md5%b\0" % hashlib.md5(inner + data).hexdigest().encode()))
-        elif method == _CLEAR_TEXT:
-            writer.write(_message(b"p", url.password.encode() + b"\0"))
-        if method not in (_OK, _CLEAR_TEXT, _MD5, _SASL) or (method and (await _challenge(reader))[0]):
-            raise SkillUnavailableError("The server asks for a kind of sign-in other than a password")
+
+async def _sign_in(url: ServerUrl, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    pairs = "".join(f"{name}\0{value}\0" for name, value in url.startup.items())
+    writer.write(_message(b"", _VERSION_3 + pairs.encode() + b"\0"))
+    method, data = await _challenge(reader)
+    tls = writer.get_extra_info("ssl_object") if url.channel_binding != "disable" else None
+    if url.channel_binding == "require" and not (tls and method == _SASL and b"-PLUS\0" in data):
+        raise SkillUnavailableError("The server offers no channel binding, which the URL requires")
+    if method in (_CLEAR_TEXT, _MD5, _SASL) and not url.password:
+        raise SkillUnavailableError("The server asks for a password, and the URL has none")
+    if method == _SASL:
+        binding = ("tls-server-end-point", tls) if tls else None
+        scram = ScramClient(data.decode().strip("\0").split("\0"), "*", url.password, binding)
+        first = scram.get_client_first().encode()
+        writer.write(_message(b"p", scram.mechanism_name.encode() + b"\0" + len(first).to_bytes(4) + first))
+        scram.set_server_first((await _challenge(reader))[1].decode())
+        writer.write(_message(b"p", (await asyncio.to_thread(scram.get_client_final)).encode()))
+        scram.set_server_final((await _challenge(reader))[1].decode())
+    elif method == _MD5:
+        inner = hashlib.md5((url.password + url.startup["user"]).encode()).hexdigest().encode()
+        writer.write(_message(b"p", b"md5%b\0" % hashlib.md5(inner + data).hexdigest().encode()))
+    elif method == _CLEAR_TEXT:
+        writer.write(_message(b"p", url.password.encode() + b"\0"))
+    if method not in (_OK, _CLEAR_TEXT, _MD5, _SASL) or (method and (await _challenge(reader))[0]):
+        raise SkillUnavailableError("The server asks for a kind of sign-in other than a password")
+
+
+def _operators_url() -> ServerUrl:
+    return parse_server_url(os.environ.get(POSTGRES_VARIABLE, "").strip())
 
 
 def _message(kind: bytes, body: bytes) -> bytes:
@@ -179,7 +189,7 @@ async def _challenge(reader: asyncio.StreamReader) -> tuple[int, bytes]:
     kind, body = await reader.readexactly(1), await _body(reader)
     if kind == b"E":
         fields = {part[:1]: part[1:] for part in body.decode(errors="replace").split("\0")}
-        raise _Refused(fields.get("C", _CONNECTION_FAILURE), fields.get("M", ""))
+        raise _Refused(fields.get("M", ""), fields.get("C", _CONNECTION_FAILURE))
     if kind != b"R":
         raise ConnectionError
     return int.from_bytes(body[:4]), body[4:]
