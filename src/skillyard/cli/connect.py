@@ -70,15 +70,11 @@ def execute(args: Namespace) -> None:
     is_for_one_project = bool(config.workspace or not args.is_global or not client.project_file)
     if is_for_one_project and not config.workspace and Path.home().resolve().is_relative_to(workspace):
         raise SkillValidationError(
-            f"Skills would work in all of {workspace}. Run this in a project's folder, or pass --workspace DIR."
+            f"Skills would work in all of {workspace}. Run this in a project, or pass --workspace DIR."
         )
     served = str(workspace) if is_for_one_project else client.open_project
-    command, *words = [
-        *_own_command(),
-        "mcp",
-        *(["--workspace", served] if served else []),
-        *_passed_on(args),
-    ]
+    command, *words = _own_command()
+    words += ["mcp", *(["--workspace", served] if served else []), *_passed_on(args)]
     entry = ({"type": "stdio"} if client.states_type else {}) | {"command": command, "args": words}
     file = workspace / client.project_file if client.project_file and not args.is_global else client.user_file
     if args.print:

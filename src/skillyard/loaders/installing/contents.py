@@ -45,7 +45,7 @@ class Contents(msgspec.Struct, dict=True):
 
 
 def check_path(path: str) -> str:
-    """git itself will store a name such as `..` or `.git`, which would write outside the skill or run code."""
+    """git can store a name such as `..` or `.git`, which would write outside the skill or run code."""
     odd = "\\:" if os.name == "nt" else "\\"
     for part in path.split("/"):
         if (

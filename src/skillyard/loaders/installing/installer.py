@@ -141,8 +141,8 @@ class Installer:
             for name in (chosen := self._chosen(change, names)):
                 if change.is_edited(name, present := self.project.hash_of(name)) and not even_if_edited:
                     raise SkillValidationError(
-                        f"Nothing was removed: you have edited {self.project.skills / name}. To lose your edits, "
-                        "pass --force."
+                        f"Nothing was removed: you have edited {self.project.skills / name}. To lose your "
+                        "edits, pass --force."
                     )
                 change.stage_removal(name, present)
             return Outcome(removed=list(chosen), vacated=change.commit())

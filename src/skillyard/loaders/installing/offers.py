@@ -70,7 +70,7 @@ class OpenSource:
 
     @cached_property
     def offers(self) -> list[Offer]:
-        """Of two with one name, the likelier original comes first: repositories keep copies for each agent."""
+        """Of two with one name, the likelier original is first. Repositories keep copies for each agent."""
         within = self.address.within
         found = [
             self._offer(path) for path in self._skill_folders if _is_inside(path, within) or path == within
@@ -136,7 +136,7 @@ class OpenSource:
         return Contents(shared | {f"{inner}/{name}": file for name, file in files.items()}, inner)
 
     def commit_holding(self, path: str, contents: Contents) -> str:
-        """Nothing, for a plain folder, and for a work tree in which the skill has changed since the commit."""
+        """Nothing, for a plain folder, and for a work tree in which the skill has uncommitted changes."""
         if not self._committed:
             return self._tree.commit
         with suppress(SkillError):
@@ -198,8 +198,8 @@ class OpenSource:
             size += entry.size if entry else 0
             if count >= MAX_FILES or size > MAX_BYTES:
                 raise SkillLimitError(
-                    f"{folder or self.address.location} holds over {MAX_FILES:,} files or {MAX_BYTES >> 20} MB, "
-                    "which is more than one skill may have."
+                    f"{folder or self.address.location} holds over {MAX_FILES:,} files or "
+                    f"{MAX_BYTES >> 20} MB, which is more than one skill may have."
                 )
             if entry:
                 entries[check_path(path)] = entry
@@ -254,22 +254,19 @@ class OpenSource:
 
     def _reaches_code(self, skill: str, name: str, text: bytes, plugin: str) -> bool:
         """Whether one of the skill's files names code that lies outside the skill and inside the plugin."""
-        if name.endswith(".py") and self._tree.under(posixpath.join(plugin, PLUGIN_MARK)):
-            steps = [
-                int(index or 0) + 1 + max(0, chain.count(b".") - 1)
-                for index, chain in _UPWARD_IN_PYTHON.findall(text)
-            ]
-            if name.count("/") + 1 + skill.count("/") - plugin.count("/") + (not plugin) in steps:
+        file, is_code = posixpath.join(skill, name), name.endswith(_CODE)
+        if is_code and self._tree.under(posixpath.join(plugin, PLUGIN_MARK)):
+            # `parents[2]` and `.parent.parent.parent` are the same folder.
+            climbs = {int(index or chain.count(b".") - 1) for index, chain in _UPWARD_IN_PYTHON.findall(text)}
+            if _parents(file).index(plugin) in climbs:
                 return True
-        for written in set(_UPWARD_PATH.findall(text)) if name.endswith(_CODE) or name in DOCUMENTS else ():
-            target = self._tree.resolve(posixpath.join(skill, posixpath.dirname(name), written.decode()))
-            is_outside = target and _is_inside(target, plugin) and not _is_inside(f"{target}/", skill)
-            if (
-                target
-                and is_outside
-                and any(one.endswith(_CODE) for one in (target, *self._tree.under(target)))
-            ):
-                return True
+        for written in set(_UPWARD_PATH.findall(text)) if is_code or name in DOCUMENTS else ():
+            target = self._tree.resolve(posixpath.join(posixpath.dirname(file), written.decode()))
+            if target and _is_inside(target, plugin) and not _is_inside(f"{target}/", skill):
+                # Instructions often link to another skill's folder, without running anything in it.
+                named = [target, *self._tree.under(target)] if is_code else [target]
+                if any(path.endswith(_CODE) for path in named):
+                    return True
         return False
 
 

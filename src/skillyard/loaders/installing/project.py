@@ -93,7 +93,7 @@ class Project:
 
 
 class Change:
-    """New versions of skills wait in a staging folder, where no server looks, until `commit` swaps them in."""
+    """New versions of skills wait in a staging folder, where no server looks, until `commit`."""
 
     def __init__(self, project: Project, receipts_file: Path) -> None:
         self.project = project

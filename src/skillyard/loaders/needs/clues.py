@@ -11,7 +11,7 @@ _URL = re.compile(r"(?:https?|wss?)://((?:[a-z0-9-]+\.)+[a-z]{2,})(:\d{1,5})?(?=
 _NOT_CONTACTED = re.compile(
     r"(^|\.)(example\.\w+|w3\.org|purl\.org|schema\.org|json-schema\.org|sitemaps\.org|openxmlformats\.org)$|"
     r"^(schemas?|ns)\.|\.(example|test|invalid|local|localhost|internal)$|"
-    r"(^|[.-])(your|my-?(app|site|api|company|domain|org|server)|example|company\.com|domain\.com|site\.com)"
+    r"(^|[.-])(your|my-?(app|site|api|company|domain|org|server)|example|(company|domain|site|target)\.com)"
 )
 _KEY = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASS|PAT|CREDENTIALS?)$")
 _ORDINARY_VARIABLE = re.compile(

@@ -43,14 +43,14 @@ def shell_clues(text: str, first_line: int = 1, is_script: bool = True) -> Itera
         programs = [name for name in _BEFORE_COMMAND.findall(unquoted) if name in PROGRAMS]
         is_printed = re.match(r"(echo|printf|log\w*|die|error)\b", line)
         installs = list(mentioned_packages(line, number) if is_printed else package_clues(line, number))
-        yield from installs
-        if not installs:
+        # A script that runs `npm install` fills some project of the user's, and needs only the installer.
+        yield from (clue for clue in installs if not (is_script and clue.kind == "npm"))
+        is_installing = _PIP.search(line) or re.search(r"\|\s*(sudo )?(ba)?sh\b", line)
+        if is_script or not (installs or is_installing):
             yield from (Clue("program", name, number) for name in programs)
         if is_script:
             yield from (Clue("program", name, number, optional=True) for name in _LOOKED_UP.findall(line))
-        is_request = {"curl", "wget"}.intersection(programs) and not re.search(
-            r"\|\s*(sudo )?(ba)?sh\b", line
-        )
+        is_request = {"curl", "wget"}.intersection(programs) and not is_installing
         if is_request or (is_script and re.match(r"\w+=", line) and "curl" in text):
             for url in re.findall(r"(?<!: )https?://\S+", line):
                 yield from host_clues(url, number)

@@ -17,7 +17,7 @@ def markdown_clues(text: str) -> Iterator[Clue]:
     fence, language, start = "", "", 0
     lines = [line[:MAX_LINE] for line in text.split("\n")]
     for number, line in enumerate(lines, 1):
-        mark = _FENCE.match(line)
+        mark = _FENCE.match(line) if "```" in line or "~~~" in line else None
         if fence and mark and mark[1].startswith(fence) and not mark[2]:
             yield from _block_clues(language, lines[start : number - 1], start + 1)
             fence = ""
@@ -52,4 +52,5 @@ def _prose_clues(line: str, number: int) -> Iterator[Clue]:
                 yield from package_clues(piece, number)
     if "_" in line and re.search(r"environment|env var|\b(set|export|requires?)\b", line, re.IGNORECASE):
         for name in filter(is_key, _NAMED_VARIABLE.findall(line)):
-            yield from variable_clues(name, number)
+            is_optional = bool(re.search(r"\b(if|whether|optional(ly)?|may)\b", line, re.IGNORECASE))
+            yield from (clue._replace(optional=is_optional) for clue in variable_clues(name, number))

@@ -10,14 +10,16 @@ from skillyard.loaders.needs.commands import mentioned_packages
 from skillyard.loaders.needs.known import BASIC_PROGRAMS, PROGRAMS
 
 _USES_NETWORK = re.compile(
-    r"\b(requests|httpx|aiohttp|urllib\.request|urllib3|urlopen|http\.client|websockets?|base_url|curl)\b"
+    r"import (requests|httpx|aiohttp|urllib|websocket|http\.client)|from (requests|httpx|aiohttp|urllib|http\.client)|"
+    r"base_url=|[\"']curl\b|api_base"
 )
 _STARTS_PROGRAM = re.compile(r"(subprocess\.(run|call|Popen)|(.*\.)?check_(call|output)|os\.(system|popen))")
 _READS_VARIABLE = ("os.getenv", "getenv", "os.environ.get", "environ.get")
 _IMPORT_FAILURES = ("ImportError", "ModuleNotFoundError", "Exception")
-_NOT_REQUESTS = re.compile(
-    r"print|.*\.(add_argument|startswith|replace|removeprefix|info|warning|error)|\w+Error"
+_SENDS_REQUEST = re.compile(
+    r"get|post|put|patch|delete|head|stream|connect|urlopen|urlretrieve|.*(request|fetch).*"
 )
+_HOLDS_ADDRESS = re.compile(r"url|uri|endpoint|base|api|host|server", re.IGNORECASE)
 _COMMAND_NAME = re.compile(r"(.*_)?(cmd|command|args|argv)", re.IGNORECASE)
 
 
@@ -37,7 +39,7 @@ class _Reader(ast.NodeVisitor):
 
     def __init__(self, uses_network: bool) -> None:
         self.clues: list[Clue] = []
-        self._counts_urls = uses_network
+        self._uses_network = uses_network
         self._is_optional = False
 
     def visit_Import(self, node: ast.Import) -> None:
@@ -82,21 +84,30 @@ class _Reader(ast.NodeVisitor):
             self._add_program(first, node.lineno, self._is_optional)
         elif function.endswith("import_module") and first:
             self.clues.append(Clue("import", first, node.lineno, self._is_optional))
-        counted_urls = self._counts_urls
-        self._counts_urls &= not _NOT_REQUESTS.fullmatch(function)
+        if _SENDS_REQUEST.fullmatch(function.rpartition(".")[2].lower()) or function in _READS_VARIABLE:
+            self._add_hosts(*node.args[:2])
+        elif _STARTS_PROGRAM.fullmatch(function) and first in ("curl", "wget"):
+            self._add_hosts(node.args[0])
+        self._add_hosts(*(word.value for word in node.keywords if _HOLDS_ADDRESS.search(word.arg or "")))
         self.generic_visit(node)
-        self._counts_urls = counted_urls
 
     def visit_Assign(self, node: ast.Assign) -> None:
-        is_command = isinstance(node.value, ast.List) and _COMMAND_NAME.fullmatch(_dotted(node.targets[0]))
-        if is_command and (program := _first_word(node.value)) in PROGRAMS:
-            self._add_program(program, node.lineno, self._is_optional)
+        self._note_assignment(_dotted(node.targets[0]), node.value)
         self.generic_visit(node)
 
-    def visit_Dict(self, node: ast.Dict) -> None:
-        for key, value in zip(node.keys, node.values, strict=True):
-            if not (key and _first_word(key).lower() in ("referer", "http-referer", "origin", "user-agent")):
-                self.visit(value)
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self._note_assignment(_dotted(node.target), node.value)
+            self.visit(node.value)
+
+    def visit_For(self, node: ast.For) -> None:
+        self._note_assignment(_dotted(node.target), node.iter)
+        self.generic_visit(node)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        if isinstance(node.value, ast.JoinedStr):
+            self._add_hosts(node.value)
+        self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
         if isinstance(node.ctx, ast.Load) and _dotted(node.value) in ("os.environ", "environ"):
@@ -104,11 +115,23 @@ class _Reader(ast.NodeVisitor):
         self.generic_visit(node)
 
     def visit_Constant(self, node: ast.Constant) -> None:
-        if isinstance(node.value, str):
-            if self._counts_urls:
+        if isinstance(node.value, str) and "install" in node.value:
+            self.clues += mentioned_packages(node.value, node.lineno)
+
+    def visit_Name(self, node: ast.Name) -> None:
+        """A third of all nodes, and none holds a clue."""
+
+    def _note_assignment(self, name: str, value: ast.expr) -> None:
+        if _HOLDS_ADDRESS.search(name):
+            self._add_hosts(value)
+        elif isinstance(value, ast.List) and _COMMAND_NAME.fullmatch(name) and _first_word(value) in PROGRAMS:
+            self._add_program(_first_word(value), value.lineno, self._is_optional)
+
+    def _add_hosts(self, *values: ast.expr) -> None:
+        """Only for values on their way to a request. Scripts also hold addresses that they merely print."""
+        for node in (node for value in values if self._uses_network for node in ast.walk(value)):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 self.clues += host_clues(node.value, node.lineno)
-            if "install" in node.value:
-                self.clues += mentioned_packages(node.value, node.lineno)
 
     def _add_program(self, name: str, line: int, optional: bool) -> None:
         if re.fullmatch(r"[a-zA-Z][\w+-]*", name) and name not in BASIC_PROGRAMS:

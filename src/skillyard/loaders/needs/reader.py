@@ -184,9 +184,10 @@ class _Survey:
         self, kind: Kind, name: str, evidence: str, optional: bool = False, requirement: str = ""
     ) -> Need:
         need = self._needs.setdefault((kind, name), Need(kind, name))
-        need.optional &= optional
+        if need.optional and not optional:
+            need.optional, need.evidence = False, []
         need.requirement = need.requirement or requirement
-        if evidence not in need.evidence and len(need.evidence) < MAX_EVIDENCE:
+        if evidence not in need.evidence and len(need.evidence) < MAX_EVIDENCE and optional == need.optional:
             need.evidence.append(evidence)
         return need
 

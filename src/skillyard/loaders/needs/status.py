@@ -106,7 +106,7 @@ class _Machine:
         return f"Check which package is meant, and add it with `skillyard deps add {self._name} PACKAGE`."
 
     def _npm_fix(self, need: Need) -> str:
-        tops = filter(None, (self._libraries, self._folder, self._folder / "scripts"))
+        tops = filter(None, (self._libraries, str(self._folder), str(self._folder / "scripts")))
         if any(Path(top, "node_modules", need.name, "package.json").is_file() for top in tops):
             return ""
         if need.requirement:
