@@ -5,12 +5,15 @@ import os
 import stat
 from collections.abc import Iterator
 from io import FileIO
+from typing import TYPE_CHECKING
 
 from skillyard.loaders.scan import FOREIGN_FOLDERS
 from skillyard.sandbox.names import SECRET_NAMES
-from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.errors import SkillPermissionError, SkillValidationError
 from skillyard.skills.places import is_within, pinned
+
+if TYPE_CHECKING:
+    from skillyard.sandbox.workspace import Workspace
 
 MAX_FILE_BYTES = 2 << 20
 _FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
@@ -47,7 +50,7 @@ def as_text(data: bytes) -> str:
 
 
 class Bundle:
-    def __init__(self, folder: str, workspace: Workspace) -> None:
+    def __init__(self, folder: str, workspace: "Workspace") -> None:
         self._folder = folder
         self._hidden = workspace.closed_within((), (), code=[folder]).hidden
 

@@ -10,7 +10,7 @@ from skillyard.loaders.needs.commands import mentioned_packages
 from skillyard.loaders.needs.known import BASIC_PROGRAMS, PROGRAMS
 
 _USES_NETWORK = re.compile(
-    r"import (requests|httpx|aiohttp|urllib|websocket|http\.client)|from (requests|httpx|aiohttp|urllib|http\.client)|"
+    r"(import|from) (requests|httpx|aiohttp|urllib|websocket|http\.client)|"
     r"base_url=|[\"']curl\b|api_base"
 )
 _STARTS_PROGRAM = re.compile(r"(subprocess\.(run|call|Popen)|(.*\.)?check_(call|output)|os\.(system|popen))")
