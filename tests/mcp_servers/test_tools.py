@@ -9,7 +9,7 @@ import pytest
 from mcp_types import ResourceListChangedNotification, ToolListChangedNotification
 from pydantic import BaseModel
 
-from skillyard import Context, skill
+from skillyard import Context, OutputPath, skill
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(60_000)
 
@@ -270,3 +270,32 @@ async def test_fastmcp_calls_over_http(serve, mode):
         assert (await client.call_tool("add", {"a": 1, "b": 2})).structured_content == {"result": 3}
         with pytest.raises(fastmcp.exceptions.ToolError, match="needs the parameter 'b'"):
             await client.call_tool("add", {"a": 1})
+
+
+async def test_an_image_comes_without_the_structured_content_that_would_hide_it(serve):
+    async def draw(output: OutputPath) -> Place:
+        """Draw a place."""
+        output.write_bytes(PNG)
+        return Place(city="Oslo")
+
+    async def photo() -> dict:
+        """Give a photo."""
+        return {"mime_type": "image/png", "data": PNG}
+
+    async with (await serve(draw, photo, places)).client() as client:
+        promised = [tool.name for tool in (await client.list_tools()).tools if tool.output_schema]
+        results = [await client.call_tool("draw", {"output": "a.png"}), await client.call_tool("photo")]
+        plain = await client.call_tool("draw", {"output": "a.bin"})
+    assert promised == ["places"]
+    assert [(each.content[-1].type, each.structured_content) for each in results] == [("image", None)] * 2
+    assert plain.structured_content["city"] == "Oslo"
+
+
+async def test_a_long_name_is_listed_short_enough_for_cursor_and_answers_to_both(serve):
+    names = [f"quarterly-finance-reports.reconcile_{kind}_ledger_with_the_bank" for kind in "ab"]
+    skills = [skill(places, name=names[0]), skill(add.function, name=names[1])]
+    async with (await serve(*skills)).client() as client:
+        listed = {tool.description: tool.name for tool in (await client.list_tools()).tools}
+        assert all(len(f"skillyard{name}") < 60 for name in listed.values())
+        for name in (listed["Add two integers."], names[1].replace(".", "__")):
+            assert (await client.call_tool(name, {"a": 1, "b": 2})).structured_content == {"result": 3}

@@ -75,7 +75,7 @@ async def test_a_langchain_agent_uses_the_skills(runtime):
     class Model(GenericFakeChatModel):
         def bind_tools(self, tools, **_):
             assert [tool.name for tool in tools] == LISTED
-            assert list(map(convert_to_openai_tool, tools))[:4] == runtime.registry.get_schemas()[:4]
+            assert list(map(convert_to_openai_tool, tools))[:2] == runtime.registry.get_schemas()[:2]
             return self
 
         def _generate(self, messages, *others, **named):

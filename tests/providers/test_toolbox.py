@@ -165,10 +165,10 @@ async def test_what_only_claims_to_be_an_image_is_not_one(toolbox_with, data):
 
 
 async def test_images_that_are_not_shown_are_counted(toolbox_with):
-    huge = {"mime_type": "image/png", "data": PNG + bytes(4_000_000)}
-    result = await (await toolbox_with(giving([huge, *[huge | {"data": PNG}] * 5]))).call("give")
-    assert list(result.images) == [Image("image/png", PNG)] * 4
-    assert result.metadata["images_not_shown"].startswith("2,")
+    damaged = {"mime_type": "image/png", "data": PNG[:8] + bytes(4_000_000)}
+    result = await (await toolbox_with(giving([damaged, *[damaged | {"data": PNG}] * 5]))).call("give")
+    assert list(result.images) == [Image("image/png", PNG)] * 3
+    assert result.metadata["images_not_shown"].startswith("3,")
 
 
 async def test_a_written_image_is_shown_but_not_one_that_is_only_named(toolbox_with, workspace):

@@ -7,7 +7,7 @@ from skillyard.providers.images import Image
 from skillyard.providers.results import ToolResult
 
 Message: TypeAlias = dict[str, Any]
-_IMAGES_FOLLOW = "The images that the tools above gave."
+IMAGES_FOLLOW = "The images that the tools above gave."
 _HOLDERS = ("message", "tool_calls", "output", "content", "parts", "function_call", "functionCall")
 # Gemini gives no part of a call that it could not finish.
 _STOPPED_EARLY = (
@@ -70,7 +70,7 @@ def _for_chat(answers: list[Answer]) -> list[Message]:
     ]
     # A tool message holds only text.
     if parts := [{"type": "image_url", "image_url": {"url": i.url}} for a in answers for i in a.images]:
-        messages.append({"role": "user", "content": [{"type": "text", "text": _IMAGES_FOLLOW}, *parts]})
+        messages.append({"role": "user", "content": [{"type": "text", "text": IMAGES_FOLLOW}, *parts]})
     return messages
 
 
@@ -111,7 +111,7 @@ def _for_gemini(answers: list[Answer]) -> list[Message]:
     if parts := [
         {"inline_data": {"mime_type": i.mime_type, "data": i.base64}} for a in answers for i in a.images
     ]:
-        messages.append({"role": "user", "parts": [{"text": _IMAGES_FOLLOW}, *parts]})
+        messages.append({"role": "user", "parts": [{"text": IMAGES_FOLLOW}, *parts]})
     return messages
 
 

@@ -11,7 +11,8 @@ from skillyard.skills.places import pinned
 from skillyard.toolkit.images import image_type
 
 MAX_IMAGES = 4
-MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the least that a model API takes.
+MAX_ORIGINAL_BYTES = 32 << 20
+"""The largest image that is made smaller to be shown."""
 IMAGE_MARK = b'"mime_type":"image/'
 SVG = "image/svg+xml"
 SUFFIXES = {".png": "image/png", ".jpeg": "image/jpeg", ".jpg": "image/jpeg", ".gif": "image/gif"}
@@ -57,7 +58,7 @@ def returned_images(value: Any, steps: tuple[str, ...] = ()) -> Iterator[tuple[A
             yield from returned_images(item, (*steps, str(key)))
 
 
-def written_image(path: str) -> Image | None:
+def written_image(path: str, most_bytes: int = MAX_ORIGINAL_BYTES + 1) -> Image | None:
     parent, name = os.path.split(path)
     if mime_type := SUFFIXES.get(os.path.splitext(name)[1].lower()):
         # A script that runs meanwhile could put a link or a pipe in the file's place.
@@ -67,7 +68,7 @@ def written_image(path: str) -> Image | None:
             pinned(parent) as folder,
             open(os.path.join(folder, name), "rb", opener=lambda at, mode: os.open(at, mode | flags)) as file,
         ):
-            return _checked(mime_type, file.read(MAX_IMAGE_BYTES + 1) or b"")
+            return _checked(mime_type, file.read(most_bytes) or b"")
     return None
 
 

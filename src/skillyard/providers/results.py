@@ -6,7 +6,7 @@ from typing import Any
 
 from skillyard.providers import handles
 from skillyard.providers.handle_store import ResultStore
-from skillyard.providers.images import IMAGE_MARK, MAX_IMAGE_BYTES, MAX_IMAGES, Image, returned_images
+from skillyard.providers.images import IMAGE_MARK, Image, returned_images
 from skillyard.providers.previews import CUT_KEY, CUT_MARK, allowing_cuts, preview
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import SkillError
@@ -33,13 +33,6 @@ class ToolResult:
     @classmethod
     def of_error(cls, error: SkillError) -> "ToolResult":
         return cls(f"{error.code}: {error.message}", None, {}, error)
-
-    def show(self, images: Sequence[Image]) -> None:
-        """Keep the images that a model API takes, and say how many others there were."""
-        self.images = [image for image in images if len(image.data) <= MAX_IMAGE_BYTES][:MAX_IMAGES]
-        if hidden := len(images) - len(self.images):
-            limits = f"{MAX_IMAGES} images, of {MAX_IMAGE_BYTES} bytes each"
-            self.metadata["images_not_shown"] = f"{hidden}, since a result shows at most {limits}."
 
     @property
     def full_text(self) -> str:

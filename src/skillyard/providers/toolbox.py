@@ -13,6 +13,7 @@ from skillyard.providers.handle_store import ResultStore
 from skillyard.providers.images import IMAGE_MARK, MAX_IMAGES, Image, written_image
 from skillyard.providers.previews import allowing_cuts, preview
 from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult
+from skillyard.providers.scaling import ImageFitter
 from skillyard.providers.schemas.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
@@ -38,6 +39,7 @@ class Toolbox:
         self._size = runtime.config.max_result_bytes
         self._store = ResultStore(runtime.config)
         self._bounds = Bounds(self._store, self._size)
+        self._fitter = ImageFitter(runtime.pool)
         self._listings: dict[tuple[frozenset[str], int | None], tuple[Tool, ...]] = {}
         self._revision = -1
 
@@ -114,7 +116,7 @@ class Toolbox:
                 written = await asyncio.to_thread(_read_images, self._written(done, arguments, user_id))
                 result.images = [*result.images, *written]
         if result.images:
-            result.show(result.images)
+            await self._fitter.fit(result)
         return result
 
     def _listing(self, skills: list[SkillDefinition], max_tools: int | None) -> tuple[Tool, ...]:
@@ -221,7 +223,10 @@ def _match(skill: SkillDefinition, schema_bytes: int) -> dict[str, Any]:
 
 
 def _read_images(paths: list[str]) -> list[Image]:
-    return list(islice(filter(None, map(written_image, paths)), 4 * MAX_IMAGES))
+    """Those past the first few are only counted, so their first bytes are enough."""
+    rest = iter(paths)
+    whole = list(islice(filter(None, map(written_image, rest)), MAX_IMAGES))
+    return [*whole, *islice(filter(None, (written_image(path, 4096) for path in rest)), 3 * MAX_IMAGES)]
 
 
 def _decoded(name: str, text: str) -> Any:

@@ -54,7 +54,7 @@ def for_strict_mode(flat: Schema, also_for_containers: Schema | None = None) -> 
             form |= {"properties": members, "required": list(members), "additionalProperties": False}
         return form
 
-    if _is_open(flat) and (flat["properties"] or flat.get("additionalProperties")):
+    if is_open(flat) and (flat["properties"] or flat.get("additionalProperties")):
         raise Inexpressible
     strict = _described(typed(flat, 0, False), flat)
     _check_strict_limits(strict)
@@ -65,7 +65,7 @@ def without_placeholders(value: Any, flat: Any) -> Any:
     """A strict model's arguments, less the nulls that it wrote for what it would have left out."""
     if not isinstance(value, dict | list) or not isinstance(flat, dict):
         return value
-    for option in _alternatives(flat):
+    for option in alternatives(flat):
         if isinstance(value, list) and "items" in option:
             return [without_placeholders(item, option["items"]) for item in value]
         members = option.get("properties", {})
@@ -100,7 +100,7 @@ def for_gemini(flat: Schema) -> Schema:
                 form["required"] = node["required"]
         return form
 
-    if _is_open(flat):
+    if is_open(flat):
         raise Inexpressible
     return _described(typed(flat), flat)
 
@@ -126,12 +126,12 @@ def for_anthropic(flat: Schema) -> Schema:
     }
 
 
-def _alternatives(node: Schema) -> Iterator[Schema]:
+def alternatives(node: Schema) -> Iterator[Schema]:
     """The node as schemas of one type each, or of none where it names none."""
     if "anyOf" in node:
         shared = {key: value for key, value in node.items() if key not in ("anyOf", "description")}
         for option in filter(lambda each: each is not False, node["anyOf"]):
-            yield from _alternatives(shared | ({} if option is True else option))
+            yield from alternatives(shared | ({} if option is True else option))
         return
     choices = [node["const"]] if "const" in node else node.get("enum")
     types = node.get("type", "object" if "properties" in node else None)
@@ -146,12 +146,12 @@ def _options(node: Any, in_union: bool) -> tuple[list[Schema], bool]:
     """The forms that a value can take beside null, and whether it can be null."""
     if not isinstance(node, dict):
         raise Inexpressible
-    every = list(_alternatives(node | {"description": ""}))
+    every = list(alternatives(node | {"description": ""}))
     options = [option for option in every if option["type"] != "null"]
     kinds = [option["type"] for option in options]
     if None in kinds or not every or kinds.count("array") > 1:
         raise Inexpressible
-    if any(option["type"] == "object" and _is_open(option) for option in options):
+    if any(option["type"] == "object" and is_open(option) for option in options):
         # The executor decodes JSON text for an object, unless the text could be meant as text.
         if in_union or len(options) > 1:
             raise Inexpressible
@@ -161,7 +161,8 @@ def _options(node: Any, in_union: bool) -> tuple[list[Schema], bool]:
     return options, len(options) < len(every)
 
 
-def _is_open(node: Schema) -> bool:
+def is_open(node: Schema) -> bool:
+    """Whether an object takes keys that it does not list."""
     members = node.get("properties")
     others = node.get("additionalProperties", not members) is not False or "patternProperties" in node
     return others or not set(node.get("required", ())) <= set(members or ())

@@ -6,6 +6,7 @@ from typing import Any
 
 from skillyard.providers.schemas import dialects
 from skillyard.providers.schemas.flat import flatten
+from skillyard.providers.schemas.grammars import for_grammars
 from skillyard.providers.schemas.tools import Tool, finders_for, tool_for
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.hints import Schema
@@ -32,10 +33,7 @@ def export(
 ) -> list[dict[str, Any]]:
     """In strict mode, `handle_schema` is offered wherever a list or an object is."""
     if format == "anthropic":
-        return [
-            _named(tool) | {"input_schema": dialects.for_anthropic(flatten(tool.input_schema))}
-            for tool in tools
-        ]
+        return [_named(tool) | {"input_schema": dialects.for_anthropic(_plain(tool))} for tool in tools]
     if format == "gemini":
         declarations = [_named(tool) | _gemini_parameters(flatten(tool.input_schema)) for tool in tools]
         return [{"function_declarations": declarations}] if declarations else []
@@ -50,8 +48,13 @@ def strict_schema(tool: Tool, handle_schema: Schema | None) -> Schema | None:
     # Flattening has undone a choice between sets of parameters, and null could not say which is meant.
     if tool.input_schema.keys().isdisjoint(("anyOf", "oneOf", "if")):
         with suppress(dialects.Inexpressible):
-            return dialects.for_strict_mode(flatten(tool.input_schema), handle_schema)
+            return dialects.for_strict_mode(_plain(tool), handle_schema)
     return None
+
+
+def _plain(tool: Tool) -> Schema:
+    """Local servers speak OpenAI's API and Anthropic's, and make a grammar of each schema."""
+    return for_grammars(flatten(tool.input_schema))
 
 
 def _named(tool: Tool) -> dict[str, Any]:
@@ -61,7 +64,7 @@ def _named(tool: Tool) -> dict[str, Any]:
 def _openai_parameters(tool: Tool, strict: bool, handle_schema: Schema | None) -> dict[str, Any]:
     if strict and (narrow := strict_schema(tool, handle_schema)):
         return {"parameters": narrow, "strict": True}
-    return {"parameters": flatten(tool.input_schema)} | ({"strict": False} if strict else {})
+    return {"parameters": _plain(tool)} | ({"strict": False} if strict else {})
 
 
 def _gemini_parameters(flat: Schema) -> dict[str, Any]:

@@ -81,9 +81,10 @@ class UserServer(Server[Any]):
 
     def _listed(self) -> list[Wire]:
         if (tools := self._toolbox.tools(self._user_id)) is not self._tools:
-            self._tools, self._by_name = tools, {tool.name: ListedTool(tool) for tool in tools}
+            listed = {each.wire["name"]: each for each in map(ListedTool, tools)}
+            self._tools, self._by_name = tools, {each.name: each for each in listed.values()} | listed
             # By name, since a reload reorders the registry, and a client's prompt cache depends on the order.
-            self._listing = [self._by_name[name].wire for name in sorted(self._by_name)]
+            self._listing = [listed[name].wire for name in sorted(listed)]
         return self._listing
 
     def _tool(self, name: str) -> ListedTool | None:
@@ -99,7 +100,7 @@ class UserServer(Server[Any]):
         tool = self._by_name.get(name)
         if tool is None or tool.definition is None or tool.definition.requires_confirmation:
             return True
-        skill = self._executor.registry.get(name)
+        skill = self._executor.registry.get(tool.name)
         return not isinstance(skill, FunctionSkill) or skill.signature.context_name is not None
 
     async def _list_tools(self, *_: object) -> Wire:
@@ -131,6 +132,7 @@ class UserServer(Server[Any]):
         self, request: Request, params: types.CallToolRequestParams, on_progress: OnProgress | None
     ) -> ToolResult | Wire:
         is_modern = request.protocol_version in MODERN_PROTOCOL_VERSIONS
+        name = tool.name if (tool := self._by_name.get(params.name)) else params.name
 
         async def start(ask_later: Confirm | None, on_progress: OnProgress | None) -> ToolResult:
             confirm: Confirm | None = partial(_refuse, unasked)
@@ -140,7 +142,7 @@ class UserServer(Server[Any]):
                 confirm = ask_later if is_modern else partial(ask_in_session, request)
             with tracing.continuing(_trace_carrier(request) if tracing.is_on else None):
                 return await self._toolbox.call(
-                    params.name, params.arguments, self._user_id, confirm=confirm, on_progress=on_progress
+                    name, params.arguments, self._user_id, confirm=confirm, on_progress=on_progress
                 )
 
         unasked: list[Call] = []

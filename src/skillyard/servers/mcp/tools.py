@@ -1,5 +1,6 @@
 """The toolbox's tools and results, in the protocol's form."""
 
+import hashlib
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -11,15 +12,22 @@ from skillyard.providers import Tool, ToolResult
 from skillyard.providers.handles import as_text
 from skillyard.providers.previews import CUT_KEY, METADATA_KEY
 from skillyard.providers.schemas.flat import flatten
+from skillyard.providers.schemas.grammars import for_grammars
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
+from skillyard.skills.paths import PATH_KEYWORD
 
 Wire: TypeAlias = dict[str, Any]
+
+MAX_NAME = 48
+"""Cursor allows 60 characters with the server's name. Claude's 64 include `mcp__skillyard__`."""
 
 
 class ListedTool:
     def __init__(self, tool: Tool) -> None:
         self.definition = tool.definition
+        self.name = tool.name
+        """As the toolbox knows it. The listed name may be shorter."""
         schema = tool.output_schema
         # Before 2026-07-28, structured content had to be an object.
         self._wraps = bool(schema and schema.get("type") != "object")
@@ -27,12 +35,15 @@ class ListedTool:
         parameters = _for_any_model(tool.input_schema)
         self.mirrors_headers = X_MCP_HEADER_KEY.encode() in jsonvalue.encode(parameters)
         self.wire: Wire = {
-            "name": tool.name,
+            "name": _short_name(tool.name),
             "description": tool.description,
             "inputSchema": _with_object_members(parameters),
             "annotations": _hints(tool),
         }
-        if self._output_schema:
+        # Codex and Claude Code drop an image that has structured content beside it. A client that has seen
+        # an output schema insists on that content.
+        self._promises_structure = bool(self._output_schema) and not _may_give_images(tool)
+        if self._output_schema and self._promises_structure:
             self.wire["outputSchema"] = _with_object_members(self._output_schema)
 
     def answer(self, result: ToolResult) -> Wire:
@@ -43,7 +54,8 @@ class ListedTool:
         if self._wraps and result.cut:
             structured[CUT_KEY] = result.text.rpartition("\n")[2]
         if self._validator is None or self._validator.is_valid(structured):
-            reply["structuredContent"] = _with_metadata(structured, result)
+            if self._promises_structure or not _shows_images(result):
+                reply["structuredContent"] = _with_metadata(structured, result)
             return reply
         # A client would raise on such a result, and the output of finished work would be lost.
         reason = next(self._validator.iter_errors(structured)).message[:200]
@@ -67,9 +79,39 @@ def answer(result: ToolResult) -> Wire:
         if image.is_raster:  # A client hands images to a model's API, which refuses an SVG.
             content.append({"type": "image", "data": image.base64, "mimeType": image.mime_type})
     reply = {"content": content, "isError": result.error is not None}
-    if isinstance(result.value, dict):
+    if isinstance(result.value, dict) and not _shows_images(result):
         reply["structuredContent"] = _with_metadata(result.value, result)
     return reply
+
+
+def _short_name(name: str) -> str:
+    """Keeps both ends, which name the pack and the function."""
+    if len(name) <= MAX_NAME:
+        return name
+    end = (MAX_NAME - 8) // 2
+    return f"{name[:end]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}_{name[-end:]}"
+
+
+def _shows_images(result: ToolResult) -> bool:
+    return any(image.is_raster for image in result.images)
+
+
+def _may_give_images(tool: Tool) -> bool:
+    """It writes a file, or its output has a `mime_type` or is an object whose keys are not stated."""
+    stated = tool.definition and tool.definition.output_schema
+    writes = f'"{PATH_KEYWORD}":"output"'.encode() in jsonvalue.encode(tool.input_schema)
+    return writes or b'"mime_type"' in jsonvalue.encode(stated) or _has_unstated_objects(stated)
+
+
+def _has_unstated_objects(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return schema is True
+    if options := schema.get("anyOf"):
+        return any(map(_has_unstated_objects, options))
+    if schema.get("type") == "array":
+        return _has_unstated_objects(schema.get("items", "prefixItems" not in schema))
+    is_mapping = schema.get("type") == "object" and "properties" not in schema
+    return not schema or (is_mapping and _has_unstated_objects(schema.get("additionalProperties", True)))
 
 
 def _with_metadata(structured: Wire, result: ToolResult) -> Wire:
@@ -109,7 +151,7 @@ def _for_any_model(schema: Schema) -> Schema:
     The protocol allows such rules, so a schema that names its dialect keeps them.
     """
     is_plain = schema.keys().isdisjoint(("allOf", "anyOf", "oneOf", "if"))
-    return schema if is_plain or "$schema" in schema else flatten(schema)
+    return for_grammars(schema if is_plain or "$schema" in schema else flatten(schema))
 
 
 def _wrapping(schema: Schema) -> Schema | None:
