@@ -50,7 +50,7 @@ async def compare(top, workspace, command, check, rounds):
         async def theirs():
             folder = str(workspace)
             sandbox = Sandbox(fs_readable=SYSTEM, fs_writable=[folder], workdir=folder, cwd=folder)
-            assert (result := sandbox.run(["bash", "-c", command])).success, result
+            assert sandbox.run(["bash", "-c", command]).success
 
         times = {"Skillyard": [], "sandlock": []}
         for _ in range(rounds + 2):
@@ -79,7 +79,8 @@ async def main(top):
     grow(large := top / "large", 20_000)
 
     def is_edited():
-        assert (file := large / "7/700/7000.txt").read_text() == "old\nnew\n"
+        file = large / "7/700/7000.txt"
+        assert file.read_text() == "old\nnew\n"
         file.write_text("old\n")
 
     times = await compare(top, large, "echo new >> 7/700/7000.txt", is_edited, 40)
