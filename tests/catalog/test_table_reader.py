@@ -286,6 +286,43 @@ def test_a_late_fault_is_treated_like_an_early_one(read, every_route):
                 read("a,b,c,d,e\n" + "\n".join([*lines, "1,2,3,4,5"]))
 
 
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (
+            'a;b;c\nx;0,5;"The ""Oak"" Inn"\ny;1,5;"The ""Elm"""\n',
+            [("x", 0.5, 'The "Oak" Inn'), ("y", 1.5, 'The "Elm"')],
+        ),
+        (
+            "a;b;c\nx;0,5\ny;1,5\nz;2,5;new\nw;3,5\n",
+            [("x", 0.5, None), ("y", 1.5, None), ("z", 2.5, "new"), ("w", 3.5, None)],
+        ),
+        (
+            'a,b,c\n"5\\" nail","C:\\\\",\\N\n"say \\"hi\\", then\\\ngo","D:\\tmp",2\n',
+            [('5" nail', "C:\\", None), ('say "hi", then\ngo', "D:\\tmp", 2)],
+        ),
+        ('a,b\n"C:\\",1\n"D:\\",2\n', [("C:\\", 1), ("D:\\", 2)]),
+        ("a,b\n'Lee, Ann',1\n'O''Hare',2\n", [("Lee, Ann", 1), ("O'Hare", 2)]),
+        ("a,b\n'tis,1\nJames',2\n", [("'tis", 1), ("James'", 2)]),
+        ("a    b    c\nx   10  2.5\ny  200  3.5\n", [("x", 10, 2.5), ("y", 200, 3.5)]),
+        ("full name\nAnn Lee\nBo Chan\n", [("Ann Lee",), ("Bo Chan",)]),
+        ("a^b\nx, y^1\nz^2\n", [("x, y", 1), ("z", 2)]),
+        ("a,b\nx;y;z,1\nu;v;w,2\n", [("x;y;z", 1), ("u;v;w", 2)]),
+        (
+            "# Made by us, today\n# v2\n#\n#\n#\na,b,c\nx,1,2\n# checked, twice\ny,3,4\n",
+            [("x", 1, 2), ("y", 3, 4)],
+        ),
+    ],
+)
+def test_the_dialect_is_the_one_that_gives_even_rows_and_clean_cells(read, text, found, every_route):
+    assert rows(read(text)) == found
+
+
+@pytest.mark.parametrize(("late", "cell"), [('"a \\"b\\" c"', 'a "b" c'), ('5" by 7"', '5" by 7"')])
+def test_odd_quotes_late_in_a_large_file_are_kept(read, late, cell):
+    assert rows(read("a,b\n" + '"some words",1\n' * 3000 + f"{late},2\n"))[-1] == (cell, 2)
+
+
 def test_a_stray_quote_stays_within_its_line(read, every_route):
     assert rows(read('a,b\n1,5" nail\n2,x\n3,7" nail\n')) == [(1, '5" nail'), (2, "x"), (3, '7" nail')]
 

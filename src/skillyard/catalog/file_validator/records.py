@@ -1,6 +1,5 @@
 """Check tables, and their rows against a JSON Schema."""
 
-import csv
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -45,21 +44,21 @@ def _delimited(subject: Subject) -> Iterator[Fault]:
 def _ragged_rows(subject: Subject, remark: str) -> Iterator[Fault]:
     """The table reader tells of the first row that is too long or too short. This finds them all."""
     from skillyard.toolkit.decoding import decode
-    from skillyard.toolkit.tables.delimited import sniff_delimiter
+    from skillyard.toolkit.tables.dialects import remembered, sniff
 
     if not (stated := re.search(r"(?:the header has|Rows with fewer than) (\d+)", remark)):
         return
     text, _ = decode(subject.path.read_bytes(), subject.path.name, subject.read_options.get("encoding"))
     text = re.sub("\r\n?", "\n", text)
-    delimiter = subject.read_options.get("delimiter") or sniff_delimiter(text[: 1 << 15])
-    rows = csv.reader(re.split("(?<=\n)", text), delimiter=delimiter, skipinitialspace=True)
+    dialect, seen = sniff(text[: 1 << 15], subject.read_options.get("delimiter")), list[str]()
+    rows = dialect.rows(remembered(re.split("(?<=\n)", text), seen))
     width, in_table, line = int(stated[1]), False, 1
     for number, row in enumerate(rows, 1):
         if len(row) >= width and not "".join(row[width:]).strip():
             in_table = True
         elif in_table and "".join(row).strip():
             yield fault(f"The header has {width} fields, and this row has {len(row)}.", row=number, line=line)
-        line = rows.line_num + 1
+        line = len(seen) + 1
 
 
 def _workbook(subject: Subject) -> Iterator[Fault]:

@@ -4,12 +4,10 @@ Polars splits large, regular UTF-8 files. Python's csv module splits the rest, a
 """
 
 import codecs
-import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,24 +17,18 @@ import polars as pl
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.toolkit.decoding import decoding_errors, encoding_of
 
-from . import layout, numbers
+from . import dialects, layout
 from .columns import Typist
-from .direct import agree, direct_types
-from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, gather
+from .dialects import UNUSED, remembered
+from .direct import agree, direct_types, inspect_bytes
+from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, col, gather
 
 _HEAD_CHARACTERS = 1 << 15
 _SMALL_BYTES = 1 << 15
 _IN_MEMORY_BYTES = 192 << 20
 _BATCH_CELLS = 200_000
 _WIDE = 30
-# In order of preference: a comma is often a decimal mark or punctuation, and a tab hardly ever.
-_DELIMITERS = "\t;,|"
-# Splits nothing, for a file of one column.
-_UNUSED = "\x1f"
-_STATED = re.compile(r'"?sep=([^"\r\n])')
 _IRREGULAR = re.compile(r"\r(?!\n|\Z)|\ufeff")
-
-csv.field_size_limit(1 << 30)
 
 
 def read_delimited(path: Path, options: Options, report: Report, typed: bool) -> Table:
@@ -48,70 +40,15 @@ def read_delimited(path: Path, options: Options, report: Report, typed: bool) ->
         return _File(path, encoding, options, report).read(typed)
 
 
-def _remembered(lines: Iterable[str], seen: list[str]) -> Iterator[str]:
-    for line in lines:
-        seen.append(line)
-        yield line
-
-
-def _split(lines: Iterable[str], delimiter: str, trim: bool = True) -> Iterator[list[str]]:
-    """Split lines into rows. A stray quote is forgiven within its line, and never swallows other lines."""
-    pending: list[str] = []
-    rows = csv.reader(_remembered(lines, pending), delimiter=delimiter, skipinitialspace=trim, strict=True)
-    number = 0
-    while True:
-        try:
-            for row in rows:
-                number += 1
-                pending.clear()
-                yield row
-            return
-        except csv.Error:
-            number += 1
-            escape = "\\" if '\\"' in pending[0] else None
-            line = pending[0].rstrip("\r\n") + "\n"
-            row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=trim, escapechar=escape))
-            if len(pending) > 1 or row[-1].endswith("\n"):
-                raise SkillValidationError(
-                    f"Row {number} opens a quote that is not closed at the end of a field: "
-                    f"{line[:60].strip()!r}. "
-                    'Close it, and write a quote within a field as "".'
-                ) from None
-            pending.clear()
-            yield row
-
-
-def sniff_delimiter(head: str) -> str:
-    if stated := _STATED.match(head):
-        return stated[1]
-    lines = io.StringIO(head.lstrip("\r\n"), newline="").readlines()[: layout.HEAD_ROWS]
-    best, most = _UNUSED, 0.0
-    for delimiter in filter(head.__contains__, _DELIMITERS):
-        rows = [row for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True) if row]
-        widths = [len(row) for row in rows]
-        if not (split := Counter(width for width in widths if width > 1)):
-            continue
-        width, count = split.most_common(1)[0]
-        if widths[0] == 1:
-            start = widths.index(width)
-            amounts = delimiter == "," and all(numbers.looks_like_number(",".join(row)) for row in rows[1:])
-            if count < 2 or count * 2 <= len(rows) - start or amounts:
-                continue
-        # Quotes left in a field show that it was cut in the wrong place.
-        torn = sum(any(cell.count('"') % 2 or cell.endswith('"') for cell in row) for row in rows)
-        punctuation = head.count(delimiter) == head.count(f"{delimiter} ")
-        if (score := (count + split.total() - torn * 0.9 - punctuation * 0.1) / len(rows)) > most:
-            best, most = delimiter, score
-    return best
-
-
 @dataclass
 class _File:
+    """One reading of one file, with what it has found so far."""
+
     path: Path
     encoding: str
     options: Options
     report: Report
-    # The numbers of the rows with too few fields, and of the first rows with too many.
+    # The numbers of the rows with too few fields, and the widths of those with too many.
     short: list[int] = field(default_factory=list)
     long: dict[int, int] = field(default_factory=dict)
     blank: list[int] = field(default_factory=list)
@@ -120,8 +57,13 @@ class _File:
     def read(self, typed: bool) -> Table:
         with self.path.open(encoding=self.encoding, newline="") as file:
             head = file.read(_HEAD_CHARACTERS)
-            self.delimiter = self.options.delimiter or sniff_delimiter(head)
-            self.report.metadata["delimiter"] = self.delimiter.replace(_UNUSED, ",")
+            self.dialect = dialects.sniff(head, self.options.delimiter, len(head) < _HEAD_CHARACTERS)
+            self.delimiter = self.dialect.delimiter
+            is_utf8 = codecs.lookup(self.encoding).name.startswith("utf-8")
+            found = inspect_bytes(self.path, self.delimiter)
+            if found.has_escaped_quotes and not found.has_proper_quotes:
+                self.dialect = replace(self.dialect, escapes=True)
+            self.report.metadata["delimiter"] = self.delimiter.replace(UNUSED, ",")
             file.seek(0)
             padded = f'{self.delimiter} "' in head
             first, lines, starts = self._first_rows(file, typed or padded)
@@ -131,9 +73,10 @@ class _File:
             cells_in_all = size * len(first) * len(header.names) / sum(map(len, lines))
             self.in_memory = size + 16 * cells_in_all < _IN_MEMORY_BYTES
             regular = self.delimiter.isascii() and not padded and not _IRREGULAR.search(head)
+            regular &= found.has_proper_quotes and self.dialect == dialects.Dialect(self.delimiter.strip(" "))
             cells = None
             regular = regular and not self._is_sparse(size)
-            if size > _SMALL_BYTES and regular and codecs.lookup(self.encoding).name.startswith("utf-8"):
+            if size > _SMALL_BYTES and regular and is_utf8:
                 scan = partial(self._scan, starts[header.rows_above_data], '""' in head)
                 unguided = not (
                     self.options.decimal or self.options.missing_values or self.options.text_columns
@@ -142,19 +85,21 @@ class _File:
                 if (
                     typed
                     and unguided
-                    and (types := direct_types(self.path, self.delimiter, header.names, sample))
+                    and not found.may_hold_identifiers
+                    and (types := direct_types(self.delimiter, header.names, sample))
                 ):
                     cells = scan(types)
                 if cells is None:
                     cells = scan({})
             if cells is None:
                 file.seek(0)
-                cells = self._parse(_split(file, self.delimiter, typed or padded))
+                cells = self._parse(self.dialect.split(file, typed or padded))
+        cells = self._without_comments(cells)
         cells, count = layout.trim(cells, header, self.options, self.report, self.blank)
         self._check_ragged(cells)
         if not typed:
             return self.report.table(cells.drop(ROW), count)
-        usual = "." if self.delimiter in (",", _UNUSED) else None
+        usual = "." if self.delimiter in (",", UNUSED) else None
         typist = Typist(cells, self.options, self.report, self.in_memory, usual)
         texts = [name for name, dtype in cells.collect_schema().items() if dtype == pl.String]
         return self.report.table(typist.convert(texts), count)
@@ -173,13 +118,26 @@ class _File:
         lines: list[str] = []
         starts = [0]
         wanted, started = layout.HEAD_ROWS + (self.options.header_row or 0), False
-        for row in _split(_remembered(file, lines), self.delimiter, trim):
+        for row in self.dialect.split(remembered(file, lines), trim):
             rows.append([] if not rows and row and row[0].startswith("sep=") else row)
             starts.append(len(lines))
             # Empty rows above the table do not count, however many they are.
             started = started or any(map(str.strip, row))
             if not (wanted := wanted - started):
                 break
+        # A comment is one cell, however many delimiters it holds. A header may start with # too.
+        is_comment = [bool(row and re.match(dialects.COMMENT, row[0])) for row in rows]
+        widths = {len(row) for row, comment in zip(rows, is_comment, strict=True) if row and not comment}
+        for place, row in enumerate(rows):
+            if (
+                is_comment[place]
+                and widths
+                and (
+                    len(row) not in widths
+                    or (any(is_comment[place + 1 : place + 2]) and place < is_comment.index(False))
+                )
+            ):
+                rows[place] = [self.delimiter.join(row)]
         # R quotes a name before each row, and leaves that column out of the header.
         quoted = all(lines[start].startswith('"') for start in starts[:-1])
         if rows and quoted and {len(row) - 1 for row in rows[1:]} == {len(rows[0])}:
@@ -261,10 +219,19 @@ class _File:
             return row + [""] * (width - len(row))
         if not "".join(row[width:]).strip():
             return row[:width]
-        if len(self.long) < 100:
-            self.long[number] = len(row)
+        self.long[number] = len(row)
         # It may yet prove to be a note below the table.
         return [self.delimiter.join(row)] + [""] * (width - 1)
+
+    def _without_comments(self, cells: pl.LazyFrame) -> pl.LazyFrame:
+        if not (self.long or self.short):
+            return cells
+        ragged = pl.Series([*self.long, *self.short], dtype=pl.get_index_type()).implode()
+        first = col(self.header.names[0]).cast(pl.String)
+        is_comment = pl.col(ROW).is_in(ragged) & first.str.contains(dialects.COMMENT).fill_null(False)
+        comments = cells.filter(is_comment).select(ROW, first).collect(engine="streaming")
+        self.report.leave_out("comment", comments[ROW], comments.to_series(1).head(20))
+        return cells.filter(~is_comment) if comments.height else cells
 
     def _check_ragged(self, cells: pl.LazyFrame) -> None:
         if not (self.long or self.short):

@@ -4,11 +4,15 @@ Polars is more lenient than the reader, so this holds only where the outcome is 
 parses dates, since it would take a later 11/12/2024 for the eleventh of December.
 """
 
+import codecs
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from . import dates, numbers
 from .columns import EITHER_MARK, FLOAT, INTEGER, in_range, may_be_codes
@@ -17,9 +21,7 @@ from .table import col
 _BLOCK_BYTES = 1 << 16
 
 
-def direct_types(
-    path: Path, delimiter: str, names: list[str], rows: Sequence[list[str]]
-) -> dict[str, type[pl.DataType]]:
+def direct_types(delimiter: str, names: list[str], rows: Sequence[list[str]]) -> dict[str, type[pl.DataType]]:
     """Give the columns whose first rows polars can parse, or none if any number needs a closer look."""
     types: dict[str, type[pl.DataType]] = {}
     for name, cells in zip(names, zip(*filter(None, rows), strict=False), strict=False):
@@ -35,7 +37,7 @@ def direct_types(
             types[name] = pl.Float64
         elif any(map(numbers.looks_like_number, sample)):
             return {}
-    return types if types and not _may_hold_identifiers(path, delimiter) else {}
+    return types
 
 
 def agree(types: dict[str, type[pl.DataType]]) -> pl.Expr:
@@ -43,18 +45,47 @@ def agree(types: dict[str, type[pl.DataType]]) -> pl.Expr:
     return pl.all_horizontal(pl.lit(True), *(in_range(col(name)) for name in types))
 
 
-def _may_hold_identifiers(path: Path, delimiter: str) -> bool:
-    """Look for a plus sign, or a zero and a digit at the start of a field or word."""
+@dataclass
+class Findings:
+    """What a file's bytes show, before anything splits it."""
+
+    may_hold_identifiers: bool = False
+    has_proper_quotes: bool = True
+    """Whether quotes stand only around fields or doubled. Polars drops others without a word."""
+    has_escaped_quotes: bool = False
+
+
+def inspect_bytes(path: Path, delimiter: str) -> Findings:
+    found, quotes = Findings(), 0
+    beside_quotes = np.zeros(256, bool)
+    beside_quotes[list(b'\r\n"' + delimiter.encode()[:1])] = True
+    escaped = re.compile(rb'(?m)(^|%b) *"[^"]*\\"' % re.escape(delimiter.encode()))
     with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES) + file.readline():
+        while block := (file.read(_BLOCK_BYTES) + file.readline()).removeprefix(codecs.BOM_UTF8):
             codes = np.frombuffer(b"\n%b\n" % block, np.uint8)
-            before, first, second, third = codes[:-3], codes[1:-2], codes[2:-1], codes[3:]
-            starts = before <= ord(",")
-            if delimiter > ",":
-                starts |= before == ord(delimiter)
-            starts &= first == ord("0")
-            starts &= second - ord("0") < 10
-            # An hour such as 07:30 is no number to polars either.
-            if b"+" in block or (starts & (third != ord(":"))).any():
-                return True
-    return False
+            found.may_hold_identifiers = (
+                found.may_hold_identifiers or b"+" in block or _has_padding(codes, delimiter)
+            )
+            if b'"' in block:
+                places = np.flatnonzero(codes == ord('"'))
+                opening, closing = places[quotes % 2 :: 2], places[1 - quotes % 2 :: 2]
+                is_proper = (
+                    beside_quotes[codes[opening - 1]].all() and beside_quotes[codes[closing + 1]].all()
+                )
+                found.has_proper_quotes &= bool(is_proper)
+                found.has_escaped_quotes |= b'\\"' in block and bool(escaped.search(block))
+                quotes += len(places)
+    found.has_proper_quotes &= quotes % 2 == 0
+    return found
+
+
+def _has_padding(codes: NDArray[np.uint8], delimiter: str) -> bool:
+    """Look for a zero and a digit at the start of a field or word."""
+    before, first, second, third = codes[:-3], codes[1:-2], codes[2:-1], codes[3:]
+    starts = before <= ord(",")
+    if delimiter > ",":
+        starts |= before == ord(delimiter)
+    starts &= first == ord("0")
+    starts &= second - ord("0") < 10
+    # An hour such as 07:30 is no number to polars either.
+    return bool(starts.any() and (starts & (third != ord(":"))).any())

@@ -12,6 +12,7 @@ from skillyard import SkillValidationError
 
 from . import numbers
 from .columns import kind_of
+from .dialects import COMMENT
 from .survey import MISSING
 from .table import ROW, Options, Report, col, gather, unique_names
 from .totals import TOTAL, without_totals
@@ -39,7 +40,9 @@ def find_header(head: Sequence[Sequence[str | None]], options: Options, report: 
     if not any(map(any, rows)):
         raise SkillValidationError("The table is empty: it has no header and no rows.")
     if options.header_row is None:
-        top, named = _guess_header(rows)
+        # Comments tell nothing of the table's shape, unless they are all that there is.
+        bare = [[] if _filled(row) == 1 and re.match(COMMENT, row[0]) else row for row in rows]
+        top, named = _guess_header(bare if any(_filled(row) > 1 for row in bare) else rows)
     elif options.header_row > len(rows):
         raise SkillValidationError(f"read_options.header_row is past the last row, {len(rows)}.")
     else:

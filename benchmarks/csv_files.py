@@ -1,0 +1,80 @@
+"""How many real CSV files the reader gets right: python benchmarks/csv_files.py CSVSNIFFER [--show HALF]
+
+CSVSNIFFER is a clone of github.com/ws-garcia/CSVsniffer, whose authors labelled each file's dialect. A hash
+of the name puts each file into the tuning half or the held-out half. Study only the tuning half's faults.
+
+A file is right if it is read with its types, and every record that the labelled dialect gives is either a row
+with the same cells, a row of the header, or reported as left out. Most records must be rows.
+"""
+
+import argparse
+import csv
+import io
+import zlib
+from collections import Counter
+from pathlib import Path
+
+from skillyard import SkillError
+from skillyard.toolkit.tables.reader import read_table
+
+SETS = {
+    "GitHub": (
+        "CSV_Wrangling/data/github/Manual_Dialect_Annotation.txt",
+        "CSV_Wrangling/data/github/Curated files",
+    ),
+    "W3C CSVW": ("W3C-CSVW-Dialect_annotations.txt", "W3C-CSVW"),
+    "Pollock": ("Dialect_annotations.txt", "CSV"),
+}
+SIGNS = {"comma": ",", "semicolon": ";", "tab": "\t", "vslash": "|", "nsign": "#", "space": " ", "colon": ":"}
+SIGNS |= {"doublequote": '"', "singlequote": "'"}
+
+
+def filled(row):
+    return tuple(" ".join(cell.split()) for cell in row if cell and cell.strip())
+
+
+def verdict(path, label):
+    try:
+        read_table(path).frame.collect()
+        table = read_table(path, typed=False)
+    except SkillError as error:
+        return "refused", error.message
+    text = path.read_bytes().decode(table.metadata["encoding"]).removeprefix("\ufeff")
+    dialect = {"delimiter": SIGNS[label["fields_delimiter"]], "quotechar": SIGNS[label["quotechar"]]}
+    dialect["escapechar"] = "\\" if label["escapechar"] == "backslash" else None
+    records = Counter(
+        filter(None, map(filled, csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, **dialect)))
+    )
+    rows = Counter(map(filled, table.frame.collect().rows()))
+    left_out = [entry for entry in table.metadata.get("rows_left_out", []) if entry["reason"] != "empty"]
+    reported = sum(entry["count"] for entry in left_out)
+    if changed := rows - records:
+        return "misread", f"{changed.total()} rows such as {next(iter(changed))}"
+    if (records - rows).total() > reported + 2 or reported > max(rows.total(), 3):
+        return "misread", f"{rows.total()} rows of {records.total()}, and left out {left_out}"
+    return "right", ""
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--show", choices=["tuning", "held-out"], help="List this half's faults.")
+    parser.add_argument("--only", choices=["tuning", "held-out"])
+    arguments = parser.parse_args()
+    for name, (labels, folder) in SETS.items():
+        counts = {"tuning": Counter(), "held-out": Counter()}
+        for label in csv.DictReader((arguments.corpus / labels).read_text().splitlines()[1:], delimiter="|"):
+            path = arguments.corpus / folder / label["file_name"]
+            half = "held-out" if zlib.crc32(path.name.encode()) % 2 else "tuning"
+            if path.is_file() and arguments.only in (None, half):
+                outcome, reason = verdict(path, label)
+                counts[half][outcome] += 1
+                if reason and half == arguments.show:
+                    print(f"    {path.name}: {outcome}: {reason[:170]}")
+        for half, count in counts.items():
+            outcomes = ", ".join(f"{count[outcome]} {outcome}" for outcome in ("right", "refused", "misread"))
+            print(f"{name}, {half} half of {count.total()} files: {outcomes}")
+
+
+if __name__ == "__main__":
+    main()
