@@ -4,7 +4,8 @@ CSVSNIFFER is a clone of github.com/ws-garcia/CSVsniffer, whose authors labelled
 of the name puts each file into the tuning half or the held-out half. Study only the tuning half's faults.
 
 A file is right if it is read with its types, and every record that the labelled dialect gives is either a row
-with the same cells, a row of the header, or reported as left out. Most records must be rows.
+with the same cells, a row of the header, or reported as left out. Full records may not be left out as
+titles or notes.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 from skillyard import SkillError
-from skillyard.toolkit.tables.reader import read_table
+from skillyard.toolkit.tables import read_table
 
 SETS = {
     "GitHub": (
@@ -50,7 +51,10 @@ def verdict(path, label):
     reported = sum(entry["count"] for entry in left_out)
     if changed := rows - records:
         return "misread", f"{changed.total()} rows such as {next(iter(changed))}"
-    if (records - rows).total() > reported + 2 or reported > max(rows.total(), 3):
+    lost, width = records - rows, max(map(len, rows), default=0)
+    full = sum(count for record, count in lost.items() if len(record) >= width and record[0][0] != "#")
+    repeats = sum(entry["count"] for entry in left_out if entry["reason"] in ("repeated header", "total"))
+    if lost.total() > reported + 2 or full > repeats + 3:
         return "misread", f"{rows.total()} rows of {records.total()}, and left out {left_out}"
     return "right", ""
 

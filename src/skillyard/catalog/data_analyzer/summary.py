@@ -9,7 +9,7 @@ import polars as pl
 from skillyard.catalog.shared.analysis import Result
 from skillyard.catalog.shared.analysis.source import LARGEST, batches, collect
 from skillyard.catalog.shared.labels import lookalikes
-from skillyard.toolkit.tables.clocks import as_clock
+from skillyard.toolkit.tables.number_formats import as_clock
 from skillyard.toolkit.tables.table import NUMERIC, Table
 
 _TOP = 5

@@ -79,8 +79,9 @@ class Sources:
         for column in filter(table.doubts.__contains__, columns):
             self._doubts.append(table.doubts[column])
             uses = syntax.Uses(tree, column)
+            resembles = table.resembles[column]
             # A date as the query spells it would equal none of those in the file.
-            if uses.is_ordered() or (table.resembles[column] == "date" and uses.is_matched()):
+            if resembles == "formula" or uses.is_ordered() or (resembles == "date" and uses.is_matched()):
                 raise SkillValidationError(table.doubts[column])
         if total := table.possible_total:
             is_summed = any(syntax.Uses(tree, column).is_summed() for column in total.columns)

@@ -1,30 +1,63 @@
-"""Reads a workbook as a page for each sheet."""
+"""Reads a workbook as a page for each sheet, with its cells as a spreadsheet shows them."""
 
-from datetime import datetime, time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from skillyard.toolkit.tables.sheets import read_sheets
+from skillyard.toolkit.tables.sheet_details import name_of
+from skillyard.toolkit.tables.sheets import Sheet, read_sheets
 
-from .blocks import Document, Page, Span, Table, paragraph
+from .blocks import Block, Document, Page, Paragraph, Span, Table, paragraph
 from .render import render
 
 
 def read_workbook(path: Path, markdown: bool) -> Document:
-    pages, hidden = [], []
-    for number, sheet in enumerate(read_sheets(path), 1):
-        grid = render([Table([[[Span(_shown(value))] for value in row] for row in sheet.rows])], markdown)
+    pages, hidden, counts, comments, lacks_details = [], [], Counter[str](), 0, False
+    for number, sheet in enumerate(read_sheets(path, for_display=True), 1):
+        blocks = _blocks(sheet, counts, first_comment=comments + 1)
+        comments += len(blocks) - 1
+        body = render(blocks, markdown)
         title = render([paragraph(sheet.name, heading=1)], markdown)
-        pages.append(Page(grid and f"{title}\n\n{grid}", number, sheet.name))
+        pages.append(Page(body and f"{title}\n\n{body}", number, sheet.name))
+        lacks_details |= not sheet.has_details
         if sheet.hidden:
             hidden.append(number)
-    metadata: dict[str, Any] = {"sheets": [page.name for page in pages]}
-    return Document(pages, metadata | ({"hidden_pages": hidden} if hidden else {}))
+    notes = []
+    if unsaved := counts.pop("unsaved", 0):
+        notes.append(f"Formulas with no saved value are given as formulas: {unsaved:,}.")
+    if lacks_details:
+        notes.append(
+            "In this format, number formats and comments are not read, and hidden rows are included."
+        )
+    metadata: dict[str, Any] = {"sheets": [page.name for page in pages], **+counts}
+    return Document(
+        pages, metadata | ({"hidden_pages": hidden} if hidden else {}) | ({"notes": notes} if notes else {})
+    )
 
 
-def _shown(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.15g}"
-    return str(value.date() if isinstance(value, datetime) and value.time() == time() else value)
+def _blocks(sheet: Sheet, counts: Counter[str], first_comment: int) -> list[Block]:
+    """Give the table of the visible cells, and then a note for each comment."""
+    details, (top, left) = sheet.details, sheet.corner
+    all_rows, all_columns = range(top, top + len(sheet.rows)), range(left, left + sheet.width)
+    rows = [row for row in all_rows if row not in details.hidden_rows]
+    columns = [column for column in all_columns if column not in details.hidden_columns]
+    counts["hidden_rows_left_out"] += len(all_rows) - len(rows)
+    counts["hidden_columns_left_out"] += len(all_columns) - len(columns)
+    counts["unsaved"] += len(details.unsaved)
+    marks, notes = {}, list[Block]()
+    for place, comment in sorted(details.comments.items()):
+        if place[0] not in details.hidden_rows and place[1] not in details.hidden_columns:
+            marks[place] = [Span(f"[^{first_comment + len(notes)}]", frozenset({"note"}))]
+            text = f"Comment on {name_of(place)}: {' '.join(comment.split())}"
+            notes.append(Paragraph([Span(text)], marker=f"{marks[place][0].text}:"))
+    cells = [
+        [
+            [
+                Span(sheet.shown((row, column)), link=details.links.get((row, column), "")),
+                *marks.get((row, column), ()),
+            ]
+            for column in columns
+        ]
+        for row in rows
+    ]
+    return [Table(cells), *notes]

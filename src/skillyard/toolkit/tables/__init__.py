@@ -1,51 +1,40 @@
 """The one reader and writer of tables: CSV, JSON, JSON Lines, XML, spreadsheets, Parquet and SQLite.
 
-This module is light, so a pack's `skills.py` can import it. The modules below it load polars:
-
-    from skillyard.toolkit.tables import takes_read_options
-
-    @skill
-    @takes_read_options
-    def total(file_path: InputPath, context: Context, read_options: dict[str, Any] | None = None) -> float:
-        from skillyard.toolkit.tables.reader import read_table
-
-        table = read_table(file_path, read_options)
-        context.metadata.update(table.metadata)
-        return table.frame.select(table.column("amount", numeric=True)).sum().collect().item()
-
-`formats.detect_format(path)` names the format by content: csv (any other text), json, jsonl, xml, xlsx, xlsb,
-    xls, ods, parquet or sqlite. It gives None for other binary files. It does not load polars.
-`reader.read_table(path, options)` gives a `table.Table`, with every row already checked:
-    `frame`     a polars LazyFrame. A large file stays on disk, so select only the columns that you need and
-                collect with `engine="streaming"`. Missing values are null, never NaN.
-    `rows`      how many rows it has.
-    `types`     by column: integer, number, boolean, date, datetime, time, text or nested.
-    `column(name, numeric=False)` gives the exact name, or raises an error with the nearest one, or with the
-                value that keeps the column from being numeric.
-    `doubts`    by column: why it stayed text, as with a stray word among numbers or an unclear date order.
-                Raise it before you compute on or sort by such a column, as `refuse_doubts` does.
-    `metadata`  what the reader did: `format`, and where they apply `delimiter`, `encoding`, `sheet`,
-                `sheets`, `rows_left_out` and `notes`.
-`reader.read_table(path, options, typed=False)` leaves the cells of CSV and XML as the text that they are.
-`reader.table_names(path)` lists a workbook's sheets or a database's tables, and is empty for other files.
-`records.read_columns(columns, ...)` makes a `Table` of lists of values, as from `records.by_column(rows)`.
-`sheets.read_sheets(path)` yields each `Sheet(name, rows, hidden)` of a workbook as its bare grid of Python
-    values: "" where empty, and "#DIV/0!" and the like for error cells. It does not load polars.
-`writer.write_table(frame, path, format=None)` writes csv, tsv, json, jsonl, xml, xlsx, parquet or sqlite, by
-    default as the suffix says. It gives metadata: `rows`, `format`, and `notes` on what it had to change.
-`table.col(name)` is `pl.col` for names that a user chose, which may look like patterns.
-`writer.to_records(frame)` gives the rows of a DataFrame as objects that JSON can hold.
-
-Bad or ambiguous input raises `SkillValidationError`, whose message names the key of `read_options` that
-settles it. Input past a limit raises `SkillLimitError`.
+Any pack may use the names in `__all__`, which docs/toolkit-tables.md describes. The modules below this one are
+Skillyard's own, and may change. Importing this module is cheap: polars is loaded when a name first needs it.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from skillyard import skill_param
 
+if TYPE_CHECKING:
+    from .reader import read_table, table_names
+    from .table import Table, col
+    from .writer import to_records, write_table
+
+__all__ = [
+    "READ_OPTIONS",
+    "Table",
+    "col",
+    "read_table",
+    "table_names",
+    "takes_read_options",
+    "to_records",
+    "write_table",
+]
+
+_MODULES = {"read_table": "reader", "table_names": "reader", "Table": "table", "col": "table"}
+_MODULES |= {"to_records": "writer", "write_table": "writer"}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def _option(kind: str, description: str, **keywords: Any) -> dict[str, Any]:

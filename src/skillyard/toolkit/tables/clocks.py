@@ -43,10 +43,3 @@ def nanoseconds(text: pl.Expr, pattern: str) -> pl.Expr:
 
 def within_a_day(length: pl.Expr) -> pl.Expr:
     return length.is_between(0, _DAY, closed="left")
-
-
-def as_clock(seconds: float) -> str:
-    """Write a duration as spreadsheets do, as in 37:30:00."""
-    minutes, rest = divmod(round(abs(seconds), 6), 60)
-    fraction = f"{rest:09.6f}".rstrip("0").rstrip(".")
-    return f"{'-' * (seconds < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{fraction}"

@@ -65,7 +65,7 @@ class _File:
                 self.dialect = replace(self.dialect, escapes=True)
             self.report.metadata["delimiter"] = self.delimiter.replace(UNUSED, ",")
             file.seek(0)
-            padded = f'{self.delimiter} "' in head
+            padded = f"{self.delimiter} {self.dialect.quote}" in head
             first, lines, starts = self._first_rows(file, typed or padded)
             header = self.header = layout.find_header(first, self.options, self.report)
 
@@ -177,6 +177,10 @@ class _File:
                 few = pl.col("line").str.count_matches(self.delimiter, literal=True) < len(names) - 1
                 short = lines.with_row_index(ROW, start).filter(few).select(ROW)
                 self.short = short.collect(engine="streaming")[ROW].to_list()
+                # Polars fails later on a file that it streams, if the first row is short.
+                if self.short[:1] == [start] and not self.in_memory:
+                    self.short = []
+                    return None
         except pl.exceptions.PolarsError:
             return None
         return cells.with_row_index(ROW, start)

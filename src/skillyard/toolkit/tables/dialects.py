@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import accumulate, islice, product
 
 from skillyard import SkillValidationError
 
@@ -85,7 +85,15 @@ def sniff(head: str, delimiter: str | None = None, is_whole: bool = True) -> Dia
         delimiter = stated[1]
     lines = [line for line in io.StringIO(head, newline="") if line.strip("\r\n")]
     lines = lines if is_whole else lines[:-1] or lines
-    uncommented = [line for line in lines if not re.match(COMMENT, line)]
+    # A line within a quoted field is no comment.
+    quotes_above = accumulate(
+        (0 if re.match(COMMENT, line) else line.count('"') for line in lines), initial=0
+    )
+    uncommented = [
+        line
+        for line, count in zip(lines, quotes_above, strict=False)
+        if count % 2 or not re.match(COMMENT, line)
+    ]
     lines = (uncommented if len(uncommented) > 1 else lines)[: 4 * _ROWS]
     text = "".join(lines)
     best, most = Dialect(delimiter or UNUSED), 0.0
@@ -113,7 +121,7 @@ def _score(dialect: Dialect, lines: list[str], is_stated: bool) -> float:
     start = next(place for place, row in enumerate(rows) if len(row) == width)
     has_header = len(rows[0]) > 1
     if not is_stated and not has_header:
-        amounts = delimiter == "," and all(numbers.looks_like_number(",".join(row)) for row in rows[1:])
+        amounts = delimiter == "," and all(_is_amount(",".join(row)) for row in rows[1:])
         if count < 2 or (split.total() * 2 <= len(rows) - start and width < 4) or amounts:
             return 0
     if not is_stated and delimiter in _RARE and not _bears_out(delimiter, rows, lines):
@@ -127,7 +135,15 @@ def _score(dialect: Dialect, lines: list[str], is_stated: bool) -> float:
     score = (even - 0.4 * dirty - 0.5 * torn) / len(rows) + 0.3 * has_header - 0.05 * is_punctuation
     score -= 0.6 * only_ends_lines + 0.15 * (delimiter in _RARE)
     # Single quotes are tried only where many fields have them.
-    return max(score, 0.01) + 0.02 * (dialect.quote == "'")
+    score += 0.02 * (dialect.quote == "'")
+    return max(score, 0.01)
+
+
+def _is_amount(text: str) -> bool:
+    digits = re.sub(r"^[^0-9]+|[^0-9]+$", "", text)
+    return numbers.looks_like_number(text) and any(
+        re.match(form, digits) for form in numbers.PATTERNS.values()
+    )
 
 
 def _first_rows(dialect: Dialect, lines: list[str]) -> tuple[list[list[str]], int]:
@@ -168,5 +184,7 @@ def _bears_out(delimiter: str, rows: list[list[str]], lines: list[str]) -> bool:
     )
     is_aligned = sum("  " in line.strip() or '" ' in line for line in lines) * 2 > len(lines)
     return (
-        (is_aligned and width > 2) or (numeric >= 2 and numeric * 2 >= width) or (is_aligned and numeric > 0)
+        (is_aligned and width > 2)
+        or (numeric >= 2 and numeric * 2 >= width)
+        or (numeric > 0 and (is_aligned or (width > 2 and len(rows) >= 50)))
     )

@@ -48,7 +48,8 @@ def detect_format(path: Path) -> str | None:
 def _zipped_format(path: Path, head: bytes) -> str | None:
     try:
         with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
+            # Some programs on Windows write backslashes.
+            names = [name.replace("\\", "/") for name in archive.namelist()]
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
         raise SkillValidationError(f"{path.name} is a damaged or cut-off archive. Save it again.") from None
     if "content.xml" in names:

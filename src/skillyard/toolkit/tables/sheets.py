@@ -1,15 +1,27 @@
 """Read workbooks as grids of values."""
 
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.toolkit.archives import check_zip
+
+from .formats import detect_format
+from .number_formats import shown
+from .sheet_details import Details, Place, Workbook
 
 # Calamine holds the whole rectangle between a sheet's first and last cell.
 MAX_CELLS = 20_000_000
@@ -17,25 +29,70 @@ MAX_CELLS = 20_000_000
 
 @dataclass(frozen=True)
 class Sheet:
+    """The rectangle of a sheet that holds values, with "" for an empty cell and "#DIV/0!" for an error."""
+
     name: str
     rows: list[list[Any]]
-    hidden: bool
-    first_row: int = 1
+    hidden: bool = False
+    corner: Place = (0, 0)
+    details: Details = field(default_factory=Details)
+    has_details: bool = True
+    """XLS and XLSB give no details but their merged cells."""
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0]) if self.rows else 0
+
+    def shown(self, place: Place) -> str:
+        """Give a cell as a spreadsheet shows it."""
+        if (text := self.details.texts.get(place)) is not None:
+            return text
+        value = self.rows[place[0] - self.corner[0]][place[1] - self.corner[1]]
+        return shown(value, self.details.formats.get(place, ""))
 
 
-def read_sheets(path: Path, only: str | None = None) -> Iterator[Sheet]:
-    with _open(path) as book:
+def read_sheets(path: Path, only: str | None = None, for_display: bool = False) -> Iterator[Sheet]:
+    """A formula with no saved value is given as its text. `for_display` adds formats, comments and links."""
+    with _open(path) as book, ExitStack() as stack:
+        kind = detect_format(path)
+        parts = Workbook(path, stack.enter_context(zipfile.ZipFile(path))) if kind != "xls" else None
         for about in book.sheets_metadata:
-            if only in (None, about.name):
-                sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
-                if sheet.height * sheet.width > MAX_CELLS:
-                    raise _too_large(path)
-                rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
-                for row in rows:
-                    if CellError in map(type, row):
-                        row[:] = [cell.value if isinstance(cell, CellError) else cell for cell in row]
-                first_row = sheet.start[0] + 1 if sheet.start else 1
-                yield Sheet(about.name, rows, about.visible != SheetVisibleEnum.Visible, first_row)
+            if only not in (None, about.name):
+                continue
+            has_merges = about.typ == SheetTypeEnum.WorkSheet and kind != "ods"
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=has_merges)
+            if sheet.height * sheet.width > MAX_CELLS:
+                raise _too_large(path)
+            rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
+            for row in rows:
+                if CellError in map(type, row):
+                    row[:] = [cell.value if isinstance(cell, CellError) else cell for cell in row]
+            details = parts.details(about.name, sheet.end or (0, 0), for_display) if parts else Details()
+            if has_merges:
+                details.merged = sheet.merged_cell_ranges
+            corner = sheet.start or min(details.unsaved, default=(0, 0))
+            if details.unsaved:
+                rows, corner = _with_formulas(path, rows, corner, details.unsaved)
+            is_hidden = about.visible != SheetVisibleEnum.Visible
+            yield Sheet(about.name, rows, is_hidden, corner, details, parts is not None and parts.has_details)
+
+
+def _with_formulas(
+    path: Path, rows: list[list[Any]], corner: Place, formulas: dict[Place, str]
+) -> tuple[list[list[Any]], Place]:
+    """Put the formulas into their cells, which may lie outside the rectangle of the values."""
+    last = (corner[0] + max(len(rows) - 1, 0), corner[1] + (len(rows[0]) - 1 if rows else 0))
+    downs, acrosses = zip(corner, last, *formulas, strict=True)
+    top, left = min(downs), min(acrosses)
+    height, width = max(downs) + 1 - top, max(acrosses) + 1 - left
+    if height * width > MAX_CELLS:
+        raise _too_large(path)
+    grid: list[list[Any]] = [[""] * width for _ in range(height)]
+    for line, row in zip(grid[corner[0] - top :], rows, strict=False):
+        line[corner[1] - left : corner[1] - left + len(row)] = row
+    for (down, across), formula in formulas.items():
+        grid[down - top][across - left] = formula
+    return grid, (top, left)
 
 
 def sheet_names(path: Path) -> list[str]:

@@ -60,7 +60,7 @@ class Table:
     metadata: dict[str, Any]
     doubts: dict[str, str] = field(default_factory=dict)
     resembles: dict[str, str] = field(default_factory=dict)
-    """For each column in doubt: number, date, time, identifier or quantity."""
+    """For each column in doubt: number, date, time, identifier, quantity or formula."""
     possible_total: PossibleTotal | None = None
 
     @cached_property
@@ -79,7 +79,7 @@ class Table:
     def refuse_doubts(self, names: Iterable[str], *kinds: str) -> None:
         """A column with one stray word must not just vanish from those that a call takes by default."""
         for name in names:
-            if self.resembles.get(name) in kinds:
+            if self.resembles.get(name) in (*kinds, "formula"):
                 raise SkillValidationError(self.doubts[name])
 
     def refuse_totals(self, names: Iterable[str]) -> None:

@@ -119,8 +119,6 @@ def _choose(lists: dict[str, list[Any]], options: Options, report: Report) -> st
 
 def read_xml(path: Path, options: Options, report: Report, typed: bool) -> Table:
     root = parse_xml(path)
-    if _name(root).lower() in ("html", "workbook"):
-        raise SkillValidationError(f"{path.name} is a web page or an XML workbook. Save it as XLSX or CSV.")
     lists: dict[str, list[Element]] = {}
     level = {"": [root]}
     # The shallowest elements that repeat are the rows, unless `sheet` names deeper ones.

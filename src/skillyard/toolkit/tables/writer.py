@@ -17,8 +17,8 @@ import polars as pl
 
 from skillyard import SkillValidationError
 
-from .clocks import as_clock
 from .databases import quoted
+from .number_formats import as_clock
 from .table import Report, col, unique_names
 
 _BATCH_ROWS = 20_000
