@@ -1,97 +1,101 @@
-"""Measures the table reader: python benchmarks/tables.py CORPUS
+"""The speed of a summary and a query on files of several shapes: python benchmarks/tables.py [SHAPE ...]
 
-CORPUS holds csv/pollock, with the delimiters in csv/pollock.expected.psv, and xlsx.
+The peer is pandas in this process, which is warm. Each of Skillyard's calls runs in a fresh confined process.
 """
 
 import asyncio
-import csv
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from timing import figure, race, readable, report
+from timing import figure, race, report
 
-from skillyard import Runtime, SkillError, SkillsConfig
-from skillyard.toolkit.tables.reader import read_table
+from skillyard import Runtime, SkillsConfig
 
-DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "vslash": "|", "nsign": "#"}
-SUMMARY = "SELECT count(*) n, avg(id) a, avg(qty) b, avg(price) c, avg(score) d, max(day) e FROM data"
+REGIONS = ["north", "south", "east", "west"]
 
 
-def fault(path, delimiter):
-    """Say what is wrong, unless the delimiter is right and every record is a row, a header or reported."""
-    try:
-        table = read_table(path)
-    except SkillError as error:
-        return error.message
-    if table.metadata["delimiter"] != delimiter:
-        return f"delimiter {table.metadata['delimiter']!r}"
-    with path.open(encoding=table.metadata["encoding"], newline="") as file:
-        records = sum(any(map(str.strip, row)) for row in csv.reader(file, delimiter=delimiter))
-    reported = sum(
-        each["count"] for each in table.metadata.get("rows_left_out", []) if each["reason"] != "empty"
-    )
-    headers = records - table.frame.collect().height - reported
-    return None if 0 <= headers <= 2 else f"{headers} rows unaccounted for"
+def shapes(count=10**6):
+    """Each has `region` and `price`, which the query uses."""
+    random = np.random.default_rng(0)
+
+    def base(rows):
+        return {"region": random.choice(REGIONS, rows), "price": random.uniform(0, 1000, rows).round(2)}
+
+    def words(rows, length):
+        vocabulary = pl.Series(["".join(random.choice(list("aeiourstlmn"), 6)) for _ in range(3000)])
+        parts = pl.DataFrame(
+            {str(place): vocabulary.gather(random.integers(0, 3000, rows)) for place in range(length)}
+        )
+        return parts.select(pl.concat_str(pl.all(), separator=" ")).to_series()
+
+    def days(rows):
+        return pl.Series(random.integers(18_000, 20_000, rows)).cast(pl.Date)
+
+    return {
+        "narrow": lambda: {"id": np.arange(count), **base(count), "qty": random.integers(1, 500, count)},
+        "dated": lambda: {"day": days(count), **base(count), "qty": random.integers(1, 500, count)},
+        "numbers": lambda: (
+            base(count) | {f"x{place}": random.normal(size=count).round(4) for place in range(6)}
+        ),
+        "wide": lambda: (
+            base(count // 20) | {f"x{place}": random.integers(0, 9999, count // 20) for place in range(120)}
+        ),
+        "text": lambda: (
+            base(count // 2) | {"name": words(count // 2, 1), "remark": words(count // 2, 6) + ", ok"}
+        ),
+    }
 
 
-def quality(corpus):
-    with (corpus / "csv/pollock.expected.psv").open(newline="") as file:
-        expected = {row["file_name"]: row["delimiter"] for row in csv.DictReader(file, delimiter="|")}
-    faults = {name: fault(corpus / "csv/pollock" / name, DELIMITERS[word]) for name, word in expected.items()}
-    print(f"Real CSV files read right: {list(faults.values()).count(None)} of {len(faults)}")
-    for name in filter(faults.get, faults):
-        print(f"    {name}: {faults[name][:100]}")
-    for path in sorted((corpus / "xlsx").iterdir()):
-        started = time.perf_counter()
-        try:
-            outcome = f"{read_table(path).rows} rows"
-        except SkillError as error:
-            outcome = error.message
-        print(f"{path.name}: {outcome}, {readable(time.perf_counter() - started)}")
+async def compare(runtime, path, shape):
+    async def summary():
+        return (
+            await runtime.executor.execute("data-analyzer.analyze_csv_data", {"file_path": path.name})
+        ).unwrap()
+
+    async def query():
+        arguments = {"sql": "SELECT region, avg(price) FROM data GROUP BY region", "file_path": path.name}
+        return (await runtime.executor.execute("data-processor.query", arguments)).unwrap()
+
+    async def pandas_summary():
+        pd.read_csv(path).describe(include="all")
+
+    async def pandas_query():
+        pd.read_csv(path).groupby("region")["price"].mean()
+
+    report(f"Summary, {shape}", await race({"Skillyard": summary, "pandas": pandas_summary}, 0.01), 2)
+    report(f"Query, {shape}", await race({"Skillyard": query, "pandas": pandas_query}, 0.01), 2)
 
 
-def write_sales(path, count):
-    random, step = np.random.default_rng(0), min(count, 10**6)
-    with path.open("wb") as file:
-        for start in range(0, count, step):
-            columns = {
-                "id": np.arange(start, start + step),
-                "day": pl.Series(random.integers(18_000, 20_000, step)).cast(pl.Date),
-                "region": random.choice(["north", "south", "east", "west"], step),
-                "qty": random.integers(1, 500, step),
-                "price": random.uniform(0, 1000, step).round(2),
-                "score": random.normal(size=step).round(4),
-            }
-            pl.DataFrame(columns).write_csv(file, include_header=not start)
-
-
-async def speed(folder):
+async def main(folder, wanted):
     async with Runtime(SkillsConfig(enable_builtin=True, workspace=folder)) as runtime:
 
-        async def ours():
-            arguments = {"sql": SUMMARY, "file_path": "sales.csv"}
+        async def query():
+            arguments = {"sql": "SELECT max(day), avg(price), sum(qty) FROM data", "file_path": path.name}
             return (await runtime.executor.execute("data-processor.query", arguments)).unwrap()
 
-        async def pandas():
-            pd.read_csv(folder / "sales.csv").describe()
-
-        write_sales(folder / "sales.csv", 100)
-        figure("A query of 100 rows", (await race({"ours": ours}))["ours"], "s")
-        write_sales(folder / "sales.csv", 10**6)
-        report("A million rows, read and averaged", await race({"Skillyard": ours, "pandas": pandas}), 2)
-        write_sales(folder / "sales.csv", 10**7)
-        result = await ours()
-        peak = runtime.executor.history.get(result.call_id).peak_memory_mb
+        path = folder / "table.csv"
+        for shape, columns in shapes().items():
+            if shape in wanted or not wanted:
+                pl.DataFrame(columns()).write_csv(path)
+                await compare(runtime, path, shape)
+        if wanted:
+            return
+        pl.DataFrame(shapes(100)["dated"]()).write_csv(path)
+        figure("A query of 100 rows", (await race({"ours": query}))["ours"], "s")
+        pl.DataFrame(shapes(10**7)["dated"]()).write_csv(path)
+        result = await query()
         figure("A query of ten million rows", result.duration_ms / 1000, "s")
-        figure("Its memory, with the mapped file", peak, "MB")
+        figure(
+            "Its memory, with the mapped file",
+            runtime.executor.history.get(result.call_id).peak_memory_mb,
+            "MB",
+        )
 
 
 if __name__ == "__main__":
-    quality(Path(sys.argv[1]))
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(speed(Path(folder)))
+        asyncio.run(main(Path(folder), sys.argv[1:]))

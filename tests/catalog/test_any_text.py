@@ -83,7 +83,7 @@ async def test_each_type_is_known_by_its_content(start, workspace, namespaces):
         "pdf": "The Year in the Yard\n",
         "docx": "Dear all",
         "pptx": "Yield\n\nCrop\tkg",
-        "xlsx": "Crops\n\n007\t12\t0.3\tTRUE\n\t2024-03-01\n\nCosts\n\nSeed",
+        "xlsx": "Crops\n\n007\t12\t0.3\tTRUE\n\t1/3/24\n\nCosts\n\nSeed",
         "html": "Café",
         "txt": "Größe: 5 m², Müller\nsee",
         "md": "Title\n\nsoft words",

@@ -99,7 +99,7 @@ def detect_type(path: Path) -> str:
 def _zip_type(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
+            names = [name.replace("\\", "/") for name in archive.namelist()]
             if "mimetype" in names and archive.getinfo("mimetype").compress_type <= zipfile.ZIP_DEFLATED:
                 with archive.open("mimetype") as member:
                     media_type = member.read(100)
