@@ -110,7 +110,7 @@ class Runtime:
 
     def _configured_sources(self) -> Iterator[Source]:
         """An earlier source keeps a name that a later one also wants. The last two import large libraries."""
-        yield Builtins(self.registry, self.pool)
+        yield Builtins(self.registry, self.pool, self.executor.permissions)
         yield self._folders
         if self.config.mcp_servers:
             from skillyard.loaders.mcp.servers import McpServers

@@ -7,6 +7,7 @@ subparsers: give a command its actions as a positional with `choices`.
 
 COMMANDS = {
     "run": "Run a skill",
+    "shell": "Open a confined shell, or run one command in it",
     "list": "List the skills",
     "show": "Show a skill's parameters and limits, or a pack's skills",
     "search": "Find skills by plain words",

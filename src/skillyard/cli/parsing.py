@@ -59,6 +59,7 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     parser = Parser(f"skillyard {name}", command.__doc__ or COMMANDS[name])
     command.add_arguments(parser)
     add_shared_options(parser)
+    parser.set_defaults(command_name=name)
     if parser.get_default("script_arguments") is not None:
         parser.set_defaults(script_arguments=after)
     elif after:

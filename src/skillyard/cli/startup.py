@@ -8,11 +8,15 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from skillyard.loaders.scan import USUAL_FOLDERS
-from skillyard.skills.config import DEFAULT_BUILTINS, SkillsConfig
+from skillyard.skills.config import DEFAULT_BUILTINS, WORKSPACE_PACK, SkillsConfig
 from skillyard.skills.errors import SkillValidationError
 
 if TYPE_CHECKING:
     from skillyard.runtime import Runtime
+
+
+_FOR_ONE_PERSON = ("run", "shell", "mcp", "list", "show", "search")
+"""The commands that have the `workspace` pack unasked. The last three describe what `run` can do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,13 +51,18 @@ def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
         config = replace(
             config, nats={**({} if isinstance(config.nats, str) else config.nats), "url": args.nats}
         )
-    if args.builtin:
+    builtins, permissions = [*args.builtin], [*args.permit]
+    if args.command_name in _FOR_ONE_PERSON:
+        permissions.append(WORKSPACE_PACK)
+        if args.command_name == "shell" or (config.enable_builtin and config.builtin_skills is None):
+            builtins.append(WORKSPACE_PACK)
+    if builtins:
         already = [DEFAULT_BUILTINS] if config.builtin_skills is None else config.builtin_skills
-        names = [*(already if config.enable_builtin else ()), *args.builtin]
+        names = [*(already if config.enable_builtin else ()), *builtins]
         config = replace(config, enable_builtin=True, builtin_skills=names)
     return replace(
         config,
-        anonymous_permissions=[*config.anonymous_permissions, *args.permit],
+        anonymous_permissions=[*config.anonymous_permissions, *permissions],
         skill_paths=skill_paths,
         workspace=workspace,
         allow_network=[*config.allow_network, *args.allow_network],

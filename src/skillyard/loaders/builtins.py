@@ -1,25 +1,28 @@
 """The built-in packs, as a source of skills."""
 
+from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
 
+from skillyard.core.permissions import Permissions
 from skillyard.core.registry import SkillRegistry, as_skill
 from skillyard.core.sources import Source
 from skillyard.loaders.packs import PackLoader
 from skillyard.sandbox.pool import Pool
-from skillyard.skills.config import DEFAULT_BUILTINS
+from skillyard.skills.config import DEFAULT_BUILTINS, WORKSPACE_PACK
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import did_you_mean
 
 CATALOG = Path(__file__).resolve().parents[1] / "catalog"
-OPT_IN = {"code_execute", "http_request"}
+OPT_IN = {"code_execute", "http_request", WORKSPACE_PACK}
 
 
 class Builtins(Source):
     """Loads the catalogue's folders as a user's would be, and keeps those that `builtin_skills` names."""
 
-    def __init__(self, registry: SkillRegistry, pool: Pool) -> None:
-        self._registry, self._pool = registry, pool
+    def __init__(self, registry: SkillRegistry, pool: Pool, permissions: Permissions) -> None:
+        self._registry, self._pool, self._permissions = registry, pool, permissions
+        self._closing = AsyncExitStack()
 
     async def open(self) -> None:
         registry, wanted = self._registry, self._registry.config.builtin_skills
@@ -35,14 +38,26 @@ class Builtins(Source):
         loader = PackLoader(registry, self._pool, [str(CATALOG)], builtin=True)
         loader.left_out = {str(CATALOG / name) for name in OPT_IN.difference(wanted or ())}
         await loader.load()
+        if any(name.partition(".")[0] == WORKSPACE_PACK for name in wanted or ()):
+            from skillyard.loaders.workspace import add_workspace_pack
+
+            self._closing.push_async_callback(
+                add_workspace_pack(registry, self._pool, self._permissions).close
+            )
         if wanted is not None:
             packs = [pack.id for pack in registry.packs.values() if pack.builtin]
             loaded = [entry.definition for pack in packs for entry in registry.entries(pack)]
             self._keep_only(set(wanted), [clock.definition, *loaded])
 
+    async def close(self) -> None:
+        await self._closing.aclose()
+
     def _keep_only(self, wanted: set[str], loaded: list[SkillDefinition]) -> None:
         names = {each.name: {each.name, each.pack or "", *each.aliases, DEFAULT_BUILTINS} for each in loaded}
-        known = OPT_IN.union(*names.values())
+        for each in loaded:
+            if each.pack in OPT_IN:
+                names[each.name].remove(DEFAULT_BUILTINS)
+        known = OPT_IN.union([DEFAULT_BUILTINS], *names.values())
         if unknown := sorted(wanted - known):
             hint = did_you_mean(unknown[0], known)
             raise ValueError(f"builtin_skills: there is no built-in {unknown[0]!r}.{hint}")

@@ -40,6 +40,12 @@ class Policy(Struct, frozen=True):
     """Lets root use a granted path that another user owns, as it often must in a container."""
     recording: Recording | None = None
     """How its changes to the `write` paths are recorded, if they are."""
+    opened: tuple[str, ...] = ()
+    """The operator's `write_paths`. A protected path among them is not protected."""
+    listed: tuple[str, ...] = ()
+    """Folders in which it may see the names, and read nothing."""
+    allows_git: bool = False
+    """Lets it make a repository at the top of a guarded folder."""
 
 
 class Code(Struct, frozen=True):
@@ -79,6 +85,14 @@ class Control(Message):
     worker: int
     action: Literal["kill", "finish", "pause", "resume"]
     """`finish` kills a worker that has done its work, so its changes stay."""
+
+
+class SignalCommand(Message):
+    """For the processes of one shell command, which carry its number as their soft RLIMIT_RSS in KB."""
+
+    worker: int
+    command: int
+    signal: int
 
 
 class Checkpoint(Message):
@@ -180,6 +194,29 @@ class Invoke(Message):
     waits_for_children: bool = False
 
 
+class Environment(Struct):
+    """What a script or a shell starts with, beyond what every worker has."""
+
+    folder: str
+    variables: dict[str, str]
+    programs: list[str]
+    """Folders for the start of its PATH."""
+
+
+class StartShell(Message):
+    """What follows it on the worker's input is for `guest/shell.py`."""
+
+    environment: Environment
+    bash: str
+    marker: str = ""
+    """Sets a session's reports apart from its output."""
+    state: bytes = b""
+    """Commands that restore an earlier session's folder and variables."""
+    terminal: tuple[int, int] | None = None
+    """The rows and columns of a terminal, for a person's shell in place of a session."""
+    arguments: list[str] = []
+
+
 class RunScript(Message):
     """What follows it on the worker's input is the script's."""
 
@@ -187,7 +224,7 @@ class RunScript(Message):
     command: list[str]
     """For Python, the script and its arguments. Otherwise the interpreter comes first."""
     is_python: bool
-    folder: str
+    environment: Environment
     marker: str
     """On the script's output, it starts the line with the worker's own `Answer`."""
 
@@ -257,7 +294,7 @@ class Advance(Message):
     message: str
 
 
-ToSupervisor: TypeAlias = Spawn | Connected | Control | Checkpoint | Warm
+ToSupervisor: TypeAlias = Spawn | Connected | Control | SignalCommand | Checkpoint | Warm
 FromSupervisor: TypeAlias = Hello | Connect | Refused | Changing | Checkpointed | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
 FromWorker: TypeAlias = Ready | Answer | Request | TakeTurn | Advance

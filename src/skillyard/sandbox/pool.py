@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import TypeVar, cast
 
+from skillyard.sandbox.environment import Environments
 from skillyard.sandbox.messages import Ended, Policy
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.spawner import Program, Spawner
@@ -26,6 +27,7 @@ class Pool:
     def __init__(self, config: SkillsConfig, spawner: Spawner) -> None:
         self.config = config
         self.spawner = spawner
+        self.environments = Environments(config, spawner)
         self._idle: dict[Hashable, list[Worker]] = {}
         self._live: set[Worker] = set()
         self._ending: set[asyncio.Future[Ended]] = set()
@@ -65,6 +67,11 @@ class Pool:
             ended.add_done_callback(self._ending.discard)
         self._wake_one()
 
+    def hand_over(self, worker: Worker) -> None:
+        """Stop counting a worker. Whoever takes it must bound their number, and end it."""
+        self._live.discard(worker)
+        self._wake_one()
+
     async def start(self, call: Call, make: Callable[[], Awaitable[W]]) -> W:
         """Make a worker of any kind, once there is room for it."""
         self._check_loop()
@@ -78,13 +85,21 @@ class Pool:
             self._starting -= 1
             self._wake_one()
 
-    async def fresh(self, kind: Callable[[Process], W], program: Program, call: Call, *, spare: bool) -> W:
+    async def fresh(
+        self,
+        kind: Callable[[Process], W],
+        program: Program,
+        call: Call,
+        *,
+        spare: bool,
+        policy: Policy | None = None,
+    ) -> W:
         """A worker that has run no call.
 
         With `spare`, a kind of call that repeats finds its next worker already confined and waiting.
         """
         definition = call.definition
-        policy = await self.spawner.policy_for(program, call)
+        policy = policy or await self.spawner.policy_for(program, call)
 
         async def make() -> W:
             return kind(await self.spawner.spawn(program, definition, policy))
@@ -92,7 +107,7 @@ class Pool:
         if not spare:
             return await self.start(call, make)
         asked = definition.requires_network, definition.runs_programs, *definition.environment
-        key = (program, policy, *asked, *_files_of(policy))
+        key = (kind, program, policy, *asked, *_files_of(policy))
         worker = cast("W | None", self.take_idle(key))
         worker = worker or await self.start(call, make)
         if key not in self._recent:

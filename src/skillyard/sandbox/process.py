@@ -62,6 +62,10 @@ class Process(ABC):
         """Kill a worker that has done its work. Unlike `kill`, this leaves its changes in place."""
         self.kill()
 
+    def signal_command(self, command: int, number: int) -> None:
+        """Signal the processes of one shell command. Where they cannot be told apart, all are killed."""
+        self.kill()
+
     async def checkpoint(self, title: str) -> Checkpointed:
         """Close its current change. `changes.calls.checkpoint` is the way to use this."""
         return Checkpointed(0)

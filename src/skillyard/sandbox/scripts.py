@@ -69,9 +69,9 @@ class ScriptSkill(Skill):
     async def run(self, call: Call) -> Any:
         program, interpreter = self._program, self._interpreter
         command = [*interpreter, os.path.join(program.code.root, self._script), *self._arguments(call)]
-        folder = call.workspace.base
-        order = RunScript(call.definition.name, command, not interpreter, folder, os.urandom(16).hex())
-        worker = await self._pool.fresh(_ScriptWorker, program, call, spare=True)
+        policy, environment = await self._pool.environments.prepare(program, call)
+        order = RunScript(call.definition.name, command, not interpreter, environment, os.urandom(16).hex())
+        worker = await self._pool.fresh(_ScriptWorker, program, call, spare=True, policy=policy)
         try:
             worker.start(call, order)
             ended = await worker.process.wait()

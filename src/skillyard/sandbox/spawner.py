@@ -63,6 +63,7 @@ class Spawner:
             *await workspace.find_closed(grants.read, grants.write, own),
             _root_needs_other_users_files((*read, *grants.write, *grants.staging, *grants.cache)),
             recording=grants.recording,
+            opened=workspace.opened if grants.write else (),
         )
 
     def check_confinement(self, pack: str, builtin: bool) -> None:

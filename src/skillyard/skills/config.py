@@ -16,6 +16,8 @@ Location: TypeAlias = str | os.PathLike[str]
 
 DEFAULT_BUILTINS = "default"
 """In `builtin_skills`, all that are not opt-in."""
+WORKSPACE_PACK = "workspace"
+"""The built-in pack with the shell, and the permission that its callers need."""
 
 _PATH_KEYS = ("workspace", "state_dir", "audit_dir")
 
@@ -58,7 +60,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """Loads the [built-in skills](catalog.md). On the command line it is on."""
     builtin_skills: Sequence[str] | None = None
     """The built-in skills or packs to load. Unset is `[default]`, which stands for all but
-    [`code_execute`](code.md) and [`http_request`](catalog-web.md)."""
+    [`code_execute`](code.md), [`http_request`](catalog-web.md) and [`workspace`](shell.md)."""
     mcp_servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """By pack name, an [MCP server](mcp.md#an-mcp-server-as-a-pack) whose tools become skills. It is not
     confined."""
@@ -192,6 +194,14 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """Disk for the results of all jobs. Past it, whoever holds most loses the oldest."""
     drain_seconds: float = 30.0
     """How long calls may go on after SIGTERM, SIGHUP or Ctrl-C. A second signal ends them at once."""
+
+    # The shell
+    max_shell_sessions: int = 16
+    """Open [sessions](shell.md#sessions), of all users together. They do not count as workers."""
+    shell_idle_seconds: float = 1800.0
+    """How long a session is kept after its last command."""
+    home_limit_mb: float = 4096
+    """The [lasting HOME](shell.md#home) of one pack, user and workspace."""
 
     # Workers
     max_workers: int = 16

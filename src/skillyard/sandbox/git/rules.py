@@ -7,6 +7,7 @@ import errno
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -40,7 +41,7 @@ class GitRules:
         folder, name = os.path.split(place)
         if (inner := _below_dot_git(place)) is not None:
             if not inner:
-                return not os.path.isdir(place)
+                return not (place in self._own and os.path.isdir(place))
             return inner[0] not in _NAMED_BY_USERS and not _OBEYED.isdisjoint(inner)
         if RUN_BY_GIT_NAMES.match(name) and self._is_users_repository(folder):
             return True
@@ -172,6 +173,7 @@ def _is_setting_of_bare_repository(place: str) -> bool:
 
 
 def _read_entry(folder: int, name: str) -> tuple[bytes, int]:
+    assert sys.platform == "linux"
     with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
@@ -181,6 +183,7 @@ def _read_entry(folder: int, name: str) -> tuple[bytes, int]:
 
 def _replace_entry(folder: int, name: str, content: bytes, mode: int) -> None:
     """With a new file, which no worker has had open."""
+    assert sys.platform == "linux"
     fresh = f"{name}.{os.urandom(8).hex()}"
     with open(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
         os.fchmod(file.fileno(), mode)

@@ -17,6 +17,8 @@ import tempfile
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
+assert sys.platform != "win32"
+
 _OPTIONS_WITH_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 _LEFT_ALONE = """init clone worktree submodule config log show branch tag remote fetch push rev-parse rev-list
 cat-file ls-tree for-each-ref reflog shortlog merge-base symbolic-ref help version gc"""

@@ -13,21 +13,22 @@ from typing import NoReturn
 
 import msgspec
 
-from skillyard.sandbox.guest import modules, warming
+from skillyard.sandbox.guest import modules, shell, warming
 from skillyard.sandbox.guest.channel import read_frame
 from skillyard.sandbox.guest.failures import describe_failure
 from skillyard.sandbox.guest.streams import flush_open_files, release_files
-from skillyard.sandbox.messages import Answer, Code, Failure, RunScript
+from skillyard.sandbox.messages import Answer, Code, Failure, RunScript, StartShell
 
-_decode = msgspec.json.Decoder(RunScript).decode
+_decode = msgspec.json.Decoder(RunScript | StartShell).decode
 
 
 def run(code: Code) -> NoReturn:
     order = _decode(read_frame(0))
-    os.chdir(order.folder)
-    # For any Python that the script starts in turn.
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (code.root, code.libraries)))
-    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    os.chdir(order.environment.folder)
+    os.environ.update(order.environment.variables)
+    os.environ["PATH"] = os.pathsep.join([*order.environment.programs, os.environ["PATH"]])
+    if isinstance(order, StartShell):
+        shell.run_on_terminal(order) if order.terminal else shell.keep_running(order)
     if order.is_python:
         _run_python(code, order)
     for ignored_by_python in ("SIGPIPE", "SIGXFSZ"):

@@ -131,6 +131,8 @@ class Confinement:
         for path in policy.write:
             if path not in policy.guarded:
                 ruleset.allow(path, WRITE)
+        for path in policy.listed:
+            ruleset.allow(path, LIST)
         ruleset.allow(f"/proc/{os.getpid()}", READ)
         uncovered = () if self.has_namespaces else policy.hidden
         for path in (*policy.read, *policy.guarded):

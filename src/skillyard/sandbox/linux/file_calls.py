@@ -83,6 +83,7 @@ class FileCalls:
             exists = True
             if changes_it and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
                 raise PermissionError(errno.EACCES, entry.place)
+        dictated = None if exists else self._protection.dictated_content(entry.place)
         if (changes_it if exists else flags & os.O_CREAT) and (recorder := self._recorder(entry.place)):
             recorder.before_write(entry.place)
         # Never blocking, in case the file has just become a pipe.
@@ -92,6 +93,9 @@ class FileCalls:
             raise LeaveToLandlock
         if flags & os.O_EXCL:
             self.unanswered[request.pid] = "openat", entry.place
+        if dictated:
+            os.write(descriptor, dictated)
+            descriptor = request.keep(os.open(os.devnull, os.O_WRONLY))
         os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
         if flags & (os.O_ACCMODE | os.O_CREAT):
             self._note_written(entry.place)
@@ -152,9 +156,11 @@ class FileCalls:
             old, flags = self._followed(request, old), 0
         if flags & ~(_NO_REPLACE | _EXCHANGE):
             raise OSError(errno.EINVAL, request.name)
-        if _exists(old) and not (flags & _NO_REPLACE and _exists(new)):
-            self._before_move_or_link(old, new, request.name == "linkat", bool(flags & _EXCHANGE))
-        self._change_once(request, f"{old.place}\0{new.place}", *old[:2], *new[:2], flags)
+        is_link, exchange = request.name == "linkat", bool(flags & _EXCHANGE)
+        with self._protection.moving(old.place, new.place, new.folder, not (is_link or exchange)):
+            if _exists(old) and not (flags & _NO_REPLACE and _exists(new)):
+                self._before_move_or_link(old, new, is_link, exchange)
+            self._change_once(request, f"{old.place}\0{new.place}", *old[:2], *new[:2], flags)
         self._note_written(new.place)
 
     def _before_move_or_link(self, old: Entry, new: Entry, is_link: bool, exchange: bool) -> None:
@@ -240,7 +246,7 @@ class FileCalls:
         except OSError:
             raise LeaveToLandlock from None
         place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
-        if not self._protection.may_replace(place, folder) or self._is_anothers_output(place):
+        if not self._protection.may_replace(place, folder, request.name) or self._is_anothers_output(place):
             raise LeaveToLandlock
         # A final slash demands a folder, which the kernel checks only if it sees the slash.
         return Entry(folder, name + b"/" * path.endswith(b"/"), place)

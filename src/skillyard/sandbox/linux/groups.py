@@ -6,9 +6,12 @@ a worker is always in a group that is known here, and sessions and job control a
 
 import fcntl
 import os
+import resource
 import signal
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+
+_MOST_SEARCHES = 20
 
 
 def tie(group: int, lifeline: Iterable[int]) -> None:
@@ -86,6 +89,21 @@ def members_of(workers: Iterable[Groups]) -> dict[Groups, list[int]]:
         with suppress(ProcessLookupError, PermissionError):
             by_group.get(os.getpgid(pid), []).append(pid)
     return members
+
+
+def signal_command(groups: Groups, command: int, number: int) -> None:
+    """Signal the processes of one shell command. Children inherit its mark, which Linux does not enforce."""
+    signalled: set[int] = set()
+    # One may fork as it is killed, so the search goes on until it finds no new one.
+    for _ in range(_MOST_SEARCHES if number == signal.SIGKILL else 1):
+        count = len(signalled)
+        for pid in set(members_of([groups])[groups]) - signalled:
+            with suppress(OSError):
+                if resource.prlimit(pid, resource.RLIMIT_RSS)[0] == command * 1024:
+                    os.kill(pid, number)
+                    signalled.add(pid)
+        if len(signalled) == count:
+            return
 
 
 def _exists(send: Callable[[int, int], None], number: int) -> bool:

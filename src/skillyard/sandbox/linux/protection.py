@@ -1,11 +1,14 @@
 """Which files and folder entries one worker may change."""
 
+import errno
 import os
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import PurePath
 
+from skillyard.sandbox.git.rules import GitRules
 from skillyard.sandbox.messages import Policy
-from skillyard.sandbox.names import OBEYED_NAMES, SECRET_NAMES
+from skillyard.sandbox.names import OBEYED_NAMES, SECRET_SETTINGS, instructs_agents, is_library
 from skillyard.skills.places import is_within, within_any
 
 
@@ -17,27 +20,81 @@ class Protection:
         self._policy, self._scratch, self._device = policy, scratch, device
         self._granted = (*policy.write, *policy.staging)
         self._writable = (*self._granted, *scratch)
-        self._protected = (*policy.hidden, *policy.read_only)
+        self._git = GitRules()
 
     def may_change(self, place: str, opened: int) -> bool:
-        # An absolute link leads into the supervisor's mounts, where the same names mean other folders.
-        is_scratch = within_any(place, self._scratch) and not within_any(place, self._granted)
-        if self._device and is_scratch and os.fstat(opened).st_dev != self._device:
+        """Whether the file or folder may get another size, mode or time."""
+        if not self._is_granted(place, opened):
             return False
-        return within_any(place, self._writable) and not within_any(place, self._protected)
+        return not self._goes_by_name(place) or not (instructs_agents(place) or self._git.protects(place))
 
-    def may_replace(self, place: str, opened_folder: int) -> bool:
-        """Whether the entry may be made, opened, moved or removed."""
+    def may_replace(self, place: str, opened_folder: int, call: str) -> bool:
+        """Whether the system call may make, open, move or remove the entry."""
         folder, name = os.path.split(place)
-        if folder in self._policy.guarded and (SECRET_NAMES.match(name) or OBEYED_NAMES.match(name)):
+        if name in (".", "..") or place in self._fixed or not self._is_granted(place, opened_folder):
             return False
-        return name not in (".", "..") and place not in self._fixed and self.may_change(place, opened_folder)
+        if not self._goes_by_name(place):
+            return True
+        is_at_top = folder in self._policy.guarded and not (name == ".git" and self._policy.allows_git)
+        if is_at_top and (SECRET_SETTINGS.match(name) or OBEYED_NAMES.match(name)):
+            return False
+        return not instructs_agents(place) and self._git.may_replace(place, call)
+
+    def moving(
+        self, old: str, new: str, new_folder: int, is_plain_rename: bool
+    ) -> AbstractContextManager[None]:
+        """Surrounds a rename or a hard link between entries that may each be replaced, and may refuse it."""
+        if not (self._goes_by_name(old) or self._goes_by_name(new)):
+            return nullcontext()
+        # Names in a folder from elsewhere have not been checked. On EXDEV, `mv` copies it entry by entry.
+        for source, target in [(old, new)] if is_plain_rename else [(old, new), (new, old)]:
+            is_unchecked = not self._goes_by_name(source) or (is_library(source) and not is_library(target))
+            if (
+                is_unchecked
+                and self._goes_by_name(target)
+                and os.path.isdir(source)
+                and not os.path.islink(source)
+            ):
+                raise OSError(errno.EXDEV, target)
+        if self._is_opened_by_name(new) and (old == f"{new}.lock" or self._is_opened_by_name(old)):
+            return nullcontext()
+        return self._git.moving(old, new, new_folder, is_plain_rename)
+
+    def dictated_content(self, place: str) -> bytes | None:
+        """The text of a new file that the worker may make, but not fill as it likes."""
+        return self._git.content_for(place) if self._goes_by_name(place) else None
 
     def holds_a_secret(self, place: str) -> bool:
         return any(is_within(path, place) for path in self._policy.hidden)
 
+    def _is_granted(self, place: str, opened: int) -> bool:
+        # An absolute link leads into the supervisor's mounts, where the same names mean other folders.
+        is_scratch = within_any(place, self._scratch) and not within_any(place, self._granted)
+        if self._device and is_scratch and os.fstat(opened).st_dev != self._device:
+            return False
+        if not within_any(place, self._writable) or within_any(place, self._policy.hidden):
+            return False
+        return not any(
+            is_within(place, path) and not self._is_opened(place, below=path)
+            for path in self._policy.read_only
+        )
+
+    def _is_opened(self, place: str, below: str) -> bool:
+        return any(is_within(place, path) and is_within(path, below) for path in self._policy.opened)
+
+    def _goes_by_name(self, place: str) -> bool:
+        """Names mean nothing in the worker's own folders, nor in a protected path that has been opened."""
+        return within_any(place, self._policy.guarded) and not self._is_opened_by_name(place)
+
+    def _is_opened_by_name(self, place: str) -> bool:
+        return place in self._policy.opened or within_any(place, self._opened_git_folders)
+
+    @cached_property
+    def _opened_git_folders(self) -> list[str]:
+        return [path for path in self._policy.opened if path.endswith("/.git") or self._git.protects(path)]
+
     @cached_property
     def _fixed(self) -> set[str]:
         """What is protected or granted, and every folder that holds such a thing."""
-        paths = map(PurePath, (*self._protected, *self._writable))
+        paths = map(PurePath, (*self._policy.hidden, *self._policy.read_only, *self._writable))
         return {str(step) for path in paths for step in (path, *path.parents)}

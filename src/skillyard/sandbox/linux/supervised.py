@@ -31,6 +31,7 @@ from skillyard.sandbox.messages import (
     Policy,
     Refused,
     Setup,
+    SignalCommand,
     Spawn,
     Warm,
 )
@@ -106,7 +107,7 @@ class Supervisor:
             self._loaded |= names
             self._to_load = loaded
 
-    def send(self, message: Setup | Control | Checkpoint | Warm) -> None:
+    def send(self, message: Setup | Control | SignalCommand | Checkpoint | Warm) -> None:
         with suppress(OSError):
             self._socket.send(msgspec.json.encode(message))
 
@@ -251,6 +252,9 @@ class ConfinedProcess(Process):
     def checkpointed(self, closed: Checkpointed) -> None:
         self.change_id, self.is_changing = closed.next_id, bool(closed.next_id)
         self._checkpoints.popleft().set_result(closed)
+
+    def signal_command(self, command: int, number: int) -> None:
+        self._supervisor.send(SignalCommand(self._order.worker, command, number))
 
     def set_paused(self, paused: bool) -> None:
         self._control("pause" if paused else "resume")

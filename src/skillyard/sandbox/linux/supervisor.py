@@ -24,7 +24,7 @@ from skillyard.sandbox.guest import interrupts, serving, warming
 from skillyard.sandbox.linux import groups, landlock, meter, namespaces
 from skillyard.sandbox.linux.broker import Broker
 from skillyard.sandbox.linux.confinement import PR_SET_CHILD_SUBREAPER, Confinement
-from skillyard.sandbox.linux.groups import Groups, members_of
+from skillyard.sandbox.linux.groups import Groups, members_of, signal_command
 from skillyard.sandbox.linux.namespaces import Scratch
 from skillyard.sandbox.linux.outward import Outward
 from skillyard.sandbox.linux.own_resources import OwnResources
@@ -46,6 +46,7 @@ from skillyard.sandbox.messages import (
     Policy,
     Refused,
     Setup,
+    SignalCommand,
     Spawn,
     ToSupervisor,
     Warm,
@@ -192,6 +193,9 @@ class Supervisor:
         elif isinstance(message, Checkpoint):
             if (ward := self._wards.get(message.worker)) and ward.changes:
                 self._tell(Checkpointed(ward.id, *ward.changes.checkpoint(message.title)))
+        elif isinstance(message, SignalCommand):
+            if ward := self._wards.get(message.worker):
+                signal_command(ward.groups, message.command, message.signal)
         elif not isinstance(message, Control):
             self._waiting.append((message, streams))
         elif ward := self._wards.get(message.worker):

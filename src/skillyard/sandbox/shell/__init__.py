@@ -1,0 +1,1 @@
+"""Shell sessions: long-lived workers that each run one bash."""

@@ -1,0 +1,169 @@
+"""The host's side of one shell session."""
+
+import asyncio
+import os
+import re
+import signal
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from skillyard.sandbox.messages import Environment, StartShell
+from skillyard.sandbox.process import Process
+from skillyard.sandbox.shell.output import KEPT_BYTES, Output
+from skillyard.sandbox.workers import Worker
+from skillyard.skills.call import Call
+
+_FIRST_NUMBER = 10**11
+"""A command's processes carry its number as a limit on memory, in KB, too large to limit anything."""
+_LONGEST_REPORT = 64
+_SECONDS_TO_CLEAN_UP = 0.1
+_KILL_TRIES = 100
+_SECONDS_TO_ANSWER = 10
+# Variables that still have the value that this worker gave them are left to the next worker to give.
+_PRINT_STATE = r"""
+for __sy_name in $(builtin compgen -v); do
+  [[ $__sy_name == __sy_* || $__sy_given == *$'\n'"$__sy_name=${!__sy_name}"$'\n'* ]] ||
+    builtin declare -p "$__sy_name"
+done
+builtin declare -f; builtin alias -p; builtin umask -p; builtin printf 'builtin cd -- %q\n' "$PWD"
+"""
+
+
+@dataclass(slots=True)
+class Command:
+    """What has come of one command so far. Its output starts with what was printed since the last one."""
+
+    stdout: Output = field(default_factory=Output)
+    stderr: Output = field(default_factory=Output)
+    exit_code: int | None = None
+    stopped_by: str = ""
+    """The limit that it passed: `timeout` or `output_limit_mb`."""
+
+
+class Session(Worker):
+    """Sends commands to one worker's bash, one at a time, and tells their output from the reports in it."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process)
+        self.ready = True
+        self.command = Command()
+        """The one that is running, or else the next."""
+        self._marker = os.urandom(16).hex()
+        self._report = re.compile(rb"\x00%b (\d{1,12}) (\d{1,3})\x00" % self._marker.encode())
+        self._undecided = b""
+        """The end of the output, if it may be the start of a report."""
+        self._number = _FIRST_NUMBER
+        self._output_limit = 0
+        self._news: asyncio.Future[None] | None = None
+        self._is_running = False
+        process.ended.add_done_callback(lambda _: self._wake())
+
+    def start(self, bash: str, environment: Environment, output_limit: int, state: bytes = b"") -> None:
+        self._output_limit = output_limit
+        self.process.send(StartShell(environment, bash, self._marker, state))
+
+    async def run(self, text: str, seconds: float, call: Call | None = None) -> None:
+        """Returns, or is cancelled, once the command is over. `take_command` then gives what came of it."""
+        self._number += 1
+        self.call, self._is_running = call, True
+        if call:
+            self.process.link.attach(call)
+        self.process.write(b"%b %d %b\0" % (self._marker.encode(), self._number, text.encode()))
+        timer = asyncio.get_running_loop().call_later(seconds, self._stop_for, "timeout")
+        try:
+            await self._next_news()
+        finally:
+            timer.cancel()
+            try:
+                if self.command.stopped_by or not self._is_over():
+                    await self._end_command()
+            except BaseException:
+                self.discard()  # Cancelled twice. Nothing may run on with no one to wait for it.
+                raise
+            finally:
+                self.process.collect_stderr()
+                self.call, self._is_running = None, False
+
+    def take_command(self) -> Command:
+        command, self.command = self.command, Command()
+        return command
+
+    async def ask(self, text: str, most_bytes: int = KEPT_BYTES) -> str:
+        """What a command of the host's own prints. What background processes have printed is left waiting."""
+        waiting, self.command = self.command, Command(Output(most_bytes))
+        try:
+            marked = '"\\n#%s\\n%s\\n#%s\\n" "$__sy_marker"'
+            await self.run(f'builtin printf {marked} "$({text})" "$__sy_marker"', _SECONDS_TO_ANSWER)
+        finally:
+            answered, self.command = self.command, waiting
+        parts = answered.stdout.text().split(f"\n#{self._marker}\n")
+        return parts[1] if len(parts) == 3 else ""
+
+    async def saved_state(self) -> bytes:
+        """Commands that give another session this one's folder, variables and functions."""
+        return (await self.ask(_PRINT_STATE)).encode()
+
+    async def _end_command(self) -> None:
+        """With all that it started. Earlier commands' processes carry other numbers, and are left alone."""
+        self.process.signal_command(self._number, signal.SIGTERM)
+        await asyncio.sleep(_SECONDS_TO_CLEAN_UP)
+        # bash may not have taken the command up yet, so one signal is not always enough.
+        for _ in range(_KILL_TRIES):
+            self.process.signal_command(self._number, signal.SIGKILL)
+            if self._is_over():
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._next_news(), _SECONDS_TO_CLEAN_UP / 2)
+        self.discard()
+        await self.process.wait()
+
+    def _is_over(self) -> bool:
+        return self.command.exit_code is not None or self.process.ended.done()
+
+    async def _next_news(self) -> None:
+        if not self.process.ended.done():
+            self._news = asyncio.get_running_loop().create_future()
+            await self._news
+
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
+
+    def _stop_for(self, limit: str) -> None:
+        if not (self._is_over() or self.command.stopped_by):
+            self.command.stopped_by = limit
+            self._wake()
+
+    def _on_stdout(self, data: bytes) -> None:
+        data, self._undecided = self._undecided + data, b""
+        while report := self._report.search(data):
+            self._printed(self.command.stdout, data[: report.start()])
+            data = data[report.end() :]
+            # A report with the number 0 says that bash itself has ended.
+            if self._is_running and int(report[1]) in (0, self._number) and not self._is_over():
+                self.command.exit_code = int(report[2])
+                self._wake()
+        start = data.rfind(b"\0", -_LONGEST_REPORT)
+        if start >= 0 and self._marker.encode().startswith(data[start + 1 : start + 33]):
+            data, self._undecided = data[:start], data[start:]
+        self._printed(self.command.stdout, data)
+
+    def _on_stderr(self, data: bytes) -> None:
+        self._printed(self.command.stderr, data)
+
+    def _printed(self, stream: Output, data: bytes) -> None:
+        if not data:
+            return
+        stream.add(data)
+        size = self.command.stdout.size + self.command.stderr.size
+        if call := self.call:
+            if stream is self.command.stderr:
+                call.write_log(text := stream.as_it_comes(data))
+                call.progress(size, None, text)
+            elif call.listeners.on_progress:
+                call.progress(size, None, stream.as_it_comes(data))
+        if size > self._output_limit > 0:
+            if self._is_running:
+                self._stop_for("output_limit_mb")
+            else:
+                self.discard()  # A background process floods the host, and no command is there to blame.
