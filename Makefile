@@ -1,28 +1,42 @@
-# `make demo` and `make test` set up all that they need, in .venv.
+# `make demo` and `make test` set up all that they need: in .venv, and with apt for the tests' programs.
 
 PYTHON ?= python3
 FILE ?= examples/sample.pdf
 BIN := .venv/bin
+ON_EVERY_PYTHON := tests/scripts tests/core/test_executor.py tests/core/test_functions.py tests/cli/test_doctor.py
 
 # The name goes to the shell as a variable, unexpanded, so that quotes, spaces and $ in it stay text.
 unexport FILE
 MAKEOVERRIDES :=
 demo: export DEMO_FILE := $(value FILE)
 
-.PHONY: demo test lint docs clean
+.PHONY: demo test test-conda lint portable types-darwin types-win32 docs clean
 
 demo: .venv/has-documents
 	@$(BIN)/skillyard run text-extractor.extract_text_from_pdf "file_path=$$DEMO_FILE"
 
 # Four even on two cores, since many tests wait for a deadline or a server.
 test: .venv/has-dev
+	@.ci/system-packages
 	$(BIN)/pytest --numprocesses 4 --dist worksteal
+
+# The newest Python, in a build that lacks some of the usual system calls, on the tests of a call's whole path.
+test-conda: .venv/has-dev
+	test -d .venv/conda || micromamba create --quiet --yes --prefix $(CURDIR)/.venv/conda --channel conda-forge python=3.14
+	$(BIN)/uv pip install --quiet --python .venv/conda/bin/python --compile-bytecode --editable '.[testing]'
+	.venv/conda/bin/pytest --numprocesses 4 $(ON_EVERY_PYTHON)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# What the manual says works on other systems must at least load there.
+portable: types-darwin types-win32
+
+types-darwin types-win32: types-%: .venv/has-dev
+	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
 
 docs: .venv/has-dev
 	$(BIN)/python docs/generate.py
@@ -44,4 +58,5 @@ clean:
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Skillyard needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/system-packages python3-venv >&2
 	@$(PYTHON) -m venv .venv >&2

@@ -157,3 +157,13 @@ def test_the_manuals_mounted_app_runs(monkeypatch, workspace):
     with TestClient(names["app"], "http://localhost", headers={"Authorization": "Bearer secret"}) as client:
         assert client.get("/skills/toolfs/math_calculate?expression=6*7").json()["success"]
         assert client.get("/skills/whoami").json() == {"user": None}
+
+
+def test_the_server_runs_skills_where_the_home_cannot_be_written(command, write_pack, tmp_path):
+    write_pack("tools", "def which() -> int:\n    'Say.'\n    return 1")
+    (home := tmp_path / "home").touch()  # Not even root can make a folder in a file.
+    folders = {"HOME": str(home), "XDG_STATE_HOME": f"{home}/state", "XDG_CACHE_HOME": f"{home}/cache"}
+    server = command(SKILLYARD_TOKEN="secret", **folders)
+    assert answer_to(send(server, "tools.which"))[1]["output"] == 1
+    assert answer_to(send(server, "math_calculate", expression="6*7"))[1]["output"] == 42
+    assert "Set state_dir" in server.said

@@ -1,5 +1,6 @@
 """The configured folders of packs, as a source of skills."""
 
+import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,8 @@ from skillyard.sandbox.workspace import real_path
 
 if TYPE_CHECKING:
     from skillyard.loaders.watching import Watcher
+
+logger = logging.getLogger("skillyard")
 
 
 class Folders(Source):
@@ -49,7 +52,15 @@ class Folders(Source):
 
         # Not in the cache folder, which people clear at any time.
         state = self._config.lasting_folder()
-        self.loader.builder.snapshots = Snapshots(state)
+        try:
+            self.loader.builder.snapshots = Snapshots(state)
+        except OSError as error:
+            logger.warning(
+                "%s cannot be written: %s. A broken edit will stop its pack, and skills that change the "
+                "workspace are refused, since that could not be undone. Set state_dir or XDG_STATE_HOME.",
+                state,
+                error.strerror,
+            )
         self._watcher = Watcher(self.loader, [environments_in(state)])
         await self._watcher.start()
 
