@@ -6,6 +6,7 @@ import os
 import pytest
 from changes.trees import fill, tree
 
+from skillyard import Context, skill
 from skillyard.skills.errors import SkillNotFoundError
 
 FILES = {"notes.txt": "one\ntwo\n", "src/app.py": "print()\n", "backups/old.tar": "old"}
@@ -60,10 +61,10 @@ async def test_a_scripts_own_failure_leaves_its_changes_listed(runtime, workspac
     ("ending", "code"), [("kill -TERM $$", "failed"), ("yes", "limit_exceeded"), ("sleep 99", "timeout")]
 )
 async def test_a_script_that_is_stopped_is_rolled_back(begin, workspace, before, ending, code):
-    runtime = await begin(limits={"*": {"output_limit_mb": 1}})
-    await runtime.sh("true")
-    if code == "timeout":
-        runtime = await begin(limits={"*": {"timeout": 3}})
+    runtime = await begin(limits={"do.sh": {"timeout": 3} if code == "timeout" else {"output_limit_mb": 1}})
+    await runtime.executor.execute(
+        "do.churn", {"args": ["0", "0"]}
+    )  # So that the deadline is not spent starting.
     error = (await runtime.sh(f"echo half > notes.txt; rm -r src; {ending}")).unwrap_err()
     assert (error.code, error.metadata["rolled_back"], tree(workspace)) == (code, True, before)
     assert kinds(error.metadata) == {"notes.txt": "changed", "src/app.py": "removed"}
@@ -168,3 +169,16 @@ async def test_a_diff_shows_text_moves_modes_and_links(runtime):
         "removed link link -> notes.txt",
         *("--- a/notes.txt", "+++ b/notes.txt", "@@ -1,2 +1,3 @@", " one", " two", "+three"),
     ]
+
+
+async def test_a_call_reports_the_changes_of_its_nested_calls(runtime):
+    @skill
+    async def both(context: Context) -> None:
+        """Run two scripts."""
+        for command in ("rm notes.txt", "touch new"):
+            await context.call("do.sh", {"args": [command]})
+
+    runtime.registry.register(both)
+    metadata = (await runtime.executor.execute("both")).unwrap().metadata
+    assert kinds(metadata) == {"notes.txt": "removed", "new": "added"}
+    assert metadata["change_ids"][::-1] == [change.id for change in runtime.changes.list()]

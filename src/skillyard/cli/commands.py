@@ -23,6 +23,8 @@ COMMANDS = {
     "check": "Validate packs, and explain each finding",
     "doctor": "Show what confinement holds on this machine",
     "deps": "Add, remove and upgrade a pack's Python packages by hand",
+    "changes": "Show what calls have changed in the workspace",
+    "undo": "Take back a call's changes",
     "log": "Show the audit log",
     "serve": "Serve the skills over HTTP",
     "mcp": "Serve the skills to an MCP client over stdio",

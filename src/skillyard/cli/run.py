@@ -61,12 +61,26 @@ async def execute(args: Namespace) -> int:
         from skillyard.cli.run_path import present
 
         return present(args.name, answer, args.json)
+    if outcome.is_err() and not args.json:
+        _note_changes(outcome.unwrap_err().metadata)
     result = outcome.unwrap()
     if args.json:
         output.print_json(envelope(outcome))
     else:
         _print_plainly(result)
     return 0
+
+
+def _note_changes(metadata: dict[str, Any]) -> None:
+    """After a failure, a person needs to know in what state their files are."""
+    if not (change_id := metadata.get("change_id")):
+        return
+    if metadata.get("rolled_back") and not metadata.get("not_rolled_back"):
+        output.note("Its changes to the workspace were rolled back.")
+    else:
+        output.note(
+            f"It left changes in the workspace. See `skillyard changes {change_id}`, or `skillyard undo`."
+        )
 
 
 def _print_plainly(result: SkillResult) -> None:

@@ -15,6 +15,7 @@ from skillyard.core.outputs import bounded, encoded_within_limit, reported
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.reporting import add_to_error, reported_output
 from skillyard.core.slots import Slots
+from skillyard.sandbox.changes.calls import note_nested
 from skillyard.skills.call import Attempt, Call
 from skillyard.skills.errors import SkillError, SkillRateError, SkillTimeoutError
 from skillyard.skills.result import Outcome
@@ -63,6 +64,8 @@ class Attempts:
                     raise
             finally:
                 attempt.state = "over"
+                if call.nested_changes:
+                    note_nested(call, call.nested_changes)
                 if attempt.holds_slot:
                     attempt.holds_slot = False
                     self._slots.give_back(call.user_id)

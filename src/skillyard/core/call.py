@@ -13,7 +13,7 @@ from skillyard.sandbox.workspace import Workspace
 from skillyard.sandbox.workspaces import Workspaces
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillPermissionError
-from skillyard.skills.result import Outcome
+from skillyard.skills.result import Ok, Outcome
 
 OK, CANCELLED = "ok", "cancelled"
 
@@ -37,6 +37,8 @@ class ManagedCall(Call):
     entry: Entry
     executor: Executor
     files: CallFiles | None = None
+    nested_changes: list[dict[str, Any]] | None = None
+    """The metadata of its nested calls that have changed the workspace."""
     has_started = False
     """Whether the skill was ever run. If not, a failure was a refusal."""
 
@@ -47,8 +49,19 @@ class ManagedCall(Call):
     async def outcome_of(self, name: str, params: dict[str, Any]) -> Outcome:
         nested = self.executor.run_nested(self, name, params)
         if self.loop is None:
-            return await nested
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
+            outcome = await nested
+        else:
+            outcome = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
+        metadata = outcome.value.metadata if isinstance(outcome, Ok) else outcome.error.metadata
+        if (
+            isinstance(metadata, dict)
+            and "change_id" in metadata
+            and "changes" in metadata
+            and not metadata.get("rolled_back")
+        ):
+            self.nested_changes = self.nested_changes or []
+            self.nested_changes.append(metadata)
+        return outcome
 
     async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
         from skillyard.core.turns import take_turn

@@ -1,12 +1,12 @@
 """Tells a call what its worker changed. Scripts, functions, WASM skills and sessions all end here."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from time import monotonic
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from skillyard.sandbox.changes.history import Change, listing
+from skillyard.sandbox.changes.history import MAX_LISTED, Change, listing
 from skillyard.sandbox.changes.recorder import Refused
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillError, SkillLimitError
@@ -28,6 +28,19 @@ def note_change(call: Call, change: Change | None, left: dict[str, str] | None =
         call.change["rolled_back"] = True
     if left:
         call.change["not_rolled_back"] = [{"path": path, "reason": why} for path, why in left.items()]
+    call.metadata |= call.change
+
+
+def note_nested(call: Call, nested: Sequence[Mapping[str, Any]]) -> None:
+    """Add the changes of its nested calls, from their metadata. Each of them keeps its own id."""
+    own = {} if "change_ids" in call.change else call.change  # Or an earlier attempt has added them.
+    parts = [*nested, own] if own else list(nested)
+    ids = [one for part in parts for one in part.get("change_ids", [part["change_id"]])]
+    listed = [change for part in parts for change in part["changes"]]
+    merged = {**own, "change_id": ids[-1], "changes": listed[:MAX_LISTED]}
+    if more := len(listed[MAX_LISTED:]) + sum(part.get("changes_not_listed", 0) for part in parts):
+        merged["changes_not_listed"] = more
+    call.change = merged | {"change_ids": list(dict.fromkeys(ids))}
     call.metadata |= call.change
 
 

@@ -89,7 +89,9 @@ def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[str]:
     ]
     is_hard = is_long and len(set(old) ^ set(new)) > _MAX_COMPARED_LINES // 10
     for group in [whole] if is_hard else matcher.get_grouped_opcodes(_CONTEXT):
-        old_span, new_span = (_span(skipped + group[0][at], skipped + group[-1][at + 1]) for at in (1, 3))
+        first, last = group[0], group[-1]
+        old_span = _span(skipped + first[1], skipped + last[2])
+        new_span = _span(skipped + first[3], skipped + last[4])
         yield f"@@ -{old_span} +{new_span} @@\n"
         for tag, old_from, old_to, new_from, new_to in group:
             yield from (_marked(" " if tag == "equal" else "-", line) for line in old[old_from:old_to])
@@ -120,8 +122,8 @@ def _kept(journal: Journal, content: Content | None) -> bytes | None:
 
 
 def _left(journal: Journal, item: Item, after: State, disk: Disk) -> bytes | None:
-    if item.touched.after and item.touched.after.content:
-        return _kept(journal, item.touched.after.content)
+    if item.later_content:
+        return _kept(journal, item.later_content)
     with suppress(OSError):
         now = disk.state(item.path)
         if now and (now.size, now.mtime) == (after.size, after.mtime) and now.size <= MAX_FILE_BYTES:

@@ -143,7 +143,7 @@ class ChangeHistory:
             FileChange(shown_path(journal.workspace, item.path), opposite.get(item.kind, "changed"))
             for item in listed(restoration.restored)
         ]
-        return Undone(target.id, own and own.id, changes, self._shown(restoration.left))
+        return Undone(target.id, own.id if own else None, changes, self._shown(restoration.left))
 
     def recording(self, user_id: str | None, skill: str, *, rolls_back: bool = True) -> Recording:
         """What a supervisor needs to record a worker's changes."""

@@ -31,6 +31,11 @@ class Item:
     source: "Item | None" = None
     """Where the earlier file itself lies now, which may be here."""
 
+    @property
+    def later_content(self) -> Content | None:
+        """The bytes that the call left, for some small files."""
+        return self.touched.after.content if self.touched.after else None
+
 
 def state_left_at(journal: Journal, path: str, disk: Disk, alive_until: int | None = None) -> After:
     stored = os.fsencode(journal.relative(path))

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import BinaryIO
 
 from msgspec.structs import replace
 
@@ -15,15 +14,9 @@ from skillyard.sandbox.changes import store
 from skillyard.sandbox.changes.disk import Disk
 from skillyard.sandbox.changes.items import Item, items_of, kind_of, state_left_at, unwatched_additions
 from skillyard.sandbox.changes.journal import (
-    BINARY,
-    CONTENTS,
-    JOURNAL,
-    VERSION,
     After,
     Again,
     Before,
-    Content,
-    Header,
     Journal,
     Kept,
     Note,
@@ -33,11 +26,11 @@ from skillyard.sandbox.changes.journal import (
     framed,
     relative,
 )
+from skillyard.sandbox.changes.writer import LARGE_BYTES, JournalWriter
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.paths import Recording
 from skillyard.skills.places import is_within, remove_tree, within_any
 
-_LARGE_BYTES = MEGABYTE
 _MAX_SNAPSHOTS = 100
 """Of so many small files the new content is kept too, so that their diff outlasts later edits."""
 _SETTLED_NS = 10_000_000
@@ -65,7 +58,7 @@ class Recorder:
         self.on_begin: Callable[[str], None] = lambda _: None
         """Gets the id before the first change, and again at the first refusal."""
         self.disk, self._relocks = disk or Disk(), disk is None
-        self._file = -1
+        self._writer: JournalWriter | None = None
         self._room = int(recording.limit_mb * MEGABYTE)
         self._originals: dict[tuple[int, int], tuple[int, State]] = {}
         """By device and inode, the node and first state of each file that was there before."""
@@ -138,7 +131,8 @@ class Recorder:
 
     def resume(self, journal: Journal, locked: int) -> None:
         """Go on with a change in `open/`, whose journal the caller has locked."""
-        self.journal, self._file, self.id = journal, locked, os.path.basename(journal.folder)
+        self.journal, self.id = journal, os.path.basename(journal.folder)
+        self._writer = JournalWriter(journal, locked)
         self._room -= journal.length + sum(
             kept.content.size for kept in journal.kept.values() if kept.content
         )
@@ -157,7 +151,7 @@ class Recorder:
             return
         now = time.time_ns()
         with suppress(OSError):
-            os.utime(self._file)
+            self._begun().show_life()
             for path, at in list(islice(self._unsettled.items(), _SETTLED_AT_ONCE)):
                 if now - at < _SETTLED_NS:
                     break
@@ -172,9 +166,8 @@ class Recorder:
 
     def stays_alive_for(self, seconds: float) -> None:
         """In place of `settle`: until then, what changes is the call's doing."""
-        if self.journal:
-            until = time.time() + min(seconds, _LONGEST_CALL_SECONDS)
-            os.utime(os.path.join(self.journal.folder, JOURNAL), (until, until))
+        if self._writer:
+            self._writer.show_life(min(seconds, _LONGEST_CALL_SECONDS))
 
     def finish(self, *, keep_open: bool = False, alive_until: int | None = None) -> list[Item]:
         """End the change, and say what it did. With `keep_open` it stays for a rollback."""
@@ -280,10 +273,12 @@ class Recorder:
         was_open = self.disk.has_writer(path)
         try:
             self._spend(state.size, path)
-            is_idle = goes and state.size >= _LARGE_BYTES and state.links == 1 and not was_open
-            if not (content := self._link(path, state, node) if is_idle else None):
+            is_idle = goes and state.size >= LARGE_BYTES and state.links == 1 and not was_open
+            if content := self._begun().link(path, state.inode, state.size) if is_idle else None:
+                self._linked.add(node)
+            else:
                 with self.disk.open(path) as file:
-                    content = self._copy(file, state.size)
+                    content = self._begun().copy(file, state.size)
                 self._linked.discard(node)
         except (Refused, FileNotFoundError):
             raise
@@ -293,57 +288,21 @@ class Recorder:
             raise self._unwritable(error) from error
         self._append(Kept(node, content, was_open))
 
-    def _link(self, path: str, state: State, node: int) -> Content | None:
-        assert self.journal
-        name = f"{node}-linked"
-        kept = os.path.join(self.journal.folder, name)
-        try:
-            self.disk.at(path, lambda held: os.link(held, kept, follow_symlinks=False))
-        except (OSError, NotImplementedError):  # The state folder is on another file system.
-            return None
-        if os.lstat(kept).st_ino != state.inode or not os.access(kept, os.R_OK):
-            os.unlink(kept)
-            return None
-        self._linked.add(node)
-        return Content(name, 0, state.size)
-
-    def _copy(self, source: BinaryIO, size: int) -> Content:
-        assert self.journal
-        name = CONTENTS if size < _LARGE_BYTES else os.urandom(6).hex()
-        kept = os.open(os.path.join(self.journal.folder, name), os.O_WRONLY | os.O_CREAT | BINARY, 0o600)
-        offset, copied = os.lseek(kept, 0, os.SEEK_END), 0
-        try:
-            if size >= _LARGE_BYTES and sys.platform == "linux":
-                with suppress(OSError):  # It shares the blocks where the file system can.
-                    while copied < size and (
-                        more := os.copy_file_range(source.fileno(), kept, size - copied)
-                    ):
-                        copied += more
-            while copied < size and (chunk := source.read(min(size - copied, _LARGE_BYTES))):
-                _write_all(kept, chunk)
-                copied += len(chunk)
-        except OSError:
-            os.truncate(kept, offset)
-            raise
-        finally:
-            os.close(kept)
-        return Content(name, offset, copied)
-
     def _leave(self, journal: Journal, path: str, alive_until: int | None = None) -> None:
         after = state_left_at(journal, path, self.disk, alive_until)
         state = after.state
-        is_small = state and state.is_file and state.size < min(_LARGE_BYTES, self._room)
+        is_small = state and state.is_file and state.size < min(LARGE_BYTES, self._room)
         if state and is_small and not after.same_bytes and self._snapshots < _MAX_SNAPSHOTS:
             self._snapshots += 1
             with suppress(OSError), self.disk.open(path) as file:
-                after.content = self._copy(file, state.size)
+                after.content = self._begun().copy(file, state.size)
                 self._room -= state.size
         self._put(journal, path, after)
 
     def _put(self, journal: Journal, path: str, after: After) -> None:
         # With no room this is known only in memory, and a later reader works it out again.
         with suppress(OSError):
-            self._write(journal, framed(after))
+            self._begun().append(framed(after))
         journal.apply(after, path)
         self._unsettled.pop(path, None)
 
@@ -351,39 +310,17 @@ class Recorder:
         data = framed(record)
         self._spend(len(data), path)
         try:
-            journal = self.journal or self._begin()
-            self._write(journal, data)
+            (writer := self._begun()).append(data)
         except OSError as error:
             raise self._unwritable(error) from error
-        journal.apply(record, path)
+        writer.journal.apply(record, path)
 
-    def _write(self, journal: Journal, data: bytes) -> None:
-        try:
-            if sys.platform == "win32" or os.pwrite(self._file, data, journal.length) < len(data):
-                os.lseek(self._file, journal.length, os.SEEK_SET)
-                _write_all(self._file, data)
-        except OSError:
-            os.truncate(self._file, journal.length)
-            raise
-        journal.length += len(data)
-
-    def _begin(self) -> Journal:
-        asked = self.recording
-        header = Header(
-            VERSION, asked.user, asked.skill, time.time_ns(), asked.rolls_back, asked.undoes, asked.forced
-        )
-        folder, self._file = self.store.begin()
-        journal = Journal(folder, asked.workspace, header)
-        try:
-            self._write(journal, framed(header))
-        except OSError:
-            self.close()
-            os.unlink(os.path.join(folder, JOURNAL))
-            os.rmdir(folder)
-            raise
-        self.journal, self.id = journal, os.path.basename(folder)
-        self.on_begin(self.id)
-        return journal
+    def _begun(self) -> JournalWriter:
+        if not self._writer:
+            self._writer = JournalWriter.begin(self.store, self.recording)
+            self.journal, self.id = self._writer.journal, os.path.basename(self._writer.journal.folder)
+            self.on_begin(self.id)
+        return self._writer
 
     def _stored(self, path: str) -> bytes:
         return os.fsencode(relative(self.recording.workspace, path))
@@ -414,17 +351,11 @@ class Recorder:
             self.disk.relock()
 
     def close(self) -> None:
-        file, self._file = self._file, -1
-        if file >= 0:
-            store.unlock(file)
+        if self._writer:
+            self._writer.close()
 
 
 def _alike(first: State | None, second: State | None) -> bool:
     if first and second and first.is_folder:  # Its size and time follow its entries.
         return first.mode == second.mode
     return first == second or bool(first and second and replace(first, links=second.links) == second)
-
-
-def _write_all(descriptor: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(descriptor, data) :]

@@ -53,7 +53,7 @@ class Restoration:
                 self._to_do[path], self._holders[item] = item, path
             elif path in shared and not force:
                 self._leave(item, SHARED)
-            elif self._matches(path, now, item.after, item.touched.after and item.touched.after.content):
+            elif self._matches(path, now, item.after, item.later_content):
                 as_left.add(item)
                 if item.kind or (item.before and item.before.is_file and not is_untouched):
                     self._to_do[path] = item
@@ -252,10 +252,10 @@ class Restoration:
             disk.modes[path] = before.mode  # Last of all, since it may close the folder.
         elif before.target:
             disk.at(path, partial(os.symlink, os.fsdecode(before.target)))
-        else:
+        elif sys.platform == "linux":
             disk.at(path, lambda held: os.mknod(held, before.mode))
         now = disk.state(path)
-        if now and (now.user, now.group) != (before.user, before.group) and sys.platform != "win32":
+        if sys.platform != "win32" and now and (now.user, now.group) != (before.user, before.group):
             with suppress(OSError):  # Only root can give a file away.
                 disk.at(path, lambda held: os.lchown(held, before.user, before.group))
         if not (before.is_folder or before.target):

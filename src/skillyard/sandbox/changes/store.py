@@ -54,7 +54,7 @@ class Store:
             os.mkdir(folder, 0o700)
         except FileNotFoundError:
             os.makedirs(self.root, 0o700, exist_ok=True)
-            os.makedirs(self._done, 0o700, exist_ok=True)
+            os.makedirs(self._done, 0o700, exist_ok=True)  # Now, in case the call fills the disk.
             os.makedirs(folder, 0o700)
         journal = os.open(os.path.join(folder, JOURNAL), os.O_RDWR | os.O_CREAT | BINARY, 0o600)
         if sys.platform != "win32":
@@ -65,6 +65,8 @@ class Store:
         with os.scandir(folder) as entries:
             size = _BLOCK_BYTES + sum(max(entry.stat().st_size, _BLOCK_BYTES) for entry in entries)
         name = f"{ended}.{started}.{size}.{short_hash(user)}.{os.path.basename(folder)}"
+        if not os.path.isdir(self._done):
+            os.mkdir(self._done, 0o700)
         os.rename(folder, finished := os.path.join(self._done, name))
         return finished
 
@@ -87,11 +89,16 @@ class Store:
         oldest = time.time_ns() - days * 86_400e9
         held: dict[tuple[str, str], list[Stored]] = defaultdict(list)
         for workspace in _names_in(self.root):
-            for stored in sorted(_stored_in(os.path.join(self.root, workspace, "done")), reverse=True):
+            finished = sorted(_stored_in(os.path.join(self.root, workspace, "done")), reverse=True)
+            is_empty = not finished and workspace != short_hash(self.workspace)
+            for stored in finished:
                 if stored.ended < oldest or len(held[workspace, stored.owner]) >= MAX_CHANGES:
                     remove_tree(stored.folder)
                 else:
                     held[workspace, stored.owner].append(stored)
+            with suppress(OSError):  # All three go only if the workspace has nothing left.
+                for part in ("open", "done", "") if is_empty else ():
+                    os.rmdir(os.path.join(self.root, workspace, part))
         sizes = {holder: sum(stored.size for stored in changes) for holder, changes in held.items()}
         # The newest change always stays: it fitted the limit, and its caller has just been told its id.
         newest = max((changes[0] for changes in held.values() if changes), default=None)
