@@ -42,7 +42,9 @@ class Runtime:
         self.config = config = config or SkillsConfig()
         self.workspace = Workspace(config)
         self.pool = Pool(config, Spawner(config, self.workspace))
-        self.registry = SkillRegistry(config, HostFunctions(self.pool).confine)
+        self.registry = SkillRegistry(
+            config, HostFunctions(self.pool).confine, self.pool.spawner.gateway.grants
+        )
         self.executor = ObservedExecutor(self.registry, self.workspace, confirm)
         self._folders = Folders(self.registry, self.pool)
         self.loader = self._folders.loader

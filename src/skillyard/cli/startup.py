@@ -23,6 +23,7 @@ _FOR_ONE_PERSON = ("run", "shell", "mcp", "list", "show", "search")
 class _CommandLineConfig(SkillsConfig):
     enable_builtin: bool = True
     audit: bool | None = True
+    saved_grants: bool = True
 
 
 def config_from(args: Namespace) -> SkillsConfig:

@@ -122,6 +122,6 @@ def _grants(registry: SkillRegistry, entry: Entry) -> Iterator[Rule]:
     definition, settings = entry.definition, entry.skill.settings
     if definition.uses_cache_folder:
         yield Rule("Writes", "A private cache folder, which outlasts the call.")
-    yield from describe_grants(registry.config, definition, registry.is_builtin(definition))
+    yield from describe_grants(registry.grants, definition, registry.is_builtin(definition))
     if settings:
         yield Rule("Settings", "Its values of:", settings)

@@ -45,7 +45,7 @@ class SkillExecutor:
         config = registry.config
         self.registry = registry
         self.workspaces = Workspaces(config, workspace or Workspace(config))
-        self.permissions = Permissions(config)
+        self.permissions = Permissions(registry.grants)
         self.confirm = confirm
         self.observers = Observers()
         self._admission = Admission(config) if config.user_limits else None

@@ -37,7 +37,7 @@ def check_nested_call(call: Call, parent: Call, registry: SkillRegistry) -> None
     is_in_worker = definition.sandbox_level != "none" and definition.source not in ("mcp", "remote")
     if bound and definition.requires_network:
         has_service = uses_database(definition, registry.is_builtin(definition))
-        for grants in callers_grants(registry.config, call) if has_service or not is_in_worker else ():
+        for grants in callers_grants(registry.grants, call) if has_service or not is_in_worker else ():
             if not grants.public:
                 raise SkillPermissionError(
                     f"{grants.pack} may reach only certain hosts, so it cannot call {name}, which reaches "

@@ -1,12 +1,10 @@
 """Who may call what, and what the operator has granted to each pack."""
 
 from collections.abc import Collection
-from functools import cache, partial
 
-from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillPermissionError
-from skillyard.skills.grants import grants_of
+from skillyard.skills.grants import Grants
 
 EVERYTHING = "*"
 
@@ -16,9 +14,9 @@ def missing_permissions(definition: SkillDefinition, held: Collection[str]) -> l
 
 
 class Permissions:
-    def __init__(self, config: SkillsConfig) -> None:
-        self._config = config
-        self.grants_of = cache(partial(grants_of, config))
+    def __init__(self, grants: Grants) -> None:
+        self._config = config = grants.config
+        self.grants_of = grants.of
         self._by_user = {user: set(held) for user, held in config.user_permissions.items()}
 
     def grant(self, user_id: str, *permissions: str) -> None:

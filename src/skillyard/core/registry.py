@@ -22,6 +22,7 @@ from skillyard.skills.errors import (
     did_you_mean,
 )
 from skillyard.skills.function import FunctionSkill
+from skillyard.skills.grants import Grants, with_grants
 from skillyard.skills.protocols import SkillProtocol
 from skillyard.skills.validation import validator_for
 
@@ -38,8 +39,14 @@ logger = logging.getLogger("skillyard")
 class SkillRegistry:
     """Holds every skill and pack by name. Sources fill it, and the executor and the fronts read it."""
 
-    def __init__(self, config: SkillsConfig | None = None, confine: Callable[[Skill], Skill] | None = None):
+    def __init__(
+        self,
+        config: SkillsConfig | None = None,
+        confine: Callable[[Skill], Skill] | None = None,
+        grants: Grants | None = None,
+    ):
         self.config = config or SkillsConfig()
+        self.grants = Grants(self.config) if grants is None else grants
         self.packs: dict[str, Pack] = {}
         self.broken_packs: dict[str, str] = {}
         """Why each pack failed to load. One that is also in `packs` still runs its last good version."""
@@ -297,13 +304,10 @@ class SkillRegistry:
         self, entries: list[Entry], pack: Pack | None, others: Iterable[str] = ()
     ) -> list[Entry]:
         """The operator's grant is enough: a pack need not ask. `others` name the rest of its skills."""
-        config = self.config
-        if not (entries and (config.allow_network or config.secrets or config.allow_env)):
+        if not (entries and self.grants):
             return entries
-        from skillyard.skills.grants import grants_of, with_grants
-
         definitions = [entry.definition for entry in entries]
-        grants = grants_of(config, definitions[0].pack or definitions[0].name)
+        grants = self.grants.of(definitions[0].pack or definitions[0].name)
         # One that has a grant only because nobody asked must not count as asking.
         asking = [*definitions, *(self._entries[name].skill.definition for name in others)]
         is_builtin = bool(pack and pack.builtin)

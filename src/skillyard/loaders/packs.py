@@ -16,6 +16,9 @@ from skillyard.loaders.manifest import PackError
 from skillyard.loaders.names import choose_names
 from skillyard.loaders.scan import PackFolder, find_packs
 from skillyard.sandbox.pool import Pool
+from skillyard.skills.config import own_config_folder
+from skillyard.skills.errors import SkillError
+from skillyard.skills.grants import GivenGrants
 from skillyard.skills.places import is_within
 
 MAX_PROTECTED_PATHS = 32
@@ -25,10 +28,18 @@ _BUILDS_BETWEEN_PAUSES = 20
 logger = logging.getLogger("skillyard")
 
 
+class _Version(NamedTuple):
+    """A pack is built again when any of these changes."""
+
+    stamp: str
+    libraries: str
+    grants: GivenGrants | None
+
+
 @dataclass(slots=True)
 class _Tracked:
-    version: tuple[str, str] = ("", "")
-    """The stamp and libraries that were last tried."""
+    version: _Version | None = None
+    """The one that was last tried."""
     wanted: str = ""
     name: str = ""
     running: PackFolder | None = None
@@ -37,7 +48,7 @@ class _Tracked:
 class _Candidate(NamedTuple):
     folder: PackFolder
     header: Header
-    version: tuple[str, str]
+    version: _Version
 
 
 class PackLoader:
@@ -81,7 +92,10 @@ class PackLoader:
     ) -> tuple[list[_Candidate], set[str]]:
         """The packs that are new or changed, and the folders of those that are gone."""
         folders = [each for each in find_packs(self.roots, on_folder) if each.path not in self.left_out]
-        versions = {folder: (folder.stamp, self.builder.libraries(folder)) for folder in folders}
+        grants = self._saved_grants(folders)
+        versions = {
+            one: _Version(one.stamp, self.builder.libraries(one), grants.get(one.path)) for one in folders
+        }
         gone = self._tracked.keys() - {folder.path for folder in folders}
         if not everything:
             folders = [
@@ -89,6 +103,18 @@ class PackLoader:
             ]
         headers = self._remembered_headers(folders) if everything else list(map(read_header, folders))
         return [_Candidate(*pair, versions[pair[0]]) for pair in zip(folders, headers, strict=True)], gone
+
+    def _saved_grants(self, folders: list[PackFolder]) -> dict[str, GivenGrants]:
+        config = self._registry.config
+        if self._builtin or not (folders and config.saved_grants and own_config_folder().is_dir()):
+            return {}
+        from skillyard.loaders.installing.saved_grants import grants_in_force
+
+        try:
+            return grants_in_force((folder.path for folder in folders), config)
+        except SkillError as error:
+            logger.warning("No pack has its grants from `setup`. %s", error.message)
+            return {}
 
     def _remembered_headers(self, folders: list[PackFolder]) -> list[Header]:
         if not folders:
@@ -109,6 +135,7 @@ class PackLoader:
         for path in sorted(gone):
             changes.removed.append(name := self._tracked.pop(path).name)
             self._registry.remove_pack(name)
+            self._registry.grants.given.pop(name, None)
         for candidate in candidates:
             path = candidate.folder.path
             self._install(candidate, names[path], outcomes[path], changes)
@@ -179,6 +206,10 @@ class PackLoader:
         tracked = self._tracked.setdefault(candidate.folder.path, _Tracked())
         is_retry = tracked.version == candidate.version
         tracked.version = candidate.version
+        # Grants go by name from here on, so they must not stay with a name that the pack gives up.
+        registry.grants.given.pop(tracked.name, None)
+        if candidate.version.grants and isinstance(outcome, LoadedPack):
+            registry.grants.given[name] = candidate.version.grants
         if isinstance(outcome, LoadedPack):
             try:
                 registry.add_pack(
@@ -190,8 +221,11 @@ class PackLoader:
                 )
             except ValueError as error:
                 outcome = PackError(f"{candidate.folder.path}: {error}")
+                registry.grants.given.pop(name, None)
         if tracked.running and isinstance(outcome, PackError):
             name = tracked.name
+            if candidate.version.grants:
+                registry.grants.given[name] = candidate.version.grants
         elif tracked.name != name:
             registry.remove_pack(tracked.name)
             tracked.name, tracked.wanted = name, candidate.header.name

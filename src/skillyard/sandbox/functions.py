@@ -126,7 +126,7 @@ async def _exchange(pool: Pool, program: Program, call: Call, order: Inspect | I
     definition, grants = call.definition, call.grants
     reusable = definition.sandbox_level == "basic" and grants is None
     # A connection that one caller's grants have opened must not serve another.
-    callers = definition.requires_network and tuple(callers_grants(pool.config, call))
+    callers = definition.requires_network and tuple(callers_grants(pool.spawner.gateway.grants, call))
     key = reusable and (program, call.user_id, callers, *_confinement_of(definition))
     worker = pool.take_idle(key) if reusable else None
     if not isinstance(worker, FunctionWorker):

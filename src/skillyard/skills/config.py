@@ -91,6 +91,9 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     secret_depth: int | None = None
     """How many folders down from the top of a grant those names are closed. Unset is all the way. A number
     starts calls sooner in a very large tree, and leaves deeper secrets readable."""
+    saved_grants: bool = False
+    """Also gives packs the hosts and keys that you [granted in `setup`](installing.md#hosts-and-keys). On the
+    command line it is on."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By pack, the host variables whose real values it gets. They are hidden in its results and logs."""
 

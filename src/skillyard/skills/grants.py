@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.hosts import HostRule, parse_host
-from skillyard.skills.secret_settings import Secret, parse_secrets
+from skillyard.skills.secret_settings import Plain, Secret, parse_secrets
 
 if TYPE_CHECKING:
     from skillyard.skills.config import SkillsConfig
@@ -40,11 +40,45 @@ def parse_network_grant(text: str) -> tuple[str, HostRule | None]:
     return pack, parse_host(host) if colon else None
 
 
-def grants_of(config: "SkillsConfig", pack: str) -> PackGrants:
+class GivenGrants(NamedTuple):
+    """What a person has given to one pack in `skillyard setup`."""
+
+    hosts: tuple[str, ...] = ()
+    keys: tuple[tuple[str, str], ...] = ()
+    """Each variable, with the one host that gets its real value."""
+    variables: tuple[str, ...] = ()
+
+
+class Grants:
+    """All that one runtime's packs are granted. The registry, the executor and the gateway ask it.
+
+    The config's grants never change. The loader adds those from `setup`, which follow a pack's folder.
+    """
+
+    def __init__(self, config: "SkillsConfig") -> None:
+        self.config = config
+        self.given: dict[str, GivenGrants] = {}
+        self._known: dict[tuple[str, GivenGrants | None], PackGrants] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.config.allow_network or self.config.secrets or self.config.allow_env or self.given)
+
+    def of(self, pack: str) -> PackGrants:
+        if (key := (pack, self.given.get(pack))) not in self._known:
+            self._known[key] = grants_of(self.config, *key)
+        return self._known[key]
+
+
+def grants_of(config: "SkillsConfig", pack: str, given: GivenGrants | None = None) -> PackGrants:
+    given = given or GivenGrants()
     rules = [rule for name, rule in map(parse_network_grant, config.allow_network) if name == pack]
     secrets = {name: secret for name, secret in parse_secrets(config.secrets).items() if pack in secret.packs}
-    hosts = [*filter(None, rules), *(secret.rule() for secret in secrets.values())]
-    variables = tuple(config.allow_env.get(pack, ()))
+    in_config = {secret.variable for secret in secrets.values()}
+    for variable, host in given.keys:
+        if variable not in in_config:
+            secrets[f"{pack}:{variable}@{host}"] = Plain(host=host, packs=(pack,), variable=variable)
+    hosts = [*filter(None, rules), *map(parse_host, given.hosts), *(one.rule() for one in secrets.values())]
+    variables = (*config.allow_env.get(pack, ()), *given.variables)
     return PackGrants(None in rules, tuple(dict.fromkeys(hosts)), secrets, variables)
 
 

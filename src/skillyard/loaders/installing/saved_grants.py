@@ -1,6 +1,7 @@
 """The hosts and keys that a person has granted in `setup`. They lie in the user's own config folder."""
 
-from dataclasses import replace
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ from msgspec import Struct
 from skillyard.loaders.stored import FORMAT, Stored, read_stored, write_stored
 from skillyard.skills.config import SkillsConfig, own_config_folder
 from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.grants import GivenGrants
+from skillyard.skills.hosts import parse_host
 
 
 class SavedGrants(Struct, omit_defaults=True):
@@ -21,20 +24,15 @@ class SavedGrants(Struct, omit_defaults=True):
     variables: list[str] = []
     """Those whose real values the pack gets."""
 
-    def added_to(self, config: SkillsConfig, pack: str) -> SkillsConfig:
-        """The config, as if the operator had written these grants for the pack of that name."""
-        if self == SavedGrants(self.source):
-            return config
-        secrets = {
-            f"{pack}:{name}@{host}": {"host": host, "packs": [pack], "variable": name}
-            for name, host in self.keys.items()
-        }
-        return replace(
-            config,
-            allow_network=[*config.allow_network, *(f"{pack}:{host}" for host in self.hosts)],
-            allow_env={**config.allow_env, pack: [*config.allow_env.get(pack, ()), *self.variables]},
-            secrets={**secrets, **config.secrets},
-        )
+    def __post_init__(self) -> None:
+        for host in (*self.hosts, *self.keys.values()):
+            parse_host(host)
+
+    def in_force(self, config: SkillsConfig) -> GivenGrants:
+        """A key whose variable is not set is left out, so that scripts which can do without it still run."""
+        closed = config.own_variables()
+        keys = tuple(pair for pair in self.keys.items() if os.environ.get(pair[0]) and pair[0] not in closed)
+        return GivenGrants((*self.hosts, *self.keys.values()), keys, tuple(self.variables))
 
 
 class _File(Stored):
@@ -58,6 +56,13 @@ def saved_grants(folder: Path, everyones: dict[str, SavedGrants] | None = None) 
     source = locked.source if (locked := locked_entry(folder)) else ""
     saved = (all_saved_grants() if everyones is None else everyones).get(str(folder))
     return saved if saved and saved.source == source else SavedGrants(source)
+
+
+def grants_in_force(folders: Iterable[str], config: SkillsConfig) -> dict[str, GivenGrants]:
+    """By folder, for those of the packs that have any."""
+    everyones = all_saved_grants()
+    given = {one: saved_grants(Path(one), everyones).in_force(config) for one in folders if one in everyones}
+    return {folder: grants for folder, grants in given.items() if any(grants)}
 
 
 def save_grants(folder: Path, grants: SavedGrants | None) -> None:

@@ -23,7 +23,8 @@ _TAKES_VALUE = re.compile(
 )
 _OTHER_INDEX = re.compile(r"-[if]|--((extra-)?index(-url)?|default-index|find-links|registry)(=.*)?")
 _PLACEHOLDER = re.compile(
-    r"(.*[/_-])?(packages?|pkg|module|library|dependency|name|deps?)\d*|(@?(your|my|some)[_-]|@scope/|@org/).*|"
+    r"(packages?|pkg|module|library|dependency|deps?)([_-]?(name|\d))?|name|"
+    r"(@?(your|my|some)[_-]|@scope/|@org/).*|"
     r"foo|bar|x|xyz|or|and|pip|uv|npm|setuptools|wheel|skillyard|.*\.(txt|toml|json)"
 )
 _BEFORE_COMMAND = re.compile(

@@ -11,7 +11,7 @@ from skillyard.loaders.needs.known import NODE_MODULES, NPM_PACKAGES, PROGRAMS
 from skillyard.skills.errors import SkillValidationError
 
 _IMPORT = re.compile(
-    r"""(?:\b(?:require|import)\(\s*|^\s*import\s+|^\s*(?:import\b|export\b|\})[^'"`]*\bfrom\s+)"""
+    r"""(?:\b(?:require|import)\(\s*|^\s*import\s+|^\s*+(?:import\b|export\b|[\w\s,]*+\})[^'"`]*\bfrom\s+)"""
     r"""['"]((?:@[\w.-]+/)?[a-z0-9][\w.-]*)[/'"]"""
 )
 _VARIABLE = re.compile(r"""process\.env(?:\.|\[['"])(\w+)""")

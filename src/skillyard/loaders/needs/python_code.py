@@ -10,7 +10,7 @@ from skillyard.loaders.needs.commands import mentioned_packages
 from skillyard.loaders.needs.known import BASIC_PROGRAMS, PROGRAMS
 
 _USES_NETWORK = re.compile(
-    r"(import|from) (requests|httpx|aiohttp|urllib|websocket|http\.client)|"
+    r"(import (\w+, *){0,20}|from )(requests|httpx|aiohttp|urllib|websocket|http\.client)|"
     r"base_url=|[\"']curl\b|api_base"
 )
 _STARTS_PROGRAM = re.compile(r"(subprocess\.(run|call|Popen)|(.*\.)?check_(call|output)|os\.(system|popen))")
@@ -139,6 +139,8 @@ class _Reader(ast.NodeVisitor):
 
 
 def _dotted(node: ast.expr) -> str:
+    if isinstance(node, ast.Tuple):
+        return " ".join(map(_dotted, node.elts))
     if isinstance(node, ast.Attribute):
         return f"{_dotted(node.value)}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""

@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from skillyard.loaders.dependencies import libraries_for
+from skillyard.loaders.installing.saved_grants import SavedGrants, saved_grants
 from skillyard.loaders.needs.clues import Kind, is_key
 from skillyard.loaders.needs.known import PROGRAMS, SystemPackage
 from skillyard.loaders.needs.reader import Need
@@ -65,10 +66,12 @@ class _Machine:
         return libraries_for(self._folder, self._config.lasting_folder())
 
     @cached_property
-    def _grants(self) -> PackGrants:
-        from skillyard.loaders.installing.saved_grants import saved_grants
+    def _saved(self) -> SavedGrants:
+        return saved_grants(self._folder) if self._config.saved_grants else SavedGrants("")
 
-        return grants_of(saved_grants(self._folder).added_to(self._config, self._name), self._name)
+    @cached_property
+    def _grants(self) -> PackGrants:
+        return grants_of(self._config, self._name, self._saved.in_force(self._config))
 
     def status_of(self, need: Need) -> NeedStatus:
         fix_for = {
@@ -133,7 +136,7 @@ class _Machine:
     def _variable_fix(self, need: Need) -> str:
         if need.name in self._grants.stand_in_variables and need.name not in self._from_environment():
             return ""
-        if need.name in (*self._grants.stand_in_variables, *self._grants.variables):
+        if need.name in (*self._grants.stand_in_variables, *self._grants.variables, *self._saved.keys):
             return "" if os.environ.get(need.name) else "It is granted. Set it where Skillyard starts."
         option = f"--secret {self._name}:NAME@HOST" if is_key(need.name) else f"--allow-env {self._name}:NAME"
         return f"Grant it with {self._setup} in a terminal, or with {option}."

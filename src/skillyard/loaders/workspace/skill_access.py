@@ -13,7 +13,7 @@ from skillyard.skills.call import Call
 from skillyard.skills.config import WORKSPACE_PACK
 from skillyard.skills.definition import Pack
 from skillyard.skills.errors import SkillDisabledError, SkillNotFoundError, SkillPermissionError, did_you_mean
-from skillyard.skills.grants import grants_of
+from skillyard.skills.grants import GivenGrants
 
 
 class SkillAccess:
@@ -23,7 +23,7 @@ class SkillAccess:
         self._registry, self._permissions = registry, permissions
         self.plain = Program(WORKSPACE_PACK, Code(""), ())
         """For a shell with no skill."""
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[tuple[str, GivenGrants | None], Program] = {}
 
     @contextmanager
     def as_its_skill(self, call: Call) -> Iterator[Program]:
@@ -31,7 +31,7 @@ class SkillAccess:
         own, program = call.definition, self.plain
         if name := call.arguments.get("skill"):
             program = self._program_for(pack := self._allowed_pack(name, call))
-            has_network = grants_of(self._registry.config, pack.id).has_network
+            has_network = self._registry.grants.of(pack.id).has_network
             call.definition = replace(own, pack=pack.id, requires_network=has_network, environment=[])
         elif own.environment:  # A model could read a raw value, and write it out in any disguise.
             call.definition = replace(own, environment=[])
@@ -69,6 +69,7 @@ class SkillAccess:
         assert pack.folder
         folder = str(pack.folder)
         code = Code(folder, "", libraries_for(pack.folder, self._registry.config.lasting_folder()))
-        if (known := self._programs.get(pack.id)) is None or known.code != code:
-            known = self._programs[pack.id] = Program(pack.id, code, (folder,))
+        key = pack.id, self._registry.grants.given.get(pack.id)
+        if (known := self._programs.get(key)) is None or known.code != code:
+            known = self._programs[key] = Program(pack.id, code, (folder,))
         return known

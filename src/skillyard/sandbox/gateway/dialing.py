@@ -11,8 +11,8 @@ from ipaddress import ip_address
 
 from skillyard.sandbox.gateway.addresses import HostGrants, is_private_name, is_public
 from skillyard.sandbox.gateway.proxies import Proxy, is_localhost, proxy_for
-from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import SkillExecutionError, SkillPermissionError
+from skillyard.skills.grants import Grants
 from skillyard.skills.hosts import Address, address_in, with_port
 
 CONNECT_SECONDS = 10
@@ -37,8 +37,8 @@ class Connection:
 class Dialer:
     """One for each runtime. It connects to the very addresses that it has checked."""
 
-    def __init__(self, config: SkillsConfig) -> None:
-        self.config = config
+    def __init__(self, grants: Grants) -> None:
+        self.grants, self.config = grants, grants.config
         self._known: dict[str, tuple[float, asyncio.Future[list[Address]]]] = {}
         # Slow lookups must not hold up the threads that the rest of the host shares.
         self._threads = ThreadPoolExecutor(32, "skillyard-lookup")

@@ -18,7 +18,7 @@ from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError
-from skillyard.skills.grants import grants_of
+from skillyard.skills.grants import Grants
 from skillyard.skills.hiding import Redactor, values_to_hide
 from skillyard.skills.hosts import HostRule, origin_of
 from skillyard.skills.secret_settings import ApiKey, Basic, OAuth2, Plain, Secret, parse_secrets, value_of
@@ -39,7 +39,8 @@ class Gateway:
 
     def __init__(self, config: SkillsConfig) -> None:
         self._config = config
-        self._dialer, self._trust = Dialer(config), Trust(config)
+        self.grants = Grants(config)
+        self._dialer, self._trust = Dialer(self.grants), Trust(config)
         self._own_variables = config.own_variables()
         self._salt = os.urandom(32)
         self._keys: dict[object, Key] = {}
@@ -49,7 +50,7 @@ class Gateway:
     def access_for(self, definition: SkillDefinition, builtin: bool) -> NetworkAccess:
         """Raises SkillUnavailableError where the variable of one of its keys is not set."""
         if uses_database(definition, builtin):
-            grants, database = host_grants_of(self._config, definition, builtin), self._database()
+            grants, database = host_grants_of(self.grants, definition, builtin), self._database()
             stand_ins = {POSTGRES_VARIABLE: database.url_for_workers} if database else {}
             return NetworkAccess(grants, stand_ins=stand_ins, database=database)
         kind = (
@@ -58,6 +59,7 @@ class Gateway:
             definition.requires_network,
             definition.source,
             definition.runs_programs,
+            self.grants.given.get(definition.pack or definition.name),
         )
         if kind not in self._accesses:
             self._accesses[kind] = self._new_access(definition, builtin)
@@ -90,8 +92,8 @@ class Gateway:
         self._trust.close()
 
     def _new_access(self, definition: SkillDefinition, builtin: bool) -> NetworkAccess:
-        grants = host_grants_of(self._config, definition, builtin)
-        secrets = grants_of(self._config, grants.pack).secrets if definition.requires_network else {}
+        grants = host_grants_of(self.grants, definition, builtin)
+        secrets = self.grants.of(grants.pack).secrets if definition.requires_network else {}
         keys = {name: self._key(name, secret) for name, secret in secrets.items()}
         stand_ins = {secrets[name].variable: key.stand_in for name, key in keys.items()}
         return NetworkAccess(grants, tuple(keys.values()), stand_ins)
@@ -100,7 +102,7 @@ class Gateway:
         if not definition.environment:
             return {}
         # A variable that is granted as a key is never given raw, even to a skill that has no network.
-        keys = grants_of(self._config, access.grants.pack).stand_in_variables
+        keys = self.grants.of(access.grants.pack).stand_in_variables
         return definition.host_variables({*self._own_variables, *access.stand_ins, *keys})
 
     def _key(self, name: str, secret: Secret) -> Key:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from skillyard.sandbox.gateway.addresses import HostGrants
 from skillyard.skills.call import Call
-from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
-from skillyard.skills.grants import grants_of
+from skillyard.skills.grants import Grants
 from skillyard.skills.hosts import parse_host
 from skillyard.skills.reach import Rule
 
@@ -18,30 +17,30 @@ def uses_database(definition: SkillDefinition, builtin: bool) -> bool:
     return builtin and POSTGRES_VARIABLE in definition.environment
 
 
-def host_grants_of(config: SkillsConfig, definition: SkillDefinition, builtin: bool) -> HostGrants:
+def host_grants_of(all_grants: Grants, definition: SkillDefinition, builtin: bool) -> HostGrants:
     pack = definition.pack or definition.name
     builtin = builtin and not definition.runs_programs  # Those run their caller's code.
     if not definition.requires_network or uses_database(definition, builtin):
         return HostGrants(pack, builtin=builtin)
-    granted = grants_of(config, pack)
+    granted = all_grants.of(pack)
     # What is built in or registered from code has the internet if it asks, unless it was given hosts.
     is_public = granted.public or builtin or (definition.source == "injected" and not granted.hosts)
-    trusted = tuple(map(parse_host, config.allow_hosts)) if builtin else ()
+    trusted = tuple(map(parse_host, all_grants.config.allow_hosts)) if builtin else ()
     return HostGrants(pack, is_public, granted.hosts, trusted, builtin=builtin)
 
 
-def callers_grants(config: SkillsConfig, call: Call) -> list[HostGrants]:
+def callers_grants(all_grants: Grants, call: Call) -> list[HostGrants]:
     """A skill reaches no more than the confined callers on whose behalf it runs."""
     found, caller = [], call.bounded_by
     while caller:
-        found.append(host_grants_of(config, caller.definition, builtin=False))
+        found.append(host_grants_of(all_grants, caller.definition, builtin=False))
         caller = caller.bounded_by
     return found
 
 
-def describe_grants(config: SkillsConfig, definition: SkillDefinition, builtin: bool) -> Iterator[Rule]:
-    grants = host_grants_of(config, definition, builtin)
-    secrets = grants_of(config, grants.pack).secrets.values()
+def describe_grants(all_grants: Grants, definition: SkillDefinition, builtin: bool) -> Iterator[Rule]:
+    grants = host_grants_of(all_grants, definition, builtin)
+    secrets = all_grants.of(grants.pack).secrets.values()
     hosts = list(map(str, grants.rules()))
     variables = [name for name in definition.environment if all(name != one.variable for one in secrets)]
     if uses_database(definition, builtin):

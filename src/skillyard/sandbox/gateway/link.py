@@ -68,7 +68,7 @@ class Link:
         """What the worker does from now on counts as this call's."""
         self._call, self.user_id = call, call.user_id
         self.access = call.network or self._own_access
-        self._callers_grants = callers_grants(self.dialer.config, call)
+        self._callers_grants = callers_grants(self.dialer.grants, call)
         self._failures.clear()
         if self.hide:
             call.hiding = HiddenStream(self.hide)

@@ -1,11 +1,13 @@
 """The routes from which the console draws: the caller, a skill in full, and recent calls."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Sequence
 
 from skillyard.core.access import access_of
 from skillyard.loaders.builtins import OPT_IN
+from skillyard.loaders.needs import unmet_needs_of
 from skillyard.runtime import Runtime
 from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue
@@ -35,11 +37,13 @@ class OverviewRoutes:
     async def details(self, request: Request) -> Reply:
         entry = self._runtime.registry.resolve(request.path[len(DETAILS) :])
         self._runtime.executor.permissions.check_caller(entry.definition, request.user_id)
+        pack = self._runtime.registry.packs.get(entry.definition.pack or "")
         details = {
             "definition": entry.definition,
             "instructions": await asyncio.to_thread(getattr, entry.skill, "instructions"),
             # In a thread, since it searches folders.
             "access": await asyncio.to_thread(access_of, self._runtime.executor, entry, request.user_id),
+            "unmet_needs": await asyncio.to_thread(unmet_needs_of, pack, self._runtime.config),
             "cli_options": self._cli_options(entry.definition),
         }
         return Reply(jsonvalue.encode(details))
@@ -60,7 +64,7 @@ class OverviewRoutes:
         variables = set(definition.environment).intersection(config.allow_env.get(pack_id, ()))
         values = {
             "--workspace": filter(None, [runtime.workspace.root]),
-            "--skills": runtime.loader.roots if is_on_disk else [],
+            "--skills": filter(os.path.isdir, runtime.loader.roots) if is_on_disk else [],
             "--builtin": [pack_id] if pack and pack.builtin and pack_id in OPT_IN else [],
             "--permit": definition.permissions,
             "--allow-network": [
