@@ -55,7 +55,9 @@ def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
     builtins, permissions = [*args.builtin], [*args.permit]
     if args.command_name in _FOR_ONE_PERSON:
         permissions.append(WORKSPACE_PACK)
-        if args.command_name == "shell" or (config.enable_builtin and config.builtin_skills is None):
+        if args.command_name == "shell":  # It needs no other built-in, and starts sooner without them.
+            config = replace(config, enable_builtin=True, builtin_skills=[WORKSPACE_PACK])
+        elif config.enable_builtin and config.builtin_skills is None:
             builtins.append(WORKSPACE_PACK)
     if builtins:
         already = [DEFAULT_BUILTINS] if config.builtin_skills is None else config.builtin_skills

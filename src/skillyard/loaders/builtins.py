@@ -31,26 +31,36 @@ class Builtins(Source):
                 f"It is a built-in that is off. Pass --builtin {name}, or set enable_builtin and "
                 f"builtin_skills: [{DEFAULT_BUILTINS}, {name}]."
             )
+        for name in ("shell", "read_file", "write_file", "edit_file", "changes", "undo"):
+            registry.hints[f"{WORKSPACE_PACK}.{name}"] = registry.hints[WORKSPACE_PACK]
         if not registry.config.enable_builtin:
             return
-        # By name, since the catalogue depends on this package and not the other way round.
-        registry.register(clock := as_skill(import_module("skillyard.catalog.clock").current_datetime))
-        loader = PackLoader(registry, self._pool, [str(CATALOG)], builtin=True)
-        loader.left_out = {str(CATALOG / name) for name in OPT_IN.difference(wanted or ())}
-        await loader.load()
-        if any(name.partition(".")[0] == WORKSPACE_PACK for name in wanted or ()):
+        names_workspace = [name.partition(".")[0] == WORKSPACE_PACK for name in wanted or ()]
+        loaded = [] if wanted and all(names_workspace) else [await self._load_catalogue()]
+        if any(names_workspace):
             from skillyard.loaders.workspace import add_workspace_pack
 
-            self._closing.push_async_callback(
-                add_workspace_pack(registry, self._pool, self._permissions).close
-            )
+            sessions = add_workspace_pack(registry, self._pool, self._permissions)
+            self._closing.push_async_callback(sessions.close)
         if wanted is not None:
             packs = [pack.id for pack in registry.packs.values() if pack.builtin]
-            loaded = [entry.definition for pack in packs for entry in registry.entries(pack)]
-            self._keep_only(set(wanted), [clock.definition, *loaded])
+            loaded += [entry.definition for pack in packs for entry in registry.entries(pack)]
+            self._keep_only(set(wanted), loaded)
 
     async def close(self) -> None:
         await self._closing.aclose()
+
+    async def _load_catalogue(self) -> SkillDefinition:
+        """Gives the one skill that belongs to no pack."""
+        registry = self._registry
+        # By name, since the catalogue depends on this package and not the other way round.
+        registry.register(clock := as_skill(import_module("skillyard.catalog.clock").current_datetime))
+        loader = PackLoader(registry, self._pool, [str(CATALOG)], builtin=True)
+        loader.left_out = {
+            str(CATALOG / name) for name in OPT_IN.difference(registry.config.builtin_skills or ())
+        }
+        await loader.load()
+        return clock.definition
 
     def _keep_only(self, wanted: set[str], loaded: list[SkillDefinition]) -> None:
         names = {each.name: {each.name, each.pack or "", *each.aliases, DEFAULT_BUILTINS} for each in loaded}

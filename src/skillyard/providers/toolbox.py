@@ -1,6 +1,7 @@
 """What every model-facing front shares: the tools to list, and the one way to call them."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from skillyard.providers.previews import allowing_cuts, preview
 from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult
 from skillyard.providers.scaling import ImageFitter
 from skillyard.providers.schemas.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
+from skillyard.sandbox.names import is_library
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm
@@ -112,8 +114,8 @@ class Toolbox:
             result = await asyncio.to_thread(self._bounds.output, done.output, content, schema, user_id)
         if done.metadata:
             result.metadata = await self._metadata(done.metadata, user_id)
-            if isinstance(done.metadata.get("files"), list):
-                written = await asyncio.to_thread(_read_images, self._written(done, arguments, user_id))
+            if paths := self._written(done, arguments, user_id):
+                written = await asyncio.to_thread(_read_images, paths)
                 result.images = [*result.images, *written]
         if result.images:
             await self._fitter.fit(result)
@@ -199,17 +201,23 @@ class Toolbox:
 
     def _written(self, done: SkillResult, arguments: Any, user_id: str | None) -> list[str]:
         """The files that this call made. A skill can put any path in its metadata, so that is not enough."""
-        outputs = []
+        outputs, files = [], done.metadata.get("files")
+        if not (isinstance(files, list) or "changes" in done.metadata):
+            return []
+        base = self._executor.workspaces.of(user_id).base
 
         def note(text: str, mode: str) -> str:
             if mode == "output":
-                outputs.append(real_path(text, self._executor.workspaces.of(user_id).base))
+                outputs.append(real_path(text, base))
             return text
 
         with suppress(SkillError):
-            validator = self._registry.lookup(done.skill_name).validator
-            map_paths(validator.prepare(arguments, done.skill_name), validator.schema, note)
-        return [path for path in dict.fromkeys(outputs) if path in done.metadata["files"]]
+            entry = self._registry.lookup(done.skill_name)
+            if entry.skill.edits_workspace:  # The host itself writes the metadata of a script or a command.
+                changed = (os.path.join(base, each["path"]) for each in done.metadata.get("changes", ()))
+                return [path for path in changed if not is_library(path)]
+            map_paths(entry.validator.prepare(arguments, done.skill_name), entry.validator.schema, note)
+        return [path for path in dict.fromkeys(outputs) if isinstance(files, list) and path in files]
 
 
 def _listed(skill: SkillDefinition) -> Tool:

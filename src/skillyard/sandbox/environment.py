@@ -79,7 +79,10 @@ class Environments:
         )
         if for_shell and policy.recording:  # What a command has done stays, however it ends.
             policy = structs.replace(policy, recording=structs.replace(policy.recording, rolls_back=False))
-        return policy, _environment(program, workspace.base, home, support, plugin)
+        environment = _environment(program, workspace.base, home, support, plugin)
+        if git.listed:  # In a private /tmp, the way up to the repository leads over a mount.
+            environment.variables["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
+        return policy, environment
 
     async def _policy_with_plugin(self, program: Program, call: Call, plugin: str | None) -> Policy:
         # A plugin's folder that holds the workspace also holds files that the user has not granted.

@@ -103,7 +103,7 @@ class SkillDefinition:
             by_operator = "update_service or registry.update, which set it"
         if self.source == "remote":
             return f"it with {by_operator}, here and on its workers"
-        if self.source == "mcp" or setting in self.overruled_by:
+        if self.source == "mcp" or self.name.startswith("workspace.") or setting in self.overruled_by:
             return f"it with {by_operator}"
         own = (
             f"{setting} in its @skill decorator"

@@ -169,13 +169,17 @@ def _read(file: BinaryIO, path: str, offset: int, limit: int | None, call: Call)
     if encoding != "utf-8":
         call.metadata["encoding"] = encoding
     file.seek(0)
-    text = io.TextIOWrapper(file, encoding, "replace", newline="\n")
+    with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
+        return _some_lines(text, path, offset, limit, call)
+
+
+def _some_lines(text: io.TextIOWrapper, path: str, offset: int, limit: int | None, call: Call) -> str:
     lines: list[str] = []
     size = count = 0
     for count, line in enumerate(_lines_of(text, path), 1):
         if count <= offset:
             continue
-        if len(lines) == limit or (size := size + len(line)) > most:
+        if len(lines) == limit or (size := size + len(line)) > MAX_READ_MB * MEGABYTE:
             call.metadata["next_offset"] = count - 1
             break
         lines.append(line)

@@ -94,7 +94,9 @@ def _run_without(closed: _ClosedFiles, git_here: list[str], command: list[str], 
             if writes:
                 still_tracked = set(_output([*at_top, "ls-files", "-z"]).split("\0"))
                 _mark(at_top, "--no-skip-worktree", [path for path in tracked if path in still_tracked])
-                shutil.copy2(copy, lock)
+                shutil.copyfile(copy, lock)
+                # git rereads only files that are no older than the index, and could not reread these.
+                shutil.copystat(index, lock)
                 os.replace(lock, index)
         except BaseException:
             if writes:
