@@ -1,10 +1,13 @@
 """Grants of hosts, tried with unchanged programs."""
 
+import ensurepip
 import io
 import json
 import socket
 import subprocess
+import sysconfig
 import zipfile
+from pathlib import Path
 
 import pytest
 from catalog.sites import reply
@@ -60,9 +63,8 @@ async def test_git_pip_and_npm_work_with_a_key_in_their_logins(granted, secure, 
     assert (
         await tool.output(f"git clone -q {url}/r $TMPDIR/r && git -C $TMPDIR/r log --format=%s") == "first\n"
     )
-    pip = (
-        f"$({python('import sys; print(sys._base_executable)')}) -m pip download --disable-pip-version-check"
-    )
+    wheels = Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or Path(ensurepip.__file__).with_name("_bundled"))
+    pip = f"python {next(wheels.glob('pip-*.whl'))}/pip download --disable-pip-version-check"
     assert "tiny-1" in await tool.output(f"{pip} -i {url}/simple -d $TMPDIR tiny")
     npm = f"npm view tiny version --no-update-notifier --fetch-retries 0 --registry https://{secure.named}/"
     assert await tool.output(f"{npm} --//{secure.named}/:_authToken=$API_KEY") == "1.2.3\n"

@@ -67,12 +67,20 @@ async def test_a_tool_with_a_bad_schema_is_left_out_alone_and_new_tools_appear(c
     await until(lambda: runtime.registry.get("up.grown"))
 
 
-@pytest.mark.parametrize("written", ["${MY_KEY}", {"env": "MY_KEY"}])
-async def test_it_gets_only_its_own_variables_and_they_never_show(connect, monkeypatch, caplog, written):
+@pytest.mark.parametrize(
+    ("written", "confined"), [("${MY_KEY}", False), ({"env": "MY_KEY"}, True), ("${env:MY_KEY}", True)]
+)
+async def test_it_gets_only_its_own_variables_and_they_never_show(
+    connect, monkeypatch, caplog, written, confined
+):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("MY_KEY", SECRET)
-    runtime = await connect({"env": {"KEY": written, "LC_ALL": "C.UTF-8"}})
-    assert await output(runtime, "up.variables") == {"KEY": "[hidden]", "LC_ALL": "C.UTF-8"}
+    runtime = await connect({"env": {"KEY": written, "LC_ALL": "C.UTF-8"}, "confined": confined})
+    variables = await output(runtime, "up.variables")
+    if confined:  # It also gets what any script does, such as a HOME of its own.
+        assert "MY_KEY" not in variables
+        variables = {name: variables[name] for name in ("KEY", "LC_ALL")}
+    assert variables == {"KEY": "[hidden]", "LC_ALL": "C.UTF-8"}
     assert await output(runtime, "up.login") == {}
     assert "secret" not in str(runtime.registry.get_schemas())
     assert (await error(runtime, "up.fail")).message == "up.fail failed: [hidden] was refused"
@@ -87,7 +95,7 @@ async def test_plain_settings_stay_in_results_and_secrets_of_any_form_do_not(con
     plain = {"MODE": "production", "REGION": "eu-west-1", "SITE": "https://acme.example:8443/wiki"}
     plain |= {"ROOT": str(tmp_path), "LC_ALL": "C.UTF-8"}
     secret = {"DB_PASS": "production", "DB": "pg://app:hunter@db/main", "ID": "f3a9c0d27b41", "N": "81726354"}
-    assert await output(await connect({"env": plain}), "up.variables") == plain
+    assert await output(await connect({"env": plain, "confined": False}), "up.variables") == plain
     shown = await output(await connect({"env": secret}), "up.variables")
     assert {shown[name] for name in secret} == {"[hidden]"}
 
@@ -118,7 +126,7 @@ async def test_a_plain_reply_past_the_limit_fails_that_call_alone(serve, start, 
 
 
 async def test_one_that_dies_or_hangs_fails_that_call_and_is_started_again(connect):
-    runtime = await connect({"start_timeout": 2}, limits={"up.hang": {"timeout": 0.2}})
+    runtime = await connect({"start_timeout": 2, "confined": False}, limits={"up.hang": {"timeout": 0.2}})
     pids = [(await output(runtime, "up.pid"))["pid"]]
     for name, code in [("up.die", "unavailable"), ("up.hang", "timeout")]:
         assert (await error(runtime, name)).code == code

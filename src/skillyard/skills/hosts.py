@@ -28,6 +28,10 @@ class HostRule(NamedTuple):
         name = host.rstrip(".")
         return name.endswith(self.host[1:]) if self.host.startswith("*") else name == self.host
 
+    def endpoint(self) -> tuple[str, int]:
+        """For a rule that `origin_of` has made."""
+        return str(self.host).partition("/")[0], self.port or 443
+
     def __str__(self) -> str:
         is_one_address = not isinstance(self.host, str) and self.host.num_addresses == 1
         return with_port(str(self.host).partition("/")[0] if is_one_address else str(self.host), self.port)

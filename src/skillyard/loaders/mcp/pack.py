@@ -3,12 +3,10 @@
 import asyncio
 import logging
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import mcp_types as types
-import msgspec
 from mcp.client import Client
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -16,13 +14,17 @@ from pydantic import ValidationError
 
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.toolnames import names_of
-from skillyard.loaders.mcp.link import Link, ServerSettings, quiet_sdk
+from skillyard.loaders.mcp.commands import UNCONFINED, Command, ConfinedCommand, PlainCommand
+from skillyard.loaders.mcp.link import Link, quiet_sdk
+from skillyard.loaders.mcp.settings import ServerSettings
 from skillyard.loaders.mcp.tools import arguments_for, definition_of, output_of
+from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import Pack, SkillDefinition
 from skillyard.skills.errors import SkillExecutionError, SkillUnavailableError, only_cause
-from skillyard.skills.reach import Reach, Rule
+from skillyard.skills.reach import Reach
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
 RELIST_SECONDS = 60
@@ -36,21 +38,27 @@ logger = logging.getLogger("skillyard")
 class McpPack:
     """One task owns the connection, since the SDK's client must be entered and left by the same one."""
 
-    def __init__(self, name: str, written: Mapping[str, Any], registry: SkillRegistry) -> None:
+    def __init__(
+        self, name: str, settings: ServerSettings, registry: SkillRegistry, pool: Pool, workspace: Workspace
+    ) -> None:
         if not re.fullmatch(r"\w[\w-]{0,63}", name) or registry.is_taken(name):
             raise ValueError(
                 f"mcp_servers: {name!r} is taken, or is not letters, digits, - and _. Rename it."
             )
-        try:
-            self._settings = msgspec.convert(dict(written), ServerSettings)
-        except msgspec.ValidationError as error:
-            raise ValueError(f"mcp_servers.{name}: {error}.") from error
         self._pack = Pack(name, source="mcp", description=f"The tools of the MCP server {name}.")
-        self._registry, self._link = registry, Link(self._settings)
+        self._settings, self._registry = settings, registry
+        self.command: Command | None = None
+        if settings.command:
+            self.command = (
+                ConfinedCommand(name, settings, pool, workspace)
+                if settings.confined
+                else PlainCommand(settings)
+            )
+        self._link = Link(settings, self.command, pool.spawner.gateway)
         self._client: Client | None = None
         self._tools: list[types.Tool] | None = None
         self._problem = ""
-        self._is_closed = False
+        self._is_closed = self._must_restart = False
         self._in_doubt = asyncio.Event()
         self.settled = asyncio.Event()
         """Clear while it is not known whether the server works."""
@@ -63,15 +71,27 @@ class McpPack:
         self.settled.set()
 
     async def call(self, tool: types.Tool, call: Call) -> Any:
-        async def report(progress: float, total: float | None, message: str | None) -> None:
-            call.progress(progress, total, self._link.hide(message or ""))
-
         await self.settled.wait()
         if self._client is None:
             self._doubt()
             await self.settled.wait()
+        if self._client and self.command and await self.command.is_outdated():
+            self._must_restart = True
+            self._doubt()
+            await self.settled.wait()
         if (client := self._client) is None:
             raise SkillUnavailableError(self._problem)
+        try:
+            async with self.command.serving(call) if self.command else nullcontext():
+                return await self._call_tool(client, tool, call)
+        except SkillExecutionError as error:
+            advice = self.command.advice(error.message) if self.command else ""
+            raise SkillExecutionError(f"{error.message}\n{advice}".strip(), metadata=call.metadata) from None
+
+    async def _call_tool(self, client: Client, tool: types.Tool, call: Call) -> Any:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            call.progress(progress, total, self._link.hide(message or ""))
+
         arguments = arguments_for(tool, call.arguments, self._link.hide)
         name, quiet = call.definition.name, quiet_sdk.set(True)
         try:
@@ -117,7 +137,9 @@ class McpPack:
                     patience = min(patience * 2, _MOST_PATIENCE)  # A first start may have to download.
                 if self._is_closed:
                     return
-                self._report(self._link.explain(cause))
+                self._report(self._link.explain(cause, at_start=self._client is None))
+            else:
+                continue
             was_up, self._client = self._client is not None, None
             if was_up:
                 pause, patience = FIRST_PAUSE_SECONDS, 1
@@ -127,7 +149,7 @@ class McpPack:
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
     async def _hold_connection(self, seconds: float) -> None:
-        """Until it fails. Listing the tools both follows their changes and shows that the server lives."""
+        """Until it fails or must restart. Listing the tools follows their changes and shows that it lives."""
 
         async def on_message(message: object) -> None:
             if isinstance(message, types.ToolListChangedNotification):
@@ -136,8 +158,9 @@ class McpPack:
         transport, now = self._link.open(self._doubt), asyncio.get_running_loop().time
         client = Client(transport, message_handler=on_message, cache=None, validate_tool_results=False)
         async with asyncio.timeout(seconds) as deadline, client, asyncio.TaskGroup() as listening:
-            listening.create_task(self._listen(client))
-            while True:
+            listener = listening.create_task(self._listen(client))
+            self._must_restart = False
+            while not self._must_restart:
                 self._in_doubt.clear()
                 self._install(await _all_tools(client))
                 deadline.reschedule(None)
@@ -146,6 +169,8 @@ class McpPack:
                 await asyncio.sleep(_LEAST_PAUSE_SECONDS)  # A server may announce a change at every listing.
                 await self._wait_for_doubt(RELIST_SECONDS)
                 deadline.reschedule(now() + self._settings.start_timeout)
+            self._client = None
+            listener.cancel()
 
     async def _listen(self, client: Client) -> None:
         offered = client.server_capabilities.tools
@@ -204,9 +229,7 @@ class _RemoteSkill(Skill):
         self.definition, self._tool, self._pack = definition, tool, pack
 
     def reach(self, definition: SkillDefinition) -> Reach:
-        return Reach(
-            False, [Rule("Runs", "Not confined, on an MCP server. It can reach all that the server can.")]
-        )
+        return self._pack.command.reach() if self._pack.command else UNCONFINED
 
     async def run(self, call: Call) -> Any:
         return await self._pack.call(self._tool, call)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import mcp_types as types
 
-from skillyard.loaders.mcp.link import ServerSettings
+from skillyard.loaders.mcp.settings import ServerSettings
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
@@ -39,7 +39,7 @@ def definition_of(tool: types.Tool, pack: str, settings: ServerSettings, hide: H
         cacheable=tool.name in settings.cacheable,
         read_only=bool(hints.read_only_hint),
         idempotent=bool(hints.idempotent_hint or hints.read_only_hint),
-        # The server is not confined, so a skill that has no network may not act through it.
+        # The server's grants are its own, so a skill that has no network may not act through it.
         requires_network=True,
     )
 

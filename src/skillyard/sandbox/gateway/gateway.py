@@ -1,6 +1,7 @@
 """From the operator's config to what each worker and call may reach."""
 
 import os
+import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from skillyard.sandbox.gateway.dialing import Dialer
 from skillyard.sandbox.gateway.granting import POSTGRES_VARIABLE, host_grants_of, uses_database
 from skillyard.sandbox.gateway.keys import Key, key_for
 from skillyard.sandbox.gateway.link import Link
+from skillyard.sandbox.gateway.proxies import proxy_url_for
 from skillyard.sandbox.gateway.trust import BUNDLE_VARIABLES, Trust
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
@@ -84,6 +86,11 @@ class Gateway:
         named = self._named_secrets(call, keys) if schema.get(NAMED_SECRETS) else {}
         grants = replace(access.grants, services=tuple(services) * call.definition.requires_network)
         call.network = replace(access, grants=grants, keys=tuple(keys), named=named)
+
+    def route_for(self, url: str) -> tuple[str, ssl.SSLContext]:
+        """For a client in the host itself: the company's proxy for a URL, if any, and whom to trust."""
+        host, port = origin_of(url).endpoint()
+        return proxy_url_for(self._config, host, port), self._trust.far_side
 
     async def close(self) -> None:
         if self._postgres:

@@ -55,6 +55,8 @@ class Link:
         """Knows the real values that the worker was given."""
         self.user_id: str | None = None
         self._is_confined = True
+        self.also_for: list[Call] = []
+        """The calls that a shared server is working on. It cannot be told which of them a connection is for."""
         self._own_access = access
         self._callers_grants: list[HostGrants] = []
         self._call: Call | None = None
@@ -252,7 +254,8 @@ class Link:
         return self._names and self._names.address_for(name)
 
     def _note(self, target: str, error: SkillError | None = None) -> None:
-        for call in self._call.with_callers() if self._call else ():
+        running = filter(None, [self._call, *self.also_for])
+        for call in {above for each in running for above in each.with_callers()}:
             if call.attempt.state != "over":
                 call.traffic = call.traffic or Traffic()
                 call.traffic.note(target, error)

@@ -103,7 +103,7 @@ class Upstreams:
     async def post(self, url: str, headers: Headers, body: bytes) -> tuple[int, bytes]:
         """A request of the gateway's own, which carries a client's secret."""
         origin, parts = origin_of(url), urlsplit(url if "://" in url else f"https://{url}")
-        host, port = str(origin).rpartition(":")[0].strip("[]"), origin.port or 443
+        host, port = origin.endpoint()
         far = await self.take(host, port, parts.scheme != "http")
         try:
             if not (far.over_tls or far.connection.is_private):

@@ -1,0 +1,80 @@
+"""An entry of the config's `mcp_servers`, which may have been copied from Claude Code or VS Code."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from skillyard.skills.config_variables import Variable
+from skillyard.skills.errors import did_you_mean
+
+VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}")
+"""`${NAME}`, Claude Code's `${NAME:-default}` and VS Code's `${env:NAME}`."""
+_FOR_OTHER_CLIENTS = ("description", "gallery", "version", "dev", "autoApprove", "alwaysAllow", "timeout")
+"""These say how another client shows or watches the server."""
+_NOT_SUPPORTED = {
+    "envFile": "Name each variable under env",
+    "headersHelper": "Write the headers under headers",
+    "oauth": "Put a token under headers",
+}
+
+
+class ServerSettings(msgspec.Struct, forbid_unknown_fields=True):
+    type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, str | int | float | Variable] = {}
+    cwd: str | None = None
+    confined: bool = True
+    read_paths: list[str] = []
+    write_paths: list[str] = []
+    url: str | Variable = ""
+    headers: dict[str, str | Variable] = {}
+    disabled: bool = False
+    permissions: list[str] = []
+    requires_confirmation: bool | list[str] = False
+    cacheable: list[str] = []
+    start_timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 10
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("Give either a command or a url")
+        if self.type and (self.type == "stdio") != bool(self.command):
+            raise ValueError("The type stdio goes with a command, and the others with a url")
+        if self.headers if self.command else self.args or self.env or self.cwd:
+            raise ValueError("args, env and cwd go with a command, and headers with a url")
+        if (self.read_paths or self.write_paths) and not (self.command and self.confined):
+            raise ValueError("read_paths and write_paths go with a command that is confined")
+        # A program may fill in a variable that it is given, and a shell one of its own.
+        for name in {found[1] for found in VARIABLE.finditer(" ".join(self.args))} - self.env.keys():
+            if name.isupper():
+                raise ValueError(f"The variable {name} is not filled in within args. Pass it under env")
+
+
+def read_settings(name: str, written: Mapping[str, Any], workspace: str) -> tuple[ServerSettings, str]:
+    """Also gives the reason why this one server cannot be used, if its entry needs another client."""
+    own = {key: value for key, value in written.items() if key not in (*_FOR_OTHER_CLIENTS, *_NOT_SUPPORTED)}
+    places = {"${workspaceFolder}": workspace, "${userHome}": os.path.expanduser("~")}
+    if unknown := [key for key in own if key not in ServerSettings.__struct_fields__]:
+        hint = did_you_mean(str(unknown[0]), ServerSettings.__struct_fields__)
+        raise ValueError(f"mcp_servers.{name}: there is no key {unknown[0]!r}.{hint}")
+    try:
+        settings = msgspec.convert(_with_places(own, places), ServerSettings)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"mcp_servers.{name}: {error}.") from error
+    problems = [f"Skillyard has no {key}. {fix}." for key, fix in _NOT_SUPPORTED.items() if written.get(key)]
+    if asked := re.search(r"\$\{input:[^{}]*\}", str(own)):
+        problems.append(f"only VS Code can ask for {asked[0]}. Write ${{NAME}} there, and set that variable.")
+    return settings, " ".join(problems)
+
+
+def _with_places(value: Any, places: dict[str, str]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_places(inner, places) for key, inner in value.items() if inner is not None}
+    if isinstance(value, list | tuple):
+        return [_with_places(inner, places) for inner in value]
+    for mark, place in places.items() if isinstance(value, str) else ():
+        value = value.replace(mark, place)
+    return value
