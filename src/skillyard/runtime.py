@@ -117,7 +117,7 @@ class Runtime:
         if self.config.mcp_servers:
             from skillyard.loaders.mcp.servers import McpServers
 
-            yield McpServers(self.registry)
+            yield McpServers(self.registry, self.pool, self.executor.workspaces.of(None))
         if self.config.nats and self._remote_skills:
             from skillyard.remote.caller.source import RemoteWorkers
 

@@ -47,7 +47,7 @@ def access_of(executor: SkillExecutor, entry: Entry, user_id: str | None) -> Acc
         refusal = refusal or error.message
     if entry.validator.names_paths:
         rules += _path_arguments(config, workspace, entry, reach.confined)
-    if reach.confined:
+    if reach.confined and definition.source != "mcp":  # A server's grants are part of its own reach.
         rules += _grants(executor.registry, entry)
     if definition.permissions:
         rules.append(Rule("Callers", "Only those who hold:", definition.permissions))
