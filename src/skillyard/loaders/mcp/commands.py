@@ -23,7 +23,6 @@ from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.call import Call
 from skillyard.skills.definition import PROGRAM_DEFAULTS, SkillDefinition
-from skillyard.skills.grants import grants_of
 from skillyard.skills.paths import PathGrants
 from skillyard.skills.places import is_within, within_any
 from skillyard.skills.reach import Reach, Rule
@@ -142,7 +141,7 @@ class ConfinedCommand(Command):
     def __init__(self, name: str, settings: ServerSettings, pool: Pool, workspace: Workspace) -> None:
         super().__init__(settings)
         self._name, self._pool, self._workspace = name, pool, workspace
-        granted = grants_of(pool.config, name)
+        granted = pool.spawner.gateway.grants.of(name)
         self._definition = SkillDefinition(
             name,
             "",
@@ -214,7 +213,9 @@ class ConfinedCommand(Command):
         where = "an MCP server that all callers share"
         reach = reach_of_worker(self._pool.spawner, self._program, where, rules, changes_folders=True)
         granted = (
-            describe_grants(self._pool.config, self._definition, builtin=False) if reach.confined else ()
+            describe_grants(self._pool.spawner.gateway.grants, self._definition, builtin=False)
+            if reach.confined
+            else ()
         )
         return replace(reach, rules=[*reach.rules, *granted], limits=UNCONFINED.limits)
 
