@@ -10,11 +10,15 @@ _SMALLEST_FILE = 4096
 
 
 def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+    return within_any(path, (folder,))
 
 
 def within_any(path: str, folders: Iterable[str]) -> bool:
-    return any(is_within(path, folder) for folder in folders)
+    # A plain loop, since the broker asks this many times for each system call.
+    for folder in folders:
+        if path.startswith(folder) and (path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)):
+            return True
+    return False
 
 
 def open_exactly(path: str) -> int:

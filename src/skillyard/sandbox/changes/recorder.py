@@ -34,7 +34,7 @@ from skillyard.skills.places import is_within, remove_tree, within_any
 _MAX_SNAPSHOTS = 100
 """Of so many small files the new content is kept too, so that their diff outlasts later edits."""
 _SETTLED_NS = 10_000_000
-_SETTLED_AT_ONCE = 20
+_SETTLED_AT_ONCE, _SETTLED_WHILE_BUSY = 50, 2
 _LONGEST_CALL_SECONDS = 86_400
 
 
@@ -152,7 +152,10 @@ class Recorder:
         now = time.time_ns()
         with suppress(OSError):
             self._begun().show_life()
-            for path, at in list(islice(self._unsettled.items(), _SETTLED_AT_ONCE)):
+            is_busy = now - next(reversed(self._unsettled.values()), 0) < _SETTLED_NS
+            for path, at in list(
+                islice(self._unsettled.items(), _SETTLED_WHILE_BUSY if is_busy else _SETTLED_AT_ONCE)
+            ):
                 if now - at < _SETTLED_NS:
                     break
                 self._unsettled[path] = self._unsettled.pop(path)

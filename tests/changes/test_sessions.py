@@ -1,0 +1,53 @@
+"""Each command of a shell session has a change of its own, and so does what runs in the background."""
+
+import pytest
+from changes.trees import fill
+
+# It changes the first letter whenever a line arrives, and needs no further help from the broker for that.
+WRITERS = {
+    "open": "os.pwrite(file, line[:1], 0)",
+    "mapped": "mapped[0] = line[0]",
+}
+SERVER = """
+import mmap, os, sys
+file = os.open("data", os.O_RDWR)
+mapped = mmap.mmap(file, 0)
+for line in sys.stdin.buffer:
+    {}
+    print(flush=True)
+"""
+
+
+@pytest.fixture
+async def runtime(begin):
+    settings = {
+        "enable_builtin": True,
+        "builtin_skills": ["workspace"],
+        "anonymous_permissions": ["workspace"],
+    }
+    return await begin(**settings, undo_limit_mb=1)
+
+
+def shell(runtime, command):
+    return runtime.executor.execute("workspace.shell", {"command": command})
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+async def test_a_file_that_stays_open_is_recorded_for_each_command(runtime, workspace, writer):
+    fill(workspace, {"data": "0ld", "server.py": SERVER.format(WRITERS[writer])})
+    (await shell(runtime, "mkfifo /tmp/in /tmp/out; python3 server.py <>/tmp/in 1<>/tmp/out &")).unwrap()
+    for letter, expected in zip("aabb", [["data"], [], ["data"], []], strict=True):
+        result = (await shell(runtime, f"echo {letter} > /tmp/in; read < /tmp/out")).unwrap()
+        assert [change["path"] for change in result.metadata.get("changes", [])] == expected
+    for earlier in ("ald", "0ld"):
+        assert (runtime.changes.undo().left, (workspace / "data").read_text()) == ({}, earlier)
+
+
+async def test_a_refused_change_leaves_the_session_and_its_other_changes(runtime, workspace):
+    fill(workspace, {"big": "x" * (2 << 20)})
+    error = (await shell(runtime, "kept=yes; touch new; rm big")).unwrap_err()
+    assert ("undo_limit_mb" in error.message, error.metadata["changes"]) == (
+        True,
+        [{"path": "new", "kind": "added"}],
+    )
+    assert (await shell(runtime, "echo $kept *")).unwrap().output["stdout"] == "yes big new\n"
