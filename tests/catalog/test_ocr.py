@@ -1,6 +1,8 @@
 import io
+from pathlib import Path
 
 import docx
+import matplotlib
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 from reportlab.lib.utils import ImageReader
@@ -58,6 +60,13 @@ def test_a_word_file_that_holds_only_a_scan_is_read(tmp_path):
     (document := docx.Document()).add_picture(picture)
     document.save(path := tmp_path / "scan.docx")
     assert read_document(path).text == "Invoice 4711 is due"
+
+
+def test_lines_in_letters_that_ocr_does_not_know_are_counted(tmp_path):
+    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 26)
+    ImageDraw.Draw(picture := scan()).text((30, 120), "Просим оплатить до пятницы", "black", font)
+    picture.save(path := tmp_path / "a.png")
+    assert "Left out: 1 illegible line. OCR reads printed Latin" in read_document(path).text_with_notes
 
 
 def test_the_pages_for_which_there_was_no_time_are_named(tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 from skillyard import Context, Document, SearchIndex
 
 from .listing import is_picture, list_files
-from .shelf import current_readings
+from .stored_readings import current_readings
 
 MAX_GAPS = 50
 

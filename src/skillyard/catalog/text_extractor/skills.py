@@ -45,10 +45,9 @@ def extract_text_from_pdf(
         password: The password that opens the PDF, if it has one.
         ocr: Read pages that have no text, as in a scan, by OCR. It takes a few seconds a page.
     """
-    from skillyard.toolkit.documents.pdf import open_pdf
-
-    open_pdf(file_path, password).close()  # It says why a file is no PDF.
-    return _read(file_path, context, ocr, password=password, page_range=page_range, layout=preserve_layout)
+    return _read(
+        file_path, context, ocr, password=password, page_range=page_range, layout=preserve_layout, kind="pdf"
+    )
 
 
 @skill(

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+OCR_REACH = "OCR reads printed Latin, Greek, Chinese and Japanese letters."
+
 _MOST_SPANS = 12
 _ABOUT_PAGES = {
     "pages_read_by_ocr": "Read by OCR, so check names and numbers: {}.",
@@ -24,6 +26,8 @@ def notes_of(metadata: dict[str, Any]) -> Iterator[str]:
     ]
     if counts:
         yield f"Left out: {', '.join(counts)}."
+    if metadata.get("illegible_lines_left_out"):
+        yield OCR_REACH
     yield from metadata.get("notes", [])
 
 

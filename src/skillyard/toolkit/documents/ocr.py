@@ -3,8 +3,10 @@
 import io
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -29,7 +31,7 @@ PAGE_PIXELS = 2_800_000
 """How finely a page is read. A4 then has 170 pixels to the inch."""
 MAX_PIXELS = 150_000_000
 
-_FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "AVIF")
+_FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "AVIF", "HEIF")
 _LEAST_CONFIDENCE = 0.75
 _SMALLEST_SIDE = 16
 _SAMPLED_LINES = 5
@@ -80,10 +82,10 @@ class Ocr:
 
 
 def open_picture(source: Path | bytes, name: str) -> "Image":
-    import warnings
-
+    from pi_heif import register_heif_opener
     from PIL import Image
 
+    register_heif_opener()
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow warns of sizes that scanners do make.
             picture = Image.open(source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS)
@@ -127,6 +129,13 @@ def as_shown(picture: "Image", name: str, frame: int = 0) -> "Image":
 def _engine(threads: int) -> Any:
     from rapidocr import RapidOCR, main
 
+    # As it loads, ONNX Runtime warns on standard error that the sandbox hides graphics cards.
+    with open(os.devnull, "wb") as nowhere, open(os.dup(2), "wb") as standard_error:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            import_module("onnxruntime").set_default_logger_severity(3)
+        finally:
+            os.dup2(standard_error.fileno(), 2)
     # Named outright, since RapidOCR would download a model that it looked for and did not find.
     models = Path(main.__file__).parent / "models"
     return RapidOCR(
@@ -195,10 +204,15 @@ def _recognise(picture: "Image", threads: int) -> tuple[list[Piece], int]:
             centres, abs(along), abs(down), found.txts, found.scores, strict=True
         )
         # A speck or a page's edge is easily taken for one letter.
-        if text.strip() and score >= (_LEAST_CONFIDENCE if len(text) > 1 or text.isdigit() else 0.95)
+        if text.strip(" ,.") and score >= (_LEAST_CONFIDENCE if len(text) > 1 or text.isdigit() else 0.95)
     ]
-    scores = zip(found.scores, abs(along) / abs(down), strict=True)
-    return pieces, sum(int(score < _LEAST_CONFIDENCE and length > 2) for score, length in scores)
+    # For letters that it does not know, the model gives spaces, and is sure of them.
+    lines = zip(found.txts, found.scores, abs(along) / abs(down), strict=True)
+    illegible = sum(
+        int(length > 2 and (score < _LEAST_CONFIDENCE or len(text.replace(" ", "")) < 0.6 * length))
+        for text, score, length in lines
+    )
+    return pieces, illegible
 
 
 def _blocks(pieces: list[Piece]) -> Iterator[Block]:

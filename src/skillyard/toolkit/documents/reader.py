@@ -12,6 +12,7 @@ from skillyard import SkillError, SkillExecutionError, SkillLimitError, SkillVal
 
 from .blocks import Document, Page, paragraph
 from .detect import IMAGES, TYPES, detect_type
+from .notes import OCR_REACH
 from .ocr import OCR_SECONDS, Ocr, as_shown, open_picture
 from .pdf import PageRange, pictures_of_page, read_pdf, select_pages
 from .render import escape, render
@@ -70,6 +71,7 @@ def read_document(
     changes: "Changes" = "accept",
     properties: bool = False,
     progress: Callable[[int, int, str], None] | None = None,
+    kind: str | None = None,
 ) -> Document:
     """Read a file, whose content tells its type.
 
@@ -84,10 +86,13 @@ def read_document(
         changes: What to do with a DOCX file's tracked changes: "accept", "reject" or "show".
         properties: Add a DOCX file's author, dates and the like to the metadata.
         progress: Called with the pages done, their total and a word for them.
+        kind: The type to read it as, where the caller knows better than `detect_type`.
     """
     form: Literal["text", "layout", "markdown"] = "markdown" if markdown else "layout" if layout else "text"
     ocr = Ocr(ocr_seconds, forks, progress)
-    return _Reader(form, password, forks, ocr, changes, properties, progress).read(path, page_range or [])
+    return _Reader(form, password, forks, ocr, changes, properties, progress).read(
+        path, page_range or [], kind
+    )
 
 
 @dataclass(frozen=True)
@@ -107,8 +112,8 @@ class _Reader:
     def markdown(self) -> bool:
         return self.form == "markdown"
 
-    def read(self, path: Path, page_range: PageRange) -> Document:
-        if (kind := detect_type(path)) not in (*READABLE, *IMAGES):
+    def read(self, path: Path, page_range: PageRange, kind: str | None = None) -> Document:
+        if (kind := kind or detect_type(path)) not in (*READABLE, *IMAGES):
             raise refusal(path, kind)
         if kind not in _WITH_PAGES and page_range not in ([], ["all"], ["all pages"]):
             raise SkillValidationError(
@@ -134,7 +139,7 @@ class _Reader:
             cause = "OCR found none that it can read either" if self.ocr.is_on else "OCR is turned off"
             raise SkillExecutionError(
                 f"There is no text in {repr(path.name) if is_whole else 'the chosen pages'}, and {cause}. "
-                "OCR reads printed Latin, Greek, Chinese and Japanese letters."
+                + OCR_REACH
             )
 
     def _pictures(self, path: Path, kind: str, document: Document, page: Page) -> Iterator["Image"]:
