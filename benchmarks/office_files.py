@@ -25,7 +25,9 @@ WRITER, IMPRESS = ("doc", "docx", "odt", "rtf"), ("ppt", "pptx", "odp")
 
 
 def words(text):
-    return set(re.findall(r"[^\W\d_]{3,}", unicodedata.normalize("NFKC", text).casefold()))
+    return set(
+        re.findall(r"[^\W\d_]{3,}", unicodedata.normalize("NFKC", text.replace("\xad", "")).casefold())
+    )
 
 
 def without_tags(page):
@@ -84,7 +86,9 @@ def main(folder):
             try:
                 text = read(file)
                 # Marks may stand within a word, as where one letter is struck out.
-                missing = sorted(expected - words(text) - words(re.sub(r"\[-|-\]|[*~]|-\n", "", text)))
+                missing = sorted(
+                    expected - words(text) - words(re.sub(r"\[-|-\]|\[\^[\w-]+\]|[*~]|-\n", "", text))
+                )
             except Exception as error:
                 missing = [repr(error)[:100], *expected]
             right[file.suffix] += (is_right := len(missing) <= 0.1 * len(expected))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import compressed_rtf
 import docx
+import pptx
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -160,6 +161,17 @@ def test_each_slide_is_a_page_with_its_notes(read, kind):
     assert (document.metadata["page_count"], document.metadata["hidden_pages"]) == (3, [2])
 
 
+def test_what_a_master_prints_on_every_slide_comes_once(read):
+    deck = pptx.Presentation()
+    slides = [deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (5, 1)]
+    for slide, title in zip(slides, ("One", "Two"), strict=True):
+        slide.shapes.title.text = title
+    (box := slides[0].shapes.add_textbox(0, 0, 9, 9)).text_frame.text = "Confidential"
+    deck.slide_master.shapes.element.append(box.element)
+    deck.save(content := io.BytesIO())
+    assert read(content.getvalue()).text == "One\n\nConfidential\n\nTwo"
+
+
 def test_an_opendocument_list_has_its_numbers_and_a_repeated_cell_its_places(read):
     levels = '<n level="1" num-format="1" start-value="4" num-suffix="."/>'
     levels += '<n level="2" num-format="a" display-levels="2"/>'
@@ -185,6 +197,7 @@ def test_an_opendocument_list_has_its_numbers_and_a_repeated_cell_its_places(rea
         (rb"{\fonttbl{\f0 Arial;}{\f1\fcharset128 Mincho;}}\f1\'93\'fa\'96\'7b\f0  \'e9", "日本 é"),
         (rb"\uc2\u8364\'80\'80 5 \uc1\u-10179?\u-8704?", "€ 5 😀"),
         (rb"a\{b\}\\ {\*\unknown secret}{\pict\bin3 }}}ff}c", "a{b}\\ c"),
+        (rb"{\b\*\cs7 kept}", "kept"),
         (rb"Tax{\footnote At 20%}.", "Tax[^1].\n\n[^1]: At 20%"),
         (rb"\intbl a\par b\cell\cell c\cell\row\pard after", "a b\t\tc\n\nafter"),
         (rb"{\listtext 3.\tab}Third\par{\listtext \'b7\tab}Dot", "3. Third\n- Dot"),

@@ -127,8 +127,6 @@ def as_shown(picture: "Image", name: str, frame: int = 0) -> "Image":
 
 @cache
 def _engine(threads: int) -> Any:
-    from rapidocr import RapidOCR, main
-
     # As it loads, ONNX Runtime warns on standard error that the sandbox hides graphics cards.
     with open(os.devnull, "wb") as nowhere, open(os.dup(2), "wb") as standard_error:
         os.dup2(nowhere.fileno(), 2)
@@ -136,6 +134,8 @@ def _engine(threads: int) -> Any:
             import_module("onnxruntime").set_default_logger_severity(3)
         finally:
             os.dup2(standard_error.fileno(), 2)
+    from rapidocr import RapidOCR, main
+
     # Named outright, since RapidOCR would download a model that it looked for and did not find.
     models = Path(main.__file__).parent / "models"
     return RapidOCR(
@@ -161,6 +161,7 @@ def _recognise(picture: "Image", threads: int) -> tuple[list[Piece], int]:
     darkest, lightest = picture.getextrema()
     if min(picture.size) < _SMALLEST_SIDE or darkest == lightest:
         return [], 0
+    engine = _engine(threads)
     from rapidocr.utils.process_img import get_rotate_crop_image
 
     # A long strip, such as a till receipt, gets as many pixels as a page.
@@ -170,7 +171,7 @@ def _recognise(picture: "Image", threads: int) -> tuple[list[Piece], int]:
     picture = ImageOps.expand(
         picture, (0, 0, *(max(736 - side, 0) for side in picture.size)), int(np.median(np.asarray(picture)))
     )
-    engine, pixels = _engine(threads), np.asarray(picture.convert("RGB"))
+    pixels = np.asarray(picture.convert("RGB"))
     boxes = engine(pixels, use_det=True, use_rec=False)
     if getattr(boxes, "boxes", None) is None or not len(boxes.boxes):
         return [], 0

@@ -41,7 +41,9 @@ def read_odf(path: Path, kind: str, markdown: bool) -> Document:
         slides = list(_named(reader.content, "body", "presentation", "page"))
         for number, slide in enumerate(slides, 1) if kind == "odp" else [(None, reader.content)]:
             blocks = reader.slide(slide) if number else reader.text()
-            document.pages.append(Page(text := render([*blocks, *reader.take_notes()], markdown), number))
+            text = render([*blocks, *reader.take_notes()], markdown)
+            shared = render(reader.master_text(slide), markdown) if number else ""
+            document.pages.append(Page("\n\n".join(filter(None, [text, shared])), number))
             if not text:
                 addresses = (_get(each, "href") for each in slide.iter() if local_name(each) == "image")
                 document.scans[number] = package.read_pictures(addresses)
@@ -79,6 +81,7 @@ class _Reader:
         self._counters: dict[str, dict[int, int]] = {}
         self._notes: list[Block] = []
         self._footers: set[str] = set()
+        self._masters: set[str] = set()
         self.counts: Counter[str] = Counter()
 
     @staticmethod
@@ -105,6 +108,18 @@ class _Reader:
             if _get(footer, "name") == _get(slide, "use-footer-name") and footer.text not in self._footers:
                 self._footers.add(footer.text or "")
                 yield Paragraph([Span(footer.text or "")])
+
+    def master_text(self, slide: Element) -> Iterator[Block]:
+        """What the master prints on its slides, such as "Confidential", where it first shows."""
+        has_footer = self._look(_get(slide, "style-name")).get("display-footer") == "true"
+        for master in _named(self._shared, "master-styles", "master-page"):
+            if (name := _get(master, "name")) == _get(
+                slide, "master-page-name"
+            ) and name not in self._masters:
+                self._masters.add(name)
+                for shape in master:
+                    if _get(shape, "class") in ("", "footer" * has_footer) and local_name(shape) != "notes":
+                        yield from self._blocks(shape.iterfind(".//{*}p"))
 
     def take_notes(self) -> list[Block]:
         notes, self._notes = self._notes, []

@@ -46,8 +46,10 @@ def read_pptx(path: Path, markdown: bool = False) -> Document:
             each.get(f"{R}id") for each in presentation.root.findall(f"{P}sldIdLst/{P}sldId")
         )
         for number, slide in enumerate(map(presentation.follow, listed), 1):
-            pages.append(Page(render(_slide(slide, margins), markdown), number))
-            if not pages[-1].text:
+            own = render(_slide(slide, margins), markdown)
+            shared = render(_from_master(slide, margins), markdown)
+            pages.append(Page("\n\n".join(filter(None, [own, shared])), number))
+            if not own:
                 scans[number] = slide.pictures()
             left_out.update(_left_out(slide.root))
             if slide.root.get("show") in ("0", "false"):
@@ -81,6 +83,27 @@ def _slide(slide: Part, margins: set[str]) -> Iterator[Block]:
     for comments in slide.related("comments"):
         for line in (*drawn_lines(comments.root), *(each.text for each in comments.root.iter(f"{P}text"))):
             yield Paragraph([Span(f"Comment: {line}" if line else "")])
+
+
+def _from_master(slide: Part, seen: set[str]) -> Iterator[Block]:
+    """What a layout or a master prints on its slides, such as "Confidential", where it first shows."""
+    part = slide
+    for kind in ("slideLayout", "slideMaster"):
+        names = [each.target for each in part.relations.values() if each.kind == kind]
+        if (
+            part.root.get("showMasterSp") in ("0", "false")
+            or not names
+            or names[0] in seen
+            or names[0] not in part.package
+        ):
+            return
+        seen.add(names[0])
+        part = part.package.part(names[0])
+        for shape in _shapes(part.root):
+            if not _role(shape) and (text := "\n".join(drawn_lines(shape))) not in seen:
+                seen.add(text)
+                if not any(field.get("type") == "slidenum" for field in shape.iter(f"{A}fld")):
+                    yield from _shape(part, shape)
 
 
 def _shapes(container: Element) -> Iterator[Element]:

@@ -138,7 +138,8 @@ class _Reader:
             elif sign != b"*":
                 word = (token["word"] or sign).decode("latin-1")
                 self._obey(word, int(token["number"] or 1), is_optional)
-            is_optional = sign == b"*"
+            # The star marks a whole group as safe to skip, but only at the group's start.
+            is_optional = sign == b"*" and content[max(at - 6, 0) : at - 2].rstrip().endswith(b"{")
         self._decode()
         header, footer = (
             [block for each in kind.values() for block in each] for kind in self._margins.values()
