@@ -1,8 +1,10 @@
 """Finds what a PDF's page draws besides text: the rules of tables, lines through words, and pictures."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, bottom, right and top, in points."""
 
+ADDRESS = ctypes.c_void_p
 _MAX_FORM_DEPTH = 8
 
 
@@ -22,12 +25,24 @@ class Drawings:
     """What a reviewer has struck out with an annotation."""
 
 
+@cache
+def with_addresses(name: str, result: Any, *arguments: Any) -> Callable[..., int]:
+    """A function of PDFium that takes and gives plain addresses, for calls by the hundred thousand."""
+    from pypdfium2 import raw
+
+    return ctypes.PYFUNCTYPE(result, *arguments)(ctypes.cast(getattr(raw, name), ADDRESS).value or 0)
+
+
 def drawings_of(page: "PdfPage") -> Drawings:
     from pypdfium2 import raw
 
     found = Drawings(struck_areas=list(_struck_areas(page)))
-    objects = (raw.FPDFPage_GetObject(page.raw, at) for at in range(raw.FPDFPage_CountObjects(page.raw)))
-    _collect(objects, [], found)
+    object_at = with_addresses("FPDFPage_GetObject", ADDRESS, ADDRESS, ctypes.c_int)
+    type_of = with_addresses("FPDFPageObj_GetType", ctypes.c_int, ADDRESS)
+    places = range(raw.FPDFPage_CountObjects(page.raw))
+    types = map(type_of, map(object_at, repeat(ctypes.cast(page.raw, ADDRESS).value), places))
+    drawn = (at for at, kind in enumerate(types) if kind != raw.FPDF_PAGEOBJ_TEXT)
+    _collect((raw.FPDFPage_GetObject(page.raw, at) for at in drawn), [], found)
     return found
 
 

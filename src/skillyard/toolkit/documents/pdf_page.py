@@ -5,14 +5,13 @@ import math
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from itertools import repeat
 from typing import TYPE_CHECKING
 
 from .blocks import STRUCK, STRUCK_END, STRUCK_START
 from .grids import Rule, find_tables
-from .pdf_drawings import Box, Drawings
+from .pdf_drawings import ADDRESS, Box, Drawings, with_addresses
 from .pdf_words import BREAK, unbroken_spans
 from .pieces import Piece, join_phrases
 
@@ -30,15 +29,6 @@ _EMPTIED_LINES = re.compile(r"(?:\r?\n *)+")
 def plain_page(text: str) -> str:
     """What `PrintedPage` gave, as plain text."""
     return STRUCK.sub(r"[-\1-]", text).replace(TABLE_START, "").replace(TABLE_END, "")
-
-
-@cache
-def _measurer() -> Callable[..., int]:
-    """FPDFText_GetLooseCharBox with plain addresses for arguments, so that it can fill an array."""
-    from pypdfium2 import raw
-
-    address = ctypes.cast(raw.FPDFText_GetLooseCharBox, ctypes.c_void_p).value or 0
-    return ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(address)
 
 
 def _ends_with(pieces: list[Piece], left: float, right: float) -> bool:
@@ -125,8 +115,9 @@ class PrintedPage:
         places = np.flatnonzero(~np.isin(codes, _SPACES))
         boxes = np.zeros((len(places), 4), np.float32)
         indexes = places.tolist() if self._is_indexed_alike else map(self._index, places.tolist())
-        page, first = ctypes.cast(self._handle, ctypes.c_void_p).value, boxes.ctypes.data
-        deque(map(_measurer(), repeat(page), indexes, range(first, first + boxes.nbytes, 16)), maxlen=0)
+        page, first = ctypes.cast(self._handle, ADDRESS).value, boxes.ctypes.data
+        measure = with_addresses("FPDFText_GetLooseCharBox", ctypes.c_int, ADDRESS, ctypes.c_int, ADDRESS)
+        deque(map(measure, repeat(page), indexes, range(first, first + boxes.nbytes, 16)), maxlen=0)
         left, top, right, bottom = boxes.T
         for _ in range(self._quarter_turns):
             left, bottom, right, top = -top, left, -bottom, right
