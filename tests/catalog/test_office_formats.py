@@ -172,6 +172,29 @@ def test_what_a_master_prints_on_every_slide_comes_once(read):
     assert read(content.getvalue()).text == "One\n\nConfidential\n\nTwo"
 
 
+def test_an_embedded_workbook_gives_the_cells_that_its_picture_shows(read):
+    rows = [["Crop", "kg", "Sold"], ["Beans", "12", "7"], ["Leeks", "", "30"]]
+    drawing = struct.pack("<2I32x4s44x", 1, 88, b" EMF")
+    for y, row in enumerate(rows):
+        for x, cell in enumerate(row):
+            size = len(cell)
+            drawing += struct.pack(
+                "<2I28x2i3I16xI", 84, 76 + 6 * size, 90 * x, 20 * y, size, 76, 0, 76 + 2 * size
+            )
+            drawing += cell.encode("utf-16-le") + struct.pack(f"<{size}i", *[8] * size)
+    with zipfile.ZipFile(io.BytesIO(word_file("Yield"))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    shown = b'</w:t><w:object><v:shape><v:imagedata r:id="e"/></v:shape></w:object>'
+    relation = b'<Relationship Id="e" Type="image" Target="e.emf"/></Relationships>'
+    for name, old, new in [
+        ("document.xml", b"</w:t>", shown),
+        ("_rels/document.xml.rels", b"</Relationships>", relation),
+    ]:
+        members[f"word/{name}"] = members[f"word/{name}"].replace(old, new)
+    text = read(zipped(members | {"word/e.emf": drawing})).text
+    assert text == "Yield\n\nCrop\tkg\tSold\nBeans\t12\t7\nLeeks\t\t30"
+
+
 def test_an_opendocument_list_has_its_numbers_and_a_repeated_cell_its_places(read):
     levels = '<n level="1" num-format="1" start-value="4" num-suffix="."/>'
     levels += '<n level="2" num-format="a" display-levels="2"/>'

@@ -273,6 +273,7 @@ class _Reader:
                 self._floating += graphic_blocks(self._part, child)
             elif child.tag.endswith(("}blip", "}imagedata")):
                 self.counts["pictures_left_out"] += 1
+                self._floating += self._part.drawn_text(child.get(f"{R}embed") or child.get(f"{R}id"))
             elif child.tag.endswith("}OLEObject"):
                 self.counts["embedded_files_left_out"] += 1
             self._drawing(child)

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from skillyard import SkillLimitError, SkillValidationError
 
-from .blocks import Block, Document, Page, paragraph
-from .grids import find_tables
-from .pieces import Piece, lines_of
+from .blocks import Block, Document, Page
+from .pieces import Piece
+from .reading_order import blocks_of
 from .render import render
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ PAGE_PIXELS = 2_800_000
 """How finely a page is read. A4 then has 170 pixels to the inch."""
 MAX_PIXELS = 150_000_000
 
-_FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "AVIF", "HEIF")
+_FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP")
 _LEAST_CONFIDENCE = 0.75
 _SMALLEST_SIDE = 16
 _SAMPLED_LINES = 5
@@ -61,7 +60,7 @@ class Ocr:
             blocks: list[Block] = []
             for picture in pictures_of(page):
                 pieces, illegible = _recognise(picture, self._threads)
-                blocks += _blocks(pieces)
+                blocks += blocks_of(pieces)
                 if illegible:
                     metadata["illegible_lines_left_out"] = (
                         metadata.get("illegible_lines_left_out", 0) + illegible
@@ -82,13 +81,18 @@ class Ocr:
 
 
 def open_picture(source: Path | bytes, name: str) -> "Image":
-    from pi_heif import register_heif_opener
     from PIL import Image
 
-    register_heif_opener()
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        is_heif = file.read(8).endswith(b"ftyp")
+    if is_heif:
+        import_module("pi_heif").register_heif_opener()
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow warns of sizes that scanners do make.
-            picture = Image.open(source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS)
+            picture = Image.open(
+                source if isinstance(source, Path) else io.BytesIO(source),
+                formats=("AVIF", "HEIF") if is_heif else _FORMATS,
+            )
     except Image.DecompressionBombError:
         raise _too_large(name) from None
     except (OSError, ValueError, SyntaxError):
@@ -214,50 +218,3 @@ def _recognise(picture: "Image", threads: int) -> tuple[list[Piece], int]:
         for text, score, length in lines
     )
     return pieces, illegible
-
-
-def _blocks(pieces: list[Piece]) -> Iterator[Block]:
-    """Paragraphs and tables in reading order, with one column of prose after another."""
-    for column in _columns(pieces):
-        ordered = [piece for line in lines_of(column) for piece in line]
-        tables = {piece: table for table in find_tables(ordered) for piece in table.pieces}
-        text, above = "", None
-        for line in lines_of(column):
-            for piece in line:
-                if (table := tables.get(piece)) and piece == table.pieces[0]:
-                    yield from (paragraph(text), table.as_block())
-                    text = ""
-            if words := " ".join(piece.text for piece in line if piece not in tables):
-                if above and above.baseline - line[0].baseline > 2 * min(above.height, line[0].height):
-                    yield paragraph(text)
-                    text = ""
-                text, above = f"{text}\n{words}", line[0]
-        yield paragraph(text)
-
-
-def _columns(pieces: list[Piece]) -> list[list[Piece]]:
-    """Cut the page at a gutter with prose on both sides. A title that lies across it starts a new band."""
-    prose = [piece for piece in pieces if len(piece.text) > 25]
-    if len(prose) < 8:
-        return [pieces]
-
-    def balance(x: float) -> int:
-        return min(sum(piece.right <= x for piece in prose), sum(piece.left > x for piece in prose))
-
-    gutter = max((piece.right for piece in prose), key=balance)
-    if balance(gutter) < max(4, len(pieces) / 8):
-        return [pieces]
-    gutter = (gutter + min(piece.left for piece in prose if piece.left > gutter)) / 2
-    slack = median(piece.height for piece in prose)
-    parts: list[list[Piece]] = [[], [], []]
-    for line in lines_of(pieces):
-        if any(piece.left + slack < gutter < piece.right - slack for piece in line):
-            if parts[-2] or parts[-1]:
-                parts += [[], [], []]
-            parts[-3] += line
-        else:
-            for piece in line:
-                parts[-2 if piece.left + piece.right < 2 * gutter else -1].append(piece)
-    return [
-        column for part in parts if part for column in (_columns(part) if len(part) < len(pieces) else [part])
-    ]

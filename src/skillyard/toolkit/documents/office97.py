@@ -23,6 +23,7 @@ from .blocks import (
     flatten,
     has_text,
 )
+from .emf import drawn_text
 from .render import render
 
 _Node: TypeAlias = dict[str, Any]
@@ -96,6 +97,8 @@ class _Reader:
                 case "image":
                     self.counts["pictures_left_out"] += 1
                     self.pictures += filter(None, [node.get("data")])
+                    if node.get("format") == "emf":
+                        yield from drawn_text(b64decode(node.get("data") or ""))
                 case "footnote" | "endnote":
                     label = (node.get("marker") or node["type"]).capitalize()
                     author = f"{node['author']}: " if node.get("author") else ""

@@ -15,6 +15,7 @@ from skillyard import SkillValidationError
 from skillyard.toolkit.archives import DAMAGE, check_listing, parse_xml
 
 from .blocks import Block, Span, Table, check_cells, paragraph
+from .emf import drawn_text
 from .formulas import side_by_side, term
 
 _SCHEMAS = "http://schemas.openxmlformats.org"
@@ -73,6 +74,15 @@ class Part(NamedTuple):
         shown = (each.get(f"{R}embed") for each in self.root.iter(f"{A}blip"))
         return self.package.read_pictures(map(self.address, shown))
 
+    def drawn_text(self, relation_id: str | None) -> list[Block]:
+        """The words of a picture that holds them as text."""
+        name = self.address(relation_id)
+        return (
+            drawn_text(self.package.read(name))
+            if name.lower().endswith(".emf") and name in self.package
+            else []
+        )
+
     def related(self, kind: str) -> list["Part"]:
         names = dict.fromkeys(each.target for each in self.relations.values() if each.kind == kind)
         return [self.package.part(name) for name in names if name in self.package]
@@ -82,7 +92,7 @@ class Package:
     def __init__(self, archive: zipfile.ZipFile, file_name: str) -> None:
         self._archive, self._file_name = archive, file_name
         self._members = {member.filename.lower(): member for member in archive.infolist()}
-        self._top = Part(self, Element(""), self._relations(""))
+        self._top = Part(self, Element(""), self.relations(""))
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._members
@@ -96,7 +106,7 @@ class Package:
         raise zipfile.BadZipFile("its main part is missing")
 
     def part(self, name: str) -> Part:
-        return Part(self, self._parse(name), self._relations(name))
+        return Part(self, self._parse(name), self.relations(name))
 
     def properties(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -131,7 +141,7 @@ class Package:
             content = _STRICT.sub(rb"\1%b/\2/2006/" % _SCHEMAS.encode(), content)
         return parse_xml(content, f"The part {name} of {self._file_name!r}")
 
-    def _relations(self, name: str) -> dict[str, Relation]:
+    def relations(self, name: str) -> dict[str, Relation]:
         folder, file = posixpath.split(name)
         listing = posixpath.join(folder, "_rels", f"{file}.rels")
         relations = {}

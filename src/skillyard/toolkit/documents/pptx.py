@@ -74,6 +74,16 @@ def _slide(slide: Part, margins: set[str]) -> Iterator[Block]:
         elif (footer := "\n".join(drawn_lines(shape))) not in margins:
             margins.add(footer)
             yield from _paragraphs(slide, shape, False)
+    shown = set()
+    # PowerPoint 2007 keeps the picture of an embedded file in a drawing of its own.
+    for part in (slide, *_old_drawings(slide)):
+        for relation_id in {
+            each.target: key for key, each in part.relations.items() if each.kind == "image"
+        }.values():
+            blocks = part.drawn_text(relation_id)
+            if (text := render(blocks, False)) not in shown:
+                shown.add(text)
+                yield from blocks
     for notes in slide.related("notesSlide"):
         spans = flatten(
             block for shape in _shapes(notes.root) for block in _shape(notes, shape, bulleted=False)
@@ -83,6 +93,12 @@ def _slide(slide: Part, margins: set[str]) -> Iterator[Block]:
     for comments in slide.related("comments"):
         for line in (*drawn_lines(comments.root), *(each.text for each in comments.root.iter(f"{P}text"))):
             yield Paragraph([Span(f"Comment: {line}" if line else "")])
+
+
+def _old_drawings(slide: Part) -> list[Part]:
+    """Only their relations, since VML is often not well-formed."""
+    names = (each.target for each in slide.relations.values() if each.kind == "vmlDrawing")
+    return [Part(slide.package, Element(""), slide.package.relations(name)) for name in names]
 
 
 def _from_master(slide: Part, seen: set[str]) -> Iterator[Block]:
