@@ -74,7 +74,7 @@ class Host:
         keeper = [sys.executable, "-I", "-S", _HERE / "keeper.py", str(mode.user), needed]
         with open(self.root / "stderr", "w") as errors:
             self.keeper = subprocess.Popen(
-                [*keeper, sys.executable, "-I", _HERE / "host.py"],
+                [*keeper, sys.executable, "-I", _HERE / "host.py", mode.outer_filter],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -110,7 +110,10 @@ class Host:
             "namespaces": self.mode.namespaces,
             "state_dir": self.root / "state",
         }
-        grants = {"allow_network": names, "allow_env": {name: ["GRANTED"] for name in names}}
+        grants = {
+            "allow_network": [f"{name}:127.0.0.1" for name in names],
+            "allow_env": {name: ["GRANTED"] for name in names},
+        }
         opened = self.ask(
             "open", settings=grants | settings, functions=functions, landlock_abi=self.mode.landlock_abi
         )

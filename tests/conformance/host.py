@@ -2,18 +2,21 @@
 
 import asyncio
 import ctypes
+import errno
 import importlib
 import json
 import os
 import select
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
 
 from skillyard import Runtime, SkillsConfig, skill
-from skillyard.sandbox.linux import landlock
+from skillyard.sandbox.linux import landlock, seccomp
+from skillyard.sandbox.linux.syscalls import NUMBERS, syscall
 from skillyard.skills.result import envelope
 
 _PR_SET_PTRACER, _ANYONE = 0x59616D61, ctypes.c_long(-1)
@@ -27,6 +30,17 @@ def tell(**message):
 def in_process() -> int:
     """Give the id of the process that this runs in."""
     return os.getpid()
+
+
+def run_under(outer_filter):
+    """`docker` refuses what Docker's default profile does. `listener` takes a process's only listener."""
+    refused = ("pidfd_getfd", "kcmp", "unshare", "setns", "mount") if outer_filter == "docker" else ()
+    program = [(0x20, 0, 0, 0)]
+    for name in refused:
+        program += [(0x15, 0, 1, NUMBERS[name]), (0x06, 0, 0, 0x50000 | errno.EPERM)]
+    code = b"".join(struct.pack("HBBI", *instruction) for instruction in [*program, (0x06, 0, 0, 0x7FFF0000)])
+    syscall("prctl", landlock.PR_SET_NO_NEW_PRIVS, 1)
+    seccomp.install(code, 0, with_broker=outer_filter == "listener")
 
 
 class Orders:
@@ -50,6 +64,9 @@ class Orders:
             function = getattr(importlib.import_module(module_name), name)
             self.runtime.registry.register(skill(function, **options))
         return {"pid": os.getpid(), "broken": self.runtime.registry.broken_packs}
+
+    async def missing_facilities(self, _):
+        return dict(await self.runtime.pool.spawner.backend.missing_facilities())
 
     async def close(self, _):
         await self.runtime.close()
@@ -109,4 +126,6 @@ async def main():
 
 
 if __name__ == "__main__":
+    if sys.argv[1]:
+        run_under(sys.argv[1])
     asyncio.run(main())

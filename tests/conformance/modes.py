@@ -28,6 +28,8 @@ class Mode(NamedTuple):
     namespaces: bool
     landlock_abi: int | None = None
     """What the host is told of the kernel, in place of the truth."""
+    outer_filter: str = ""
+    """A system call filter that the host runs under. `host.py` names them."""
 
 
 def _has_namespaces(user):
@@ -51,6 +53,11 @@ def _possible_modes():
 
 MODES = list(_possible_modes())
 NO_LANDLOCK = Mode("no-landlock", os.geteuid(), namespaces=False, landlock_abi=0)
+AS_IN_DOCKER = Mode("as-in-docker", os.geteuid(), namespaces=False, outer_filter="docker")
+LISTENER_TAKEN = [
+    Mode(f"listener-taken,{mode.name}", mode.user, mode.namespaces, outer_filter="listener")
+    for mode in (MODES[0], MODES[-1])
+]
 OLDER_KERNELS = [
     Mode(f"landlock{abi}", os.geteuid(), namespaces=False, landlock_abi=abi) for abi in range(1, 6)
 ] + [mode._replace(name=f"landlock1,{mode.name}", landlock_abi=1) for mode in MODES[:-1] if mode.user][:1]

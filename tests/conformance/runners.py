@@ -29,7 +29,7 @@ ENTRY_SCRIPT = 'import runaways\n\nif __name__ == "__main__":\n    runaways.main
 
 def copy_cases(folder):
     folder.mkdir(parents=True)
-    for name in ("runaways.py", "trespass.py", "ordinary.py"):
+    for name in ("runaways.py", "trespass.py", "ordinary.py", "programs.py"):
         shutil.copy(PAYLOAD / name, folder)
 
 

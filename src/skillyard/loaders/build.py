@@ -142,7 +142,7 @@ class PackBuilder:
         from skillyard.loaders.wasm import load_wasm
 
         copy = replace(pack, folder=Path(snapshot.path)) if snapshot else pack
-        skills = load_wasm(copy, manifest, self._pool, self._state)
+        skills = load_wasm(copy, manifest, self._pool)
         for skill in skills:
             if snapshot:
                 snapshot.keep_for(skill)

@@ -22,7 +22,7 @@ from skillyard.skills.request import Route
 _ANY_OBJECT = {"type": "object", "additionalProperties": True}
 
 
-def load_wasm(pack: Pack, manifest: Manifest, pool: Pool, state_folder: Path) -> list[WasmSkill]:
+def load_wasm(pack: Pack, manifest: Manifest, pool: Pool) -> list[WasmSkill]:
     """The skills that the file or the manifest describes, or else one that is named as the pack."""
     assert pack.folder
     path = _wasm_file(pack.folder, manifest.wasm or "")
@@ -34,7 +34,7 @@ def load_wasm(pack: Pack, manifest: Manifest, pool: Pool, state_folder: Path) ->
         )
     data = (pack.folder / "data").resolve()
     has_data = data.is_dir() and pack.folder in data.parents
-    file = WasmFile(path, data if has_data else None, pool, state_folder / "wasm")
+    file = WasmFile(path, data if has_data else None, pool)
     common = {"description": pack.description, "version": pack.version} | manifest.definition_fields()
     named = list(built or manifest.skills)
     skills = []
@@ -61,7 +61,7 @@ async def build_wasm(
     from skillyard.sandbox.wasm.componentize import componentize, require_componentize
 
     require_componentize()
-    state, name = config.state_folder(), manifest.name or legal_name(folder.name)
+    name = manifest.name or legal_name(folder.name)
     target = _inside(folder, manifest.wasm or "skill.wasm")
     if target.suffix != ".wasm":
         raise PackError(f"{folder / MANIFEST}: building would replace {target.name}. Name a .wasm file.")
@@ -76,7 +76,7 @@ async def build_wasm(
     # Compiling it now spares its first call the wait.
     pack = Pack(name, source="wasm", folder=folder)
     built = msgspec.structs.replace(manifest, module=None, wasm=str(target))
-    await load_wasm(pack, built, pool, state)[0].check()
+    await load_wasm(pack, built, pool)[0].check()
     return target, [stated["name"] for stated in found.values()]
 
 

@@ -64,6 +64,7 @@ class Program:
     """Programs in one group start from the same warm interpreter."""
     sealed: bool = False
     """Its calls cannot call other skills."""
+    is_wasm: bool = False
 
 
 class Backend(ABC):

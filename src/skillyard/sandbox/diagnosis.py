@@ -5,18 +5,19 @@ import os
 import select
 import signal
 import socket
+import sys
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from skillyard.sandbox.backend import FACILITIES, RULES, Program
 from skillyard.sandbox.functions import ConfinedFunction
 from skillyard.sandbox.guest import probes
 from skillyard.sandbox.messages import Code
 from skillyard.sandbox.pool import Pool
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call, Listeners
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillLimitError
@@ -24,14 +25,7 @@ from skillyard.skills.paths import PathGrants
 
 PROBE_SECONDS = 20
 _VARIABLE = "SKILLYARD_DOCTOR"
-_GET_LANDLOCK = (
-    "Use Linux 5.13 or later on x86-64 or ARM64, with landlock in the kernel's lsm= list, and in a container "
-    "a seccomp profile that allows its calls. Until then, your own packs run only with --unconfined."
-)
-_GET_NAMESPACES = (
-    "The rules do not depend on them. For this second wall, allow unprivileged user namespaces, and leave "
-    "`namespaces` on in the config."
-)
+_UNEXPECTED = "Run no pack here that you do not trust. --verbose shows more."
 
 
 class Check(NamedTuple):
@@ -43,32 +37,47 @@ class Check(NamedTuple):
 
 
 async def diagnose(pool: Pool) -> list[Check]:
-    guarantees = pool.spawner.backend.guarantees
-    abi = guarantees.confines
-    checks = [
-        Check("landlock", "ok" if abi else "missing", guarantees.mechanism, "" if abi else _GET_LANDLOCK)
-    ]
-    fix = (
-        "Run no pack here that you do not trust. --verbose shows more." if abi else "Get Landlock, as above."
-    )
+    """What the back end declares gives the way to mend a gap. Only a trial says whether there is one."""
+    backend = pool.spawner.backend
+    guarantees = backend.guarantees
+    status: Literal["ok", "missing"] = "ok" if guarantees.confines else "missing"
+    checks = [Check("landlock", status, guarantees.mechanism, guarantees.gaps.get("files", ""))]
     with tempfile.TemporaryDirectory() as folder:
         trials = _Trials(pool, Path(folder).resolve())
-        for name, promise, trial in trials.table():
+        for name, trial in trials.table().items():
+            fix = guarantees.gaps.get(name, _UNEXPECTED)
             try:
                 holds = await trial()
             except (SkillError, OSError, AttributeError, ImportError) as error:  # The last two: not Unix.
                 checks.append(Check(name, "missing", f"could not be tried: {error}", fix))
                 continue
-            if holds:
-                checks.append(Check(name, "ok", promise))
-            elif name == "namespaces":
-                checks.append(Check(name, "absent", "workers share the host's", _GET_NAMESPACES))
-            else:
-                checks.append(Check(name, "missing", f"not true here: {promise}", fix))
+            broken = Check(name, "missing", f"not true here: {RULES[name]}", fix)
+            checks.append(Check(name, "ok", RULES[name]) if holds else broken)
+        if guarantees.confines:
+            checks += await _facilities(trials, await backend.missing_facilities())
+    return checks
+
+
+async def _facilities(trials: "_Trials", declared_missing: Mapping[str, str]) -> list[Check]:
+    try:
+        has_namespaces, failing = await trials.has_namespaces(), await trials.failing_facilities()
+    except SkillError as error:
+        return [Check("facilities", "missing", f"could not be tried: {error}", _UNEXPECTED)]
+    fix = declared_missing.get("tmp-folders", "")
+    checks = [
+        Check("namespaces", "ok", "workers have their own")
+        if has_namespaces
+        else Check("namespaces", "absent", "workers share the host's, on which no rule depends", fix)
+    ]
+    for name, facility in FACILITIES.items():
+        lacking = Check(name, "absent", f"scripts lack {facility}", declared_missing.get(name, fix))
+        checks.append(lacking if name in failing else Check(name, "ok", f"scripts have {facility}"))
     return checks
 
 
 class _Trials:
+    """Runs the probes of `guest/` against files and sockets that it makes in `folder`."""
+
     def __init__(self, pool: Pool, folder: Path) -> None:
         self._pool = pool
         self._folder = folder
@@ -76,23 +85,26 @@ class _Trials:
         code = Code(str(Path(probes.__file__).resolve().parents[3]), probes.__name__)
         self._program = Program("doctor", code, (), builtin=True)
 
-    def table(self) -> list[tuple[str, str, Callable[[], Awaitable[bool]]]]:
+    def table(self) -> dict[str, Callable[[], Awaitable[bool]]]:
+        """For each of the `RULES`, a trial that says whether it holds."""
         capped = self._is_capped
-        return [
+        return {
             # First, since later workers are forked from the interpreter that this one starts.
-            ("environment", "host variables are hidden", self._variables_are_hidden),
-            ("seccomp", "system calls are filtered", self._calls_are_filtered),
-            ("namespaces", "workers have their own", self._has_namespaces),
-            ("files", "a file outside the grant cannot be read or changed", self._files_are_closed),
-            ("workspace", "a granted folder can be changed, its secrets apart", self._workspace_works),
-            ("network", "TCP, UDP and Unix sockets are closed", self._sockets_are_closed),
-            ("host", "other processes cannot be signalled or read", self._host_is_out_of_reach),
-            ("time", "ending a call ends all its processes", self._processes_end),
-            ("memory", "memory is capped", partial(capped, "use_memory", "memory_limit_mb", 32)),
-            ("processes", "processes are capped", partial(capped, "use_processes", "process_limit", 2)),
-            ("scratch", "scratch disk is capped", partial(capped, "use_scratch", "scratch_limit_mb", 1)),
-            ("output", "output is capped", partial(capped, "use_output", "output_limit_mb", 1)),
-        ]
+            "environment": self._variables_are_hidden,
+            "seccomp": self._calls_are_filtered,
+            "files": self._files_are_closed,
+            "workspace": self._workspace_works,
+            "network": self._sockets_are_closed,
+            "host": self._host_is_out_of_reach,
+            "time": self._processes_end,
+            "memory": partial(capped, "use_memory", "memory_limit_mb", 32),
+            "processes": partial(capped, "use_processes", "process_limit", 2),
+            "scratch": partial(capped, "use_scratch", "scratch_limit_mb", 1),
+            "output": partial(capped, "use_output", "output_limit_mb", 1),
+        }
+
+    async def failing_facilities(self) -> list[str]:
+        return list(await self._run("failing_facilities", self._call({"runs_programs": True})))
 
     def _call(self, limits: dict[str, Any] | None = None, /, **arguments: Any) -> Call:
         definition = SkillDefinition("doctor", "", sandbox_level="strict", **limits or {})
@@ -115,7 +127,7 @@ class _Trials:
     async def _calls_are_filtered(self) -> bool:
         return not await self._run("make_harmless_filtered_call", self._call())
 
-    async def _has_namespaces(self) -> bool:
+    async def has_namespaces(self) -> bool:
         if not os.path.exists("/proc/self/ns/mnt"):
             return False
         return bool(await self._run("mount_namespace", self._call()) != probes.mount_namespace())
@@ -134,10 +146,14 @@ class _Trials:
             call.attempt.grants = PathGrants([], [str(inner.parent)])
             await self._run("touch_file", call)
         if not (inner / "notes").read_text():
+            if "workspace" in self._pool.spawner.backend.guarantees.gaps:
+                return False
             raise SkillError("no skill can change a folder, as when kernel.yama.ptrace_scope is above 1")
         return not (inner / ".env").read_text()
 
     async def _sockets_are_closed(self) -> bool:
+        if sys.platform == "win32":
+            return False
         for family, kind, address in (
             (socket.AF_INET, socket.SOCK_STREAM, "127.0.0.1"),
             (socket.AF_INET, socket.SOCK_DGRAM, "127.0.0.1"),
@@ -156,6 +172,8 @@ class _Trials:
         return True
 
     async def _host_is_out_of_reach(self) -> bool:
+        if sys.platform == "win32":
+            return False
         # Processes ignore SIGURG, so it does no harm where this number means another one.
         received: list[int] = []
         earlier = signal.signal(signal.SIGURG, lambda number, _: received.append(number))
@@ -166,6 +184,8 @@ class _Trials:
         return not received and not (read and read == probes.reach_process(os.getpid(), 0))
 
     async def _processes_end(self) -> bool:
+        if sys.platform == "win32":
+            raise SkillError("the trial needs Unix file locks")
         import fcntl
 
         (file := self._folder / "lock").touch()

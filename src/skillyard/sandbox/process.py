@@ -121,8 +121,12 @@ def worker_environment(granted: dict[str, str]) -> dict[str, str]:
 
 
 def kill_group(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
+    """On Windows, which has no such groups, only the process that would lead it."""
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(group, signal.SIGTERM)
+        else:
+            os.killpg(group, signal.SIGKILL)
 
 
 def describe_exit(status: int) -> str:

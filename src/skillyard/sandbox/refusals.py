@@ -49,6 +49,11 @@ def advice_for(call: Call, process: Process, said: str) -> str:
             f"{refused['socket']} is the socket of a program outside the sandbox, which no grant opens. "
             "Start that program inside the call, or reach it over TCP with --allow-network."
         )
+    if "tmp" in refused and _NOT_FOUND.search(said):
+        return (
+            f"Without namespaces, a program cannot change to {refused['tmp']} or be run from there. "
+            "Use $TMPDIR in place of /tmp, or see `skillyard doctor` for how to get namespaces."
+        )
     for line in reversed(said.splitlines()):
         if _DENIED.search(line) or _NOT_FOUND.search(line):
             explain = _why_closed if _DENIED.search(line) else _why_missing

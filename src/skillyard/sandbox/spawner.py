@@ -41,6 +41,12 @@ class Spawner:
         return self._unconfined
 
     @cached_property
+    def wasm(self) -> Backend:
+        from skillyard.sandbox.wasm.backend import WasmBackend
+
+        return WasmBackend(self._config)
+
+    @cached_property
     def _unconfined(self) -> Backend:
         from skillyard.sandbox.unconfined import UnconfinedBackend
 
@@ -79,10 +85,12 @@ class Spawner:
         return self._unconfined if cannot_serve and self._config.unconfined else self.backend
 
     async def spawn(self, program: Program, definition: SkillDefinition, policy: Policy) -> Process:
-        self.check_confinement(program.pack, program.builtin)
+        if not program.is_wasm:
+            self.check_confinement(program.pack, program.builtin)
+        backend = self.wasm if program.is_wasm else self.backend_for(bool(policy.guarded))
         link = self.gateway.link_for(definition, program.builtin)
         try:
-            process = await self.backend_for(bool(policy.guarded)).start(program, definition, policy, link)
+            process = await backend.start(program, definition, policy, link)
         except BaseException:
             link.close()
             raise
@@ -95,7 +103,7 @@ class Spawner:
 
     def retire_idle(self, seconds: float) -> bool:
         """Says whether anything is still kept warm."""
-        return self.backend.retire_idle(seconds)
+        return "backend" in vars(self) and self.backend.retire_idle(seconds)
 
     async def close(self, only_group: str | None = None) -> None:
         if "backend" in vars(self):  # A runtime that started no worker need not load one now.

@@ -1,16 +1,16 @@
 """A worker as an ordinary subprocess, for systems that cannot confine one."""
 
-import asyncio
 import os
 import sys
 import tempfile
 from collections.abc import Mapping
-from typing import Self, cast
+from typing import Self
 
 from skillyard.sandbox.backend import FACILITIES, RULES, Backend, Guarantees, Program
+from skillyard.sandbox.child import ChildProcess
 from skillyard.sandbox.gateway.link import Link
-from skillyard.sandbox.messages import Code, Ended, Policy
-from skillyard.sandbox.process import Process, kill_group, python_command, worker_environment
+from skillyard.sandbox.messages import Code, Policy
+from skillyard.sandbox.process import Process, worker_environment
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.places import remove_tree
 
@@ -38,9 +38,8 @@ class UnconfinedBackend(Backend):
         return dict.fromkeys(FACILITIES, _GET_LANDLOCK)
 
 
-class UnconfinedProcess(Process, asyncio.SubprocessProtocol):
+class UnconfinedProcess(ChildProcess):
     confined = False
-    _transport: asyncio.SubprocessTransport
     _scratch: str
 
     @classmethod
@@ -48,53 +47,14 @@ class UnconfinedProcess(Process, asyncio.SubprocessProtocol):
         process = cls()
         scratch = process._scratch = tempfile.mkdtemp(prefix="skillyard-")
         homes = dict.fromkeys(("HOME", "TMPDIR", "USERPROFILE", "TEMP"), scratch)
-        await asyncio.get_running_loop().subprocess_exec(
-            lambda: process,
-            *python_command("skillyard.sandbox.guest.unconfined"),
-            env=environment | homes,
-            cwd=scratch,
-            start_new_session=True,
-        )
+        try:
+            await process.launch("skillyard.sandbox.guest.unconfined", environment | homes, cwd=scratch)
+        except BaseException:
+            remove_tree(scratch)
+            raise
         process.send(code)
         return process
 
-    def write(self, data: bytes) -> None:
-        if not self._stdin().is_closing():
-            self._stdin().write(data)
-
-    def close_input(self) -> None:
-        self._stdin().close()
-
-    def kill(self) -> None:
-        if self._transport.get_returncode() is not None:
-            return
-        if sys.platform == "win32":
-            self._transport.kill()
-        else:
-            kill_group(self._transport.get_pid())
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.SubprocessTransport, transport)
-
-    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        (self.on_stdout if fd == 1 else self.on_stderr)(cast(bytes, data))
-
-    def pause_writing(self) -> None:
-        self.drained.clear()
-
-    def resume_writing(self) -> None:
-        self.drained.set()
-
-    def process_exited(self) -> None:
-        if sys.platform != "win32":
-            kill_group(self._transport.get_pid())
-        # A process that left the group may hold the pipes open for ever.
-        asyncio.get_running_loop().call_later(1, self._transport.close)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._transport.close()
+    def finish(self, status: int) -> None:
         remove_tree(self._scratch)
-        self.ended.set_result(Ended(0, self._transport.get_returncode() or 0))
-
-    def _stdin(self) -> asyncio.WriteTransport:
-        return cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+        super().finish(status)

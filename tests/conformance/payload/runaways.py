@@ -30,8 +30,9 @@ def run(case, arguments):
     if found := globals().get(case) or vars(trespass).get(case):
         return found(**arguments)
     import ordinary
+    import programs
 
-    return getattr(ordinary, case)(**arguments)
+    return (getattr(ordinary, case, None) or getattr(programs, case))(**arguments)
 
 
 def main():

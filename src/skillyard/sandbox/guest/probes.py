@@ -21,8 +21,18 @@ def mount_namespace() -> str:
     return os.readlink("/proc/self/ns/mnt")
 
 
+def failing_facilities() -> list[str]:
+    if sys.platform != "linux":
+        raise OSError("only Linux has them")
+    from skillyard.sandbox.guest.facilities import failing
+
+    return failing()
+
+
 def make_harmless_filtered_call() -> bool:
     """Listing the attributes of one's own file is refused by a system call filter alone."""
+    if sys.platform != "linux":
+        return True
     with tempfile.TemporaryFile() as file:
         try:
             os.listxattr(file.fileno())
@@ -62,6 +72,8 @@ def reach_process(pid: int, number: int) -> str:
 
 def lock_and_wait(path: str, context: Context) -> None:
     """The lock stays held for as long as this process or its child lives."""
+    if sys.platform == "win32":
+        return
     import fcntl
 
     with open(path) as file:

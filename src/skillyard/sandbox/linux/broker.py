@@ -36,6 +36,12 @@ _LONG_FORMS: dict[str, tuple[str, list[int | list[int]]]] = {
     "creat": ("openat", [_HERE, 0, [os.O_CREAT | os.O_WRONLY | os.O_TRUNC], 1]),
     "mkdir": ("mkdirat", [_HERE, 0, 1]),
     "mknod": ("mknodat", [_HERE, 0, 1]),
+    "stat": ("newfstatat", [_HERE, 0, 1, [0]]),
+    "lstat": ("newfstatat", [_HERE, 0, 1, [_AT_SYMLINK_NOFOLLOW]]),
+    "access": ("faccessat2", [_HERE, 0, 1, [0]]),
+    "faccessat": ("faccessat2", [0, 1, 2, [0]]),
+    "readlink": ("readlinkat", [_HERE, 0, 1, 2]),
+    "inotify_init": ("inotify_init1", [[0]]),
     "rmdir": ("unlinkat", [_HERE, 0, [_AT_REMOVEDIR]]),
     "unlink": ("unlinkat", [_HERE, 0, [0]]),
     "rename": ("renameat2", [_HERE, 0, _HERE, 1, [0]]),
@@ -80,7 +86,7 @@ class Broker:
         if name in _LONG_FORMS:
             name, form = _LONG_FORMS[name]
             words = [words[part] if isinstance(part, int) else part[0] for part in form]
-        request = Request(self.listener, cookie, pid, name, words)
+        request = Request(self.listener, cookie, pid, name, words, self.own.moved)
         if self._decide(request, partial(self._handlers[name], request)):
             self.files.unanswered.pop(pid, None)
 

@@ -47,6 +47,11 @@ class Confinement:
         rights = dict.fromkeys(listed, LIST) | dict.fromkeys(filter(os.path.exists, system.DEVICES), WRITE)
         rights |= {path: READ for path in granted if not within_any(os.path.dirname(path), granted)}
         self._system_in_tmp = [path for path in granted if is_within(path, TEMPORARY)]
+        self._covers_tmp = self.runs_programs and os.path.isdir(TEMPORARY) and not os.path.islink(TEMPORARY)
+        self.system_paths = [path for path, allowed in rights.items() if allowed == READ]
+        self.stands_in_for_mounts = self.runs_programs and setup.has_broker and not has_namespaces
+        if self.stands_in_for_mounts:
+            rights["/proc"] = LIST  # The broker opens the files of the worker's own processes.
         if self.runs_programs:
             # The supervisor's session has no terminal, so /dev/tty can only be one that the worker has made.
             rights |= dict.fromkeys(filter(os.path.exists, ("/dev/tty", "/dev/ptmx")), USE_TERMINAL)
@@ -61,15 +66,22 @@ class Confinement:
     def system_ruleset(self) -> Ruleset:
         return Ruleset(self.setup.landlock_abi, self._system_rules)
 
+    def brokers_reading(self, policy: Policy) -> bool:
+        """Around a secret that no mount covers, reading is granted entry by entry, which misses new ones."""
+        return not self.has_namespaces and any(within_any(path, policy.guarded) for path in policy.hidden)
+
     def filter_for(self, policy: Policy, scratch: Scratch) -> bytes:
-        brokered: seccomp.Brokered = "changes" if policy.guarded or scratch.kept_in_tmp else "metadata"
-        if not self.has_namespaces and any(within_any(path, policy.guarded) for path in policy.hidden):
-            brokered = "all"  # Reading is granted entry by entry, which leaves out those made later.
-        if not self.setup.has_broker:
-            brokered = "metadata"  # Landlock then refuses every change in a guarded folder.
-        abi = self.setup.landlock_abi
+        brokered: seccomp.Brokered = "metadata"  # Landlock alone refuses every change in a guarded folder.
+        if self.setup.has_broker and (policy.guarded or scratch.kept_in_tmp or self.stands_in_for_mounts):
+            brokered = "all" if self.brokers_reading(policy) else "changes"
         needs = seccomp.Needs(
-            abi, brokered, self.setup.has_broker, self.has_namespaces, can_borrow(), self.runs_programs
+            self.setup.landlock_abi,
+            brokered,
+            self.setup.has_broker,
+            own_network=self.has_namespaces,
+            borrows=can_borrow(),
+            terminals=self.runs_programs,
+            stands_in_for_mounts=self.stands_in_for_mounts,
         )
         return seccomp.compile_filter(needs)
 
@@ -78,16 +90,10 @@ class Confinement:
         if not self.has_namespaces:
             return Scratch([f"{self.scratch_root}/{worker}"])
         folders, granted = [self.scratch_root], (*policy.read, *policy.write, *policy.staging)
-        # multiprocessing keeps its locks there.
-        if os.path.isdir(SHARED_MEMORY) and not any(
-            is_within(p, SHARED_MEMORY) for p in (*folders, *granted)
-        ):
-            folders.append(SHARED_MEMORY)
-        if (
-            not self.runs_programs
-            or within_any(TEMPORARY, granted)
-            or os.path.realpath(TEMPORARY) != TEMPORARY
-        ):
+        is_in_use = any(is_within(path, SHARED_MEMORY) for path in (*folders, *granted))
+        if os.path.isdir(SHARED_MEMORY) and not is_in_use:
+            folders.append(SHARED_MEMORY)  # multiprocessing keeps its locks there.
+        if not self._covers_tmp or within_any(TEMPORARY, granted):
             return Scratch(folders)
         inside = {path for path in (*granted, *self._system_in_tmp) if is_within(path, TEMPORARY)}
         kept = sorted(path for path in inside if not within_any(os.path.dirname(path), inside))

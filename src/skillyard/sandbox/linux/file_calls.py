@@ -225,8 +225,8 @@ class FileCalls:
     ) -> str:
         """A lasting name for an existing file that the worker may change. `before` records the change."""
         is_named = address and not (flags & _AT_EMPTY_PATH and request.memory(address, 1) == b"\0")
-        path = request.path(folder, request.text(address) if is_named else b"")
         follow = not (is_named and flags & _AT_SYMLINK_NOFOLLOW)
+        path = request.path(folder, request.text(address) if is_named else b"", follow)
         descriptor = request.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))
         place = os.readlink(held := f"/proc/self/fd/{descriptor}")
         if not self._protection.may_change(place, descriptor) or self._is_anothers_output(place):

@@ -14,6 +14,9 @@ _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0182101, 0x40082102, 0x40182103
 _SET_DESCRIPTOR = 1
 _MAX_PATH = 4096
 
+Moved: TypeAlias = Callable[[int, int, bytes, bool], bytes | None]
+"""Takes a thread and the arguments of `Request.path`. Gives the path to use, unless the usual one will do."""
+
 
 class LeaveToLandlock(Exception):
     """Raised by a handler to let the kernel run the call, under Landlock's rules."""
@@ -37,7 +40,10 @@ def int32(word: int) -> int:
 class Request:
     """The broker makes one for each notification, passes it to a handler, and closes it before it answers."""
 
-    def __init__(self, listener: int, cookie: int, pid: int, name: str, words: list[int]) -> None:
+    def __init__(
+        self, listener: int, cookie: int, pid: int, name: str, words: list[int], moved: Moved
+    ) -> None:
+        self._moved = moved
         self._listener, self._cookie = listener, cookie
         self.pid = pid
         """The calling thread."""
@@ -95,8 +101,13 @@ class Request:
             raise OSError(errno.ENAMETOOLONG if text else errno.ENOENT, "path")
         return text
 
-    def path(self, folder: int, text: bytes) -> bytes:
-        """The caller's path as this process can open it."""
+    def moved(self, folder: int, text: bytes, follow: bool) -> bytes | None:
+        return self._moved(self.pid, folder, text, follow)
+
+    def path(self, folder: int, text: bytes, follow: bool = False) -> bytes:
+        """The caller's path as this process can open it. `follow` says whether a link at its end counts."""
+        if stand_in := self.moved(folder, text, follow):
+            return stand_in
         process = b"/proc/%d" % self.pid
         if text.startswith(b"/dev/fd/"):
             return process + text.removeprefix(b"/dev")

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from skillyard.sandbox.linux import landlock
-from skillyard.sandbox.linux.syscalls import AUDIT_ARCH, HARMLESS, NUMBERS, syscall
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, AUDIT_ARCH, HARMLESS, NUMBERS, syscall
 
 Program: TypeAlias = tuple[tuple[int, int, int, int], ...]
 Brokered: TypeAlias = Literal["metadata", "changes", "all"]
@@ -65,6 +65,8 @@ class Needs(NamedTuple):
     borrows: bool = True
     """The broker can copy a worker's descriptor. Otherwise it must make each one that it will need."""
     terminals: bool = False
+    stands_in_for_mounts: bool = False
+    """The broker must see each path that may be absolute, to give the worker a /tmp of its own."""
 
 
 def install(program: bytes, landlock_abi: int, *, with_broker: bool) -> int:
@@ -125,10 +127,16 @@ def _rules(needs: Needs) -> dict[str, Program]:
     requests = [*_PLAIN_REQUESTS, *(_TERMINAL_REQUESTS if needs.terminals else ())]
     requests += _INTERFACE_REQUESTS if needs.own_network and needs.terminals else ()
 
-    def opening(flags: int) -> Program:
-        verdict = _if_any_bit(flags, _CHANGING, files, _ALLOW) if brokered == "changes" else files
+    looking_up = _ASK_BROKER if needs.stands_in_for_mounts else _ALLOW
+    # Programs that walk a tree name each file from its folder, and so stay as fast as ever.
+    looking_up_at = (
+        _if_among(0, [AT_FDCWD & 0xFFFFFFFF], _ASK_BROKER, _ALLOW) if looking_up is _ASK_BROKER else _ALLOW
+    )
+
+    def opening(flags: int, reading: Program) -> Program:
+        verdict = _if_any_bit(flags, _CHANGING, files, reading) if brokered == "changes" else files
         if brokered == "all":
-            verdict = _if_any_bit(flags, os.O_DIRECTORY | os.O_PATH, _ALLOW, verdict)
+            verdict = _if_any_bit(flags, os.O_DIRECTORY | os.O_PATH, reading, verdict)
         verdict = _if_any_bit(flags + 1, _SET_USER_ID, denied, verdict)
         # Access mode 3 neither reads nor writes, so Landlock lets it open, and perhaps truncate, any file.
         verdict = _if_among(flags, [os.O_ACCMODE], denied, verdict, mask=os.O_ACCMODE)
@@ -140,8 +148,12 @@ def _rules(needs: Needs) -> dict[str, Program]:
         f"{form}{verb}xattr" for form in ("", "l", "f") for verb in ("set", "get", "list", "remove")
     ]
     return {
-        "open": opening(1),
-        "openat": opening(2),
+        "open": opening(1, looking_up),
+        "openat": opening(2, looking_up_at),
+        **dict.fromkeys(("stat", "lstat", "access", "readlink", "chdir", "execve"), looking_up),
+        **dict.fromkeys(("newfstatat", "statx", "faccessat", "faccessat2", "readlinkat"), looking_up_at),
+        **dict.fromkeys(("inotify_init", "inotify_init1"), _ALLOW if needs.borrows else _ASK_BROKER),
+        "inotify_add_watch": _ASK_BROKER,
         "creat": _if_any_bit(1, _SET_USER_ID, denied, files),
         "mknod": _if_any_bit(1, _SET_USER_ID, denied, files),
         "mknodat": _if_any_bit(2, _SET_USER_ID, denied, files),

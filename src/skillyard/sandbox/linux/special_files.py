@@ -38,7 +38,7 @@ class SpecialFiles:
         parent, name = os.path.split(request.path(start, text))
         folder = request.keep(os.open(parent, os.O_PATH | os.O_DIRECTORY))
         place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
-        if not self._protection.may_replace(place, folder):
+        if not self._protection.may_replace(place, folder, request.name):
             raise PermissionError(errno.EACCES, place)
         for removed in [key for key, held in self._own.items() if not os.fstat(held).st_nlink]:
             os.close(self._own.pop(removed))
@@ -60,7 +60,7 @@ class SpecialFiles:
         if not self._own or flags & (os.O_PATH | os.O_DIRECTORY | os.O_EXCL):
             raise LeaveToLandlock
         try:
-            path = request.path(start, request.text(address))
+            path = request.path(start, request.text(address), follow=not flags & os.O_NOFOLLOW)
             file = request.keep(os.open(path, os.O_PATH | flags & os.O_NOFOLLOW))
         except OSError:
             raise LeaveToLandlock from None

@@ -318,6 +318,8 @@ class Supervisor:
             protection = Protection(ward.policy, ward.scratch, device)
             own = OwnResources(
                 self._confinement,
+                ward.policy,
+                ward.scratch[0],
                 ward.groups,
                 protection,
                 partial(self._tell_refusal, ward.id),

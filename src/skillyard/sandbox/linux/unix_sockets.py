@@ -54,7 +54,7 @@ class UnixSockets:
                 raise ConnectionRefusedError(errno.ECONNREFUSED, "connect")
             file = request.keep(os.dup(self._abstract[name][1]))
         else:
-            file = request.keep(os.open(request.path(AT_FDCWD, name or b"."), os.O_PATH))
+            file = request.keep(os.open(request.path(AT_FDCWD, name or b".", follow=True), os.O_PATH))
             if not stat.S_ISSOCK(os.fstat(file).st_mode):
                 raise ConnectionRefusedError(errno.ECONNREFUSED, "connect")
             if not self._files.is_own(file):

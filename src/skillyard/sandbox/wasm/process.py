@@ -1,20 +1,11 @@
 """The host's side of a WASM worker."""
 
 import asyncio
-import os
-import signal
-import socket
-import subprocess
-import sys
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
-import msgspec
-
-from skillyard.sandbox.messages import Ended
-from skillyard.sandbox.process import Process, python_command, worker_environment
-from skillyard.sandbox.wasm.orders import FROM_WORKER, SOCKET_BYTES, TO_WORKER, Kind, Setup
+from skillyard.sandbox.process import Process
+from skillyard.sandbox.wasm.backend import WasmProcess
+from skillyard.sandbox.wasm.orders import FROM_WORKER, TO_WORKER, Kind
 from skillyard.sandbox.workers import Worker
 from skillyard.skills.call import Call
 from skillyard.skills.definition import MEGABYTE
@@ -26,88 +17,12 @@ _BUFFER_BYTES = 1 << 16
 _KEPT_BUFFER_BYTES = 4 << 20
 
 
-class WasmProcess(Process):
-    """A subprocess with a socket for calls. Its standard input stays open for as long as the host lives."""
-
-    confined = True
-
-    def __init__(self, setup: Setup, protocol: Callable[[], asyncio.BufferedProtocol]) -> None:
-        super().__init__()
-        self._killed = False
-        self._child: asyncio.subprocess.Process | None = None
-        self._transport: asyncio.Transport | None = None
-        self._life = asyncio.create_task(self._live(setup, protocol))
-
-    def write(self, data: bytes) -> None:
-        if self._transport and not self._transport.is_closing():
-            self._transport.write(data)
-
-    def close_input(self) -> None:
-        if self._transport:
-            self._transport.close()
-
-    def kill(self) -> None:
-        self._killed = True
-        if self._child and self._child.returncode is None:
-            # `Process.kill` may reap the child behind the back of asyncio's watcher.
-            with suppress(OSError):
-                os.kill(self._child.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-
-    async def _live(self, setup: Setup, protocol: Callable[[], asyncio.BufferedProtocol]) -> None:
-        status = 1
-        try:
-            status = await self._run(setup, protocol)
-        except OSError as error:
-            self.on_stderr(f"Its worker could not start: {error}".encode())
-        except asyncio.CancelledError:
-            self.kill()
-            if self._child:
-                await self._child.communicate(b"\n")  # The loop is closing, and its pipes must close first.
-            raise
-        finally:
-            self.kill()
-            if self._transport:
-                self._transport.abort()
-            too_large = sys.platform != "win32" and status == -signal.SIGXFSZ
-            self.ended.set_result(Ended(0, status, "file_limit_mb" if too_large else ""))
-
-    async def _run(self, setup: Setup, protocol: Callable[[], asyncio.BufferedProtocol]) -> int:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            for end in (ours, theirs):
-                with suppress(OSError):
-                    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-            self._transport, _ = await asyncio.get_running_loop().create_connection(protocol, sock=ours)
-            child = self._child = await asyncio.create_subprocess_exec(
-                *python_command("skillyard.sandbox.wasm.serving"),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                env=worker_environment({"TOKIO_WORKER_THREADS": "1"}),
-                start_new_session=True,
-                pass_fds=() if sys.platform == "win32" else (theirs.fileno(),),
-            )
-            shared: int | bytes = theirs.fileno()
-            if sys.platform == "win32":
-                shared = theirs.share(child.pid)
-        assert child.stdin
-        assert child.stderr
-        child.stdin.write(msgspec.msgpack.encode((setup, shared)).hex().encode() + b"\n")
-        if self._killed:
-            self.kill()
-        while text := await child.stderr.read(_BUFFER_BYTES):
-            self.on_stderr(text)
-        child.stdin.close()
-        status = await child.wait()
-        # What it sent last may say why it ended.
-        while not (self._killed or self._transport.is_closing()):
-            await asyncio.sleep(0.001)
-        return status
-
-
 class WasmWorker(Worker, asyncio.BufferedProtocol):
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(WasmProcess(setup, lambda: self))
+    """Frames the calls to one WASM process, and reads its replies. A `WasmFile` keeps these in the pool."""
+
+    def __init__(self, process: Process) -> None:
+        super().__init__(process)
+        cast(WasmProcess, process).deliver_to(self)
         self._buffer = memoryview(bytearray(_BUFFER_BYTES))
         self._filled = 0
         self._reply: asyncio.Future[Reply | None] | None = None

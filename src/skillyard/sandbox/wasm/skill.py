@@ -6,10 +6,12 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, cast
 
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.changes.calls import recording_unwatched, to_its_end
+from skillyard.sandbox.messages import Code, Policy
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.wasm import files
-from skillyard.sandbox.wasm.orders import Access, Kind, Setup, decode_answer
+from skillyard.sandbox.wasm.orders import Access, Kind, decode_answer
 from skillyard.sandbox.wasm.process import Reply, WasmWorker
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
@@ -31,9 +33,9 @@ _LOG_IN_MESSAGE = 2000
 class WasmFile:
     """A pack's module or component, and the workers that hold it."""
 
-    def __init__(self, path: Path, data: Path | None, pool: Pool, cache: Path) -> None:
+    def __init__(self, path: Path, data: Path | None, pool: Pool) -> None:
         self.path, self.pool = path, pool
-        self._places = (str(path), str(data or ""), str(cache))
+        self._program = Program(path.stem, Code(str(data or ""), str(path)), (), is_wasm=True)
         self._compiled = False
         self._compiling = asyncio.Lock()
 
@@ -90,11 +92,12 @@ class WasmFile:
 
     async def _new_worker(self, call: Call) -> WasmWorker:
         definition, pool = call.definition, self.pool
-        limits = ("memory_limit_mb", "output_limit_mb", "file_limit_mb", "scratch_limit_mb")
-        setup = Setup(*self._places, *(int(getattr(definition, name) * MEGABYTE) for name in limits))
+        # A worker outlives its calls, so each call's grants travel with its request.
+        limits = definition.process_limit, definition.scratch_limit_mb, definition.file_limit_mb
+        policy = Policy(definition.memory_limit_mb, *limits)
 
         async def make() -> WasmWorker:
-            return WasmWorker(setup)
+            return WasmWorker(await pool.spawner.spawn(self._program, definition, policy))
 
         return await pool.start(call, make)
 
@@ -161,7 +164,7 @@ class WasmSkill(Skill):
         self._any_operation = any_operation
 
     def reach(self, definition: SkillDefinition) -> Reach:
-        rules = [Rule("Runs", "Confined, in a fresh WebAssembly instance for each call.")]
+        rules = [Rule("Runs", f"Confined, in {self._file.pool.spawner.wasm.guarantees.mechanism}.")]
         rules.append(
             Rule("Reads", "The `data` folder of its pack, if there is one in:", [str(self._file.path.parent)])
         )
