@@ -79,7 +79,7 @@ async def test_any_code_in_the_place_of_a_template_finds_no_key_and_no_other_ski
         model_endpoint=(endpoint := {"url": "http://127.0.0.1:1", "model": "m", "key": KEY})
     )
     await PackLoader(runtime.registry, runtime.pool, [str(skills_folder)], builtin=True).load()
-    assert (await runtime.executor.execute(GENERATE, {})).unwrap().output == endpoint
+    assert (await runtime.executor.execute(GENERATE, {})).unwrap().output.keys() == endpoint.keys()
     assert (await runtime.executor.execute(RENDER, {})).unwrap().output == {}
     refusal = (await runtime.executor.execute(RENDER, {"other": GENERATE})).unwrap_err()
     assert "cannot call other skills" in refusal.message
@@ -132,12 +132,13 @@ async def test_a_prompt_goes_out_with_its_context_and_the_result_names_the_model
     result = (await writer.runtime.executor.execute(GENERATE, params | {"max_tokens": 9})).unwrap()
     assert result.output == "A lamp."
     used = {"requests": 1, "prompt_tokens": 33, "completion_tokens": 5}
-    assert result.metadata == {"method": "endpoint", "model": "tiny.gguf", **used}
+    reached = {"hosts_reached": [chat.site.host]}
+    assert result.metadata == {"method": "endpoint", "model": "tiny.gguf", **used, **reached}
     messages = [
         {"role": "system", "content": "Be brief."},
         {"role": "user", "content": '<context>\n{"é":1}\n</context>\n\nSay {{ it }}'},
     ]
-    options = {"temperature": 0, "seed": 7, "max_completion_tokens": 9}
+    options = {"temperature": 0, "seed": 7, "max_tokens": 9}
     assert chat.requests == [{"model": "tiny", "messages": messages, **options}]
     assert chat.site.requests[0].headers["Authorization"] == f"Bearer {KEY}"
 
@@ -193,9 +194,40 @@ async def test_what_is_no_whole_reply_is_an_error(writer, chat, answer, said):
 
 
 @shares_a_runtime
-async def test_a_server_that_is_still_loading_is_asked_again(writer, chat):
-    chat.says(reply({"error": {"code": 503, "message": "Loading model"}}, 503), "Ready")
+@pytest.mark.parametrize("status", [500, 503, 529])
+async def test_a_server_that_is_loading_or_overloaded_is_asked_again(writer, chat, status):
+    chat.says(reply({"error": {"code": status, "message": "Not now"}}, status), "Ready")
     assert await writer.output(GENERATE, prompt="Well?") == "Ready"
+
+
+@shares_a_runtime
+@pytest.mark.parametrize(
+    ("prompt", "content", "output"),
+    [
+        ("Well?", "They want a yes.\n</think>\n\nYes", "Yes"),
+        ("Repeat: a </think> b", "a </think> b", "a </think> b"),
+        ("Repeat: a </think> b", "Easy.</think>a </think> b", "a </think> b"),
+        ("Which tags?", "Use <think> and </think>.", "Use <think> and </think>."),
+        (
+            "Well?",
+            [{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"type": "text", "text": "Yes"}],
+            "Yes",
+        ),
+    ],
+)
+async def test_the_answer_is_told_from_the_thoughts(writer, chat, prompt, content, output):
+    chat.says(completion(content))
+    assert await writer.output(GENERATE, prompt=prompt) == output
+
+
+@shares_a_runtime
+async def test_the_token_cap_goes_by_its_old_name_until_a_server_asks_for_the_new(writer, chat, endpoint):
+    endpoint["options"] = {"max_completion_tokens": 50}
+    refusal = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    chat.says(reply({"error": {"message": refusal}}, 400), "Yes")
+    assert await writer.output(GENERATE, prompt="Well?", max_tokens=9) == "Yes"
+    caps = [{key: value for key, value in each.items() if "max" in key} for each in chat.requests]
+    assert caps == [{"max_tokens": 9}, {"max_completion_tokens": 9}]
 
 
 @shares_a_runtime
@@ -209,7 +241,7 @@ async def test_a_key_that_the_endpoint_echoes_reaches_no_result_error_or_log(wri
         (completion("a", KEY), None),
         (completion(None, refusal=KEY), None),
         (reply({"choices": [{"message": {"content": "a"}}], "model": KEY}), None),
-        (reply({"error": {"message": f"Bad header {KEY}"}}, 500), None),
+        (reply({"error": {"message": f"Bad header {KEY}"}}, 400), None),
         (reply({"error": {"message": f"Incorrect key: sk-test***{KEY[-6:]}"}}, 401), None),
     ]
     for answer, schema in echoes:

@@ -10,6 +10,8 @@ from skillyard.skills.extras import how_to_add
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 NO_MODEL = "none"
+_REVISIONS = {DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9"}
+"""The search's quality was measured on this one. Other models come from their main branch."""
 _WEIGHTS_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _LACKS_WEIGHTS = f"has no ONNX weights ({', '.join(_WEIGHTS_FILES)})"
 _INSTALL = f"needs the models extra. {how_to_add('models')}"
@@ -60,9 +62,10 @@ def download_model(model: str | None = None) -> Path:
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        files = list_repo_files(name)
+        files = list_repo_files(name, revision=_REVISIONS.get(name))
         if weights := next((file for file in _WEIGHTS_FILES if file in files), None):
-            return Path(snapshot_download(name, allow_patterns=[weights, TOKENIZER_FILE, POOLING_FILE]))
+            wanted = [weights, TOKENIZER_FILE, POOLING_FILE]
+            return Path(snapshot_download(name, revision=_REVISIONS.get(name), allow_patterns=wanted))
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise _unavailable(name, f"cannot be downloaded. Check its name and the network: {error}") from error
     raise _unavailable(name, f"{_LACKS_WEIGHTS}. Name an ONNX export, such as {DEFAULT_MODEL}.")
@@ -82,7 +85,7 @@ def _cached_folder(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        found = try_to_load_from_cache(name, TOKENIZER_FILE)
+        found = try_to_load_from_cache(name, TOKENIZER_FILE, revision=_REVISIONS.get(name))
     except ValueError:  # Not a hub name, so a path.
         return None
     return Path(found).parent if isinstance(found, str) else None

@@ -89,7 +89,7 @@ async def generate(
     from skillyard.catalog.content_generator.prompts import ask_for_json, with_context
     from skillyard.catalog.shared.language.endpoint import Endpoint
 
-    stated = {"max_completion_tokens": max_tokens, "temperature": temperature}
+    stated = {"max_tokens": max_tokens, "temperature": temperature}
     options = {name: value for name, value in stated.items() if value is not None}
     request = with_context(prompt, context)
     async with Endpoint(call) as endpoint:

@@ -39,11 +39,13 @@ HOW_TO_SET = (
 )
 _PATIENCE_SECONDS = 600  # A server says nothing until the whole reply is written.
 _PAUSES = (0.5, 2, 6)
-_NOT_STARTED = (429, 503)
+_PASSING_FAULTS = (429, 500, 502, 503, 504, 529)  # 529 is Anthropic's "overloaded".
 _WHOLE = (None, "stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _OVERFLOW = re.compile("exceed_context_size_error|context_length_exceeded|maximum context length")
 _THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+_UNOPENED_THOUGHTS = re.compile(r"\A(?:(?!<think>).)*?</think>", re.DOTALL)
 _SHORTEST_TOKEN = 20
+_OLD_CAP, _NEW_CAP = "max_tokens", "max_completion_tokens"
 
 
 class TooLongError(SkillLimitError):
@@ -59,9 +61,20 @@ class _Settings(msgspec.Struct, forbid_unknown_fields=True):
     options: dict[str, Any] = {}
 
 
-class _Message(msgspec.Struct):
-    content: str | None = None
+class _Part(msgspec.Struct):
+    type: str = "text"
+    text: str | None = None
     refusal: str | None = None
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Part | str] | None = None
+    refusal: str | None = None
+
+    def parts(self) -> list[_Part]:
+        """Some servers give a list, in which a model's thoughts are parts of another type."""
+        listed = self.content if isinstance(self.content, list) else [self.content or ""]
+        return [_Part(text=each) if isinstance(each, str) else each for each in listed]
 
 
 class _Choice(msgspec.Struct):
@@ -100,6 +113,7 @@ class Endpoint:
         self._credential = Credential(self._url.origin(), bearer)
         self._slots = asyncio.Semaphore(chosen.parallel)
         self._model = chosen.model
+        self._cap_name = _OLD_CAP
         self._used: Counter[str] = Counter()
         self.piece_bytes = chosen.piece_bytes
 
@@ -121,7 +135,7 @@ class Endpoint:
         messages = [{"role": role, "content": content} for role, content in roles.items() if content]
         request = self._settings.options | options | {"model": self._settings.model, "messages": messages}
         async with self._slots:
-            completion = self._read(await self._post(msgspec.json.encode(request)))
+            completion = self._read(await self._post_with_cap(request))
         self._model = completion.model or self._model
         usage = msgspec.structs.asdict(completion.usage or _Usage())
         self._used.update({"requests": 1} | {name: count for name, count in usage.items() if count})
@@ -131,18 +145,29 @@ class Endpoint:
                 "The model's reply was cut short (finish_reason: length). Ask for less, or raise the limit "
                 "on its tokens or the server's context size."
             )
-        if message.refusal:
-            raise SkillExecutionError(f"The model refused: {self.hide(message.refusal)[:500]}")
+        if refusal := message.refusal or "".join(part.refusal or "" for part in message.parts()):
+            raise SkillExecutionError(f"The model refused: {self.hide(refusal)[:500]}")
         if ending not in _WHOLE:
             raise SkillExecutionError(
                 f"The model's reply was cut short (finish_reason: {self.hide(str(ending))[:100]}). "
                 "Change the text, or the model in model_endpoint."
             )
-        if not (reply := _THOUGHTS.sub("", message.content or "").strip()):
+        said = "".join(part.text or "" for part in message.parts() if part.type in ("text", "output_text"))
+        if not (reply := _without_thoughts(said, f"{instructions} {text}").strip()):
             raise SkillExecutionError(
                 "The model's reply is empty. Try again, or change model_endpoint's model."
             )
         return self.hide(reply)
+
+    async def _post_with_cap(self, request: dict[str, Any]) -> Response:
+        """Ollama ignores the cap's new name in silence. OpenAI's newer models refuse the old, and say so."""
+        caps = [request.pop(name) for name in (_OLD_CAP, _NEW_CAP) if name in request]
+        while True:
+            name = self._cap_name
+            response = await self._post(msgspec.json.encode(request | ({name: caps[0]} if caps else {})))
+            if not (caps and name == _OLD_CAP and response.status == 400 and _NEW_CAP in response.source):
+                return response
+            self._cap_name = _NEW_CAP
 
     async def _post(self, body: bytes) -> Response:
         pauses = iter(_PAUSES)
@@ -156,7 +181,8 @@ class Endpoint:
                 credential=self._credential,
                 follow=False,
             )
-            if response.status not in _NOT_STARTED or (pause := next(pauses, None)) is None:
+            may_pass = response.status in _PASSING_FAULTS and not _OVERFLOW.search(response.source)
+            if not may_pass or (pause := next(pauses, None)) is None:
                 return response
             await asyncio.sleep(pause)
 
@@ -191,6 +217,14 @@ async def together(requests: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
     return [task.result() for task in tasks]
+
+
+def _without_thoughts(said: str, asked: str) -> str:
+    """Where a chat template opens the thoughts itself, the reply holds only their closing tag."""
+    if _THOUGHTS.match(said):
+        return _THOUGHTS.sub("", said)
+    # A translation or a summary may repeat a tag of its text.
+    return _UNOPENED_THOUGHTS.sub("", said) if said.count("</think>") > asked.count("</think>") else said
 
 
 def _chat_url(written: str) -> URL:
