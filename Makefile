@@ -10,7 +10,7 @@ unexport FILE
 MAKEOVERRIDES :=
 demo: export DEMO_FILE := $(value FILE)
 
-.PHONY: demo test test-conda lint portable types-darwin types-win32 docs clean
+.PHONY: demo test test-conda lint portable types-darwin types-win32 wheels docs clean
 
 demo: .venv/has-documents
 	@$(BIN)/skillyard run text-extractor.extract_text_from_pdf "file_path=$$DEMO_FILE"
@@ -37,6 +37,16 @@ portable: types-darwin types-win32
 
 types-darwin types-win32: types-%: .venv/has-dev
 	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
+
+# Every extra must install with no compiler. nkeys has no wheel, but is pure Python.
+PLATFORMS := x86_64-manylinux_2_34 aarch64-manylinux_2_34 aarch64-apple-darwin
+EXTRAS := all langchain openai-agents pydantic-ai
+
+wheels: .venv/has-dev
+	@for python in 3.11 3.12 3.13 3.14; do for platform in $(PLATFORMS); do echo $$python $$platform; done; done | \
+		MACOSX_DEPLOYMENT_TARGET=14.0 xargs -L 1 -P 12 sh -c '$(BIN)/uv pip compile --quiet pyproject.toml \
+		$(EXTRAS:%=--extra %) --only-binary :all: --no-binary nkeys --python-version $$0 --python-platform $$1 \
+		> /dev/null || { echo "Python $$0 on $$1 lacks a wheel." >&2; exit 1; }'
 
 docs: .venv/has-dev
 	$(BIN)/python docs/generate.py
