@@ -148,6 +148,7 @@ async def test_a_running_server_takes_up_a_new_model_and_loads_it_once(start, st
     assert (await execute(SENTIMENT, NO_EMOTIVE_WORD)).unwrap().output["label"] == "negative"
     quick = await execute(SENTIMENT, NO_EMOTIVE_WORD | {"use_model": False})
     assert quick.unwrap().output["method"] == "VADER lexicon"
+    assert "skillyard deps model sentiment" in quick.unwrap().output["reliability"]
 
 
 async def test_text_translate_keeps_the_layout_and_refuses_other_pairs(start, state):
@@ -164,6 +165,20 @@ async def test_text_translate_keeps_the_layout_and_refuses_other_pairs(start, st
     assert "cannot translate English to Spanish" in (await translate(text, "es")).unwrap_err().message
     french = await translate("Où est la gare, s'il vous plaît ?", "de")
     assert "cannot translate French to German" in french.unwrap_err().message
+
+
+async def test_an_answer_that_is_no_translation_is_refused_and_the_models_size_is_told(start, state):
+    runtime = await start(enable_builtin=True, builtin_skills=["text_translate"], state_dir=state)
+
+    def translate(text, target="de"):
+        return runtime.executor.execute("text_translate", {"text": text, "target_language": target})
+
+    letter = (await translate("The house is small.\n\nKind regards,")).unwrap()
+    assert letter.output == "Das Haus ist klein.\n\nKind regards,"
+    assert letter.metadata["left_untranslated"] == ["Kind regards,"]
+    assert "about 60 million parameters" in letter.metadata["reliability"]
+    for text, target in [("Kind regards,", "de"), ("Dear Sir,", "fr")]:
+        assert "is no translation" in (await translate(text, target)).unwrap_err().message
 
 
 async def test_a_damaged_model_says_how_to_repair_it(start, state, tmp_path):

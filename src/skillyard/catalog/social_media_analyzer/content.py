@@ -25,7 +25,7 @@ def tags(measured: Measured, top: int) -> Result:
 
 
 def sentiment(measured: Measured, context: Context) -> Result | None:
-    from skillyard.catalog.shared.language.sentiment import sentiments
+    from skillyard.catalog.shared.language.sentiment import caveat, sentiments
 
     frame = measured.frame.filter(pl.col("text") != "")
     if frame.is_empty():
@@ -41,6 +41,7 @@ def sentiment(measured: Measured, context: Context) -> Result | None:
     groups = {group.pop("label"): group for group in measured.by(judged, "label").to_dicts()}
     return {
         "method": method,
+        **caveat(method),
         "posts": judged.height,
         "not_judged": measured.frame.height - judged.height,
         "mean_score": judged.select(pl.col("score").mean().round(3)).item(),

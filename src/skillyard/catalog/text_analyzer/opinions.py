@@ -3,6 +3,7 @@
 from skillyard import Context
 from skillyard.catalog.shared.analysis import Result
 from skillyard.catalog.shared.language.sentiment import (
+    caveat,
     english_sentences,
     overall,
     score_sentences,
@@ -32,6 +33,7 @@ def sentiment_of(context: Context, text: str, language: str | None, use_model: b
         "sentences": {label: labels.count(label) for label in ("positive", "neutral", "negative")},
         "most_positive": strongest("positive"),
         "most_negative": strongest("negative"),
+        **caveat(method),
         "method": method,
         "notes": left_out(foreign),
     }

@@ -6,7 +6,7 @@ from skillyard import Context, SkillExecutionError, SkillUnavailableError, Skill
 from skillyard.catalog.shared.language.detection import languages_in
 from skillyard.catalog.shared.language.endpoint import HOW_TO_SET, Endpoint, TooLongError, together
 from skillyard.catalog.shared.language.sentences import ADDRESS, Span, replaced
-from skillyard.catalog.shared.language.translation import local_pairs, translate_locally
+from skillyard.catalog.shared.language.translation import local_pairs, model_caveat, translate_locally
 
 from .languages import Language, read_language
 from .lines import unwrap, written_lines
@@ -123,16 +123,26 @@ def _locally(text: str, source: Language | None, target: Language, context: Cont
         )
     spans = [span for line in written_lines(text) for span in _cells(text, *line)]
     translations: list[str] = []
+    refused: list[str] = []
     name = None
     for at in range(0, len(spans), _LOCAL_BATCH):
         batch = [unwrap(text[start:end]) for start, end in spans[at : at + _LOCAL_BATCH]]
-        translated, name = translate_locally(context, batch, source.code, target.code)
+        translated, name = translate_locally(context, batch, source.code, target.code, refused)
         translations += translated
         context.progress(len(translations), len(spans), "translating")
     context.metadata.update(
         method="local", model=name, source_language=source.code, target_language=target.code
     )
-    return replaced(text, spans, translations)
+    context.metadata["reliability"] = model_caveat(context)
+    result = replaced(text, spans, translations)
+    if refused and result.split() == text.split():
+        raise SkillExecutionError(
+            f"What the local model made of {refused[0][:100]!r} is no translation. It is too small for such "
+            f"a phrase. Use a whole sentence, or a language model. {HOW_TO_SET}"
+        )
+    if refused:
+        context.metadata["left_untranslated"] = refused
+    return result
 
 
 def _cells(text: str, start: int, end: int) -> list[Span]:

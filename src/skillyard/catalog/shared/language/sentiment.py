@@ -16,6 +16,11 @@ from .local import Classifier, load, model_folder
 from .sentences import ADDRESS, split_pieces
 
 LEXICON = "VADER lexicon"
+LEXICON_RELIABILITY = (
+    "A word list judged this. It got 91% of polar tweets right, but only 56% of film reviews, and it "
+    "misses opinions that use no emotive word. The DistilBERT model gets 89% of those reviews: install it "
+    "with `skillyard deps model sentiment`, and text-analyzer.analyze_sentiment uses it."
+)
 LONGEST_PIECE = 500
 """VADER's time grows with the square of a sentence's length."""
 
@@ -51,6 +56,11 @@ def sentiments(context: Context, texts: list[str]) -> tuple[list[dict[str, Any]]
         else overall(list(islice(remaining, len(group))))
         for group, language in zip(groups, languages, strict=True)
     ], method
+
+
+def caveat(method: str) -> dict[str, str]:
+    """For a result: how far the lexicon alone can be trusted."""
+    return {"reliability": LEXICON_RELIABILITY} if method == LEXICON else {}
 
 
 def unknown_language(text: str) -> str | None:

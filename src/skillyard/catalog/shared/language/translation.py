@@ -27,6 +27,31 @@ _NUMBER = r"[^\s\d]{0,4}\d+(?:[,.]\d+){2,}"
 _CHUNK = regex.compile(
     rf"({ADDRESS.pattern}|`[^`\n]+`|</?\w[^<>\n]*>|[\w/+=]{{40,}}|{_NUMBER})|\S*[^\s.,;:!?]"
 )
+_LONG_NUMBER = regex.compile(r"\d{3,}")
+_SPELT_NUMBER = regex.compile(r"(?i)\d|hundred|thousand|illion")
+# Such models learn from parliaments' records, and fall back on a speech where a phrase is new to them.
+_SPEECH = regex.compile(r"(?i)pr[äé]sident|pre[şș]edin|parl[ae]ment")
+_CAUSE_OF_A_SPEECH = regex.compile(r"(?i)pr[eäé]sid|pre[şș]edin|chair|speaker|parl")
+
+
+def is_no_translation(original: str, answer: str) -> bool:
+    """Whether the answer is far too long or too short, or holds a number or a speech out of nowhere."""
+    return bool(
+        len(answer) > 1.7 * len(original) + 12
+        or len(answer) < len(original) / 2.5 - 8
+        or (_LONG_NUMBER.search(answer) and not _SPELT_NUMBER.search(original))
+        or (_SPEECH.search(answer) and not _CAUSE_OF_A_SPEECH.search(original))
+    )
+
+
+def model_caveat(context: Context) -> str:
+    """For a result: how small the model is. It has a byte for each parameter."""
+    size = Path(model_folder(context, "translation") or "", "model.bin").stat().st_size
+    return (
+        f"The local model is small, with about {round(size / 1e7) * 10} million parameters. It gets "
+        "greetings, idioms and short phrases wrong, so have the result checked. A model in model_endpoint "
+        "does better."
+    )
 
 
 def local_pairs(context: Context) -> set[tuple[str, str]]:
@@ -37,11 +62,12 @@ def local_pairs(context: Context) -> set[tuple[str, str]]:
 
 
 def translate_locally(
-    context: Context, sentences: list[str], source: str, target: str
+    context: Context, sentences: list[str], source: str, target: str, refused: list[str] | None = None
 ) -> tuple[list[str], str]:
     """One translation for each piece of text, and the method's name.
 
     Nothing is cut. Addresses, tags, `code`, long numbers and words that the model cannot spell are kept.
+    A sentence whose answer is plainly no translation stays as it is, and is added to `refused`.
     """
     folder, pairs = model_folder(context, "translation"), local_pairs(context)
     if not folder:
@@ -56,7 +82,11 @@ def translate_locally(
     # Given two sentences, the model often answers with one.
     spans = [split_pieces(text, _LONGEST_PIECE, source) for text in sentences]
     pieces = [text[start:end] for text, own in zip(sentences, spans, strict=True) for start, end in own]
-    translated = iter(model.translate(prefix, pieces))
+    answers = dict(zip(pieces, model.translate(prefix, pieces), strict=True))
+    wrong = {piece: piece for piece, answer in answers.items() if is_no_translation(piece, answer)}
+    if refused is not None:
+        refused += wrong
+    translated = map((answers | wrong).__getitem__, pieces)
     return [
         replaced(text, own, islice(translated, len(own))) for text, own in zip(sentences, spans, strict=True)
     ], model.name
