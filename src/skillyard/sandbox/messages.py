@@ -1,5 +1,6 @@
 """All that passes between the host, a supervisor and its workers. It is always JSON."""
 
+import errno
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Raw, Struct
@@ -14,6 +15,16 @@ MAX_OPEN_REQUESTS = 1000
 """A worker's calls to other skills that still wait for their reply."""
 LENGTH_DIGITS = 12
 """Each message to a worker starts with its length, so that a script's input can follow it unread."""
+
+
+def describe_fault(error: BaseException) -> str:
+    """Why the sandbox itself has failed, in a sentence or two."""
+    if isinstance(error, OSError) and error.errno == errno.EMFILE:
+        return (
+            "Skillyard has run out of file descriptors. Raise their limit (`ulimit -n`, or LimitNOFILE under "
+            "systemd), or lower max_workers."
+        )
+    return f"{error if isinstance(error, OSError) else repr(error)}."
 
 
 class Message(Struct, tag=True, omit_defaults=True):
@@ -171,6 +182,14 @@ class Ended(Message):
     """Why a change could not be recorded, and so was not made."""
     unfinished: str = ""
     """A file that a process which outlived the script was still writing."""
+    fault: str = ""
+    """Why the sandbox itself failed, through no act of the skill's."""
+
+
+class Failed(Message):
+    """The supervisor cannot start or go on. Its workers end with it."""
+
+    fault: str
 
 
 # From the host to a worker
@@ -295,6 +314,6 @@ class Advance(Message):
 
 
 ToSupervisor: TypeAlias = Spawn | Connected | Control | SignalCommand | Checkpoint | Warm
-FromSupervisor: TypeAlias = Hello | Connect | Refused | Changing | Checkpointed | Ended
+FromSupervisor: TypeAlias = Hello | Failed | Connect | Refused | Changing | Checkpointed | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
 FromWorker: TypeAlias = Ready | Answer | Request | TakeTurn | Advance

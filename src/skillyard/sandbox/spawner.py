@@ -9,7 +9,7 @@ from skillyard.sandbox.backend import Backend
 from skillyard.sandbox.backend import Program as Program
 from skillyard.sandbox.gateway.gateway import Gateway
 from skillyard.sandbox.gateway.link import Link
-from skillyard.sandbox.messages import Policy
+from skillyard.sandbox.messages import Policy, describe_fault
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.call import Call
@@ -91,8 +91,12 @@ class Spawner:
         link = self.gateway.link_for(definition, program.builtin)
         try:
             process = await backend.start(program, definition, policy, link)
-        except BaseException:
+        except BaseException as error:
             link.close()
+            if isinstance(error, OSError):
+                raise SkillUnavailableError(
+                    f"{definition.name} could not run. {describe_fault(error)}"
+                ) from error
             raise
         return _linked(process, link)
 

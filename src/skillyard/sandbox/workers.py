@@ -89,6 +89,8 @@ class Worker(ABC):
         definition = call.definition
         if self.error or ended.exceeded:
             return self.error or definition.exceeded(ended.exceeded)
+        if ended.fault:
+            return SkillUnavailableError(f"{definition.name} could not run. {ended.fault}")
         last_words = call.logs[-_STDERR_IN_MESSAGE:].strip()
         if last_words.startswith(SETUP_FAILED):
             return SkillUnavailableError(

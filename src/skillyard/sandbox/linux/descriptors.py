@@ -10,7 +10,7 @@ from skillyard.sandbox.linux.groups import Groups, members_of
 from skillyard.sandbox.linux.request import Request, int32
 from skillyard.sandbox.linux.syscalls import syscall
 
-_FEWEST_TO_SWEEP = 16
+_FEWEST_TO_SWEEP, _MOST_COPIES = 16, 1000
 
 
 @cache
@@ -54,6 +54,8 @@ class Descriptors:
         if not self._borrows:
             if len(self._copies) >= self._sweep_at:
                 self.sweep()
+            if len(self._copies) >= _MOST_COPIES:  # The supervisor's descriptors serve other workers too.
+                raise OSError(errno.EMFILE, request.name)
             self._copies[os.fstat(descriptor).st_ino] = os.dup(descriptor)
         return request.hand_over(descriptor, flags & os.O_CLOEXEC)
 
@@ -74,7 +76,7 @@ class Descriptors:
             in_use = set(open_files(self._groups).values())
             for inode in [inode for inode in self._copies if f"socket:[{inode}]" not in in_use]:
                 self.release(inode)
-        self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._copies))
+        self._sweep_at = min(max(_FEWEST_TO_SWEEP, 2 * len(self._copies)), _MOST_COPIES)
 
     def close(self) -> None:
         for inode in list(self._copies):

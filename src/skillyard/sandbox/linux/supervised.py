@@ -26,6 +26,7 @@ from skillyard.sandbox.messages import (
     Connected,
     Control,
     Ended,
+    Failed,
     FromSupervisor,
     Hello,
     Policy,
@@ -47,20 +48,27 @@ _MAX_TITLE = 500
 
 
 class Supervisor:
+    """Starts the supervisor's process, sends it orders, and passes its reports to each `ConfinedProcess`."""
+
     def __init__(self, setup: Setup, environment: dict[str, str]) -> None:
         self._loop = asyncio.get_running_loop()
         self._socket, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with far_end:
             # Its own session keeps a Ctrl-C, meant for the host, from ending it before its workers.
-            self._process = subprocess.Popen(
-                python_command("skillyard.sandbox.linux.supervisor"),
-                stdin=far_end.fileno(),
-                stdout=subprocess.DEVNULL,
-                env=environment,
-                cwd="/",
-                start_new_session=True,
-            )
+            try:
+                self._process = subprocess.Popen(
+                    python_command("skillyard.sandbox.linux.supervisor"),
+                    stdin=far_end.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    env=environment,
+                    cwd="/",
+                    start_new_session=True,
+                )
+            except OSError:
+                self._socket.close()
+                raise
         self._scratch_root = ""
+        self._fault = "Its supervisor ended as it started."
         self.has_namespaces: asyncio.Future[bool] = self._loop.create_future()
         self.gone: asyncio.Future[None] = self._loop.create_future()
         self.workers: dict[int, ConfinedProcess] = {}
@@ -88,7 +96,7 @@ class Supervisor:
             self.send(self._to_load)
             self._to_load = None
         self.last_used = time.monotonic()
-        (far_input, stdin), (stdout, far_output), (stderr, far_errors) = os.pipe(), os.pipe(), os.pipe()
+        far_input, stdin, stdout, far_output, stderr, far_errors = _three_pipes()
         process = self.workers[order.worker] = ConfinedProcess(self, order, stdin, stdout, stderr)
         with suppress(ConnectionError):  # Its death is noticed by reading, which ends every worker.
             socket.send_fds(self._socket, [encoded], [far_input, far_output, far_errors])
@@ -127,12 +135,14 @@ class Supervisor:
             data = self._socket.recv(MAX_CONTROL_BYTES, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return
-        except ConnectionError:
-            data = b""
+        except ConnectionResetError:  # It left orders unread. The kernel says so ahead of its last words.
+            return
         match _decode(data) if data else None:
             case Hello(scratch_root, has_namespaces):
                 self.has_namespaces.set_result(has_namespaces)
-                self._scratch_root = scratch_root
+                self._scratch_root, self._fault = scratch_root, ""
+            case Failed(fault):
+                self._fault = fault
             case Refused(worker, kind, name):
                 self.workers[worker].refusals[kind] = name
             case Changing(worker, change_id):
@@ -170,7 +180,7 @@ class Supervisor:
         if not self.has_namespaces.done():
             self.has_namespaces.set_result(False)
         for worker, process in self.workers.items():
-            process.finish(Ended(worker, -signal.SIGKILL))
+            process.finish(Ended(worker, -signal.SIGKILL, fault=self._fault))
         self.workers.clear()
         self._closing = True
         cleaning = self._loop.run_in_executor(None, self._clean_up)
@@ -182,6 +192,8 @@ class Supervisor:
 
 
 class ConfinedProcess(Process):
+    """The host's ends of one worker's three pipes. Signals and limits go through its supervisor."""
+
     confined = True
 
     def __init__(self, supervisor: Supervisor, order: Spawn, stdin: int, stdout: int, stderr: int) -> None:
@@ -335,6 +347,18 @@ class ConfinedProcess(Process):
         if self._readers.pop(descriptor, None):
             self._loop.remove_reader(descriptor)
             os.close(descriptor)
+
+
+def _three_pipes() -> list[int]:
+    ends: list[int] = []
+    try:
+        for _ in range(3):
+            ends += os.pipe()
+    except OSError:
+        for end in ends:
+            os.close(end)
+        raise
+    return ends
 
 
 def _is_readable(descriptor: int) -> bool:

@@ -2,7 +2,6 @@
 
 import errno
 import gc
-import math
 import os
 import resource
 import select
@@ -14,14 +13,13 @@ import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
 import msgspec
 
 from skillyard.sandbox.guest import interrupts, serving, warming
-from skillyard.sandbox.linux import groups, landlock, meter, namespaces
+from skillyard.sandbox.linux import groups, landlock, namespaces
 from skillyard.sandbox.linux.broker import Broker
 from skillyard.sandbox.linux.confinement import PR_SET_CHILD_SUBREAPER, Confinement
 from skillyard.sandbox.linux.groups import Groups, members_of, signal_command
@@ -30,6 +28,7 @@ from skillyard.sandbox.linux.outward import Outward
 from skillyard.sandbox.linux.own_resources import OwnResources
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.recording import WorkerChanges
+from skillyard.sandbox.linux.running_worker import RunningWorker
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
@@ -41,84 +40,55 @@ from skillyard.sandbox.messages import (
     Connected,
     Control,
     Ended,
+    Failed,
     FromSupervisor,
     Hello,
-    Policy,
     Refused,
     Setup,
     SignalCommand,
     Spawn,
     ToSupervisor,
     Warm,
+    describe_fault,
 )
 from skillyard.skills.places import remove_tree
 
 METER_SECONDS = 0.01
-DISK_METER_SECONDS = 0.05
-_WRITTEN_NAMES_BYTES = 20_000
 _SIGNALS = {
     "kill": signal.SIGKILL,
     "finish": signal.SIGKILL,
     "pause": signal.SIGSTOP,
     "resume": signal.SIGCONT,
 }
+_NO_DESCRIPTORS = describe_fault(OSError(errno.EMFILE, os.strerror(errno.EMFILE)))
 _decode = msgspec.json.Decoder(ToSupervisor).decode
-
-
-@dataclass
-class Ward:
-    """One worker with all of its descendants."""
-
-    id: int
-    groups: Groups
-    policy: Policy
-    scratch: list[str]
-    started: float
-    broker: Broker | None = None
-    changes: WorkerChanges | None = None
-    is_script: bool = False
-    is_stopped: bool = False
-    """The host has ended it before its work was done."""
-    scratch_mount: int | None = None
-    paused: bool = False
-    status: int | None = None
-    exceeded: str = ""
-    fault: str = ""
-    """Why the supervisor could not go on serving it."""
-    peak_memory_mb: float = 0
-    next_disk_check: float = 0
-
-    def signal(self, number: int) -> None:
-        self.groups.signal(number)
-
-    def lingers(self) -> bool:
-        """Whether a script that has exited left other processes, which are still writing its files."""
-        if not (self.is_script and self.changes and self.changes.has_begun):
-            return False
-        return (
-            bool(set(members_of([self.groups])[self.groups]) - {self.groups.worker})
-            and self.changes.lingers()
-        )
 
 
 def main() -> None:
     control = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     setup = msgspec.json.decode(control.recv(MAX_CONTROL_BYTES), type=Setup)
-    # The socket alone would not tell of the host's death if the host has forked.
-    host = syscall("pidfd_open", os.getppid(), 0)  # Some builds of Python have no `os.pidfd_open`.
-    # The broker holds descriptors for all of its workers.
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
-    has_namespaces = setup.namespaces and namespaces.enter()
-    serving.serve(Supervisor(control, host, Confinement(setup, has_namespaces)).run())
+    try:
+        # The socket alone would not tell of the host's death if the host has forked.
+        host = syscall("pidfd_open", os.getppid(), 0)  # Some builds of Python have no `os.pidfd_open`.
+        # The broker holds descriptors for all of its workers.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
+        has_namespaces = setup.namespaces and namespaces.enter()
+        supervisor = Supervisor(control, host, Confinement(setup, has_namespaces))
+    except Exception as error:
+        control.send(msgspec.json.encode(Failed(describe_fault(error))))
+        os._exit(1)
+    serving.serve(supervisor.run())
 
 
 class Supervisor:
+    """The loop of the supervisor's process. It takes the host's orders, and serves each worker's broker."""
+
     def __init__(self, control: socket.socket, host: int, confinement: Confinement) -> None:
         self._control = control
         self._confinement = confinement
-        self._wards: dict[int, Ward] = {}
+        self._workers: dict[int, RunningWorker] = {}
         self._waiting: deque[tuple[Spawn | Warm, list[int]]] = deque()
         self._warming: threading.Thread | None = None
         self._next_check = 0.0
@@ -148,14 +118,16 @@ class Supervisor:
                 self._wait()
                 if code := self._start_waiting():
                     return code
-        except BaseException:
-            traceback.print_exc()
+        except BaseException as error:
+            if not isinstance(error, OSError):
+                traceback.print_exc()
+            self._tell(Failed(describe_fault(error)))
             self._exit()
 
     def _wait(self) -> None:
-        busy = self._warming or any(not ward.paused for ward in self._wards.values())
+        busy = self._warming or any(not worker.paused for worker in self._workers.values())
         # A paused worker may have set a timer that wakes it, so it is still measured now and then.
-        seconds = METER_SECONDS if busy else 1 if self._wards else None
+        seconds = METER_SECONDS if busy else 1 if self._workers else None
         for descriptor, events in self._poller.poll(seconds and seconds * 1000):
             if descriptor in self._handlers:
                 self._handlers[descriptor](events)
@@ -191,19 +163,22 @@ class Supervisor:
         if isinstance(message, Connected):
             self._outward.finish(message, streams)
         elif isinstance(message, Checkpoint):
-            if (ward := self._wards.get(message.worker)) and ward.changes:
-                self._tell(Checkpointed(ward.id, *ward.changes.checkpoint(message.title)))
+            if (worker := self._workers.get(message.worker)) and worker.changes:
+                self._tell(Checkpointed(worker.id, *worker.changes.checkpoint(message.title)))
         elif isinstance(message, SignalCommand):
-            if ward := self._wards.get(message.worker):
-                signal_command(ward.groups, message.command, message.signal)
+            if worker := self._workers.get(message.worker):
+                signal_command(worker.groups, message.command, message.signal)
+        elif isinstance(message, Spawn) and len(streams) < 3:  # The kernel drops those that do not fit.
+            _close(streams)
+            self._tell(Ended(message.worker, 1, fault=_NO_DESCRIPTORS))
         elif not isinstance(message, Control):
             self._waiting.append((message, streams))
-        elif ward := self._wards.get(message.worker):
-            ward.paused = message.action == "pause"
-            ward.is_stopped |= message.action == "kill"
-            ward.signal(_SIGNALS[message.action])
-            if ward.paused and len(members_of([ward.groups])[ward.groups]) > 1:
-                ward.signal(signal.SIGKILL)  # It hid the processes that its last call left.
+        elif worker := self._workers.get(message.worker):
+            worker.paused = message.action == "pause"
+            worker.is_stopped |= message.action == "kill"
+            worker.groups.signal(_SIGNALS[message.action])
+            if worker.paused and len(worker.members()) > 1:
+                worker.kill()  # It hid the processes that its last call left.
         elif message.action in ("kill", "finish"):
             self._cancel(message.worker)
 
@@ -254,11 +229,14 @@ class Supervisor:
                 lifeline += os.pipe()
             pid = os.fork()
         except OSError as error:
-            os.write(streams[2], f"{SETUP_FAILED}: {error}\n".encode())
             _close(streams + lifeline)
             if changes:
                 changes.end(is_stopped=False)
-            self._tell(Ended(spawn.worker, 1, refusal=changes.refusal if changes else ""))
+            self._tell(
+                Ended(
+                    spawn.worker, 1, refusal=changes.refusal if changes else "", fault=describe_fault(error)
+                )
+            )
             return False
         if pid == 0:
             self._become_worker(spawn, streams, scratch, lifeline)
@@ -266,16 +244,14 @@ class Supervisor:
         with suppress(OSError):  # Set on both sides, so that it holds whichever runs first.
             os.setpgid(pid, pid)
         _close(streams)
-        now = time.monotonic()
-        self._wards[spawn.worker] = Ward(
+        self._workers[spawn.worker] = RunningWorker(
             spawn.worker,
             Groups(pid, lifeline),
             spawn.policy,
             scratch.folders,
-            now,
-            changes=changes,
+            self._confinement.has_namespaces,
+            changes,
             is_script=not spawn.code.module,
-            next_disk_check=now + DISK_METER_SECONDS,
         )
         return False
 
@@ -298,36 +274,36 @@ class Supervisor:
             os.closerange(3, 1 << 30)
             warming.forget_inherited_state()
         except BaseException as error:
-            os.write(2, f"{SETUP_FAILED}: {error}\n".encode(errors="replace"))
+            os.write(2, f"{SETUP_FAILED}: {describe_fault(error)}\n".encode(errors="replace"))
             os._exit(1)
 
     def _take_listener(self, _: int) -> None:
         worker_id, received, flags, _ = socket.recv_fds(self._listeners, 32, 2)
-        ward = self._wards.get(int(worker_id))
-        if ward is None or flags & socket.MSG_CTRUNC:
+        worker = self._workers.get(int(worker_id))
+        if worker is None or flags & socket.MSG_CTRUNC:
             _close(received)
-            if ward:
-                ward.fault = os.strerror(errno.EMFILE)
-                ward.signal(signal.SIGKILL)
+            if worker:
+                worker.fault = _NO_DESCRIPTORS
+                worker.kill()
             return
         device = None
         if self._confinement.has_namespaces:
-            ward.scratch_mount = received.pop(0)
-            device = os.fstat(ward.scratch_mount).st_dev
+            worker.scratch_mount = received.pop(0)
+            device = os.fstat(worker.scratch_mount).st_dev
         for listener in received:
-            protection = Protection(ward.policy, ward.scratch, device)
+            protection = Protection(worker.policy, worker.scratch, device)
             own = OwnResources(
                 self._confinement,
-                ward.policy,
-                ward.scratch[0],
-                ward.groups,
+                worker.policy,
+                worker.scratch[0],
+                worker.groups,
                 protection,
-                partial(self._tell_refusal, ward.id),
-                partial(self._outward.ask, ward.id),
+                partial(self._tell_refusal, worker.id),
+                partial(self._outward.ask, worker.id),
             )
-            ward.broker = Broker(listener, ward.groups, ward.policy, protection, own)
-            ward.broker.files.changes = ward.changes
-            self._watch(listener, partial(self._serve_broker, ward.broker))
+            worker.broker = Broker(listener, worker.groups, worker.policy, protection, own)
+            worker.broker.files.changes = worker.changes
+            self._watch(listener, partial(self._serve_broker, worker.broker))
 
     def _serve_broker(self, broker: Broker, events: int) -> None:
         if events & select.POLLIN:
@@ -336,87 +312,54 @@ class Supervisor:
             self._unwatch(broker.listener)
 
     def _measure(self, now: float) -> None:
-        wards = [ward for ward in self._wards.values() if not ward.exceeded]
-        members = members_of(ward.groups for ward in wards) if wards else {}
-        for ward in wards:
-            ward.groups.forget_ended()
-            ward.exceeded = meter.exceeded_in_memory(members[ward.groups], ward.policy)
-            if not ward.exceeded and now >= ward.next_disk_check:
-                started = time.monotonic()
-                ward.exceeded = self._exceeded_on_disk(ward, members[ward.groups], now - ward.started)
-                # Walking very many files must leave time for the other limits.
-                ward.next_disk_check = now + max(DISK_METER_SECONDS, 4 * (time.monotonic() - started))
-            if ward.exceeded or (ward.changes and ward.changes.tick()):
-                ward.signal(signal.SIGKILL)
-
-    def _exceeded_on_disk(self, ward: Ward, pids: list[int], age: float) -> str:
-        scratch = ward.scratch_mount if self._confinement.has_namespaces else ward.scratch[0]
-        return meter.exceeded_on_disk(pids, ward.policy, scratch, age)
+        workers = [worker for worker in self._workers.values() if not worker.exceeded]
+        members = members_of(worker.groups for worker in workers) if workers else {}
+        for worker in workers:
+            worker.measure(members[worker.groups], now)
 
     def _reap(self, wakeups: int) -> None:
         os.read(wakeups, 4096)
-        by_group = {ward.groups.worker: ward for ward in self._wards.values()}
+        by_group = {worker.groups.worker: worker for worker in self._workers.values()}
         with suppress(ChildProcessError):
             # Looking before reaping keeps the group's number from being reused ahead of the signal.
             while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                ward = by_group.get(child.si_pid)
-                if ward and not (child.si_code == os.CLD_EXITED and ward.lingers()):
-                    ward.signal(signal.SIGKILL)
+                worker = by_group.get(child.si_pid)
+                if worker and not (child.si_code == os.CLD_EXITED and worker.lingers()):
+                    worker.kill()
                 _, status, usage = os.wait4(child.si_pid, 0)
-                if ward:
-                    ward.status, ward.peak_memory_mb = (
+                if worker:
+                    worker.status, worker.peak_memory_mb = (
                         os.waitstatus_to_exitcode(status),
                         usage.ru_maxrss / 1024,
                     )
-        for ward in by_group.values():
-            if ward.status is not None and not ward.groups.have_children():
-                self._release(ward)
+        for worker in by_group.values():
+            if worker.status is not None and not worker.groups.have_children():
+                self._release(worker)
 
-    def _release(self, ward: Ward) -> None:
-        del self._wards[ward.id]
-        if ward.fault:
-            self._tell(Refused(ward.id, SETUP_FAILED, ward.fault))
-        ward.groups.close()
-        written: list[str] = []
-        if ward.broker:
-            self._unwatch(ward.broker.listener)
-            self._outward.forget(ward.id)
-            ward.broker.close()
-            written = list(filter(os.path.lexists, ward.broker.files.written))
-        exceeded = ward.exceeded or self._exceeded_on_disk(ward, [], math.inf)
-        if not self._confinement.has_namespaces:
-            remove_tree(ward.scratch[0])
-        status = ward.status or 0
-        ended = Ended(ward.id, status, exceeded, ward.peak_memory_mb, _first_of(written), len(written))
-        if changes := ward.changes:
-            changes.end(is_stopped=bool(ward.is_stopped or exceeded or (ward.is_script and status < 0)))
-            ended.refusal, ended.unfinished = changes.refusal, changes.unfinished
-        self._tell(ended)
-        if ward.scratch_mount is not None:
-            os.close(ward.scratch_mount)
+    def _release(self, worker: RunningWorker) -> None:
+        del self._workers[worker.id]
+        if worker.broker:
+            self._unwatch(worker.broker.listener)
+            self._outward.forget(worker.id)
+        self._tell(worker.end())
+        if worker.scratch_mount is not None:
+            os.close(worker.scratch_mount)
 
     def _exit(self) -> NoReturn:
         try:
-            for ward in self._wards.values():
-                ward.signal(signal.SIGKILL)
-            for ward in self._wards.values():
-                ward.groups.wait()
-                if ward.changes:
-                    ward.changes.abandon()
+            for worker in self._workers.values():
+                worker.kill()
+            for worker in self._workers.values():
+                worker.groups.wait()
+                if worker.changes:
+                    worker.changes.abandon()
             unstarted = [message.policy for message, _ in self._waiting if isinstance(message, Spawn)]
-            for policy in [*unstarted, *(ward.policy for ward in self._wards.values())]:
+            for policy in [*unstarted, *(worker.policy for worker in self._workers.values())]:
                 for folder in policy.staging:
                     remove_tree(folder)
             remove_tree(self._scratch_root)
         finally:
             os._exit(0)
-
-
-def _first_of(paths: list[str]) -> tuple[str, ...]:
-    """As many as keep a message small: a host that is slow to read must never block the supervisor."""
-    room = _WRITTEN_NAMES_BYTES
-    names = (os.fsencode(path) for path in paths)
-    return tuple(name.decode(errors="replace") for name in names if (room := room - len(name)) > 0)
 
 
 def _close(descriptors: list[int]) -> None:

@@ -10,7 +10,7 @@ from socket import AF_UNIX
 from skillyard.sandbox.linux.descriptors import OpenSockets
 from skillyard.sandbox.linux.loopback import family_of
 from skillyard.sandbox.linux.request import Request
-from skillyard.sandbox.linux.special_files import SpecialFiles
+from skillyard.sandbox.linux.special_files import MAX_SPECIAL_FILES, SpecialFiles
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
 
 _FAMILY = struct.pack("H", AF_UNIX)
@@ -74,6 +74,8 @@ class UnixSockets:
             os.close(self._abstract.pop(ended)[1])
         if name in self._abstract:
             raise OSError(errno.EADDRINUSE, "bind")
+        if len(self._abstract) >= MAX_SPECIAL_FILES:
+            raise OSError(errno.EMFILE, "bind")
         folder = request.keep(os.open(self._private_folder, os.O_PATH))
         path = b"/proc/self/fd/%d/socket" % folder
         syscall("bind", descriptor, _FAMILY + path, 2 + len(path))
