@@ -8,6 +8,7 @@ import shlex
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from itertools import islice
 from typing import Annotated, Any, BinaryIO, cast
 
@@ -19,7 +20,13 @@ from skillyard.sandbox.shell.sessions import Sessions
 from skillyard.skills.call import Call, Context
 from skillyard.skills.config import WORKSPACE_PACK
 from skillyard.skills.definition import MEGABYTE, SkillOptions
-from skillyard.skills.errors import SkillLimitError, SkillPermissionError, SkillValidationError
+from skillyard.skills.errors import (
+    SkillLimitError,
+    SkillPermissionError,
+    SkillUnavailableError,
+    SkillValidationError,
+)
+from skillyard.skills.extras import how_to_add
 from skillyard.skills.function import skill
 from skillyard.skills.paths import PathMode
 from skillyard.skills.places import is_within, pinned, within_any
@@ -208,10 +215,18 @@ def _encoding_of(data: bytes, path: str) -> str:
     try:
         data.decode()
     except UnicodeDecodeError:
-        from skillyard.toolkit.decoding import encoding_of
-
-        return encoding_of(data)
+        return _guessed_encoding(data, path)
     return "utf-8"
+
+
+def _guessed_encoding(data: bytes, path: str) -> str:
+    try:
+        # By name, since the toolkit depends on this package and not the other way round.
+        decoding = import_module("skillyard.toolkit.decoding")
+    except ImportError as error:
+        fix = how_to_add("documents")
+        raise SkillUnavailableError(f"{path} is not UTF-8, and reading it needs chardet. {fix}") from error
+    return str(decoding.encoding_of(data))
 
 
 def _only_place_of(old: str, text: str, path: str) -> int:
