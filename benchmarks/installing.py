@@ -35,7 +35,11 @@ def make_repository(folder, real):
             shutil.copytree(document.parent, folder / "skills" / document.parent.name)
     for number in () if real else range(SKILLS):
         head = f"---\nname: skill-{number}\ndescription: Checks files of kind {number}.\n---\n"
-        files = {"SKILL.md": head + PARAGRAPH * 40, "scripts/count.py": SCRIPT, "references/a.md": PARAGRAPH * 80}
+        files = {
+            "SKILL.md": head + PARAGRAPH * 40,
+            "scripts/count.py": SCRIPT,
+            "references/a.md": PARAGRAPH * 80,
+        }
         for path, text in files.items():
             (file := folder / f"skills/skill-{number}" / path).parent.mkdir(parents=True, exist_ok=True)
             file.write_text(f"{text}# {number}\n")
@@ -50,7 +54,9 @@ def run(command, scratch):
     (project := home / "project").mkdir()
     variables = {"PATH": os.environ["PATH"], "HOME": str(home), "DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
     started, cpu = time.perf_counter(), sum(os.times()[2:4])
-    subprocess.run(command, cwd=project, env=variables, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    subprocess.run(
+        command, cwd=project, env=variables, check=True, capture_output=True, stdin=subprocess.DEVNULL
+    )
     seconds = time.perf_counter() - started, sum(os.times()[2:4]) - cpu
     assert len(list(project.glob(".agents/skills/*/SKILL.md"))) == SKILLS
     shutil.rmtree(home)
@@ -69,7 +75,9 @@ def main(peer, real=None):
             rounds = [[run(command, scratch) for command in commands] for _ in range(ROUNDS)]
             for index, clock in enumerate(("clock", "CPU")):
                 ours, theirs = (statistics.median(one[side][index] for one in rounds) for side in (0, 1))
-                print(f"{kind:8} {clock:6} Skillyard {ours:.2f} s  skills {theirs:.2f} s  {theirs / ours:.1f}x")
+                print(
+                    f"{kind:8} {clock:6} Skillyard {ours:.2f} s  skills {theirs:.2f} s  {theirs / ours:.1f}x"
+                )
 
 
 if __name__ == "__main__":

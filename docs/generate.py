@@ -38,10 +38,30 @@ def prose(text):
     return re.sub(r"(`[^`]*`)|<", lambda found: found[1] or "&lt;", text)
 
 
+class RecordingParser(argparse.ArgumentParser):
+    """Keeps the arguments that it is given, those of its groups too."""
+
+    def __init__(self):
+        self.arguments = []
+        super().__init__(add_help=False)
+
+    def add_argument(self, *names, **options):
+        self.arguments.append(action := super().add_argument(*names, **options))
+        return action
+
+    def add_argument_group(self, *names, **options):
+        group = super().add_argument_group(*names, **options)
+        group.add_argument = self.add_argument
+        return group
+
+    def add_mutually_exclusive_group(self, **_):
+        return self
+
+
 def arguments_of(add_arguments):
-    add_arguments(parser := argparse.ArgumentParser(add_help=False))
+    add_arguments(parser := RecordingParser())
     rows = []
-    for action in parser._actions:
+    for action in parser.arguments:
         value = "" if action.nargs == 0 else action.metavar or action.dest.upper()
         written = " ".join(filter(None, [", ".join(action.option_strings), value]))
         rows.append((f"`{written}`", prose(action.help or "")))

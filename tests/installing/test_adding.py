@@ -244,15 +244,14 @@ def test_copies_nested_skills_and_broken_ones_are_not_installed_beside_the_origi
 
 
 def test_a_plugins_shared_code_comes_along_and_goes_with_the_skill(cli, repository, workspace):
-    script = (
-        "import sys, pathlib\nsys.path.append(str(pathlib.Path(__file__).parents[3] / 'lib'))\nimport shared"
-    )
-    plugin = {"kit/.claude-plugin/plugin.json": "{}", "kit/lib/shared.py": "print('shared')"}
+    script = "import sys, pathlib\nsys.path.append(str(pathlib.Path(__file__).parents[3] / 'lib'))\nimport shared\nprint(shared.NAME)"
+    plugin = {"kit/.claude-plugin/plugin.json": "{}", "kit/lib/shared.py": "NAME = 'shared'"}
     by_place = skill("one", files={"scripts/go.py": script}, under="kit/skills")
     by_variable = skill("two", "Run `python ${CLAUDE_PLUGIN_ROOT}/lib/shared.py`.", under="kit/skills")
     repository.commit(plugin | by_place | by_variable | skill("plain", under="kit/skills"))
     assert cli("add", repository.url, "--yes").code == 0
     assert sorted(os.listdir(workspace / ".agents/plugin-code")) == ["one", "two"]
+    assert cli("run", "one.go").out == "shared\n"
     assert cli("needs", "one", "--json").json == []
     shared = workspace / ".agents/plugin-code/two/lib/shared.py"
     assert (str(shared) in cli("run", "two").out, shared.is_file()) == (True, True)

@@ -13,6 +13,7 @@ from skillyard.loaders.scan import is_usual_folder
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.spawner import INSPECTION
 from skillyard.sandbox.workspace import real_path
+from skillyard.skills.config import own_config_folder
 
 if TYPE_CHECKING:
     from skillyard.loaders.watching import Watcher
@@ -61,7 +62,8 @@ class Folders(Source):
                 state,
                 error.strerror,
             )
-        self._watcher = Watcher(self.loader, [environments_in(state)])
+        for_grants = [str(own_config_folder())] if self._config.saved_grants else []
+        self._watcher = Watcher(self.loader, [environments_in(state), *for_grants])
         await self._watcher.start()
 
     async def close(self) -> None:

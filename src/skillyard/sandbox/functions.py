@@ -216,8 +216,8 @@ def error_for(failure: Failure, definition: SkillDefinition, program: Program) -
 
 def how_to_install(pack: str) -> str:
     return (
-        f"Install what the pack declares with `skillyard deps install {pack}`, or add a package that it does "
-        f"not declare with `skillyard deps add {pack} PACKAGE`."
+        f"`skillyard setup {pack}` finds and installs its packages. `skillyard deps install {pack}` installs "
+        f"only those that it declares, and `skillyard deps add {pack} PACKAGE` any other."
     )
 
 
