@@ -5,6 +5,9 @@ import tempfile
 import pytest
 from wasm.calling import act, failure, output
 
+from skillyard import SkillsConfig
+from skillyard.sandbox.workspace import Workspace
+
 FILES = ("notes.txt", "beside.txt", ".env", "docs/a.txt", "docs/deep/b.txt", "mixed/.env", "mixed/c.txt")
 
 
@@ -86,6 +89,17 @@ async def test_an_output_appears_whole_or_not_at_all(call, workspace):
     before = contents(workspace)
     assert "file_limit_mb" in await failure(call("write_megabytes", value=3, grant="big"), "limit_exceeded")
     assert "link" in await failure(call("leave_link", target=".env", grant="link"), "failed")
+    assert contents(workspace) == before
+
+
+async def test_changes_in_place_are_listed_and_undone(call, workspace):
+    before, history = contents(workspace), Workspace(SkillsConfig(workspace=workspace)).history
+    await output(call("write", "docs/a.txt", edit="docs/a.txt"))
+    await output(call("create_beside", "docs/deep/b.txt", edit="docs/deep"))
+    assert [history.undo().changes for _ in range(2)] == [
+        [("docs/deep/b.txt.new", "removed")],
+        [("docs/a.txt", "changed")],
+    ]
     assert contents(workspace) == before
 
 

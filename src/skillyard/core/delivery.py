@@ -99,7 +99,7 @@ def _sync_file_system(folder: str) -> None:
     import ctypes
 
     with pinned(folder) as held:
-        descriptor = os.open(held, os.O_RDONLY | os.O_DIRECTORY)
+        descriptor = os.open(held, os.O_RDONLY)
     try:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)

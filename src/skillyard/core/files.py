@@ -22,7 +22,7 @@ from skillyard.skills.errors import (
     SkillPermissionError,
     SkillValidationError,
 )
-from skillyard.skills.paths import STAGED_MODES, PathGrants, PathMode
+from skillyard.skills.paths import STAGED_MODES, STAGING_NAME, PathGrants, PathMode
 from skillyard.skills.places import is_within, pinned, remove_tree, within_any
 
 MAX_PATHS = 1000
@@ -216,7 +216,8 @@ class CallFiles:
                 return []
             # `np.save` and `make_archive` add a suffix, even to a name that already has it.
             suffix = written.removeprefix(staged)
-            path = path if path.endswith(suffix) else self._real_path(path + suffix, "output", None)
+            if not (path.endswith(suffix) or self._is_passed_on(path)):
+                path = self._real_path(path + suffix, "output", None)
             self._suffixed[written], staged = (staged, path), written
         elif self._takes_additions(path):
             return self._prepare_additions(path, staged)
@@ -224,6 +225,11 @@ class CallFiles:
             raise SkillExecutionError(f"{name} left a link or a pipe as {path}.")
         self._refuse_to_replace(path)
         return [Move(staged, path, self._overwrite)]
+
+    def _is_passed_on(self, path: str) -> bool:
+        """Whether another call or machine will look for the output under exactly this name."""
+        history = self._workspace.history
+        return bool(STAGING_NAME.search(path) or (history and within_any(path, history.left_out)))
 
     def _written_instead(self, path: str, staged: str) -> str | None:
         """For an output that is missing: the same name with a suffix, or None if nothing was written."""

@@ -103,15 +103,9 @@ class Disk:
 
     def has_writer(self, path: str, *, if_unknown: bool = True) -> bool:
         """Whether any process has the file open or mapped for writing."""
-        if sys.platform != "linux":
-            return if_unknown
         try:
             with self.open(path) as file:
-                # The kernel grants a read lease only if there is no writer. Should one come in this instant,
-                # it signals the holder, and SIGURG does nothing by default.
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+                _try_lease(file.fileno())
         except BlockingIOError:
             return True
         except OSError:  # It is another user's file, or on a file system without leases.
@@ -144,6 +138,17 @@ def files_with_inodes(top: str, inodes: Container[int]) -> Iterator[str]:
                     waiting.append(entry.path)
                 elif entry.inode() in inodes:
                     yield entry.path
+
+
+def _try_lease(descriptor: int) -> None:
+    """The kernel grants a read lease only if the file has no writer."""
+    if sys.platform == "linux":
+        # Should one come in this instant, the holder is signalled, and SIGURG does nothing by default.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    else:
+        raise OSError(errno.ENOTSUP, "This system has no leases")
 
 
 def _refuse_links_in(folder: str) -> None:

@@ -11,8 +11,6 @@ PATIENCE_SECONDS = 3
 
 
 def wait_for_children(skill: str) -> None:
-    if sys.platform != "linux":
-        return
     deadline = time.monotonic() + PATIENCE_SECONDS
     while _running_children() - _idle_helpers():
         if time.monotonic() > deadline:
@@ -25,6 +23,8 @@ def wait_for_children(skill: str) -> None:
 
 def _running_children() -> set[int]:
     """Orphans count too, since the worker adopts them."""
+    if sys.platform != "linux":
+        return set()
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass

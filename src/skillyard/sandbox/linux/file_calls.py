@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -21,6 +22,7 @@ _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 _LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
 _NO_REPLACE, _EXCHANGE = 1, 2
 _MAX_LINKS = 40
+_LEASE_MILLISECONDS = 200
 _MAX_NOTED = 100_000
 
 
@@ -79,16 +81,14 @@ class FileCalls:
                 raise LeaveToLandlock
             if flags & os.O_CREAT and flags & os.O_EXCL:
                 raise FileExistsError(errno.EEXIST, entry.place)
-            # In its user namespace the supervisor could write a file that the user has made read-only.
             exists = True
+            # In its user namespace the supervisor could write a file that the user has made read-only.
             if changes_it and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
                 raise PermissionError(errno.EACCES, entry.place)
         dictated = None if exists else self._protection.dictated_content(entry.place)
         if (changes_it if exists else flags & os.O_CREAT) and (recorder := self._recorder(entry.place)):
             recorder.before_write(entry.place)
-        # Never blocking, in case the file has just become a pipe.
-        careful = flags | os.O_NOFOLLOW | os.O_NONBLOCK
-        descriptor = request.keep(os.open(entry.name, careful, mode & 0o777, dir_fd=entry.folder))
+        descriptor = request.keep(_open_without_blocking(entry, flags, mode))
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise LeaveToLandlock
         if flags & os.O_EXCL:
@@ -250,6 +250,17 @@ class FileCalls:
             raise LeaveToLandlock
         # A final slash demands a folder, which the kernel checks only if it sees the slash.
         return Entry(folder, name + b"/" * path.endswith(b"/"), place)
+
+
+def _open_without_blocking(entry: Entry, flags: int, mode: int) -> int:
+    """In case the file has just become a pipe."""
+    careful = flags | os.O_NOFOLLOW | os.O_NONBLOCK
+    for _ in range(_LEASE_MILLISECONDS):
+        try:
+            return os.open(entry.name, careful, mode & 0o777, dir_fd=entry.folder)
+        except BlockingIOError:  # Another call's recorder holds a lease on it for an instant.
+            time.sleep(0.001)
+    raise BlockingIOError(errno.EAGAIN, entry.place)
 
 
 def _exists(entry: Entry) -> bool:
