@@ -22,6 +22,7 @@ from skillyard.sandbox.gateway.streams import Mask
 from skillyard.sandbox.linux import landlock
 from skillyard.skills.hosts import parse_host
 
+ESCAPED = KEY.replace("s", "\\u0073").replace("9", "\\\\u0039")
 CURL = 'curl -sS -H "X-Key: $API_KEY"'
 MASK = "[secret" + "*" * (len(KEY) - 8) + "]"
 
@@ -197,7 +198,7 @@ async def test_another_protocol_on_a_keys_host_passes_as_it_is(granted):
 
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(
-    st.sampled_from([KEY, quote(KEY, safe=""), json.dumps(KEY).replace("/", "\\/"), KEY.encode().hex()]),
+    st.sampled_from([KEY, quote(KEY, safe=""), json.dumps(KEY).replace("/", "\\/"), KEY.encode().hex(), ESCAPED]),
     st.binary(max_size=20),
     st.lists(st.integers(0, 90), max_size=8),
 )

@@ -48,14 +48,14 @@ class Redactor:
             data.decode("latin-1"),
             *(one for one in encoded if len(one) >= SHORTEST_SECRET),
         }:
-            self._patterns[form] = "".join(map(_spellings, form))
+            self._patterns[form] = "".join(_spellings(each, form == secret) for each in form)
             runs = re.findall("[A-Za-z0-9]*", form)
             self._anchors.add(max(runs, key=len))
             plain = sum(map(len, runs))
-            self._longest = max(self._longest, 6 * len(secret), plain + (len(form) - plain) * _LONGEST_ESCAPE)
-        for form in ("\0".join(secret), "".join(f"\\u{ord(letter):04x}" for letter in secret)):
-            self._patterns.setdefault(form, re.escape(form))
-            self._anchors.add(form)
+            self._longest = max(self._longest, 9 * plain + (len(form) - plain) * _LONGEST_ESCAPE)
+        in_utf16 = "\0".join(secret)
+        self._patterns.setdefault(in_utf16, re.escape(in_utf16))
+        self._anchors |= {in_utf16, "\\u00"}
         self._compiled.clear()
 
     def __bool__(self) -> bool:
@@ -121,9 +121,9 @@ def values_to_hide(variables: Mapping[str, str]) -> Iterator[str]:
             yield from (text for text in (value.strip(), *passwords) if len(text) >= shortest)
 
 
-def _spellings(character: str) -> str:
+def _spellings(character: str, may_be_escaped: bool) -> str:
     if character.isascii() and character.isalnum():
-        return character
+        return rf"(?:{character}|\\{{1,4}}u(?i:{ord(character):04x}))" if may_be_escaped else character
     code, wide = ord(character), character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     escaped = [
         "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in character.encode(errors="surrogateescape")),

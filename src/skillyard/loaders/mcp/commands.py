@@ -202,7 +202,7 @@ class ConfinedCommand(Command):
         return dict(self._pool.spawner.gateway.access_for(self._definition, builtin=False).stand_ins)
 
     def real_values(self) -> dict[str, str]:
-        return self._definition.host_variables(self._pool.config.own_variables())
+        return self._pool.spawner.gateway.real_values(self._definition)
 
     def reach(self) -> Reach:
         grants = self._life.grants or PathGrants()

@@ -92,7 +92,7 @@ class Link:
             if (status := response.status_code) in (401, 403):
                 self._last_words = f"it answered with the status {status}. Check its headers in the config."
 
-        def new_client(**_: object) -> httpx2.AsyncClient:
+        def new_client(*_: object, **__: object) -> httpx2.AsyncClient:
             proxy, tls = self._gateway.route_for(url)
             return httpx2.AsyncClient(
                 headers=headers,

@@ -79,8 +79,10 @@ class Dialer:
         found: list[Address] = []
         with suppress(TimeoutError):  # Behind many proxies, outside names do not resolve.
             found = await asyncio.wait_for(self.resolve(host), _LOOKUP_BEHIND_PROXY_SECONDS)
-        for address in found or [None]:  # The proxy may choose any of them.
+        for address in found:  # The proxy may choose any of them.
             _check(grants, host, port, address)
+        if not found:
+            _check(grants, host, port, None)
         is_private = not any(map(is_public, found)) if found else is_private_name(host)
         label = f"The proxy {with_port(proxy.host, proxy.port)}"
         addresses, target = await self.resolve(proxy.host), with_port(host, port)

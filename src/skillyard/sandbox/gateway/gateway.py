@@ -69,11 +69,18 @@ class Gateway:
 
     def link_for(self, definition: SkillDefinition, builtin: bool) -> Link:
         access = self.access_for(definition, builtin)
-        real = self._real_values(definition, access)
+        real = self.real_values(definition, builtin)
         variables = real | dict(access.stand_ins)
         if definition.requires_network and (bundle := self._trust.bundle(with_authority=bool(access.keys))):
             variables |= dict.fromkeys(BUNDLE_VARIABLES, bundle)
         return Link(self._dialer, self._trust, access, variables, Redactor(values_to_hide(real)))
+
+    def real_values(self, definition: SkillDefinition, builtin: bool = False) -> dict[str, str]:
+        """Of the variables that it was granted. One that is granted as a key is never given raw."""
+        if not definition.environment or uses_database(definition, builtin):
+            return {}
+        keys = self.grants.of(definition.pack or definition.name).stand_in_variables
+        return definition.host_variables({*self._own_variables, *keys})
 
     def take_keys(self, call: Call, schema: Mapping[str, Any], settings: dict[str, Any]) -> None:
         """For a built-in: open the services that its settings name, and leave stand-ins for their keys."""
@@ -104,13 +111,6 @@ class Gateway:
         keys = {name: self._key(name, secret) for name, secret in secrets.items()}
         stand_ins = {secrets[name].variable: key.stand_in for name, key in keys.items()}
         return NetworkAccess(grants, tuple(keys.values()), stand_ins)
-
-    def _real_values(self, definition: SkillDefinition, access: NetworkAccess) -> dict[str, str]:
-        if not definition.environment:
-            return {}
-        # A variable that is granted as a key is never given raw, even to a skill that has no network.
-        keys = self.grants.of(access.grants.pack).stand_in_variables
-        return definition.host_variables({*self._own_variables, *access.stand_ins, *keys})
 
     def _key(self, name: str, secret: Secret) -> Key:
         if name not in self._keys:

@@ -76,7 +76,7 @@ class Messages:
 
     def arrived(self) -> tuple[bytes, bool]:
         """The part of the body that needs no waiting, and whether it is the last."""
-        parts = []
+        parts: list[bytes] = []
         while self._events:
             if not isinstance(part := self._events.popleft(), bytes):
                 raise ProtocolError

@@ -251,7 +251,7 @@ class Link:
         except SkillError as error:
             self.note_failure(name, None, error)
             return None
-        return self._names and self._names.address_for(name)
+        return self._names.address_for(name) if self._names else None
 
     def _note(self, target: str, error: SkillError | None = None) -> None:
         running = filter(None, [self._call, *self.also_for])
