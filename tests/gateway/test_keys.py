@@ -198,7 +198,9 @@ async def test_another_protocol_on_a_keys_host_passes_as_it_is(granted):
 
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(
-    st.sampled_from([KEY, quote(KEY, safe=""), json.dumps(KEY).replace("/", "\\/"), KEY.encode().hex(), ESCAPED]),
+    st.sampled_from(
+        [KEY, quote(KEY, safe=""), json.dumps(KEY).replace("/", "\\/"), KEY.encode().hex(), ESCAPED]
+    ),
     st.binary(max_size=20),
     st.lists(st.integers(0, 90), max_size=8),
 )

@@ -72,7 +72,7 @@ class Link:
         self.access = call.network or self._own_access
         self._callers_grants = callers_grants(self.dialer.grants, call)
         self._failures.clear()
-        if self.hide:
+        if self.hide and not call.hiding:
             call.hiding = HiddenStream(self.hide)
 
     def without_a_wall(self) -> dict[str, str]:

@@ -18,6 +18,7 @@ from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import LIMIT_UNITS, MEGABYTE, SkillDefinition
 from skillyard.skills.errors import ERROR_BY_CODE, SkillError, SkillExecutionError, SkillUnavailableError
+from skillyard.skills.hiding import HiddenStream, Redactor, values_to_hide
 from skillyard.skills.places import remove_tree
 from skillyard.skills.reach import Reach, Rule
 from skillyard.skills.request import Route
@@ -184,7 +185,8 @@ class WasmSkill(Skill):
             raise definition.exceeded("memory_limit_mb")
         if not (call.grants or definition.environment):
             return await self._file.ask(call, b"", request)
-        access = Access(definition.host_variables(self._file.pool.config.own_variables()))
+        access = Access(variables := self._file.pool.spawner.gateway.real_values(definition))
+        call.hiding = HiddenStream(Redactor(values_to_hide(variables))) if variables else None
         if call.grants:
             await files.plan_access(access, call.grants, call.workspace, definition.name)
         try:
