@@ -56,7 +56,7 @@ class Link:
         self.user_id: str | None = None
         self._is_confined = True
         self.also_for: list[Call] = []
-        """The calls that a shared server is working on. It cannot be told which of them a connection is for."""
+        """The calls that a shared server is working on. A connection counts for all of them."""
         self._own_access = access
         self._callers_grants: list[HostGrants] = []
         self._call: Call | None = None
