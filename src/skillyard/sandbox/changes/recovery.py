@@ -78,11 +78,12 @@ def roll_back(recorder: Recorder, alive_until: int | None = None) -> dict[str, s
     if not (journal := recorder.journal):
         return {}
     ended = alive_until or time.time_ns()
+    # First, since removing a staged name of a delivered file would make that look newly changed.
+    items = recorder.leave_all(alive_until)
     for staging in journal.staging:
         if STAGING_NAME.fullmatch(name := os.path.basename(staging)):
             with suppress(OSError), pinned(os.path.dirname(staging)) as parent:
                 remove_tree(os.path.join(parent, name))
-    items = recorder.leave_all(alive_until)
     if not any(item.kind for item in items):
         recorder.finish()
         return {}
