@@ -76,6 +76,20 @@ async def test_git_pip_and_npm_work_with_a_key_in_their_logins(granted, secure, 
 
 
 @both_ways
+async def test_a_program_that_asks_for_names_over_udp_as_go_does_is_answered(granted, site, namespaces):
+    source = f"""
+        import socket, dns.message
+        with socket.socket(type=socket.SOCK_DGRAM) as asking:
+            asking.connect(("127.0.0.1", 53))
+            asking.send(dns.message.make_query("api.internal", "A").to_wire())
+            address = dns.message.from_wire(asking.recv(512)).answer[0][0].address
+        socket.create_connection((address, {site.server_port}))
+    """
+    outcome = await (await granted("api.internal", namespaces=namespaces)).outcome(python(source))
+    assert outcome.unwrap().metadata["hosts_reached"] == [f"api.internal:{site.server_port}"]
+
+
+@both_ways
 async def test_plain_tcp_works_where_the_server_speaks_first(granted, namespaces):
     with tcp_server(lambda peer: (peer.sendall(b"hi "), peer.sendall(peer.recv(9).upper()))) as port:
         tool = await granted(f"localhost:{port}", namespaces=namespaces)

@@ -82,6 +82,8 @@ class Setup(Message):
     programs: list[str] | None = None
     """If its workers run programs, the files of those on the operator's PATH."""
     has_broker: bool = True
+    has_hosts: bool = False
+    """Whether its workers were granted any."""
 
 
 class Spawn(Message):
@@ -137,6 +139,8 @@ class Connect(Message):
     ticket: int
     address: str
     port: int
+    is_udp: bool = False
+    """Only for a lookup, which the gateway answers itself."""
 
 
 class Hello(Message):

@@ -62,8 +62,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """The built-in skills or packs to load. Unset is `[default]`, which stands for all but
     [`code_execute`](code.md), [`http_request`](catalog-web.md) and [`workspace`](shell.md)."""
     mcp_servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By pack name, an [MCP server](mcp.md#an-mcp-server-as-a-pack) whose tools become skills. It is not
-    confined."""
+    """By pack name, an [MCP server](mcp.md#an-mcp-server-as-a-pack) whose tools become skills."""
     nats: str | Mapping[str, Any] = field(default="", repr=False)
     """The NATS server on which [workers](workers.md) serve packs: a URL, or [`url` with credentials and TLS
     files](workers.md#credentials-and-tls)."""

@@ -88,15 +88,15 @@ class Link:
         if self._upstreams:
             self._upstreams.close()
 
-    async def connect(self, written: str, port: int) -> socket.socket:
+    async def connect(self, written: str, port: int, is_udp: bool) -> socket.socket:
         """For a confined worker's `connect`. Raises the OSError that the worker is to get."""
         address = ip_address(written.partition("%")[0])
         address = getattr(address, "ipv4_mapped", None) or address
         if address.is_unspecified:
             address = ip_address("127.0.0.1" if address.version == 4 else "::1")
         try:
-            if port == DNS_PORT:
-                return self._open_lookups()
+            if is_udp or (port == DNS_PORT and address.is_loopback):
+                return self._open_lookups(is_udp)
             if (database := self.access.database) and (str(address), port) == database.address:
                 with suppress(SkillError):  # The worker hears of that when it signs in.
                     self._note(database.label)
@@ -201,10 +201,13 @@ class Link:
         self._tasks.add(task := asyncio.create_task(run()))
         task.add_done_callback(forget)
 
-    def _pair(self, first: Connection | None) -> tuple[socket.socket, socket.socket]:
+    def _pair(
+        self, first: Connection | None, for_packets: bool = False
+    ) -> tuple[socket.socket, socket.socket]:
         with suppress(OSError):
             if len(self._tasks) < MAX_OPEN_CONNECTIONS:
-                return connected_pair()
+                # Unlike a real UDP socket, one of a pair can send only to the other.
+                return socket.socketpair(type=socket.SOCK_SEQPACKET) if for_packets else connected_pair()
         if first:
             first.socket.close()
         raise SkillLimitError(
@@ -231,12 +234,12 @@ class Link:
                     return name
         return "127.0.0.1" if str(address) == "::1" else str(address)
 
-    def _open_lookups(self) -> socket.socket:
-        from skillyard.sandbox.gateway.lookups import NameTable, serve_lookups
+    def _open_lookups(self, is_udp: bool) -> socket.socket:
+        from skillyard.sandbox.gateway.lookups import NameTable, serve_packets, serve_stream
 
         self._names = self._names or NameTable()
-        near, far = self._pair(None)
-        self.start(serve_lookups(near, self._look_up), near)
+        near, far = self._pair(None, is_udp)
+        self.start((serve_packets if is_udp else serve_stream)(near, self._look_up), near)
         return far
 
     async def _look_up(self, name: str) -> str | None:

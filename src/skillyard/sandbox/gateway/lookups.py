@@ -1,4 +1,4 @@
-"""Answers a worker's lookups, which come as DNS over TCP.
+"""Answers a worker's lookups, which come as DNS.
 
 A granted name gets an address that stands for it, so that a later `connect` tells which name was meant. No
 question is passed on as it was asked, so a name that is not granted cannot carry data out.
@@ -10,12 +10,16 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from ipaddress import IPv4Address, IPv4Network
+from typing import TypeAlias
 
 import dns.exception
 import dns.message
 import dns.rcode
 import dns.rdatatype
 import dns.rrset
+
+Find: TypeAlias = Callable[[str], Awaitable[str | None]]
+"""Gives the IPv4 address for a name, or None if it is not to resolve."""
 
 STAND_INS = IPv4Network("198.18.0.0/15")
 """Set aside for benchmarks by RFC 2544, so no real host is there."""
@@ -42,20 +46,26 @@ class NameTable:
         return self._names.get(address)
 
 
-async def serve_lookups(connection: socket.socket, find: Callable[[str], Awaitable[str | None]]) -> None:
-    """`find` gives the IPv4 address for a name, or None if it is not to resolve."""
+async def serve_packets(connection: socket.socket, find: Find) -> None:
+    """For a program that asks over UDP."""
+    loop = asyncio.get_running_loop()
+    with connection, suppress(OSError, dns.exception.DNSException):
+        connection.setblocking(False)
+        while query := await loop.sock_recv(connection, 4096):
+            await loop.sock_sendall(connection, (await _answer(query, find)).to_wire())
+
+
+async def serve_stream(connection: socket.socket, find: Find) -> None:
     reader, writer = await asyncio.open_connection(sock=connection)
     with closing(writer), suppress(OSError, EOFError, dns.exception.DNSException):
         while True:
             query = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
-            answer = await _answer(dns.message.from_wire(query, question_only=True), find)
-            writer.write(answer.to_wire(prepend_length=True))
+            writer.write((await _answer(query, find)).to_wire(prepend_length=True))
             await writer.drain()
 
 
-async def _answer(
-    query: dns.message.Message, find: Callable[[str], Awaitable[str | None]]
-) -> dns.message.Message:
+async def _answer(asked: bytes, find: Find) -> dns.message.Message:
+    query = dns.message.from_wire(asked, question_only=True)
     answer = dns.message.make_response(query, recursion_available=True)
     for question in query.question[:1]:
         name = question.name.to_text(omit_final_dot=True).lower()

@@ -104,6 +104,7 @@ class LinuxBackend(Backend):
                 self._workspace.private_folders(),
                 self._programs.paths if definition.runs_programs else None,
                 self._has_broker,
+                has_hosts=definition.requires_network,
             )
             if definition.runs_programs:
                 variables = self._programs.variables | variables

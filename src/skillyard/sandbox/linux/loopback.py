@@ -129,8 +129,9 @@ class SignedLoopback(Loopback):
     the one that it asks for, so it neither takes one from the host nor finds one taken.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, has_hosts: bool) -> None:
         super().__init__()
+        self._has_hosts = has_hosts
         self._key = os.urandom(16)
         self._ports: dict[int, tuple[int, int]] = {}
         """By socket, the port that it asked for and the one that it has."""
@@ -138,6 +139,9 @@ class SignedLoopback(Loopback):
     def new_socket(self, family: int, kind: int, protocol: int) -> int:
         if family == AF_INET6:
             raise OSError(errno.EAFNOSUPPORT, "socket")  # As on a machine without it, which programs expect.
+        if family == AF_INET and kind & SOCK_DGRAM and self._has_hosts:
+            # Go looks up names only over UDP. This socket can send nothing until the gateway replaces it.
+            return syscall("socket", socket.AF_UNIX, socket.SOCK_SEQPACKET | kind & os.O_NONBLOCK, 0)
         if family != AF_INET or kind & SOCK_DGRAM:
             raise PermissionError(errno.EACCES, "socket")
         for_every_peer = struct.pack("H126xBBHi80s", AF_INET, _FOR_A_PREFIX, 0, len(self._key), 0, self._key)

@@ -26,11 +26,11 @@ class Outward:
         self._tickets = itertools.count()
         self._waiting: dict[int, tuple[int, Request | None]] = {}
 
-    def ask(self, worker: int, request: Request, address: Address) -> NoReturn:
+    def ask(self, worker: int, request: Request, address: Address, is_udp: bool) -> NoReturn:
         if len(self._waiting) >= _MAX_WAITING:
             raise OSError(errno.EAGAIN, "connect")
         self._waiting[ticket := next(self._tickets)] = worker, request
-        self._tell_host(Connect(worker, ticket, str(address.host), address.port))
+        self._tell_host(Connect(worker, ticket, str(address.host), address.port, is_udp))
         raise AnswerLater
 
     def finish(self, answer: Connected, received: list[int]) -> None:

@@ -33,10 +33,12 @@ class OwnResources:
         groups: Groups,
         protection: Protection,
         note: Callable[[str, str], None],
-        connect_outward: Callable[[Request, Address], None],
+        connect_outward: Callable[[Request, Address, bool], None],
     ) -> None:
         """`note` takes the kind and the name of something that was refused."""
-        loopback = PrivateLoopback() if confinement.has_namespaces else SignedLoopback()
+        loopback = (
+            PrivateLoopback() if confinement.has_namespaces else SignedLoopback(confinement.setup.has_hosts)
+        )
         self._descriptors = Descriptors(groups, can_borrow())
         self.special_files = SpecialFiles(protection)
         unix = UnixSockets(self.special_files, confinement.scratch_root, note)

@@ -14,11 +14,12 @@ from functools import partial
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_STREAM
 
 from skillyard.sandbox.linux.descriptors import Descriptors, inode_of
-from skillyard.sandbox.linux.loopback import Address, Loopback, as_socket
+from skillyard.sandbox.linux.loopback import Address, Loopback, as_socket, family_of
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, WouldBlock, int32
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.linux.unix_sockets import UnixSockets
 
+_DNS_PORT = 53
 _MAX_ADDRESS = 128
 _MAX_REMEMBERED = 20_000
 """More sockets than a process may have open."""
@@ -32,9 +33,10 @@ class Sockets:
         descriptors: Descriptors,
         loopback: Loopback,
         unix: UnixSockets,
-        connect_outward: Callable[[Request, Address], None],
+        connect_outward: Callable[[Request, Address, bool], None],
     ) -> None:
-        """`connect_outward` takes over a TCP connection to anything but the worker's own servers."""
+        """`connect_outward` takes over a TCP connection to anything but the worker's own servers, and a
+        lookup over UDP."""
         self._descriptors, self._loopback, self._unix = descriptors, loopback, unix
         self._connect_outward = connect_outward
         self._unused: dict[int, bytes] = {}
@@ -87,6 +89,11 @@ class Sockets:
         raw = _address_of(request)
         if (own := self._take(request)) is None:
             raise OSError(errno.EISCONN, "connect")
+        if family_of(raw) in (AF_INET, AF_INET6) and not _is_tcp(own):
+            if (address := Address.parse(raw)).port == _DNS_PORT and address.is_local():
+                return self._connect_outward(request, address, True)
+            if _family(own) == AF_UNIX:
+                raise PermissionError(errno.EACCES, "connect")
         if _family(own) == AF_UNIX:
             target, name = self._unix.route(request, raw)
         elif not _is_tcp(own):  # It lies in a network of the worker's own.
@@ -94,7 +101,7 @@ class Sockets:
         elif routed := self._loopback.route(raw):
             target, name = routed, raw
         else:
-            return self._connect_outward(request, Address.parse(raw))
+            return self._connect_outward(request, Address.parse(raw), False)
         if name != target:
             _remember(self._names["getpeername"], os.fstat(own).st_ino, name)
         self._retire(own)

@@ -164,7 +164,7 @@ class Supervisor:
         """Always answers, since the supervisor lets only so many connections wait."""
         opened, number = None, errno.ECONNREFUSED
         try:
-            opened = await process.link.connect(wish.address, wish.port)
+            opened = await process.link.connect(wish.address, wish.port, wish.is_udp)
         except OSError as error:
             number = error.errno or number
         finally:
