@@ -266,6 +266,13 @@ def test_an_emails_html_is_preferred_and_a_wrong_charset_is_overcome(read):
     assert read(wrong.encode(), "a.eml").text == "Date: soon\nSubject: Grüße\n\nSchöne Grüße aus München"
 
 
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r", b"  \r\n"])
+def test_an_email_is_the_same_however_its_lines_end(read, line_end):
+    lines = [b"Subject: Hi", b"Content-Transfer-Encoding: quoted-printable", b"", b"Caf=C3=A9 op=", b"ens"]
+    source = line_end.join(lines).replace(b"\n  \r\n", b"\n\r\n")
+    assert read(source, "a.eml").text == "Subject: Hi\n\nCafé opens"
+
+
 def test_a_mailbox_gives_each_message_and_a_memo_is_no_email(read, tmp_path):
     box = b"\n".join(
         b"From zoe Mon Jan  1 10:00:00 2024\n" + email(word, word).as_bytes() for word in ("one", "two")

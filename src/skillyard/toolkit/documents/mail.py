@@ -19,6 +19,8 @@ from .render import escape, render
 HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")
 
 _NEXT_IN_MAILBOX = re.compile(rb"(?:\A|\n\r?\n)From \S+ .*\d\d:\d\d.*\n(?=[\w-]+:)")
+# Servers may pad lines with spaces, which Python's decoders do not expect.
+_PADDING = re.compile(rb"(?im)(^content-transfer-encoding: *\S+|=)[ \t]+(?=\r?$)")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 
 
@@ -62,6 +64,7 @@ def read_eml(content: bytes, markdown: bool) -> list[Mail]:
     if b"\0" in content[:4]:  # An editor has saved it as UTF-16.
         content = content.decode(encoding_of(content), "replace").encode()
     content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
+    content = _PADDING.sub(rb"\1", content if b"\n" in content else content.replace(b"\r", b"\n"))
     sources = _NEXT_IN_MAILBOX.split(content) if content.startswith(b"From ") else [content]
     try:
         messages = (email.message_from_bytes(each, policy=email.policy.default) for each in sources if each)
