@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from skillyard.providers.images import MAX_IMAGES, MAX_ORIGINAL_BYTES, Image, as_image
 from skillyard.providers.results import ToolResult
@@ -77,10 +78,14 @@ def _may_have_too_many_pixels(image: Image) -> bool:
     from PIL.JpegImagePlugin import JpegImageFile
     from PIL.PngImagePlugin import PngImageFile
 
-    readers = {"image/png": PngImageFile, "image/jpeg": JpegImageFile, "image/gif": GifImageFile}
+    readers: dict[str, Any] = {
+        "image/png": PngImageFile,
+        "image/jpeg": JpegImageFile,
+        "image/gif": GifImageFile,
+    }
     if image.mime_type not in readers:
         return image.is_raster
     try:
-        return max(readers[image.mime_type](io.BytesIO(image.data)).size) > MAX_SIDE
+        return bool(max(readers[image.mime_type](io.BytesIO(image.data)).size) > MAX_SIDE)
     except Exception:  # Of many kinds, for a header that the worker could not read either.
         return False
