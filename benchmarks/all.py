@@ -40,7 +40,7 @@ PARTS = {
     "search": ("Loading and search", "{corpus}/toole --speed-only"),
     "documents": ("Built-in skills", "{corpus} pdf docx"),
     "analysis": ("Built-in skills", "{corpus} speed"),
-    "tables": ("Built-in skills", "{corpus}"),
+    "tables": ("Built-in skills", ""),
     "crawling": ("Built-in skills", ""),
     "backup": ("Built-in skills", "{tree}"),
     "organizing": ("Built-in skills", "--sizes 10000 --peer {organize}"),

@@ -1,7 +1,8 @@
-"""How many real CSV files the reader gets right: python benchmarks/csv_files.py CSVSNIFFER [--show HALF]
+"""How many real CSV files the reader gets right: python benchmarks/csv_files.py CLONE [--show HALF]
 
-CSVSNIFFER is a clone of github.com/ws-garcia/CSVsniffer, whose authors labelled each file's dialect. A hash
-of the name puts each file into the tuning half or the held-out half. Study only the tuning half's faults.
+CLONE is a clone of github.com/ws-garcia/CSVsniffer or of github.com/HPI-Information-Systems/Pollock, whose
+authors labelled each file's dialect. A hash of the name puts each file into the tuning half or the held-out
+half. Study only the tuning half's faults.
 
 A file is right if it is read with its types, and every record that the labelled dialect gives is either a row
 with the same cells, a row of the header, or reported as left out. Full records may not be left out as
@@ -11,6 +12,7 @@ titles or notes.
 import argparse
 import csv
 import io
+import json
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -30,6 +32,34 @@ SIGNS = {"comma": ",", "semicolon": ";", "tab": "\t", "vslash": "|", "nsign": "#
 SIGNS |= {"doublequote": '"', "singlequote": "'"}
 
 
+def labelled(corpus):
+    """Give each set's name, with its files and their dialects."""
+    if (survey := corpus / "survey").is_dir():
+        labels = {
+            path: survey / "dialects" / f"{path.name}_dialect.json" for path in sorted(survey.glob("csv/*"))
+        }
+        found = {
+            path: json.loads(label.read_text()).get("dialect")
+            for path, label in labels.items()
+            if label.exists()
+        }
+        yield "Pollock's survey", {path: dialect for path, dialect in found.items() if dialect}
+        return
+    for name, (labels, folder) in SETS.items():
+        rows = csv.DictReader((corpus / labels).read_text().splitlines()[1:], delimiter="|")
+        yield (
+            name,
+            {
+                corpus / folder / row["file_name"]: {
+                    "delimiter": SIGNS[row["fields_delimiter"]],
+                    "quotechar": SIGNS[row["quotechar"]],
+                    "escapechar": "\\" * (row["escapechar"] == "backslash"),
+                }
+                for row in rows
+            },
+        )
+
+
 def filled(row):
     return tuple(" ".join(cell.split()) for cell in row if cell and cell.strip())
 
@@ -41,8 +71,8 @@ def verdict(path, label):
     except SkillError as error:
         return "refused", error.message
     text = path.read_bytes().decode(table.metadata["encoding"]).removeprefix("\ufeff")
-    dialect = {"delimiter": SIGNS[label["fields_delimiter"]], "quotechar": SIGNS[label["quotechar"]]}
-    dialect["escapechar"] = "\\" if label["escapechar"] == "backslash" else None
+    dialect = {"delimiter": label["delimiter"] or "\x1f", "quotechar": label["quotechar"] or '"'}
+    dialect["escapechar"] = "\\" if label["escapechar"] == "\\" else None
     records = Counter(
         filter(None, map(filled, csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, **dialect)))
     )
@@ -65,10 +95,9 @@ def main():
     parser.add_argument("--show", choices=["tuning", "held-out"], help="List this half's faults.")
     parser.add_argument("--only", choices=["tuning", "held-out"])
     arguments = parser.parse_args()
-    for name, (labels, folder) in SETS.items():
+    for name, files in labelled(arguments.corpus):
         counts = {"tuning": Counter(), "held-out": Counter()}
-        for label in csv.DictReader((arguments.corpus / labels).read_text().splitlines()[1:], delimiter="|"):
-            path = arguments.corpus / folder / label["file_name"]
+        for path, label in files.items():
             half = "held-out" if zlib.crc32(path.name.encode()) % 2 else "tuning"
             if path.is_file() and arguments.only in (None, half):
                 outcome, reason = verdict(path, label)

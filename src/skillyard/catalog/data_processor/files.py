@@ -43,13 +43,13 @@ class Sources:
             params = {name: value for name, value in params.items() if name in marks}
         with self._explained(), Engine() as engine:
             tree = engine.parse(sql)
-            used = self._read(tree)
+            needed = syntax.needed_columns(tree)
+            used = self._read(tree, needed)
             context.metadata["tables"] = {
                 name: table.metadata | {"rows": table.rows} for name, table in used.items()
             }
             if len(used) == 1:
                 context.metadata.update(next(iter(used.values())).metadata)
-            needed = syntax.needed_columns(tree)
             for name, table in used.items():
                 columns = [column for column in table.types if needed is None or column.lower() in needed]
                 self._refuse_doubts(tree, table, columns)
@@ -61,12 +61,13 @@ class Sources:
                 # The error suggests names, which it can do only if it sees every column.
                 for name, table in used.items():
                     engine.add_table(name, table.frame)
-                given, frame = engine.run(sql, params, limit)
+                engine.run(sql, params, 0)
+                raise
         names = unique_names(_column_names(asked, tree, given))
         return frame.rename({str(place): name for place, name in enumerate(names, 1)})
 
-    def _read(self, tree: syntax.Node) -> dict[str, Table]:
-        known, defined, used = self._readers(), syntax.defined_tables(tree), dict[str, Table]()
+    def _read(self, tree: syntax.Node, needed: set[str] | None) -> dict[str, Table]:
+        known, defined, used = self._readers(needed), syntax.defined_tables(tree), dict[str, Table]()
         for name in syntax.table_names(tree):
             if name.casefold() not in known and name.lower() not in defined:
                 raise SkillValidationError(f"There is no table {name!r}. The tables are: {', '.join(known)}.")
@@ -106,7 +107,7 @@ class Sources:
         except RecursionError:
             raise SkillLimitError("The query nests too deeply. Split it with WITH.") from None
 
-    def _readers(self) -> dict[str, Callable[[str], Table]]:
+    def _readers(self, needed: set[str] | None) -> dict[str, Callable[[str], Table]]:
         """Give a reader for each name that the query may use. The caller's own names outrank the others."""
         files = ({"data": self.file_path} if self.file_path else {}) | self.tables
         found: dict[str, tuple[str, str | None]] = {}
@@ -122,7 +123,7 @@ class Sources:
 
         def read(file: str, sheet: str | None, name: str) -> Table:
             options = self.read_options | own.get(file.casefold(), {}) | own.get(name.casefold(), {})
-            return read_table(files[file], options | ({"sheet": sheet} if sheet else {}))
+            return read_table(files[file], options | {"needed": needed} | ({"sheet": sheet} if sheet else {}))
 
         return {name.casefold(): partial(read, *source) for name, source in found.items()}
 

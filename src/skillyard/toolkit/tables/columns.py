@@ -13,7 +13,7 @@ from functools import cached_property
 import polars as pl
 
 from . import clocks, dates, lookalikes, numbers
-from .survey import MISSING, Reading, Survey, present, values_of
+from .survey import MISSING, Reading, Survey, present, spellings, values_of
 from .table import ROW, Options, Report, col, gather, pick
 
 _SAMPLE = 40
@@ -60,6 +60,7 @@ class Typist:
     # Columns in which numbers are days, whatever their names.
     known_dates: Collection[str] = ()
     _samples: dict[str, list[str]] = field(default_factory=dict)
+    _spellings: dict[str, pl.LazyFrame] = field(default_factory=dict)
 
     def convert(self, names: list[str], only_dates: Collection[str] = ()) -> pl.LazyFrame:
         """Type the named columns. Those in `only_dates` are text by their format, unless they hold dates."""
@@ -81,6 +82,12 @@ class Typist:
             elif not self.options.decimal:
                 del kinds[name]
                 self._doubt_quoted_numbers(name)
+        if (needed := self.options.needed) is not None:
+            # Other columns of numbers and dates may yet show which decimal mark or date order the file has.
+            tell = {
+                name for name in kinds if kinds[name] != "text" and not _ISO.match(self._samples[name][0])
+            }
+            kinds = {name: kind for name, kind in kinds.items() if name.lower() in needed or name in tell}
         commas = any("," in "".join(self._samples[name]) for name in kinds if kinds[name] == "number")
         days = {}
         for name in [name for name in kinds if kinds[name] == "number"]:
@@ -91,13 +98,27 @@ class Typist:
                 self._note_missing(name)
         frame, done = self._read_plain({name: kinds[name] for name in kinds if name not in days}, commas)
         done |= days
+        self._spellings = {
+            name: spellings(self.cells, name, self.in_memory) for name in kinds if name not in done
+        }
         readings = {name: self._survey(name, kind) for name, kind in kinds.items() if name not in done}
         told = [each for each in readings.values() if each and each.telling and len(each.ways) == 1]
         shown = {(reading.kind, way) for reading in told for way in reading.ways}
         chosen = {name: self._choose(name, reading, shown).alias(name) for name, reading in readings.items()}
         for name, reading in readings.items():
-            if reading and reading.parts is not None:
-                frame = frame.with_columns(reading.parts).with_columns(chosen.pop(name))
+            parts = [] if reading is None or reading.parts is None else [reading.parts]
+            if self.in_memory:
+                # Dates, times and labels repeat, so each spelling is converted once and then looked up.
+                known = self._spellings[name].drop_nulls().with_columns(parts)
+                texts, values = known.select(col(name).alias(ROW), chosen[name]).collect()
+                is_unchanged = values.dtype == pl.String and values.equals(texts)
+                chosen[name] = (
+                    col(name)
+                    if is_unchanged
+                    else col(name).replace_strict(texts, values, return_dtype=values.dtype)
+                )
+            elif parts:
+                frame = frame.with_columns(parts).with_columns(chosen.pop(name))
         for name in kinds:
             # A column that was not read as anything may still stand for quantities.
             if name not in self.report.doubts and (kinds[name] == "text" or readings.get(name, "") is None):
@@ -108,7 +129,13 @@ class Typist:
     def _survey(self, name: str, kind: str) -> Reading | None:
         is_stored = name in self.stored_as_numbers
         survey = Survey(
-            self.cells, name, self._samples[name], self.options, self.report, self.usual_decimal, is_stored
+            self._spellings[name],
+            name,
+            self._samples[name],
+            self.options,
+            self.report,
+            self.usual_decimal,
+            is_stored,
         )
         reading = survey.read(kind)
         if reading and len(reading.ways) == 1:
@@ -116,12 +143,13 @@ class Typist:
         return reading
 
     def _note_missing(self, name: str) -> None:
-        marks = self.cells.select(col(name).str.strip_chars()).filter(col(name).is_in(list(MISSING - {""})))
+        cells = self._spellings.get(name, self.cells)
+        marks = cells.select(col(name).str.strip_chars()).filter(col(name).is_in(list(MISSING - {""})))
         if found := sorted(marks.unique().collect(engine="streaming").to_series()):
             self.report.note(f"Column {name!r} has {', '.join(found)} where a value is missing.")
 
     def _doubt_quantities(self, name: str) -> None:
-        if lookalikes.missorts(self._samples[name], values_of(self.cells, name)):
+        if lookalikes.missorts(self._samples[name], values_of(self._spellings.get(name, self.cells), name)):
             self.report.doubt(
                 name,
                 "quantity",

@@ -20,7 +20,7 @@ from skillyard.toolkit.decoding import decoding_errors, encoding_of
 from . import dialects, layout
 from .columns import Typist
 from .dialects import UNUSED, remembered
-from .direct import agree, direct_types, inspect_bytes
+from .direct import agree, direct_types, inspect_bytes, is_in_range
 from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, col, gather
 
 _HEAD_CHARACTERS = 1 << 15
@@ -163,10 +163,13 @@ class _File:
         )
         try:
             if self.in_memory:
-                cells = cells.collect().lazy()
-            # Counting every column makes polars look at every field.
-            facts = cells.select(agree(types).alias("\0agreed"), pl.len().alias(ROW), pl.all().count())
-            agreed, *counts = facts.collect(engine="streaming").row(0)
+                frame = cells.collect()
+                cells, counts = frame.lazy(), [frame.height, frame[names[-1]].count()]
+                agreed = all(is_in_range(frame[name]) for name in types)
+            else:
+                # Counting every column makes polars look at every field.
+                facts = cells.select(agree(types).alias("\0agreed"), pl.len().alias(ROW), pl.all().count())
+                agreed, *counts = facts.collect(engine="streaming").row(0)
             if not agreed:
                 return None
             if counts[-1] < counts[0]:

@@ -5,6 +5,7 @@ parses dates, since it would take a later 11/12/2024 for the eleventh of Decembe
 """
 
 import codecs
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from . import dates, numbers
 from .columns import EITHER_MARK, FLOAT, INTEGER, in_range, may_be_codes
 from .table import col
 
-_BLOCK_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 18
 
 
 def direct_types(delimiter: str, names: list[str], rows: Sequence[list[str]]) -> dict[str, type[pl.DataType]]:
@@ -43,6 +44,12 @@ def direct_types(delimiter: str, names: list[str], rows: Sequence[list[str]]) ->
 def agree(types: dict[str, type[pl.DataType]]) -> pl.Expr:
     """Tell whether the parsed columns hold nothing that the reader would have kept as text."""
     return pl.all_horizontal(pl.lit(True), *(in_range(col(name)) for name in types))
+
+
+def is_in_range(column: pl.Series) -> bool:
+    """As `agree`, for a column in memory, where a query for each would cost more than the work."""
+    low, high, total = (float(value or 0) for value in (column.min(), column.max(), column.sum()))  # type: ignore[arg-type]
+    return low > -(10**15) and high < 10**15 and not math.isnan(total)
 
 
 @dataclass
@@ -73,7 +80,7 @@ def inspect_bytes(path: Path, delimiter: str) -> Findings:
                     beside_quotes[codes[opening - 1]].all() and beside_quotes[codes[closing + 1]].all()
                 )
                 found.has_proper_quotes &= bool(is_proper)
-                found.has_escaped_quotes |= b'\\"' in block and bool(escaped.search(block))
+                found.has_escaped_quotes |= b"\\" in block and bool(escaped.search(block))
                 quotes += len(places)
     found.has_proper_quotes &= quotes % 2 == 0
     return found
@@ -81,11 +88,14 @@ def inspect_bytes(path: Path, delimiter: str) -> Findings:
 
 def _has_padding(codes: NDArray[np.uint8], delimiter: str) -> bool:
     """Look for a zero and a digit at the start of a field or word."""
-    before, first, second, third = codes[:-3], codes[1:-2], codes[2:-1], codes[3:]
-    starts = before <= ord(",")
-    if delimiter > ",":
-        starts |= before == ord(delimiter)
-    starts &= first == ord("0")
-    starts &= second - ord("0") < 10
+    # As unsigned bytes, only the digits lie less than ten above the nought.
+    digits = codes - ord("0")
+    starts = digits[1:-2] == 0
+    starts &= digits[2:-1] < 10
+    starts &= (
+        (codes[:-3] <= ord(",")) | (codes[:-3] == ord(delimiter))
+        if delimiter > ","
+        else codes[:-3] <= ord(",")
+    )
     # An hour such as 07:30 is no number to polars either.
-    return bool(starts.any() and (starts & (third != ord(":"))).any())
+    return bool(starts.any() and (starts & (codes[3:] != ord(":"))).any())

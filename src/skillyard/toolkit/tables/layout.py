@@ -14,7 +14,7 @@ from . import numbers
 from .columns import kind_of
 from .dialects import COMMENT
 from .survey import MISSING
-from .table import ROW, Options, Report, col, gather, unique_names
+from .table import ROW, Options, Report, cell_text, col, gather, unique_names
 from .totals import TOTAL, without_totals
 
 HEAD_ROWS = 120
@@ -193,24 +193,33 @@ def trim(
 
     `blank` numbers the empty rows that `cells` lacks already.
     """
-    texts = [col(name).cast(pl.String).str.strip_chars().fill_null("") for name in header.names]
     first = col(header.names[0])
     # The first cell rules out nearly every row, and costs far less than all of them.
     suspect = first.is_null()
     if cells.collect_schema()[header.names[0]] == pl.String:
         suspect |= (first < "!") | (first == header.labels[0])
-    suspects = cells.filter(suspect).select(
-        ROW,
-        empty=pl.all_horizontal(text == "" for text in texts),
-        header=pl.all_horizontal(text == label for text, label in zip(texts, header.labels, strict=True)),
-    )
-    odd = suspects.filter(pl.col("empty") | (pl.col("header") & (len(texts) > 1))).collect(engine="streaming")
+    # With many columns, even planning the closer look takes long.
+    odd = pl.DataFrame(schema={ROW: pl.get_index_type(), "empty": pl.Boolean})
+    if gather(cells, any=suspect.any())["any"]:
+        texts = list(map(cell_text, header.names))
+        suspects = cells.filter(suspect).select(
+            ROW,
+            empty=pl.all_horizontal(text == "" for text in texts),
+            header=pl.all_horizontal(text == label for text, label in zip(texts, header.labels, strict=True)),
+        )
+        odd = suspects.filter(pl.col("empty") | (pl.col("header") & (len(texts) > 1))).collect(
+            engine="streaming"
+        )
     if odd.height:
         cells = cells.filter(~pl.col(ROW).is_in(odd[ROW].implode()))
     report.leave_out("empty", sorted([*blank, *odd[ROW].filter(odd["empty"])]))
     report.leave_out("repeated header", odd[ROW].filter(~odd["empty"]))
     unnamed = [place for place, label in enumerate(header.labels) if not label]
-    facts = gather(cells, rows=pl.len(), **{str(place): (texts[place] != "").any() for place in unnamed})
+    facts = gather(
+        cells,
+        rows=pl.len(),
+        **{str(place): (cell_text(header.names[place]) != "").any() for place in unnamed},
+    )
     cells = cells.drop(header.names[place] for place in unnamed if not facts[str(place)])
     tail = cells.tail(max(_TAIL_ROWS, options.footer_rows or 0)).collect(engine="streaming")
     tail = tail.with_columns(pl.exclude(ROW).cast(pl.String))

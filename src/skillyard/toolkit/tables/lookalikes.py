@@ -12,6 +12,7 @@ CODE_NAME = re.compile(
     r"(?i:(?<![a-z])(code|id|no|nr|ref|sku|version|ver|release|section|chapter|clause|article|wbs|icd\d*)\.?$)"
     r"|[a-z](Code|Id|ID|Version)$"
 )
+_MOST_COMPARED = 100_000
 _SECTION = re.compile(r"[0-9]+(\.[0-9]+)?")
 _EXPONENT = re.compile(r"[0-9]+E[0-9]+")
 _AMOUNT = r"[-+\u2212(]?[0-9][0-9.,:/'\u2019 \u00a0\u202f]*"
@@ -67,4 +68,5 @@ def missorts(sample: Sequence[str], values: pl.LazyFrame) -> bool:
     backwards = text.str.contains(r"^[-(]|[^0-9](19|20)[0-9]{2}$|^[QqHh][1-4]") & ~text.str.contains(
         "^[0-9]{4}"
     )
+    values = values.head(_MOST_COMPARED).select(text.unique())
     return bool(gather(values, wrong=(shape != shape.first()).any() | backwards.all())["wrong"])

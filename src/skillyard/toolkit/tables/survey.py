@@ -10,6 +10,7 @@ from .table import ROW, Options, Report, col, first_value, gather
 
 _NO_VALUE = "na n/a #n/a n.a. nan null none nil - -- \N{EN DASH} \N{EM DASH} \\n"
 MISSING = frozenset(f"{_NO_VALUE} {_NO_VALUE.upper()} {_NO_VALUE.title()} NaN <NA> NaT".split()) | {""}
+_TIMES = "\0times"
 _CODES_SEEN = 10_000
 
 
@@ -35,11 +36,20 @@ def values_of(cells: pl.LazyFrame, name: str) -> pl.LazyFrame:
     return cells.select(ROW, text=present(name)).drop_nulls("text")
 
 
+def spellings(cells: pl.LazyFrame, name: str, in_memory: bool) -> pl.LazyFrame:
+    """Give each text of a column once, with its first row and its count. On disk, give every row."""
+    if not in_memory:
+        return cells.select(ROW, col(name), pl.lit(1).alias(_TIMES))
+    distinct = cells.group_by(col(name)).agg(pl.col(ROW).min(), pl.len().alias(_TIMES))
+    return distinct.sort(ROW).collect().lazy()
+
+
 @dataclass
 class Survey:
     """The close look that `columns.Typist` takes at one column. It reports what keeps the column text."""
 
     cells: pl.LazyFrame
+    """As `spellings` gives them."""
     name: str
     sample: list[str]
     options: Options
@@ -48,7 +58,8 @@ class Survey:
     stored_as_numbers: bool
 
     def __post_init__(self) -> None:
-        self.text, self.values = present(self.name), values_of(self.cells, self.name)
+        self.text = present(self.name)
+        self.values = self.cells.select(ROW, _TIMES, text=self.text).drop_nulls("text")
 
     def read(self, kind: str) -> Reading | None:
         """Give the ways to read the column as the kind that its first values suggest."""
@@ -75,17 +86,17 @@ class Survey:
         length, colons = pl.col("length"), text.str.count_matches(":", literal=True)
         facts = gather(
             values,
-            share=length.count() / pl.len(),
+            unread=length.null_count(),
             daily=clocks.within_a_day(length).all(),
             short=(colons == 1).any(),
             long=(colons == 2).any(),
         )
-        if facts["share"] < 1:
-            self._misfit(values.filter(length.is_null()), facts["share"], "time")
+        if facts["unread"]:
+            self._misfit(values.filter(length.is_null()), "time")
             return None
         # Beside 1:02:10, 59:30 is minutes and seconds in a race, and hours and minutes in a timesheet.
         if facts["short"] and facts["long"]:
-            self._misfit(values.filter(colons == 1), 1, "time")
+            self._doubt(values.filter(colons == 1), "time")
             return None
         value = clocks.nanoseconds(self.text, pattern)
         if is_clock and facts["daily"]:
@@ -143,7 +154,7 @@ class Survey:
                 self._keep_identifiers()
             return None
         if not marks:
-            self._misfit(values.filter(~fits[best]), facts[best] / facts["count"], "number")
+            self._misfit(values.filter(~fits[best]), "number")
             return None
         if self._holds_codes():
             return None
@@ -218,7 +229,7 @@ class Survey:
         fitting = gather(values, count=value(best).count())["count"] if facts["timed"] else facts[best]
         if fitting < facts["count"]:
             unfit = values.filter(value(best).is_null())
-            self._misfit(unfit, fitting / facts["count"], "date")
+            self._misfit(unfit, "date")
             return None
         ambiguous = facts["differs"] or facts["open_year"]
         orders = [order for order in orders if facts[order] == fitting] if ambiguous else [best]
@@ -246,12 +257,17 @@ class Survey:
             )
         return reading
 
-    def _misfit(self, unfit: pl.LazyFrame, share_that_fits: float, kind: str) -> None:
-        if share_that_fits >= 0.5:
-            row, example = first_value(unfit)
-            self.report.doubt(
-                self.name,
-                kind,
-                f"{example!r} in row {row} is not a {kind} like the others. Correct it, or list it in "
-                "read_options.missing_values, or list the column in read_options.text_columns.",
-            )
+    def _misfit(self, unfit: pl.LazyFrame, kind: str) -> None:
+        """A column in which most values do not fit is simply text."""
+        few, every = (gather(rows, count=pl.col(_TIMES).sum())["count"] for rows in (unfit, self.values))
+        if few * 2 <= every:
+            self._doubt(unfit, kind)
+
+    def _doubt(self, unfit: pl.LazyFrame, kind: str) -> None:
+        row, example = first_value(unfit)
+        self.report.doubt(
+            self.name,
+            kind,
+            f"{example!r} in row {row} is not a {kind} like the others. Correct it, or list it in "
+            "read_options.missing_values, or list the column in read_options.text_columns.",
+        )

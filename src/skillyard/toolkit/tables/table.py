@@ -1,7 +1,7 @@
 """What the reader takes and gives."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -34,6 +34,8 @@ class Options:
     latest_year: int | None = None
     missing_values: Sequence[str] = ()
     text_columns: Sequence[str] = ()
+    needed: Collection[str] | None = None
+    """The only columns that the caller will use, in lower case. Others may be left unchecked."""
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "Options":
@@ -140,6 +142,10 @@ def col(name: str) -> pl.Expr:
     if name == "*" or (name.startswith("^") and name.endswith("$")):
         return pl.col(f"^{pl.escape_regex(name)}$")
     return pl.col(name)
+
+
+def cell_text(name: str) -> pl.Expr:
+    return col(name).cast(pl.String).str.strip_chars().fill_null("")
 
 
 def gather(frame: pl.LazyFrame, **facts: pl.Expr) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from . import numbers
-from .table import ROW, Options, PossibleTotal, Report, col
+from .table import ROW, Options, PossibleTotal, Report, cell_text, col
 
 _WORDS = (
     "totals?|totale|totaal|totalt|totaux|totales|totais|sum|summe|summa|suma|soma|somme|gesamt|insgesamt|razem|"
@@ -51,11 +51,8 @@ class _Sums:
 
     def __init__(self, rows: pl.DataFrame, amounts: dict[str, str | None], labels: list[str]) -> None:
         self.rows, self.names = rows, list(amounts)
-        # By decimal mark, row and column. A cell that is no number counts as nothing.
-        self.values = np.nan_to_num(
-            np.stack([_parsed(rows, amounts, mark) for mark in ".,"]), posinf=0, neginf=0
-        )
-        texts = rows.select(_text(name).alias(str(place)) for place, name in enumerate(labels))
+        self.values = _parsed(rows, amounts)
+        texts = rows.select(cell_text(name).alias(str(place)) for place, name in enumerate(labels))
         self.labels = texts.select(pl.concat_str(pl.all(), separator=" ").str.strip_chars()).to_series()
         self.has_word = self.labels.str.contains(_IN_LABEL).to_numpy()
         empty = texts.select(pl.all() == "").to_numpy()
@@ -196,12 +193,14 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
         return []
     cells = cells.select(ROW, *map(col, [*amounts, *labels])).filter(pl.col(ROW) <= tail[ROW][-1])
     is_whole = count - len(statistics) == tail.height
-    head = tail if is_whole else cells.head(tail.height).collect(engine="streaming")
+    head = tail if is_whole else cells.head(tail.height).collect()
     # Totals that stand above their rows are found by reading from the bottom up.
     for upwards, end in ((False, tail), (True, head.reverse())):
-        sums = _Sums(end, amounts, labels)
         # A first row that merely is the largest is common, in tables that are sorted by size.
-        if not (sums.has_word[-1] if upwards else sums.may_end_in_a_total()):
+        if upwards and not any(re.search(_IN_LABEL, str(head[name][0])) for name in labels):
+            continue
+        sums = _Sums(end, amounts, labels)
+        if not (upwards or sums.may_end_in_a_total()):
             continue
         if not is_whole:
             rows = cells.collect(engine="streaming")
@@ -234,7 +233,7 @@ def _is_word(text: str) -> bool:
 
 
 def _has_bare_word(rows: pl.DataFrame, labels: list[str], found: list[_Match]) -> bool:
-    texts = rows[[match.place for match in found[:20]]].select(_text(name).alias(name) for name in labels)
+    texts = rows[[match.place for match in found[:20]]].select(cell_text(name).alias(name) for name in labels)
     return all(any(map(_BARE.fullmatch, row)) for row in texts.iter_rows())
 
 
@@ -269,15 +268,19 @@ def _counts_rows(texts: list[str]) -> bool:
     return len(texts) > 3 and texts == [str(first + step) for step in range(len(texts))]
 
 
-def _text(name: str) -> pl.Expr:
-    return col(name).cast(pl.String).str.strip_chars().fill_null("")
-
-
-def _parsed(rows: pl.DataFrame, amounts: dict[str, str | None], mark: str) -> _Array:
-    values = (
-        col(name).cast(pl.Float64)
-        if rows.schema[name].is_numeric()
-        else numbers.parse(numbers.bare(_text(name), unit), mark)
-        for name, unit in amounts.items()
-    )
-    return rows.select(value.alias(str(place)) for place, value in enumerate(values)).to_numpy()
+def _parsed(rows: pl.DataFrame, amounts: dict[str, str | None]) -> _Array:
+    """Give the values by decimal mark, row and column. A cell that is no number counts as nothing."""
+    values, names = np.zeros((2, len(amounts), rows.height)), list(amounts)
+    by_unit: dict[str | None, list[int]] = {}
+    for place, (name, unit) in enumerate(amounts.items()):
+        if (column := rows[name]).dtype.is_numeric():
+            values[:, place] = column.to_numpy()
+        else:
+            by_unit.setdefault(unit, []).append(place)
+    # One long column takes far less planning than an expression for each.
+    for unit, places in by_unit.items():
+        texts = pl.concat([rows[names[place]].alias("text") for place in places]).to_frame()
+        bare = texts.select(numbers.bare(cell_text("text"), unit))
+        parsed = bare.select(numbers.parse(pl.col("text"), mark).alias(mark) for mark in ".,")
+        values[:, places] = parsed.to_numpy().T.reshape(2, len(places), -1)
+    return np.nan_to_num(values.swapaxes(1, 2), posinf=0, neginf=0)
