@@ -36,11 +36,11 @@ class Sources:
         """Give at most `limit` rows of the result."""
         asked = sql
         if isinstance(params, dict):
-            sql = statements.rewrite(
-                sql, "parameter", lambda mark: f"${mark[1:]}" if mark[1:] in params else mark
-            )
-            marks = {text[1:] for kind, text in statements.tokens(sql) if kind == "parameter"}
-            params = {name: value for name, value in params.items() if name in marks}
+            # DuckDB writes :name as $name, and refuses a value that the query does not use.
+            marks = {f":{name}": f"${name}" for name in params}
+            sql = statements.rewrite(sql, "parameter", lambda mark: marks.get(mark, mark))
+            bound = {text[1:] for kind, text in statements.tokens(sql) if kind == "parameter"}
+            params = {name: value for name, value in params.items() if name in bound}
         with self._explained(), Engine() as engine:
             tree = engine.parse(sql)
             needed = syntax.needed_columns(tree)

@@ -49,7 +49,9 @@ def needed_columns(tree: Node) -> set[str] | None:
             return None
         names |= {name.lower() for name in node.get("column_names", []) + node.get("using_columns", [])}
     # A table's own name stands for its whole row.
-    tables = {node.get("alias", node["table_name"]).lower() for node in nodes(tree) if "table_name" in node}
+    tables = {
+        str(node.get("alias", node["table_name"])).lower() for node in nodes(tree) if "table_name" in node
+    }
     whole_rows = any(
         [table] == [*map(str.lower, node.get("column_names", []))] for node in nodes(tree) for table in tables
     )

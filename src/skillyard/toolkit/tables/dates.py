@@ -70,7 +70,7 @@ def may_be_days(values: pl.LazyFrame) -> bool:
     """Tell whether the numbers in months such as Jun-24 may as well be days as years."""
     text, year = pl.col("text"), part("c").filter(short_year())
     facts = gather(values, months=text.n_unique(), years=year.n_unique(), last=year.max())
-    return (
+    return bool(
         facts["years"] > 0
         and facts["last"] <= "31"
         and (facts["months"] < 1.5 * facts["years"] or facts["years"] > 27)

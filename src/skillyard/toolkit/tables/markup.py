@@ -112,7 +112,7 @@ class _Page(HTMLParser):
             self._open.pop()
 
     def handle_data(self, data: str) -> None:
-        if self._cell and not self.cdata_elem:  # type: ignore[attr-defined]
+        if self._cell and not self.cdata_elem:
             self._texts.append(data)
 
     def _close_cell(self) -> None:
