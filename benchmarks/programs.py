@@ -63,7 +63,8 @@ COMMANDS = {
 DRIVER = """
 import json, os, socket, subprocess, sys, tempfile
 UNITTEST = '''
-import json, sys, unittest
+import json, sys, unittest, test.support
+test.support.SHORT_TIMEOUT = 5
 class Result(unittest.TestResult):
     outcomes = {}
     def addSuccess(self, test): self.outcomes[test.id()] = ""

@@ -6,7 +6,7 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, close_all_but_streams, syscall
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.places import is_within, open_exactly
 
@@ -54,7 +54,7 @@ def enter() -> bool:
     entered = os.read(verdict, 1)
     os.close(verdict)
     if entered:
-        os.closerange(3, 1 << 20)
+        close_all_but_streams()
     with suppress(ChildProcessError):
         while True:
             os.wait()

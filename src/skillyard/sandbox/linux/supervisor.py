@@ -29,7 +29,7 @@ from skillyard.sandbox.linux.own_resources import OwnResources
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.recording import WorkerChanges
 from skillyard.sandbox.linux.running_worker import RunningWorker
-from skillyard.sandbox.linux.syscalls import syscall
+from skillyard.sandbox.linux.syscalls import close_all_but_streams, syscall
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
     SETUP_FAILED,
@@ -271,7 +271,7 @@ class Supervisor:
                 socket.send_fds(self._to_supervisor, [b"%d" % spawn.worker], held_there)
             for held in (self._control, self._listeners, self._to_supervisor):
                 held.close()
-            os.closerange(3, 1 << 30)
+            close_all_but_streams()
             warming.forget_inherited_state()
         except BaseException as error:
             os.write(2, f"{SETUP_FAILED}: {describe_fault(error)}\n".encode(errors="replace"))

@@ -80,6 +80,14 @@ def syscall(name: str, *arguments: int | bytes | ctypes.Array[Any] | None) -> in
     return result
 
 
+def close_all_but_streams() -> None:
+    """`os.closerange` tries every number in turn where Python was built against an old C library."""
+    try:
+        syscall("close_range", 3, 0xFFFFFFFF, 0)
+    except OSError:  # A container's filter may not know the call.
+        os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+
+
 @cache
 def _entry_point() -> Any:
     function = ctypes.CDLL(None, use_errno=True).syscall
