@@ -30,7 +30,7 @@ GIT = "git init -q -b main r && cd r && echo a > f && git add f && git commit -q
 NODE_SERVER = "http.createServer((q, r) => r.end('ok')).listen"
 COMMANDS = {
     "office": "echo a,b > x.csv && soffice --headless --convert-to pdf x.csv && test -s x.pdf",
-    "browser": "echo hi > p.html && chromium --headless --no-sandbox --screenshot=s.png p.html && test -s s.png",
+    "browser": "echo hi > p.html && chromium --headless --no-sandbox --host-resolver-rules='MAP * ~NOTFOUND' --screenshot=s.png p.html && test -s s.png",
     "java": "echo 'class A { public static void main(String[] a) {} }' > A.java && java A.java",
     "rustc": "echo 'fn main() {}' > m.rs && rustc m.rs && ./m",
     "cargo": "cargo new -q --vcs none c && cd c && cargo run -q --offline",
@@ -78,6 +78,7 @@ name, command = sys.argv[1:]
 folder = os.path.abspath(tempfile.mkdtemp(dir="."))
 with socket.create_server(("127.0.0.1", 0)) as free:
     os.environ.update(PORT=str(free.getsockname()[1]), UNIQUE=os.urandom(8).hex(), HOME=tempfile.mkdtemp())
+os.environ.update(npm_config_offline="true", npm_config_update_notifier="false")
 for role in ("AUTHOR", "COMMITTER"):
     os.environ.update({f"GIT_{role}_NAME": "Test", f"GIT_{role}_EMAIL": "test@example.com"})
 words = ["bash", "-c", command] if command else [sys.executable, "-c", UNITTEST, name, f"{folder}.json"]

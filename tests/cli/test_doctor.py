@@ -1,5 +1,7 @@
 from importlib import metadata
 
+from skillyard.sandbox.backend import FACILITIES
+
 NEED_THE_KERNEL = {"landlock", "seccomp", "files", "workspace", "network", "host", "memory", "processes"}
 NEED_THE_KERNEL |= {"scratch"}
 RULES = NEED_THE_KERNEL | {"environment", "time", "output"}
@@ -14,12 +16,16 @@ def test_every_rule_holds_here(cli):
     checks = by_name(done)
     assert {name: checks[name]["status"] for name in RULES} == dict.fromkeys(RULES, "ok")
     assert (done.code, checks["extra documents"]["status"]) == (0, "ok")
+    assert {checks[name]["status"] for name in FACILITIES} == {"ok"} or checks["namespaces"]["status"] == "absent"
 
 
 def test_every_rule_holds_without_namespaces(cli, workspace):
     (workspace / "c.yaml").write_text("namespaces: false")
     done = cli("doctor", "--json", "--config", "c.yaml")
     assert (done.code, by_name(done)["namespaces"]["status"]) == (0, "absent")
+    lacking = {name: check for name, check in by_name(done).items() if name in FACILITIES and check["fix"]}
+    assert lacking.keys() == {"tmp-folders", "udp-ipv6"}
+    assert all("user namespaces" in check["fix"] for check in lacking.values())
 
 
 def test_without_landlock_the_trials_break_through_and_each_gap_has_a_fix(without_landlock):

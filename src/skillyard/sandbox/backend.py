@@ -25,14 +25,14 @@ RULES = {
 """What a back end can promise. `skillyard doctor` and the conformance tests try each."""
 FACILITIES = {
     "tmp": "files in a /tmp of their own",
-    "tmp-folders": "changing to a folder in /tmp, and running a program from there",
+    "tmp-folders": "folders in /tmp that they can enter and run programs from",
     "loopback": "TCP servers on a loopback of their own",
     "udp-ipv6": "UDP, IPv6 and the list of interfaces on that loopback",
     "unix-sockets": "Unix sockets of their own",
     "pipes": "named pipes",
     "terminals": "terminals and job control",
     "proc": "their own processes in /proc",
-    "watching": "watching files",
+    "watching": "notice of changes to files",
     "shared-memory": "locks and shared memory in /dev/shm",
 }
 """What ordinary programs expect of a machine, and a back end can give each call in private."""

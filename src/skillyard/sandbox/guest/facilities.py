@@ -48,8 +48,9 @@ def _talk(family: int, address: str | tuple[str, int]) -> None:
 
 
 def _use_terminal() -> None:
-    for end in os.openpty():
-        os.get_terminal_size(end)
+    ends = os.openpty()
+    os.get_terminal_size(ends[1])
+    for end in ends:
         os.close(end)
 
 
