@@ -19,7 +19,7 @@ from skillyard.sandbox.changes.calls import note_change
 from skillyard.sandbox.shell.sessions import Sessions
 from skillyard.skills.call import Call, Context
 from skillyard.skills.config import WORKSPACE_PACK
-from skillyard.skills.definition import MEGABYTE, SkillOptions
+from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import (
     SkillLimitError,
     SkillPermissionError,
@@ -35,7 +35,6 @@ from skillyard.toolkit.images import image_type
 MAX_READ_MB = 8
 """More text than this comes in several calls."""
 MAX_EDIT_MB = 64
-IN_THE_PACK: SkillOptions = {"category": WORKSPACE_PACK, "permissions": [WORKSPACE_PACK]}
 _HEAD_BYTES = 8192
 _BYTE_ORDER_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 _MAX_LINES_NAMED = 10
@@ -45,7 +44,12 @@ class FileSkills:
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
 
-    @skill(read_only=True, examples=["Show me this source file", "Look at the screenshot"], **IN_THE_PACK)
+    @skill(
+        read_only=True,
+        examples=["Show me this source file", "Look at the screenshot"],
+        category=WORKSPACE_PACK,
+        permissions=[WORKSPACE_PACK],
+    )
     async def read_file(
         self,
         path: str,
@@ -74,7 +78,12 @@ class FileSkills:
 
         return await asyncio.to_thread(read)
 
-    @skill(idempotent=True, examples=["Save this text as a file", "Create a script"], **IN_THE_PACK)
+    @skill(
+        idempotent=True,
+        examples=["Save this text as a file", "Create a script"],
+        category=WORKSPACE_PACK,
+        permissions=[WORKSPACE_PACK],
+    )
     def write_file(self, path: str, content: str, context: Context) -> str:
         """Make or replace a text file in the workspace, with any folders that it needs. It can be undone.
 
@@ -88,7 +97,11 @@ class FileSkills:
             _write(call, real, data := content.encode())
         return f"Wrote {len(data):,} bytes to {path}."
 
-    @skill(examples=["Change this line in the file", "Fix the typo in the source code"], **IN_THE_PACK)
+    @skill(
+        examples=["Change this line in the file", "Fix the typo in the source code"],
+        category=WORKSPACE_PACK,
+        permissions=[WORKSPACE_PACK],
+    )
     def edit_file(self, path: str, old: str, new: str, context: Context) -> str:
         """Replace one passage of a text file in the workspace, and leave the rest as it is. It can be undone.
 
@@ -283,5 +296,5 @@ def _write(call: Call, real: str, data: bytes) -> None:
             place = os.path.join(parent, os.path.basename(real))
             with open(place, "wb", opener=lambda name, usual: os.open(name, usual | flags, 0o666)) as file:
                 file.write(data)
-    note_change(call, recorder and recorder.change)
+    note_change(call, recorder.change if recorder else None)
     call.workspace.note_made([real] if is_new else [])

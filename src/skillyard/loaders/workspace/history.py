@@ -3,11 +3,11 @@
 import asyncio
 from typing import Any, cast
 
-from skillyard.loaders.workspace.files import IN_THE_PACK
 from skillyard.sandbox.changes.calls import to_its_end
 from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.sandbox.shell.sessions import Sessions
 from skillyard.skills.call import Call, Context
+from skillyard.skills.config import WORKSPACE_PACK
 from skillyard.skills.errors import SkillPermissionError, SkillUnavailableError
 from skillyard.skills.function import skill
 
@@ -18,7 +18,12 @@ class HistorySkills:
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
 
-    @skill(read_only=True, examples=["What did that command change?", "Show the diff"], **IN_THE_PACK)
+    @skill(
+        read_only=True,
+        examples=["What did that command change?", "Show the diff"],
+        category=WORKSPACE_PACK,
+        permissions=[WORKSPACE_PACK],
+    )
     async def changes(self, context: Context, id: str | None = None) -> Any:
         """List your recent changes to the workspace, the newest first, or show one with its diff.
 
@@ -35,7 +40,8 @@ class HistorySkills:
     @skill(
         examples=["Take back the last change", "Restore the deleted files"],
         timeout_seconds=600,
-        **IN_THE_PACK,
+        category=WORKSPACE_PACK,
+        permissions=[WORKSPACE_PACK],
     )
     async def undo(self, context: Context, id: str | None = None) -> dict[str, Any]:
         """Take back one of your changes to the workspace. A file that has changed since is left, and named.

@@ -131,9 +131,8 @@ class Sessions:
         bash = find_bash()
         policy, environment = await self._pool.environments.prepare(program, call, for_shell=True)
         if place.environment:  # A PATH that the user has added to still names the old folder.
-            state = state.replace(
-                *(os.fsencode(each.programs[0]) for each in (place.environment, environment))
-            )
+            old, new = place.environment.programs[0], environment.programs[0]
+            state = state.replace(os.fsencode(old), os.fsencode(new))
         session = await self._pool.fresh(Session, program, call, spare=True, policy=policy)
         self._pool.hand_over(session)
         session.start(bash, environment, definition.output_limit_mb * MEGABYTE, state)
