@@ -58,7 +58,8 @@ class CallFiles:
         # What a kill has left half done must not be read, or stand in the way of a second try.
         if workspace.history and workspace.history.needs_recovery():
             workspace.history.recover()
-        call.arguments = map_paths(call.arguments, entry.validator.schema, self._check)
+        if entry.validator.names_paths:
+            call.arguments = map_paths(call.arguments, entry.validator.schema, self._check)
         if entry.skill.edits_workspace:
             self._grant_workspace()
         for caller in call.parent.with_callers() if call.parent else ():
@@ -90,6 +91,8 @@ class CallFiles:
             self._staged[path] = os.path.normpath(os.path.join(staging, below))
             if grants and staging not in grants.staging:
                 grants.staging.append(staging)
+        if not self._entry.validator.names_paths:
+            return
         arguments = map_paths(call.arguments, self._entry.validator.schema, self._staged_name)
         if self._entry.adds_overwrite:
             del arguments[OVERWRITE]

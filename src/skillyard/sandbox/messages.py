@@ -108,6 +108,13 @@ class SignalCommand(Message):
     signal: int
 
 
+class Rest(Message):
+    """Stops an idle shell session, so that it need not be measured, unless it has background processes."""
+
+    worker: int
+    is_resting: bool
+
+
 class Checkpoint(Message):
     """Closes the worker's current change, and starts the next."""
 
@@ -317,7 +324,7 @@ class Advance(Message):
     message: str
 
 
-ToSupervisor: TypeAlias = Spawn | Connected | Control | SignalCommand | Checkpoint | Warm
+ToSupervisor: TypeAlias = Spawn | Connected | Control | SignalCommand | Rest | Checkpoint | Warm
 FromSupervisor: TypeAlias = Hello | Failed | Connect | Refused | Changing | Checkpointed | Ended
 ToWorker: TypeAlias = Inspect | Invoke | Reply
 FromWorker: TypeAlias = Ready | Answer | Request | TakeTurn | Advance

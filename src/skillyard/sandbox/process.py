@@ -66,6 +66,9 @@ class Process(ABC):
         """Signal the processes of one shell command. Where they cannot be told apart, all are killed."""
         self.kill()
 
+    def set_resting(self, is_resting: bool) -> None:  # noqa: B027 (only a supervisor spends time on it)
+        """For a shell session: whether it is idle."""
+
     async def checkpoint(self, title: str) -> Checkpointed:
         """Close its current change. `changes.calls.checkpoint` is the way to use this."""
         return Checkpointed(0)

@@ -147,6 +147,14 @@ class Workspace:
             return self.closed_within(read, write, code)
         return await asyncio.to_thread(self.closed_within, read, write, code)
 
+    def quick_version(self, granted: list[str]) -> object:
+        """Changes whenever what is closed in these paths may have. None if that takes time to tell."""
+        if not all(map(self._search.is_quick, folders := list(filter(os.path.isdir, granted)))):
+            return None
+        watched = [*folders, *(secret for top in folders for secret in self._search.below(top))]
+        watched += [path for path in self.secrets if within_any(path, folders)]
+        return len(self._unchangeable), [(path, _identity(path)) for path in watched]
+
     def closed_within(self, read: Iterable[str], write: Iterable[str], code: Iterable[str] = ()) -> Closed:
         """`code` is read too. It is a pack's own, or its libraries, so it is searched only at the top."""
         read, write = list(read), list(write)
@@ -192,6 +200,12 @@ class Workspace:
                 f"Pass --workspace DIR, or add the path to {setting}."
             )
         return f"{text} leads outside the workspace {self.root}. Move it there, or add it to {setting}."
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := os.stat(path)).st_ino, status.st_ctime_ns
+    return None
 
 
 def _is_obeyed(path: str, top: str, only_as_in_the_shell: bool) -> bool:

@@ -11,10 +11,11 @@ from typing import NoReturn
 from skillyard.sandbox.guest.channel import read_exactly
 from skillyard.sandbox.messages import StartShell
 
-# The host sends `MARKER NUMBER COMMAND` and a NUL. The answer, among the output, is `MARKER NUMBER STATUS`
-# between NULs. The loop is one line, so that bash counts the lines of an error from the command's start. It
-# runs the command outside any function, where `declare` would make a local variable, and reports in its
-# condition, which `break` and `continue` cannot skip.
+# The host sends `MARKER NUMBER SAVE_FIRST COMMAND` and a NUL. The answer, among the output, is
+# `MARKER NUMBER STATUS` between NULs. bash saves its state as it exits, and also first if it is told to.
+# The loop is one line, so that bash counts the lines of an error from the command's start. It runs the
+# command outside any function, where `declare` would make a local variable, and reports in its condition,
+# which `break` and `continue` cannot skip.
 _LOOP = r"""
 [[ -f $__sy_state ]] && builtin source "$__sy_state" >/dev/null 2>&1;
 export -n __sy_state __sy_marker __sy_given;
@@ -26,13 +27,16 @@ __sy_next() {
   __sy_status=$?; builtin set +euvx; builtin ulimit -S -m hard;
   if [[ $__sy_number ]]; then
     builtin printf '\0%s %s %s\0' "$__sy_marker" "$__sy_number" "$__sy_status" >&61;
-    __sy_number= __sy_command=; __sy_save;
+    __sy_number= __sy_command=;
   fi;
-  builtin trap '{ builtin set +euvx; __sy_command=; __sy_save; } 2>/dev/null' EXIT;
+  builtin trap - TERM;
+  builtin trap '{ builtin set +euvx; builtin ulimit -S -m hard; __sy_save; } 2>/dev/null' EXIT;
   until [[ $__sy_command == "$__sy_marker "* ]]; do
     IFS= builtin read -r -d '' -u 60 __sy_command || builtin exit;
   done;
-  __sy_command=${__sy_command:33}; __sy_number=${__sy_command::12}; __sy_command=${__sy_command:13};
+  __sy_number=${__sy_command:33:12};
+  if [[ ${__sy_command:46:1} == 1 ]]; then __sy_save; fi;
+  __sy_command=${__sy_command:48};
   builtin ulimit -S -m "$__sy_number"; builtin return 0;
 };
 __sy_number= __sy_command=;

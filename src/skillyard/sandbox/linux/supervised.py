@@ -31,6 +31,7 @@ from skillyard.sandbox.messages import (
     Hello,
     Policy,
     Refused,
+    Rest,
     Setup,
     SignalCommand,
     Spawn,
@@ -115,7 +116,7 @@ class Supervisor:
             self._loaded |= names
             self._to_load = loaded
 
-    def send(self, message: Setup | Control | SignalCommand | Checkpoint | Warm) -> None:
+    def send(self, message: Setup | Control | SignalCommand | Rest | Checkpoint | Warm) -> None:
         with suppress(OSError):
             self._socket.send(msgspec.json.encode(message))
 
@@ -267,6 +268,9 @@ class ConfinedProcess(Process):
 
     def signal_command(self, command: int, number: int) -> None:
         self._supervisor.send(SignalCommand(self._order.worker, command, number))
+
+    def set_resting(self, is_resting: bool) -> None:
+        self._supervisor.send(Rest(self._order.worker, is_resting))
 
     def set_paused(self, paused: bool) -> None:
         self._control("pause" if paused else "resume")

@@ -44,6 +44,7 @@ from skillyard.sandbox.messages import (
     FromSupervisor,
     Hello,
     Refused,
+    Rest,
     Setup,
     SignalCommand,
     Spawn,
@@ -54,6 +55,8 @@ from skillyard.sandbox.messages import (
 from skillyard.skills.places import remove_tree
 
 METER_SECONDS = 0.01
+_PROCESSES_OF_A_SESSION = 2
+"""bash, and the process that keeps it running."""
 _SIGNALS = {
     "kill": signal.SIGKILL,
     "finish": signal.SIGKILL,
@@ -168,6 +171,11 @@ class Supervisor:
         elif isinstance(message, SignalCommand):
             if worker := self._workers.get(message.worker):
                 signal_command(worker.groups, message.command, message.signal)
+        elif isinstance(message, Rest):
+            if (worker := self._workers.get(message.worker)) and worker.paused != message.is_resting:
+                worker.paused = message.is_resting and len(worker.members()) <= _PROCESSES_OF_A_SESSION
+                if worker.paused == message.is_resting:
+                    worker.groups.signal(signal.SIGSTOP if worker.paused else signal.SIGCONT)
         elif isinstance(message, Spawn) and len(streams) < 3:  # The kernel drops those that do not fit.
             _close(streams)
             self._tell(Ended(message.worker, 1, fault=_NO_DESCRIPTORS))

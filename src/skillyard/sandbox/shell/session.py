@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import signal
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from skillyard.sandbox.messages import Environment, StartShell
@@ -17,7 +16,9 @@ _FIRST_NUMBER = 10**11
 """A command's processes carry its number as a limit on memory, in KB, too large to limit anything."""
 _LONGEST_REPORT = 64
 _SECONDS_TO_CLEAN_UP = 0.1
-_KILL_TRIES = 100
+_TERM_TRIES, _KILL_TRIES = 10, 50
+_MAY_END_BASH_UNSAVED = re.compile(r"\b(?:exec|trap|p?kill(?:all)?|source)\b|(?:^|[;&|\n])\s*\. ")
+"""Saving takes as long as the rest of a short command, so it is done ahead only for these."""
 _SECONDS_TO_ANSWER = 10
 # Variables that still have the value that this worker gave them are left to the next worker to give.
 _PRINT_STATE = r"""
@@ -55,7 +56,7 @@ class Session(Worker):
         self._number = _FIRST_NUMBER
         self._output_limit = 0
         self._news: asyncio.Future[None] | None = None
-        self._is_running = False
+        self._is_running = self._is_resting = False
         process.ended.add_done_callback(lambda _: self._wake())
 
     def start(self, bash: str, environment: Environment, output_limit: int, state: bytes = b"") -> None:
@@ -68,7 +69,13 @@ class Session(Worker):
         self.call, self._is_running = call, True
         if call:
             self.process.link.attach(call)
-        self.process.write(b"%b %d %b\0" % (self._marker.encode(), self._number, text.encode()))
+        if self._is_resting:
+            self._is_resting = False
+            self.process.set_resting(False)
+        saves_first = bool(_MAY_END_BASH_UNSAVED.search(text))
+        self.process.write(
+            b"%b %d %d %b\0" % (self._marker.encode(), self._number, saves_first, text.encode())
+        )
         timer = asyncio.get_running_loop().call_later(seconds, self._stop_for, "timeout")
         try:
             await self._next_news()
@@ -83,6 +90,11 @@ class Session(Worker):
             finally:
                 self.process.collect_stderr()
                 self.call, self._is_running = None, False
+
+    def rest(self) -> None:
+        """Until the next command. It is worth repeating, since background processes keep a session awake."""
+        self._is_resting = True
+        self.process.set_resting(True)
 
     def take_command(self) -> Command:
         command, self.command = self.command, Command()
@@ -105,15 +117,13 @@ class Session(Worker):
 
     async def _end_command(self) -> None:
         """With all that it started. Earlier commands' processes carry other numbers, and are left alone."""
-        self.process.signal_command(self._number, signal.SIGTERM)
-        await asyncio.sleep(_SECONDS_TO_CLEAN_UP)
         # bash may not have taken the command up yet, so one signal is not always enough.
-        for _ in range(_KILL_TRIES):
-            self.process.signal_command(self._number, signal.SIGKILL)
+        for number in [signal.SIGTERM] * _TERM_TRIES + [signal.SIGKILL] * _KILL_TRIES:
+            self.process.signal_command(self._number, number)
+            await asyncio.sleep(_SECONDS_TO_CLEAN_UP)
             if self._is_over():
+                self.process.signal_command(self._number, signal.SIGKILL)
                 return
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._next_news(), _SECONDS_TO_CLEAN_UP / 2)
         self.discard()
         await self.process.wait()
 

@@ -21,6 +21,7 @@ from skillyard.skills.definition import MEGABYTE, SkillDefinition
 from skillyard.skills.errors import SkillLimitError, SkillUnavailableError
 
 _MAX_REMEMBERED_ENDINGS = 1000
+_SECONDS_TO_REST = 2
 _FRESH_START = "Its folder, variables, /tmp and background processes are gone."
 
 
@@ -43,6 +44,8 @@ class OpenSession:
     environment: Environment | None = None
     protected: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The protected files that its sandbox knows of, or that it wrote itself, each with its identity."""
+    version: object = None
+    """The workspace's `quick_version` when `protected` was last found complete."""
     cancelled_output: dict[str, str] | None = None
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     calls: int = 0
@@ -92,7 +95,9 @@ class Sessions:
             kinds = {os.path.join(call.workspace.base, each["path"]): each["kind"] for each in changes}
             call.workspace.note_made(path for path, kind in kinds.items() if kind == "added")
             # A key that the session generated is no secret from it.
-            place.protected |= {path: each for path, each in _protected_files(call).items() if path in kinds}
+            place.protected |= {
+                path: each for path, each in (await _protected_files(call)).items() if path in kinds
+            }
 
     async def close_background_changes(self, call: Call) -> None:
         """So that what the caller's background processes have done so far can be listed and undone."""
@@ -111,7 +116,10 @@ class Sessions:
     async def _current(self, key: SessionKey, place: OpenSession, program: Program, call: Call) -> Session:
         definition = call.definition
         setup = program, definition
-        protected = await _find_protected_files(call)
+        assert call.grants
+        version = call.workspace.quick_version([*call.grants.read, *call.grants.write])
+        is_known = version is not None and version == place.version
+        protected = place.protected if is_known else await _protected_files(call)
         state, note = b"", self._why_ended.pop(key, "")
         if session := place.session:
             newcomer = next((path for path in protected if place.protected.get(path) != protected[path]), "")
@@ -125,6 +133,7 @@ class Sessions:
                     "kept its folder and variables, but not /tmp or its background processes."
                 )
             else:
+                place.version = version
                 return session
             self._stop(session)
             place.session = None
@@ -136,12 +145,8 @@ class Sessions:
         session = await self._pool.fresh(Session, program, call, spare=True, policy=policy)
         self._pool.hand_over(session)
         session.start(bash, environment, definition.output_limit_mb * MEGABYTE, state)
-        place.session, place.setup, place.environment, place.protected = (
-            session,
-            setup,
-            environment,
-            protected,
-        )
+        place.session, place.setup, place.environment = session, setup, environment
+        place.protected, place.version = protected, version
         if note:
             call.metadata["session_restarted"] = note
         return session
@@ -170,8 +175,10 @@ class Sessions:
         for key, place in list(self._open.items()):
             if not place.calls and now - place.last_used >= seconds:
                 self._end(key, f"The session was ended after shell_idle_seconds ({seconds:g}).")
-        waits = [place.last_used + seconds - now for place in self._open.values() if not place.calls]
-        self._timer = asyncio.get_running_loop().call_later(min(waits), self._end_idle) if waits else None
+            elif place.session and not place.turn.locked() and now - place.last_used >= _SECONDS_TO_REST:
+                place.session.rest()
+        pause = min(seconds, _SECONDS_TO_REST)
+        self._timer = asyncio.get_running_loop().call_later(pause, self._end_idle) if self._open else None
 
     def _end(self, key: SessionKey, reason: str) -> None:
         if session := self._open.pop(key).session:
@@ -193,16 +200,10 @@ def _why_it_ended(session: Session, definition: SkillDefinition) -> str:
     return "The session had ended."
 
 
-async def _find_protected_files(call: Call) -> dict[str, tuple[int, int]]:
-    assert call.grants
-    await call.workspace.find_closed(call.grants.read, call.grants.write)
-    return _protected_files(call)
-
-
-def _protected_files(call: Call) -> dict[str, tuple[int, int]]:
+async def _protected_files(call: Call) -> dict[str, tuple[int, int]]:
     """Those that a sandbox must know from its start. The broker knows the others by their names."""
     assert call.grants
-    closed = call.workspace.closed_within(call.grants.read, call.grants.write)
+    closed = await call.workspace.find_closed(call.grants.read, call.grants.write)
     listed = [path for path in closed.read_only if not OBEYED_NAMES.match(os.path.basename(path))]
     found = {path: (0, 0) for path in listed if path not in call.workspace.made_by_agent}
     for path in closed.hidden:
