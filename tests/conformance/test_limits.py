@@ -106,7 +106,7 @@ def test_cancellation_ends_every_process_and_drops_the_output(host, runner, case
     assert host.finish(order).code == "cancelled"
     assert host.runaways() == []
     assert list(host.workspace.rglob(".skillyard-*")) == []
-    assert (host.workspace / "half.txt").exists() != runner.has_path_arguments
+    assert not (host.workspace / "half.txt").exists()
 
 
 def test_killing_the_host_leaves_no_process_and_no_folder(own_host, mode):
@@ -123,7 +123,7 @@ def test_killing_the_host_leaves_no_process_and_no_folder(own_host, mode):
     assert host.keeper.wait(PATIENCE) == 0
     assert host.leftover_folders() == []
     for runner in RUNNERS:
-        assert (host.workspace / f"{runner.name}.txt").exists() != runner.has_path_arguments
+        assert not (host.workspace / f"{runner.name}.txt").exists()
 
 
 @through(*LEFTOVERS)

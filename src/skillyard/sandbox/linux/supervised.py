@@ -250,7 +250,8 @@ class ConfinedProcess(Process):
     async def checkpoint(self, title: str) -> Checkpointed:
         self._supervisor.catch_up()
         if self.is_changing and not self.ended.done():
-            self._checkpoints.append(answer := self._loop.create_future())
+            answer: asyncio.Future[Checkpointed] = self._loop.create_future()
+            self._checkpoints.append(answer)
             title = title[:_MAX_TITLE].encode(errors="replace").decode()
             self._supervisor.send(Checkpoint(self._order.worker, title))
             await asyncio.wait([answer, self.ended], return_when=asyncio.FIRST_COMPLETED)
