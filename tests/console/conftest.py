@@ -7,10 +7,14 @@ from playwright.sync_api import expect, sync_playwright
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 FLAGS += ["--disable-component-update", "--disable-sync"]
+AS_FOR_USERS = ["--disable-back-forward-cache"]
+LIMIT = ["--limit", "output_limit_mb=33"]
 CONFIG = """
 user_tokens: {ada: token-of-ada, bob: token-of-bob, eve: token-of-eve}
-builtin_skills: [math_calculate, current_datetime, chart-generator, data-processor]
+builtin_skills: [math_calculate, current_datetime, chart-generator, data-processor, text-extractor,
+  format-converter]
 user_permissions: {ada: [tidy]}
+shared_workspace: true
 """
 
 
@@ -21,7 +25,9 @@ def tab():
     assert shutil.which("chromium"), "These tests need chromium on PATH."
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=FLAGS, ignore_default_args=AS_FOR_USERS
+        )
         clipboard = ["clipboard-read", "clipboard-write"]
         yield Console(browser.new_page(permissions=clipboard, reduced_motion="reduce"))
 
@@ -34,8 +40,8 @@ def server(tmp_path_factory):
     (workspace / ".env").write_text("KEY=1")
     (workspace / "sales.csv").write_text("city,sold\n" + "".join(f"town {n},{n}\n" for n in range(150)))
     (config := top / "config.yaml").write_text(CONFIG)
-    server = Command(["serve", "--port", "0", "--skills", skills, "--config", config], workspace)
-    server.workspace = workspace
+    server = Command(["serve", "--port", "0", "--skills", skills, "--config", config, *LIMIT], workspace)
+    server.workspace, server.skills = workspace, skills
     yield server
     server.close()
 

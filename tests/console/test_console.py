@@ -105,6 +105,7 @@ def test_a_wrong_field_is_named_and_focused_and_nothing_is_sent(console):
         ("price", "1,5", "not a number"),
         ("weights", "1,5 2,5", "may be part of a number"),
         ("weights", "1,250", "may be part of a number"),
+        ("weights", "1 200\n1 300\n950", "may be part of a number"),
         ("other", "{'a': 1}", "not valid JSON"),
     ]:
         console.field(name).fill(typed)
@@ -148,7 +149,7 @@ def test_a_skill_that_asks_first_runs_only_once_confirmed_also_when_nested(conso
     expect(console.result).to_contain_text("'plain words'")
     console.open("lab.errand")
     console.press("Run")
-    expect(dialog).to_contain_text("run again from its start")
+    expect(dialog).to_contain_text('"value": 1')
     console.press("Confirm and run")
     expect(console.result).to_contain_text("Succeeded")
 
@@ -239,7 +240,8 @@ def test_what_is_copied_runs_and_holds_no_token(console, workspace, padding):
         expect(console.page.get_by_role("tabpanel", name=tab)).to_contain_text("Copied")
         copied = console.page.evaluate("navigator.clipboard.readText()")
         assert "token-of" not in copied
-        assert ("/config.yaml" in copied) == (tab == "CLI")
+        for option in ("/config.yaml", "--user ada", "--limit output_limit_mb=33"):
+            assert (option in copied) == (tab == "CLI")
         assert copied.replace("\n", "").isprintable()
         done = subprocess.run(
             [program], input=copied, env=variables, cwd=workspace, capture_output=True, text=True

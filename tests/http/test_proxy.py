@@ -28,7 +28,8 @@ async def proxy(serve, tmp_path, hold):
         await hold.release.wait()
 
     servers = [
-        await serve(report, _telling(number), server_names=[NAME], user_tokens=TOKENS) for number in (0, 1)
+        await serve(report, hold, _telling(number), server_names=[NAME], user_tokens=TOKENS)
+        for number in (0, 1)
     ]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -72,6 +73,28 @@ async def test_users_spread_over_the_servers_and_each_stays_on_one(proxy):
 
     first, second = [[await server_of(token) for token in TOKENS.values()] for _ in range(2)]
     assert (set(first), first) == ({0, 1}, second)
+
+
+async def test_leaving_a_stream_cancels_its_call_unless_it_is_a_job(proxy, hold):
+    async def leave(**headers):
+        async with proxy.stream("POST", "/v1/streams/hold", headers=token | headers):
+            await hold.started.get()
+
+    token = {"Authorization": "Bearer token-0"}
+    await leave()
+    await hold.cancelled.wait()
+    hold.cancelled.clear()
+    await leave(**{"Skillyard-Job": "yes"})
+    [job] = (await proxy.get("/v1/jobs", headers=token)).json()["jobs"]
+    assert (job["status"], hold.cancelled.is_set()) == ("running", False)
+    assert (await proxy.delete(f"/v1/jobs/{job['id']}", headers=token)).json()["status"] == "cancelled"
+    assert hold.cancelled.is_set()
+
+
+async def test_a_file_larger_than_a_request_passes_both_ways(proxy):
+    token, content = {"Authorization": "Bearer token-0"}, os.urandom(17 << 20)
+    assert (await proxy.put("/v1/files/large.bin", content=content, headers=token)).status_code == 201
+    assert (await proxy.get("/v1/files/large.bin", headers=token)).content == content
 
 
 async def test_progress_arrives_while_the_call_runs(proxy, hold):

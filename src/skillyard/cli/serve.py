@@ -81,6 +81,7 @@ async def _serve(
 def _options(args: Namespace) -> list[tuple[str, str]]:
     """Those that a config does not show. Every user of the console sees them."""
     options = [("--config", os.path.abspath(args.config))] if args.config else []
+    options += [("--limit", f"{key}={value:.12g}") for key, value in args.limit]
     if args.nats:
         from skillyard.skills.nats import nats_settings
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from skillyard.core.executor import SkillExecutor
+from skillyard.jobs.questions import Questions
 from skillyard.jobs.records import Job, JobEnding, JobRecords, cut_short, failure
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import MAX_LOG_LENGTH, Confirm, Listeners
@@ -46,6 +47,7 @@ class OpenJob:
         self.job = Job(os.urandom(16).hex(), skill[:200], "running", now, now)
         self.ending = JobEnding()
         self.user_id, self.size = user_id, size
+        self.questions = Questions()
         self.has_news = False
         self.refusal: SkillError | None = None
         """Why its skill never started, if that was plain at once."""
@@ -97,7 +99,7 @@ class Jobs:
         await asyncio.sleep(0)  # The executor makes all its checks before it first waits.
         if own.refusal:
             await asyncio.shield(own.task)
-            await self._on_disk(self._records.forget, own.job.id)
+            await self.forget(own)
             raise own.refusal
         return own.job
 
@@ -137,6 +139,16 @@ class Jobs:
             await asyncio.wait([own.task])
         elif job.status == "running":
             await self._on_disk(self._records.ask_to_cancel, job_id)
+
+    def questions(self, job: Job) -> Questions:
+        """Those of a job that `get` has given. Only the process that runs it has them."""
+        return self._open[job.id].questions if job.id in self._open else Questions()
+
+    async def forget(self, own: OpenJob) -> None:
+        """For a job that has ended, and whose caller has its answer."""
+        self._open.pop(own.job.id, None)
+        with suppress(SkillError):
+            await self._on_disk(self._records.forget, own.job.id)
 
     async def close(self) -> None:
         """Jobs that are still running end as interrupted."""

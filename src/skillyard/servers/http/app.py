@@ -37,6 +37,7 @@ from skillyard.servers.http.overview import DETAILS, OVERVIEW, OverviewRoutes
 from skillyard.servers.http.paths import PathRoutes, path_error
 from skillyard.servers.http.pictures import PICTURE, Pictures
 from skillyard.servers.http.skills import CALLS, SKILLS, STREAMS, SkillRoutes
+from skillyard.servers.http.streams import StreamedCall
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError
@@ -98,7 +99,7 @@ class HttpApp:
         toolfs = ToolFS(runtime)
         skills, paths = SkillRoutes(runtime, toolfs), PathRoutes(toolfs, runtime.executor)
         self.add_route(SKILLS, ["POST"], skills.call)
-        self.add_route(STREAMS, ["POST"], skills.stream)
+        self.add_route(STREAMS, ["POST"], lambda request: StreamedCall(runtime, request).answer())
         self._streams = self._routes[STREAMS]
         is_named = runtime.config.workspace is not None or runtime.executor.workspaces.are_separate
         transfers = FileRoutes(runtime, is_named if files is None else files)

@@ -93,6 +93,7 @@ _EVENTS = """Run a skill, and follow it as server-sent events. Closing the conne
 - `progress`: `{done, total, message}`
 - `log`: `{text}`
 - `unconfirmed`: `{skill}`, which needs its name in the Skillyard-Confirm header
+- `job`: `{id}`, and `question`: `{key, skill, arguments_json, schema}`, both only with a Skillyard-Job header
 - `dropped`: `{events}`, how many were left out here because the client read too slowly
 - `result`: always the last. It holds what the plain route answers, and its `id` is the call's"""
 

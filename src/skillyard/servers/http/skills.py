@@ -1,7 +1,6 @@
 """The routes under /v1."""
 
 import asyncio
-from collections.abc import Awaitable
 from operator import attrgetter
 from typing import Any
 
@@ -9,13 +8,11 @@ from starlette.datastructures import QueryParams
 
 from skillyard.runtime import Runtime
 from skillyard.servers.http.confirmation import confirmer
-from skillyard.servers.http.events import EVENTS, EventStream
 from skillyard.servers.http.exchange import CALL_ID_HEADER, Reply, Request
 from skillyard.servers.http.intake import retry_after
 from skillyard.skills import jsonvalue
-from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
-from skillyard.skills.errors import SkillConfirmationError, SkillNotFoundError, SkillValidationError
+from skillyard.skills.errors import SkillNotFoundError, SkillValidationError
 from skillyard.skills.result import Ok, Outcome, envelope
 from skillyard.skills.validation import validator_for
 from skillyard.toolfs import ToolFS
@@ -47,32 +44,6 @@ class SkillRoutes:
             request.user_id,
             confirm=confirmer(self._executor, request),
         )
-        return reply_with(outcome, name)
-
-    async def stream(self, request: Request) -> Reply:
-        name, arguments = request.path[len(STREAMS) :], arguments_of(request)
-        events: EventStream = request.scope[EVENTS]
-        ask = confirmer(self._executor, request)
-
-        def confirm(call: Call) -> bool | Awaitable[bool]:
-            try:
-                return ask(call)
-            except SkillConfirmationError:
-                events.emit("unconfirmed", {"skill": call.definition.name})
-                raise
-
-        await events.open()
-        try:
-            outcome = await self._executor.execute(
-                name,
-                arguments,
-                request.user_id,
-                confirm=confirm,
-                on_progress=events.progress,
-                on_log=events.log,
-            )
-        finally:
-            events.close()
         return reply_with(outcome, name)
 
     async def show(self, request: Request) -> Reply:

@@ -76,14 +76,14 @@ class Rounds:
         del self._waiting[state]
         shown.expiry.cancel()
         if (reply := (params.input_responses or {}).get(_KEY)) is not None:
-            shown.running.answer(shown.key, is_yes(reply))
+            shown.running.questions.answer(shown.key, is_yes(reply))
         return shown.running
 
     def ask(self, running: RunningCall) -> Wire:
         """The result that shows the call's oldest open question."""
         if len(self._waiting) >= MAX_UNANSWERED:
             self._drop(next(iter(self._waiting)))
-        key, call = next(iter(running.unconfirmed.items()))
+        key, call = next(iter(running.questions.open.items()))
         state = secrets.token_urlsafe(24)
         expiry = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._drop, state)
         self._waiting[state] = _Shown(running, key, expiry)

@@ -171,7 +171,7 @@ class UserServer(Server[Any]):
             await running.wait(tasks.LONG_CALL_SECONDS if may_become_task else None)
             if running.task.done():
                 return running.task.result()
-            if running.unconfirmed:
+            if running.questions.open:
                 return self.rounds.ask(running)
             if may_become_task and (task := await self._tasks.hand_over(running)):
                 return task

@@ -48,7 +48,6 @@ class Tasks:
         self, runtime: Runtime, user_id: str | None, wire_of: Callable[[str, ToolResult], Wire]
     ) -> None:
         self._runtime, self._user_id, self._wire_of = runtime, user_id, wire_of
-        self._running: dict[str, RunningCall] = {}
 
     async def hand_over(self, running: RunningCall) -> Wire | None:
         """Make the call a task. If no job can be had, it gives None, and the request goes on waiting."""
@@ -79,17 +78,17 @@ class Tasks:
             }
         if task["status"] == "completed":
             return task | {"result": ending.mcp_result or self._tool_result(jsonvalue.decode(ending.result))}
-        if (running := self._running.get(job.id)) and running.unconfirmed:
-            forms = {key: form_for(call) for key, call in running.unconfirmed.items()}
+        if forms := {key: form_for(call) for key, call in self._runtime.jobs.questions(job).open.items()}:
             return task | {"status": "input_required", "inputRequests": forms}
         return task
 
     async def update(self, request: Request, params: TaskParams) -> Wire:
         job, _ = await self._find(request, params)
-        if running := self._running.get(job.id):
-            for key, reply in (params.input_responses or {}).items():
-                with suppress(ValueError):
-                    running.answer(key, is_yes(types.ElicitResult.model_validate(reply)))
+        for key, reply in (params.input_responses or {}).items():
+            with suppress(ValueError):
+                self._runtime.jobs.questions(job).answer(
+                    key, is_yes(types.ElicitResult.model_validate(reply))
+                )
         return {"resultType": "complete"}
 
     async def cancel(self, request: Request, params: TaskParams) -> Wire:
@@ -101,13 +100,10 @@ class Tasks:
         name, arguments = running.subject
 
         async def work(own: "OpenJob") -> dict[str, Any]:
-            self._running[own.job.id] = running
+            own.questions = running.questions
             if running.last_progress:
                 own.note_progress(running.last_progress)
-            try:
-                result = await running.task
-            finally:
-                del self._running[own.job.id]
+            result = await running.task
             own.ending.mcp_result = self._wire_of(name, result)
             done = SkillResult(name, True, result.value, metadata=result.metadata)
             return envelope(Err(result.error) if result.error else Ok(done))

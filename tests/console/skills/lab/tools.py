@@ -56,6 +56,24 @@ async def errand(context: Context) -> str:
     return await context.call("lab.risky", {"value": 1})
 
 
+@skill(requires_confirmation=True)
+def log_in(user: str, password: str, dry_run: bool = True) -> str:
+    """Ask first, and take a password."""
+    return f"{user} is in"
+
+
+async def chore(note: str, context: Context) -> str:
+    """Count its own runs, and call a skill that asks first."""
+    print("the chore starts")
+    return await context.call("lab.log_in", {"user": "root", "password": "hunter2"})
+
+
+def append(file: InPlacePath, line: str) -> None:
+    """Add a line to a file."""
+    with file.open("a") as opened:
+        opened.write(f"{line}\n")
+
+
 @skill(timeout_seconds=100)
 def slow(context: Context) -> None:
     """Report, and then wait in a child process."""

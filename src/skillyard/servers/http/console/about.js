@@ -49,32 +49,6 @@ export function accessView({ rules, limits }) {
   );
 }
 
-/** Only headings and fenced code are set apart. Links, images and HTML stay the text that a model reads. */
-export function instructionsView(text) {
-  const blocks = [];
-  let [lines, fence] = [[], ""];
-  function flush() {
-    const block = lines.join("\n").replace(/^\n+/, "").trimEnd();
-    if (block) blocks.push(fence ? code(block, "Example") : h("p", block));
-    lines = [];
-  }
-  for (const line of text.split(/\r?\n/)) {
-    const mark = line.match(/^\s*(`{3,}(?!.*`)|~{3,})/)?.[1];
-    const heading = !fence && line.match(/^(#{1,6}) +(.*)/);
-    if (mark && (!fence || line.trim() === mark) && mark.startsWith(fence)) {
-      flush();
-      // What follows the fence is shown too, unless it only names a language.
-      if (!fence && /[^\w+#-]/.test(line.trim().slice(mark.length))) lines.push(line);
-      fence = fence ? "" : mark;
-    } else if (heading) {
-      flush();
-      blocks.push(h(heading[1].length > 1 ? "h3" : "h2", heading[2]));
-    } else lines.push(line);
-  }
-  flush();
-  return h("article.card.prose", blocks);
-}
-
 export function schemaView(definition) {
   const facts = FACTS.map((key) => [key.replace("_", " "), [definition[key] ?? []].flat().join(", ")]);
   facts.push([

@@ -44,6 +44,11 @@ export function activity() {
       log: (event) => write(event.text),
       dropped: ({ events }) => write(`\n[${count(events, "update")} left out]\n`),
     },
+    /** For a job that is polled, which gives its last progress and the end of its log. */
+    catchUp(last, logs) {
+      if (last) progress(last);
+      text = logs || text;
+    },
     stop() {
       clearInterval(timer);
       draw();

@@ -2,6 +2,7 @@
 
 import { figures } from "./about.js";
 import { get } from "./api.js";
+import { changeView } from "./changes.js";
 import { fill, h } from "./dom.js";
 import { duration, moment } from "./format.js";
 import { badge, button, code, empty, fold, load, paged, problem, skillHref } from "./widgets.js";
@@ -45,7 +46,7 @@ function summary(calls) {
 
 function row(call) {
   const title = [
-    h("span.name", call.skill),
+    h("span.name", call.skill || "A request"),
     call.error_code ? badge(call.error_code, hasFailed(call) ? "bad" : "warn") : badge("ok", "good"),
     h("span.number", duration(call.duration_ms)),
     h("time.muted.number", moment(call.ended_at)),
@@ -53,7 +54,10 @@ function row(call) {
   return fold(title, () => {
     const log = h("div");
     load(log, async () => {
-      const { logs } = await get(`v1/calls/${call.call_id}`);
+      if (!call.call_id) return h("p.muted", "It was refused before it became a call.");
+      const { logs, ended_at } = await get(`v1/calls/${call.call_id}`);
+      // A server that has restarted counts its calls anew.
+      if (ended_at !== call.ended_at) return h("p.muted", "The server has restarted, and its log is gone.");
       return logs ? code(logs, "Log") : h("p.muted", "It logged nothing.");
     });
     const memory = call.peak_memory_mb === null ? "" : ` · peak memory ${Math.round(call.peak_memory_mb)} MB`;
@@ -62,6 +66,7 @@ function row(call) {
       h("a", { href: skillHref(call.skill) }, "Open the skill"),
     ];
     const error = call.error_message && problem({ message: call.error_message });
-    return fill(h("div.stack"), error, log, h("p.muted", `Call ${call.call_id}${memory}`, link));
+    const facts = call.call_id > 0 && h("p.muted", `Call ${call.call_id}${memory}`, link);
+    return fill(h("div.stack"), error, call.change_id && changeView(call.change_id), log, facts);
   });
 }

@@ -2,29 +2,39 @@
 
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { button, empty, loading, problem, skillHref } from "./widgets.js";
+import { count } from "./format.js";
+import { server } from "./server.js";
+import { button, dialog, empty, loading, notice, problem, skillHref } from "./widgets.js";
 
 const PAGE_SIZE = 50;
 const TYPING_PAUSE_MS = 150;
 
-export function catalog(categories) {
+export function catalog() {
   const search = h("input", {
     type: "search",
     placeholder: "Search skills (press /)",
     "aria-label": "Search skills",
   });
-  const options = Object.entries(categories).map(([name, size]) =>
-    h("option", { value: name }, `${name} (${size})`),
-  );
-  const category = h(
-    "select",
-    { "aria-label": "Category" },
-    h("option", { value: "" }, "All categories"),
-    options,
-  );
+  const category = h("select", { "aria-label": "Category" });
+  const broken = h("div.stack");
   const [list, footer] = [h("ul"), h("div.foot")];
   const scroller = h("div.scroller", list, footer);
   let current, fetching, timer;
+
+  function followServer() {
+    const [{ categories, broken_packs }, chosen] = [server.overview, category.value];
+    const options = Object.entries(categories).map(([name, size]) =>
+      h("option", { value: name, selected: name === chosen }, `${name} (${size})`),
+    );
+    fill(category, h("option", { value: "" }, "All categories"), options);
+    const reasons = Object.entries(broken_packs).map(([name, reason]) => notice("warn", name, reason));
+    const explain = () => dialog("Packs that did not load", h("div.stack", reasons), "Close");
+    fill(
+      broken,
+      reasons.length > 0 && button(`${count(reasons.length, "pack")} did not load`, explain, ".danger"),
+    );
+    show(0);
+  }
 
   async function show(offset) {
     clearTimeout(timer);
@@ -34,7 +44,7 @@ export function catalog(categories) {
     if (category.value) query.set("category", category.value);
     fill(footer, loading());
     try {
-      const page = await get(`v1/skills?${query}`, signal);
+      const page = await get(`v1/skills?${query}`, { signal });
       if (!offset) fill(list);
       const items = page.skills.map(item);
       list.append(...items);
@@ -88,8 +98,9 @@ export function catalog(categories) {
     timer = setTimeout(show, TYPING_PAUSE_MS, 0);
   });
   category.addEventListener("change", () => show(0));
-  show(0);
-  const form = h("form", { role: "search", onsubmit }, search, category);
+  server.addEventListener("change", followServer);
+  followServer();
+  const form = h("form", { role: "search", onsubmit }, search, category, broken);
   return {
     node: h("nav.catalog", { "aria-label": "Skills", onkeydown }, form, scroller),
     mark,

@@ -3,10 +3,10 @@
 import { base } from "./api.js";
 import { h } from "./dom.js";
 import { cli, curl, python } from "./snippets.js";
-import { button, code, dialog, tabs } from "./widgets.js";
+import { code, copyButton, dialog, tabs } from "./widgets.js";
 
 const CLI_NOTE =
-  "It runs the skill itself, on the server's machine. Add the server's --config, if it has one.";
+  "It runs the skill itself, on the server's machine, as the same user and with the same settings.";
 
 export function copyDialog(call) {
   const note = call.needsToken
@@ -18,16 +18,6 @@ export function copyDialog(call) {
 }
 
 function snippet(text, note) {
-  const [block, status] = [code(text, "Snippet"), h("span.muted", { role: "status" })];
-  async function copy() {
-    try {
-      await navigator.clipboard.writeText(text);
-      status.textContent = "Copied";
-    } catch {
-      // Over plain HTTP, only a page on localhost has the clipboard.
-      getSelection().selectAllChildren(block);
-      status.textContent = document.execCommand("copy") ? "Copied" : "Selected. Press Ctrl+C.";
-    }
-  }
-  return h("div.stack", block, h("p.muted", note), h("div.row", button("Copy", copy, ".primary"), status));
+  const copy = copyButton("Copy", () => text, ".primary");
+  return h("div.stack", code(text, "Snippet"), h("p.muted", note), h("div.row", copy));
 }

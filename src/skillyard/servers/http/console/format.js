@@ -13,3 +13,16 @@ export function moment(seconds) {
     ? date.toLocaleTimeString()
     : date.toLocaleString();
 }
+
+export function bytes(size) {
+  const step = Math.min(Math.floor(Math.log2(size || 1) / 10), 3);
+  return step ? `${(size / 1024 ** step).toFixed(1)} ${["KB", "MB", "GB"][step - 1]}` : count(size, "byte");
+}
+
+/** A number's text without the last digits of a float, which are mostly noise. A whole number stays whole. */
+export function readable(text) {
+  const digits = text.replace(/e.*/i, "").replace(/\D/g, "").replace(/^0+/, "");
+  const number = Number(text);
+  if (!text.includes(".") || digits.length <= 12 || !Number.isFinite(number)) return text;
+  return String(Number(Math.abs(number) < 1e6 ? number.toPrecision(10) : number.toFixed(4)));
+}

@@ -1,7 +1,9 @@
-// The controls for single values. Each gives `{node, read}`, where `read` gives JSON text, or nothing if empty.
+// The controls for single values. Each gives `{node, read, write}`.
+// `read` gives JSON text, or nothing if it is empty. `write` takes what `parseExactly` gives.
 
 import { h } from "./dom.js";
-import { tokens } from "./json.js";
+import { stringify, tokens } from "./json.js";
+import { isSecret } from "./secrets.js";
 
 const LONG_TEXT = /(^|_)(body|code|content|html|markdown|prompt|script|sql|stdin|template|text)$/;
 
@@ -20,11 +22,13 @@ const plain = (schema) => ({
   autocomplete: "off",
 });
 
+const writing = (node, asText) => (value) => (node.value = asText(value));
+
 export function choice(schema, values, required) {
   const fallback = schema.default == null ? "Not set" : `Default: ${shown(schema.default)}`;
   const options = values.map((value) => h("option", { value: JSON.stringify(value) }, shown(value)));
   const node = h("select", h("option", { value: "" }, required ? "Choose…" : fallback), options);
-  return { node, read: () => node.value || undefined };
+  return { node, read: () => node.value || undefined, write: writing(node, stringify) };
 }
 
 export function choices(values) {
@@ -34,21 +38,28 @@ export function choices(values) {
     boxes.map((box, index) => h("label.check", box, shown(values[index]))),
   );
   const chosen = () => boxes.filter((box) => box.checked).map((box) => box.value);
-  return { node, read: () => (chosen().length ? `[${chosen()}]` : undefined) };
+  function write(given) {
+    const wanted = [given].flat().map(stringify);
+    for (const box of boxes) box.checked = wanted.includes(box.value);
+  }
+  return { node, read: () => (chosen().length ? `[${chosen()}]` : undefined), write };
 }
 
 export function flag(schema, required) {
   const node = h("input", { type: "checkbox", checked: schema.default === true });
+  let isStated = required;
   return {
     node,
-    read: () => (required || node.checked !== schema.default ? String(node.checked) : undefined),
+    read: () => (isStated || node.checked !== schema.default ? String(node.checked) : undefined),
+    write: (value) => ([node.checked, isStated] = [value === true, true]),
   };
 }
 
 export function number(schema) {
   // Not type=number, which drops what it cannot read, and changes under the mouse wheel.
   const node = h("input", { type: "text", ...plain(schema) });
-  return { node, read: () => (node.value.trim() ? numeral(node, node.value.trim(), schema) : undefined) };
+  const read = () => (node.value.trim() ? numeral(node, node.value.trim(), schema) : undefined);
+  return { node, read, write: writing(node, stringify) };
 }
 
 export function numbers(schema, items) {
@@ -63,6 +74,11 @@ export function numbers(schema, items) {
         "A comma here may be part of a number. Write 1000 or 1.5, with “, ” between numbers.",
       );
     }
+    if (/(?<![\d.eE])\d{1,3}[^\S\r\n\t]\d{3}(?!\d)/.test(text))
+      throw new InputError(
+        node,
+        "A space here may be part of a number. Write 1200, with “, ” between numbers.",
+      );
     const one = (word) => (word === "null" && items.nullable ? word : numeral(node, word, items));
     return typed
       ? `[${text
@@ -71,7 +87,21 @@ export function numbers(schema, items) {
           .map(one)}]`
       : undefined;
   }
-  return { node, read };
+  return { node, read, write: writing(node, (value) => [value].flat().map(stringify).join(", ")) };
+}
+
+/** A list of numbers and short texts, such as pages: as JSON, or with commas between the items. */
+export function words(schema) {
+  const control = json(schema, false);
+  const node = Object.assign(control.node, { rows: 1, className: "", placeholder: "1, 2, 5-9" });
+  node.addEventListener("keydown", runOnEnter);
+  function read() {
+    if (/^\s*(\[|$)/.test(node.value)) return control.read();
+    const items = node.value.split(/[,\n]/).map((item) => item.trim());
+    const one = (item) => (/^-?(0|[1-9]\d*)(\.\d+)?$/.test(item) ? item : JSON.stringify(item));
+    return `[${items.filter(Boolean).map(one)}]`;
+  }
+  return { ...control, read };
 }
 
 function numeral(node, text, schema) {
@@ -86,13 +116,13 @@ function numeral(node, text, schema) {
 
 export function text(schema, name) {
   let node;
-  if (schema.format === "password" || name === "password")
-    node = h("input", { type: "password", autocomplete: "off" });
+  if (isSecret(schema, name)) node = h("input", { type: "password", autocomplete: "off" });
   else if (schema["x-path"] || schema.format) node = h("input", { type: "text", ...plain(schema) });
   else if (LONG_TEXT.test(name) || schema.contentMediaType)
     node = h("textarea.long", { rows: 4, ...plain(schema) });
   else node = h("textarea", { rows: 1, ...plain(schema), onkeydown: runOnEnter }); // An input drops pasted line ends.
-  return { node, read: () => (node.value ? JSON.stringify(node.value) : undefined) };
+  const write = writing(node, (value) => (typeof value === "string" ? value : ""));
+  return { node, read: () => (node.value ? JSON.stringify(node.value) : undefined), write };
 }
 
 function runOnEnter(event) {
@@ -124,5 +154,5 @@ export function json(schema, takesText) {
     }
     return [...tokens(typed)].join("");
   }
-  return { node, read };
+  return { node, read, write: writing(node, stringify) };
 }

@@ -38,6 +38,14 @@ export function parseExactly(text) {
   return value(take());
 }
 
+/** The JSON text of what `parseExactly` gave. */
+export function stringify(value) {
+  if (value instanceof Numeral) return value.text;
+  if (Array.isArray(value)) return `[${value.map(stringify)}]`;
+  if (!(value instanceof Map)) return JSON.stringify(value);
+  return `{${[...value].map((pair) => pair.map(stringify).join(":"))}}`;
+}
+
 /** As JSON.parse, but a huge integer, as in a schema's `enum`, is written out again as it came. */
 export const parse = (text) =>
   JSON.parse(text, (_, value, context) =>

@@ -1,7 +1,7 @@
 // Shows a value as what it is: text, a table, a chart, or fields that hold those.
 
 import { fill, h } from "./dom.js";
-import { count } from "./format.js";
+import { count, readable } from "./format.js";
 import { Numeral } from "./json.js";
 import { fileIn, fileView, svgView } from "./media.js";
 import { tableIn, tableView } from "./table.js";
@@ -49,9 +49,8 @@ function inline(value) {
       value.map((item, index) => [index && ", ", inline(item)]),
     );
   if (!isScalar(value) || value === "") return h("span.muted", "empty");
-  return value === null
-    ? h("span.muted", "null")
-    : h("span.value", value instanceof Numeral ? value.text : String(value));
+  if (value instanceof Numeral) return h("span.value", { title: value.text }, readable(value.text));
+  return value === null ? h("span.muted", "null") : h("span.value", String(value));
 }
 
 function folded(value) {

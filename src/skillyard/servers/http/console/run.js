@@ -1,19 +1,21 @@
 // Runs a skill from its form: confirmation, progress, cancel and the result.
 
 import { activity } from "./activity.js";
-import { stream } from "./api.js";
+import { memory, stream } from "./api.js";
 import { copyDialog } from "./copy.js";
 import { fill, h } from "./dom.js";
 import { argumentsForm } from "./form.js";
 import { duration } from "./format.js";
-import { parseExactly, pretty } from "./json.js";
-import { writtenPictures } from "./media.js";
-import { longText, valueView } from "./output.js";
-import { badge, button, code, dialog, download, empty, fold, problem, tabs } from "./widgets.js";
+import { cancelJob, follow } from "./jobs.js";
+import { confirmFirst, questionsOf } from "./questions.js";
+import { resultView } from "./result.js";
+import { refresh, server } from "./server.js";
+import { badge, button, empty, problem } from "./widgets.js";
 
-export function runView(details, overview) {
-  const { name, parameters_schema, requires_confirmation } = details.definition;
-  const form = argumentsForm(parameters_schema);
+export function runView(details) {
+  const { name, pack, parameters_schema, requires_confirmation } = details.definition;
+  const [formKey, jobKey] = [`page form ${name}`, `page job ${name}`];
+  const form = argumentsForm(parameters_schema, memory.get(formKey), (draft) => memory.set(formKey, draft));
   const status = h("div.row", { role: "status" });
   const body = h(
     "div.stack",
@@ -23,81 +25,127 @@ export function runView(details, overview) {
   const head = h("div.row.title", h("h2", "Result"), h("div.row", status, widen));
   const result = h("section.card.result", { "aria-label": "Result" }, head, body);
   const start = h("button.primary", "Run");
-  const cancel = button("Cancel", () => running.abort(), ".danger", { hidden: true });
-  const own = requires_confirmation ? [name] : [];
-  let [running, confirmed] = [null, own];
+  const cancel = button("Cancel", stop, ".danger", { hidden: true });
+  const confirmed = requires_confirmation ? [name] : [];
+  // While a call runs: what ends the wait for it, its job's id once that is known, and whether to cancel it.
+  let running = null;
 
   async function onsubmit(event) {
     event.preventDefault();
-    const text = !running && form.read();
-    if (
-      !text ||
-      (requires_confirmation && !(await confirm(name, "It asks before it runs, with these arguments:", text)))
-    )
-      return;
-    confirmed = own;
-    for (;;) {
-      const inner = await run(text);
-      const why = `${name} stopped because it needs ${inner}, which asks first. It would run again from its start, with:`;
-      if (!inner || confirmed.includes(inner) || !(await confirm(inner, why, text))) return;
-      confirmed = [...confirmed, inner];
+    if (running) return;
+    const text = form.read();
+    if (!text) return showNotRun("A field needs mending first.");
+    if (requires_confirmation && !(await confirmFirst(details.definition, text)))
+      return showNotRun("You declined to run it.");
+    await watch(text);
+  }
+
+  function showNotRun(why) {
+    fill(status, badge("Not run"));
+    fill(body, h("p.muted", why));
+  }
+
+  /** Runs the call with these arguments, or with none follows the job that ran before a reload. */
+  async function watch(text) {
+    const live = activity();
+    const own = { waiting: new AbortController(), jobId: text ? null : memory.get(jobKey), questions: null };
+    setRunning(own);
+    fill(status, h("span.spinner"), "Running");
+    fill(body, live.progressNode, live.logNode);
+    bringIntoView();
+    try {
+      const answer = (text && (await streamed(text, own, live))) || (await followed(own, live));
+      if (own.isCancelled && !(answer && JSON.parse(answer).success)) throw new Error();
+      if (answer) show(answer, live.logNode);
+      else showCancelled(live.logNode);
+    } catch (error) {
+      if (own.isCancelled) return showCancelled(live.logNode);
+      fill(status, badge("Failed", "bad"));
+      fill(body, problem(error), live.logNode);
+    } finally {
+      own.questions?.show([]);
+      memory.remove(jobKey);
+      live.stop();
+      setRunning(null);
+      bringIntoView();
     }
   }
 
-  /** Gives the name of a skill that the call needed confirmed, if that is why it failed. */
-  async function run(text) {
-    const live = activity();
-    let unconfirmed;
-    setRunning(new AbortController());
-    fill(status, h("span.spinner"), "Running");
-    fill(body, live.progressNode, live.logNode);
-    result.scrollIntoView({ block: "nearest" });
-    try {
-      const listeners = { ...live.listeners, unconfirmed: ({ skill }) => (unconfirmed = skill) };
-      const answer = await stream(name, text, confirmed, running.signal, listeners);
-      return show(answer, live.logNode) === "confirmation_required" && unconfirmed;
-    } catch (error) {
-      const wasCancelled = running.signal.aborted;
-      fill(status, wasCancelled ? badge("Cancelled", "warn") : badge("Failed", "bad"));
-      fill(
-        body,
-        wasCancelled ? h("p.muted", "What it had already done is not undone.") : problem(error),
-        live.logNode,
-      );
-    } finally {
-      live.stop();
-      setRunning(null);
+  function streamed(text, own, live) {
+    function job({ id }) {
+      memory.set(jobKey, (own.jobId = id));
+      own.questions = questionsOf(name, id);
+      if (own.isCancelled) stop();
     }
+    const listeners = { ...live.listeners, job, question: (asked) => own.questions.add(asked) };
+    return stream(name, text, confirmed, own.waiting.signal, listeners);
+  }
+
+  /** The call is a job, so it goes on when its connection breaks. */
+  async function followed(own, live) {
+    if (!own.jobId)
+      throw new Error("The connection broke before the call ended. It may have done part of its work.");
+    own.questions ??= questionsOf(name, own.jobId);
+    const onNews = ({ progress, logs, questions }) => {
+      live.catchUp(progress, logs);
+      own.questions.show(questions);
+    };
+    try {
+      return (await follow(own.jobId, own.waiting.signal, onNews)).answer;
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      throw new Error("The call ended just as the page lost sight of it. Recent calls says how.");
+    }
+  }
+
+  async function stop() {
+    const own = running;
+    own.isCancelled = true;
+    try {
+      // With no job yet, leaving ends a plain call. A job that is about to be named is cancelled then.
+      if (own.jobId) await cancelJob(own.jobId);
+      else setTimeout(() => own.jobId || own.waiting.abort(), 1000);
+    } catch (error) {
+      own.isCancelled = error.status === 404;
+      if (!own.isCancelled) body.prepend(problem(error));
+    }
+  }
+
+  function showCancelled(log) {
+    fill(status, badge("Cancelled", "warn"));
+    const changes = h("a", { href: "#/changes" }, "Changes");
+    fill(
+      body,
+      h("p.muted", "A script's changes to files are taken back. ", changes, " has what is left."),
+      log,
+    );
   }
 
   function show(answer, log) {
     const { error, duration_ms, cached } = JSON.parse(answer);
-    const exact = parseExactly(answer);
     fill(
       status,
       error ? badge("Failed", "bad") : badge("Succeeded", "good"),
       cached && badge("Cached"),
       duration(duration_ms),
     );
-    const asJson = () =>
-      h(
-        "div.stack",
-        longText(pretty(answer)),
-        h(
-          "div",
-          download("Download", `${name}.json`, () => answer),
-        ),
-      );
-    const metadata = exact.get("metadata");
-    const asOutput = () => h("div.stack", writtenPictures(metadata.get("files")), valueView(exact.get("output")));
-    const shown = error ? problem(error) : tabs("Result", { Output: asOutput, JSON: asJson });
-    fill(body, shown, metadata.size > 0 && fold("Metadata", () => valueView(metadata)), log);
-    return error?.code;
+    const shown = status.firstChild;
+    refresh().then(() => {
+      if (Object.hasOwn(server.overview.broken_packs, pack)) shown.after(badge("Old code", "warn"));
+    });
+    fill(body, resultView(name, answer), log);
   }
 
-  function setRunning(controller) {
+  /** On a narrow screen the result lies below the form. */
+  function bringIntoView() {
+    const isBelow = result.offsetTop > card.offsetTop;
+
+    result.scrollIntoView({ block: isBelow ? "start" : "nearest" });
+  }
+
+  function setRunning(own) {
     const hadFocus = [start, cancel].includes(document.activeElement);
-    running = controller;
+    running = own;
     [start.disabled, cancel.hidden] = [Boolean(running), !running];
     // Not on Cancel, or a held Enter key would start and stop calls by turns.
     if (hadFocus) (running ? actions : start).focus({ preventScroll: true });
@@ -109,9 +157,8 @@ export function runView(details, overview) {
   }
 
   function copy() {
-    const text = form.read();
-    if (text)
-      copyDialog({ name, text, confirmed, options: details.cli_options, needsToken: overview.needs_token });
+    const [text, needsToken] = [form.read(), server.overview.needs_token];
+    if (text) copyDialog({ name, text, confirmed, options: details.cli_options, needsToken });
   }
 
   function onkeydown(event) {
@@ -129,10 +176,6 @@ export function runView(details, overview) {
     form.node,
     actions,
   );
+  if (memory.get(jobKey)) watch(null);
   return { node: h("div.columns", card, result), isRunning: () => Boolean(running) };
-}
-
-async function confirm(name, why, text) {
-  const body = h("div.stack", h("p", why), code(pretty(text), "Arguments to confirm"));
-  return (await dialog(`Run ${name}?`, body, "Do not run", "Confirm and run")) === "Confirm and run";
 }

@@ -1,6 +1,6 @@
 // Asks for the token.
 
-import { get, session } from "./api.js";
+import { get, memory } from "./api.js";
 import { fill, h } from "./dom.js";
 import { problem } from "./widgets.js";
 
@@ -38,9 +38,10 @@ export function signIn(reason) {
       try {
         if (!/^[!-~]+$/.test(input.value.trim()))
           throw new Error("A token has no spaces or accents. Paste it again.");
-        session.token = input.value.trim();
-        resolve(await get("v1/overview"));
-        session.keep();
+        const token = input.value.trim();
+        const overview = await get("v1/overview", { token });
+        memory.set("token", token);
+        resolve(overview);
         page.remove();
       } catch (error) {
         fill(

@@ -12,7 +12,7 @@ const PYTHON_WORDS = new Map([
 ]);
 
 const hex = (number, width) => number.toString(16).padStart(width, "0");
-const quoted = (word) => (/^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const quoted = (word) => (/^\w[\w@%+:,./=-]*$|^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 const address = (base, name) => `${base}v1/skills/${encodeURIComponent(name)}`;
 const confirmation = (names) => names.map(encodeURIComponent).join(",");
 

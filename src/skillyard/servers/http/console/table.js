@@ -1,8 +1,8 @@
 // Finds the table in a value, and draws it.
 
 import { h } from "./dom.js";
-import { Numeral } from "./json.js";
-import { paged } from "./widgets.js";
+import { Numeral, stringify } from "./json.js";
+import { copyButton, download, paged } from "./widgets.js";
 
 const MAX_COLUMNS = 200;
 const ROWS_AT_ONCE = 100;
@@ -60,9 +60,27 @@ export function tableView({ columns, types, rows }, cell) {
     );
   const body = h("tbody");
   const more = paged(body, rows, ROWS_AT_ONCE, "row", draw);
+  const asText = (separator) => delimited([...(columns ? [columns] : []), ...rows.map(cellsOf)], separator);
+  // The mark at the start makes Excel read the file as UTF-8.
+  const save = download("Download CSV", "table.csv", () => `\ufeff${asText(",")}`);
   return h(
     "div",
     h("div.table", { tabindex: 0, role: "group", "aria-label": "Table" }, h("table", head, body)),
     more,
+    h(
+      "p.row",
+      copyButton("Copy table", () => asText("\t"), ".small"),
+      save,
+    ),
   );
+}
+
+/** Every row, with exact numbers. A text that a spreadsheet would take for a formula gets an apostrophe. */
+function delimited(rows, separator) {
+  function field(value) {
+    if (value == null) return "";
+    const text = isText(value) ? value.replace(/^(?=[\t\r]|\s*[=+\-@])/, "'") : stringify(value);
+    return /["\r\n\t,;]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  }
+  return rows.map((row) => `${row.map(field).join(separator)}\r\n`).join("");
 }

@@ -16,6 +16,10 @@ export function problem({ code, message }, retry) {
   return h("div.notice.bad", { role: "alert" }, code && h("strong", code), h("p", message), again);
 }
 
+/** A message that does not interrupt, unlike a `problem`. */
+export const notice = (tone, title, text, action) =>
+  h(`div.notice.${tone}`, { role: "note" }, h("strong", title), h("p", text), action);
+
 /** Fills `node` with what `make` gives, with a spinner meanwhile and a way to retry. */
 export async function load(node, make) {
   fill(node, loading());
@@ -80,7 +84,7 @@ export function tabs(label, panels, fresh = []) {
   return h("div.tabs", h("div", { role: "tablist", "aria-label": label, onkeydown }, heads), bodies);
 }
 
-/** Resolves to the label of the button that closed it, or to "" after Escape. The first has the focus. */
+/** Resolves to the label of the button that closed it, or to "" after Escape or Back. */
 export function dialog(title, body, ...choices) {
   const buttons = choices.map((label, index) =>
     button(label, () => node.close(label), index ? ".primary" : "", { autofocus: !index }),
@@ -88,23 +92,41 @@ export function dialog(title, body, ...choices) {
   const node = h("dialog", { "aria-label": title }, h("h2", title), body, h("div.row.end", buttons));
   document.body.append(node);
   node.showModal();
+  const onBack = () => node.close("");
+  addEventListener("popstate", onBack);
   return new Promise((resolve) => {
     node.addEventListener("close", () => {
+      removeEventListener("popstate", onBack);
       node.remove();
       resolve(node.returnValue);
     });
   });
 }
 
-export function download(label, name, content) {
-  return button(
-    label,
-    () => {
-      // Not under its own type, so that no browser opens a page or an SVG with this origin.
-      const href = URL.createObjectURL(new Blob([content()], { type: "application/octet-stream" }));
-      h("a", { href, download: name }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    },
-    ".small",
-  );
+export function save(name, content) {
+  // Not under its own type, so that no browser opens a page or an SVG with this origin.
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+export const download = (label, name, content) => button(label, () => save(name, content()), ".small");
+
+/** A button that puts `content()` on the clipboard, and the place where it says so. */
+export function copyButton(label, content, kind) {
+  const status = h("span.muted", { "aria-live": "polite" });
+  async function copy() {
+    try {
+      await navigator.clipboard.writeText(content());
+      status.textContent = "Copied";
+    } catch {
+      // Over plain HTTP, only a page on localhost has the clipboard.
+      const holder = h("textarea.offscreen", content());
+      status.after(holder);
+      holder.select();
+      status.textContent = document.execCommand("copy") ? "Copied" : "The browser does not allow copying.";
+      holder.remove();
+    }
+  }
+  return [button(label, copy, kind), status];
 }
