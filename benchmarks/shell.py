@@ -5,8 +5,10 @@ python benchmarks/shell.py
 
 import asyncio
 import itertools
+import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import nono_py
@@ -27,6 +29,18 @@ def grow(tree):
     for number in range(20_000):
         (folder := tree / str(number // 50)).mkdir(parents=True, exist_ok=True)
         (folder / f"{number}.txt").write_text("hay\n" * 200)
+
+
+async def with_pauses(rivals):
+    """As an agent calls: the machine has finished with the last call before the next one comes."""
+    times = {name: [] for name in rivals}
+    for _ in range(60):
+        for name, call in rivals.items():
+            await asyncio.sleep(0.05)
+            started = time.perf_counter()
+            await call()
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(each) for name, each in times.items()}
 
 
 async def main(workspace):
@@ -61,7 +75,9 @@ async def main(workspace):
         report("`ls` in a warm session", times, 2)
         names = map(str, itertools.count())
         times = await race({"Skillyard": lambda: shell("ls", next(names)), "sandlock": in_sandlock})
-        report("`ls` in a new session, which also ends an old one", times, 2)
+        report("`ls` in one new session after another, each ending an old one", times, None)
+        times = await with_pauses({"Skillyard": lambda: shell("ls", next(names)), "sandlock": in_sandlock})
+        report("`ls` in a new session, after a pause", times, 2)
         grow(workspace / "tree")
         for title, command in WORK.items():
 

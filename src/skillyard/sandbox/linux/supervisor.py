@@ -55,6 +55,7 @@ from skillyard.sandbox.messages import (
 from skillyard.skills.places import remove_tree
 
 METER_SECONDS = 0.01
+PAUSED_METER_SECONDS = 1
 _PROCESSES_OF_A_SESSION = 2
 """bash, and the process that keeps it running."""
 _SIGNALS = {
@@ -94,7 +95,7 @@ class Supervisor:
         self._workers: dict[int, RunningWorker] = {}
         self._waiting: deque[tuple[Spawn | Warm, list[int]]] = deque()
         self._warming: threading.Thread | None = None
-        self._next_check = 0.0
+        self._next_check = self._next_check_of_paused = 0.0
         self._outward = Outward(self._tell)
         self._scratch_root = confinement.scratch_root
         os.environ["HOME"] = os.environ["TMPDIR"] = self._scratch_root
@@ -130,7 +131,7 @@ class Supervisor:
     def _wait(self) -> None:
         busy = self._warming or any(not worker.paused for worker in self._workers.values())
         # A paused worker may have set a timer that wakes it, so it is still measured now and then.
-        seconds = METER_SECONDS if busy else 1 if self._workers else None
+        seconds = METER_SECONDS if busy else PAUSED_METER_SECONDS if self._workers else None
         for descriptor, events in self._poller.poll(seconds and seconds * 1000):
             if descriptor in self._handlers:
                 self._handlers[descriptor](events)
@@ -320,7 +321,12 @@ class Supervisor:
             self._unwatch(broker.listener)
 
     def _measure(self, now: float) -> None:
-        workers = [worker for worker in self._workers.values() if not worker.exceeded]
+        with_paused = now >= self._next_check_of_paused
+        if with_paused:
+            self._next_check_of_paused = now + PAUSED_METER_SECONDS
+        workers = [
+            each for each in self._workers.values() if not each.exceeded and (with_paused or not each.paused)
+        ]
         members = members_of(worker.groups for worker in workers) if workers else {}
         for worker in workers:
             worker.measure(members[worker.groups], now)

@@ -14,6 +14,7 @@ from skillyard.skills.call import Call
 
 _FIRST_NUMBER = 10**11
 """A command's processes carry its number as a limit on memory, in KB, too large to limit anything."""
+_REPORT_END = re.compile(rb"(\d{1,12}) (\d{1,3})\x00")
 _LONGEST_REPORT = 64
 _SECONDS_TO_CLEAN_UP = 0.1
 _TERM_TRIES, _KILL_TRIES = 10, 50
@@ -50,7 +51,7 @@ class Session(Worker):
         self.command = Command()
         """The one that is running, or else the next."""
         self._marker = os.urandom(16).hex()
-        self._report = re.compile(rb"\x00%b (\d{1,12}) (\d{1,3})\x00" % self._marker.encode())
+        self._report_start = b"\0%b " % self._marker.encode()
         self._undecided = b""
         """The end of the output, if it may be the start of a report."""
         self._number = _FIRST_NUMBER
@@ -146,8 +147,10 @@ class Session(Worker):
 
     def _on_stdout(self, data: bytes) -> None:
         data, self._undecided = self._undecided + data, b""
-        while report := self._report.search(data):
-            self._printed(self.command.stdout, data[: report.start()])
+        while (start := data.find(self._report_start)) >= 0 and (
+            report := _REPORT_END.match(data, start + len(self._report_start))
+        ):
+            self._printed(self.command.stdout, data[:start])
             data = data[report.end() :]
             # A report with the number 0 says that bash itself has ended.
             if self._is_running and int(report[1]) in (0, self._number) and not self._is_over():

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from skillyard.sandbox.changes.calls import checkpoint
@@ -52,6 +53,7 @@ class OpenSession:
     last_used: float = field(default_factory=time.monotonic)
 
 
+@cache
 def find_bash() -> str:
     if os.name != "posix" or not (found := shutil.which("bash", path=os.defpath) or shutil.which("bash")):
         raise SkillUnavailableError("The shell needs bash on Linux or macOS. Install it, and put it on PATH.")
@@ -67,6 +69,7 @@ class Sessions:
         self._why_ended: dict[SessionKey, str] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._ending: set[Session] = set()
+        self._last_used: OpenSession | None = None
 
     @asynccontextmanager
     async def use(
@@ -75,6 +78,10 @@ class Sessions:
         """The session, once it is this call's turn. The call's metadata says if it had to start anew."""
         place = self._open.get(key) or self._make_place(key)
         place.calls += 1
+        if (earlier := self._last_used) is not place:
+            self._last_used = place
+            if earlier and earlier.session and not earlier.turn.locked():
+                earlier.session.rest()
         try:
             async with place.turn:
                 yield place, await self._current(key, place, program, call)
