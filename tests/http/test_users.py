@@ -92,3 +92,20 @@ async def test_one_users_slow_calls_leave_a_slot_for_another(serve, hold, add):
     assert (await client.post("/v1/skills/add", json={"a": 1, "b": 1}, headers=bob)).json()["output"] == 2
     hold.release.set()
     assert [answer.status_code for answer in await asyncio.gather(*held)] == [200] * 12
+
+
+async def test_one_users_slow_calls_leave_a_worker_for_another(serve, write_pack):
+    source = (
+        "import time\nfrom skillyard import Context\n\ndef sleep(seconds: int, context: Context) -> int:\n"
+    )
+    pack = write_pack("naps", source + "    context.progress(0)\n    time.sleep(seconds)\n    return seconds")
+    execute = (await serve(skill_paths=[pack], user_tokens=USERS, max_workers=1)).runtime.executor.execute
+    asleep = asyncio.Event()
+    long = asyncio.create_task(
+        execute("naps.sleep", {"seconds": 99}, "ada", on_progress=lambda _: asleep.set())
+    )
+    await asleep.wait()
+    assert (await execute("naps.sleep", {"seconds": 0}, "bob")).unwrap().output == 0
+    assert not long.done()
+    long.cancel()
+    await asyncio.wait([long])

@@ -20,10 +20,11 @@ from skillyard.loaders.memo import Store
 from skillyard.loaders.needs import UnmetNeeds
 from skillyard.loaders.python import load_functions, module_file
 from skillyard.loaders.scan import PackFolder
-from skillyard.loaders.scripts import FolderScript, Script, script_skills
+from skillyard.loaders.scripts import script_skills
 from skillyard.sandbox.messages import Code
 from skillyard.sandbox.plugins import plugin_root
 from skillyard.sandbox.pool import Pool
+from skillyard.sandbox.scripts import Script, ScriptSkill
 from skillyard.sandbox.spawner import Program
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, Source
@@ -39,7 +40,7 @@ _SHELL = "workspace.shell"
 class LoadedPack(NamedTuple):
     pack: Pack
     skills: list[Skill]
-    deferred: Callable[[], list[FolderScript]] | None = None
+    deferred: Callable[[], list[ScriptSkill]] | None = None
     hash_content: Callable[[], str] | None = None
 
 
@@ -198,7 +199,7 @@ class PackBuilder:
         module: str,
         taken: set[str],
         program_for: Callable[[str], Program],
-    ) -> list[FolderScript]:
+    ) -> list[ScriptSkill]:
         program = program_for("")
         subject = f"scripts in {folder.path}"
         scripts = self.store.read(subject, folder.stamp, list[Script])

@@ -16,8 +16,7 @@ from typing import cast
 from skillyard.loaders.arguments import read_command_line
 from skillyard.loaders.bundled import as_text, read_file
 from skillyard.loaders.scan import LANGUAGES
-from skillyard.loaders.scripts import Script
-from skillyard.sandbox.scripts import Language
+from skillyard.sandbox.scripts import Language, Script
 from skillyard.skills.places import is_within
 
 MAX_PARSED_CHARACTERS = 500_000

@@ -55,5 +55,10 @@ def _own_version() -> str:
     sites = [
         entry for entry in sys.path if os.path.basename(entry) == "site-packages" and os.path.isdir(entry)
     ]
-    readers = [*own.glob("skills/*.py"), *own.glob("loaders/**/*.py"), own / "sandbox/guest/modules.py"]
+    readers = [
+        *own.glob("skills/**/*.py"),
+        *own.glob("loaders/**/*.py"),
+        own / "sandbox/guest/modules.py",
+        own / "sandbox/scripts.py",
+    ]
     return f"{sys.version} {max(os.stat(path).st_mtime_ns for path in [*sites, *map(str, readers)])}"

@@ -1,20 +1,13 @@
 """A folder's entry scripts as skills."""
 
 import re
-from functools import partial
 from pathlib import PurePosixPath
-from typing import Any
 
-from msgspec import Struct
-
-from skillyard.loaders.arguments import CommandLine
 from skillyard.loaders.manifest import Manifest, SkillSettings
 from skillyard.sandbox.pool import Pool
-from skillyard.sandbox.scripts import Language, ScriptSkill
+from skillyard.sandbox.scripts import Script, ScriptSkill
 from skillyard.sandbox.spawner import Program
-from skillyard.skills.call import Call
 from skillyard.skills.definition import PROGRAM_DEFAULTS, Pack, SkillDefinition
-from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.hints import Schema
 
 _STDIN = {"type": "string", "description": "Text for the script's standard input."}
@@ -28,35 +21,9 @@ _ONLY_RAW = {
 }
 
 
-class Script(Struct, frozen=True):
-    path: str
-    language: Language
-    description: str
-    command_line: CommandLine | None = None
-    problem: str = ""
-    """Why it must not be run."""
-
-
-class FolderScript(ScriptSkill):
-    def __init__(self, pool: Pool, program: Program, definition: SkillDefinition, script: Script) -> None:
-        to_argv = partial(_argv, script.command_line)
-        super().__init__(pool, program, definition, script.path, script.language, to_argv)
-        self.bundled_file = script.path
-        if script.command_line:
-            self.accepted_schema = _accepting_raw(definition.parameters_schema)
-        self._problem = script.problem
-
-    async def run(self, call: Call) -> Any:
-        if self._problem:
-            raise SkillUnavailableError(
-                f"{self.definition.name} cannot run {self.bundled_file}: {self._problem}"
-            )
-        return await super().run(call)
-
-
 def script_skills(
     pack: Pack, manifest: Manifest, scripts: list[Script], taken: set[str], pool: Pool, program: Program
-) -> list[FolderScript]:
+) -> list[ScriptSkill]:
     """`taken` holds the names of the pack's other skills."""
     skills = []
     names = _names_for(scripts, taken)
@@ -75,7 +42,11 @@ def script_skills(
         taken.add(plain)
         fields = manifest.skills.get(name, SkillSettings()).apply_to(fields)
         fields |= {"pack": pack.id, "version": pack.version, "source": "folder", "sandbox_level": "strict"}
-        skills.append(FolderScript(pool, program, SkillDefinition(f"{pack.id}.{name}", **fields), script))
+        skills.append(
+            skill := ScriptSkill(pool, program, SkillDefinition(f"{pack.id}.{name}", **fields), script)
+        )
+        if script.command_line:
+            skill.accepted_schema = _accepting_raw(skill.definition.parameters_schema)
     return skills
 
 
@@ -106,11 +77,3 @@ def _accepting_raw(schema: Schema) -> Schema:
         for name, member in schema["properties"].items()
     }
     return accepted | {"if": _ONLY_RAW, "else": demands} if demands else accepted
-
-
-def _argv(command_line: CommandLine | None, arguments: dict[str, Any]) -> list[str]:
-    raw: list[str] = arguments.get("args") or []
-    typed = {name: value for name, value in arguments.items() if name not in ("args", "stdin")}
-    if command_line is None or (raw and not typed):
-        return raw
-    return [*command_line.argv(typed), *raw]

@@ -75,7 +75,7 @@ class Pool:
     async def start(self, call: Call, make: Callable[[], Awaitable[W]]) -> W:
         """Make a worker of any kind, once there is room for it."""
         self._check_loop()
-        await self._make_room(call.definition, call.depth)
+        await self._make_room(call)
         self._starting += 1
         try:
             if self._closed:
@@ -158,16 +158,23 @@ class Pool:
     def _has_room(self, times: int = 1) -> bool:
         return len(self._live) + self._starting < times * self.config.max_workers
 
-    async def _make_room(self, definition: SkillDefinition, depth: int) -> None:
+    async def _make_room(self, call: Call) -> None:
         while not self._has_room():
             if idle := [(workers[0].idle_since, key) for key, workers in self._idle.items() if workers]:
                 self.drop(self._idle[min(idle, key=lambda entry: entry[0])[1]].pop(0))
-            elif depth and self._has_room(times=4):
-                return  # Its callers may hold every worker while they wait for it.
-            elif depth:
-                raise SkillLimitError(f"{definition.name} found every worker waiting. Raise max_workers.")
+            elif (call.parent or self._is_crowded_out(call.user_id)) and self._has_room(times=4):
+                return  # Its own callers, or other users, may hold every worker for a long time.
+            elif call.parent:
+                raise SkillLimitError(
+                    f"{call.definition.name} found every worker waiting. Raise max_workers."
+                )
             else:
                 await self._wait_for_a_worker()
+
+    def _is_crowded_out(self, user_id: str | None) -> bool:
+        """On a server with several users, whether this one has no worker while others have them all."""
+        users = {worker.call.user_id for worker in self._live if worker.call}
+        return bool(self.config.user_tokens and users) and user_id not in users
 
     async def _wait_for_a_worker(self) -> None:
         self._waiters.append(turn := asyncio.get_running_loop().create_future())

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -24,6 +23,7 @@ from skillyard.sandbox.workers import Worker
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
+from skillyard.skills.command_line import CommandLine
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import (
     SkillError,
@@ -43,32 +43,38 @@ _STDOUT_IN_MESSAGE = 3000
 _MISSING_NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
 
 
+class Script(msgspec.Struct, frozen=True):
+    """What the loader has learnt of one entry script, without running it."""
+
+    path: str
+    language: Language
+    description: str
+    command_line: CommandLine | None = None
+    problem: str = ""
+    """Why it must not be run."""
+
+
 class ScriptSkill(Skill):
+    """Turns a call's arguments into a command line, runs it in a worker, and reads what it printed."""
+
     bounds_own_output = True
     edits_workspace = True
 
-    def __init__(
-        self,
-        pool: Pool,
-        program: Program,
-        definition: SkillDefinition,
-        script: str,
-        language: Language,
-        to_argv: Callable[[dict[str, Any]], list[str]],
-    ) -> None:
+    def __init__(self, pool: Pool, program: Program, definition: SkillDefinition, script: Script) -> None:
         self.definition = definition
+        self.bundled_file = script.path
         self._pool = pool
         self._program = program
         self._script = script
-        self._language = language
-        self._to_argv = to_argv
 
     def reach(self, definition: SkillDefinition) -> Reach:
         return reach_of_worker(self._pool.spawner, self._program, FRESH_PROCESS, changes_folders=True)
 
     async def run(self, call: Call) -> Any:
+        if problem := self._script.problem:
+            raise SkillUnavailableError(f"{self.definition.name} cannot run {self.bundled_file}: {problem}")
         program, interpreter = self._program, self._interpreter
-        command = [*interpreter, os.path.join(program.code.root, self._script), *self._arguments(call)]
+        command = [*interpreter, os.path.join(program.code.root, self._script.path), *self._arguments(call)]
         policy, environment = await self._pool.environments.prepare(program, call)
         order = RunScript(call.definition.name, command, not interpreter, environment, os.urandom(16).hex())
         worker = await self._pool.fresh(_ScriptWorker, program, call, spare=True, policy=policy)
@@ -94,9 +100,9 @@ class ScriptSkill(Skill):
 
     @cached_property
     def _interpreter(self) -> list[str]:
-        if self._language == "python":
+        if self._script.language == "python":
             return []
-        name = _INTERPRETERS[self._language]
+        name = _INTERPRETERS[self._script.language]
         if not (found := shutil.which(name)):
             raise SkillUnavailableError(
                 f"{self.definition.name} needs {name}. Install it, and put it on PATH."
@@ -107,7 +113,7 @@ class ScriptSkill(Skill):
     def _arguments(self, call: Call) -> list[str]:
         name = call.definition.name
         try:
-            arguments = self._to_argv(call.arguments)
+            arguments = _words_for(self._script.command_line, call.arguments)
         except ValueError as error:
             raise SkillValidationError(f"{name}: {error}") from error
         if any("\0" in word or len(word.encode()) > MAX_ARGUMENT_BYTES for word in arguments):
@@ -162,6 +168,14 @@ class ScriptSkill(Skill):
         if "pip install" in message:
             return type(error)(f"{message}\n{how_to_install(self._program.pack)}")
         return type(error)(message)
+
+
+def _words_for(command_line: CommandLine | None, arguments: dict[str, Any]) -> list[str]:
+    raw: list[str] = arguments.get("args") or []
+    typed = {name: value for name, value in arguments.items() if name not in ("args", "stdin")}
+    if command_line is None or (raw and not typed):
+        return raw
+    return [*command_line.argv(typed), *raw]
 
 
 def _value_of(stdout: bytes, call: Call) -> Any:

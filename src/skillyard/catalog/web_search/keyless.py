@@ -13,7 +13,7 @@ from skillyard import Context, SkillUnavailableError
 from skillyard.toolkit.web.addresses import parse_url
 from skillyard.toolkit.web.client import Client
 
-from .providers import MAX_PAGES, Hit
+from .hits import MAX_PAGES, Hit
 
 _IN_ORDER = ("duckduckgo", "startpage", "yahoo")
 

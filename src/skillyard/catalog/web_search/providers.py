@@ -14,8 +14,9 @@ from skillyard.toolkit.web.addresses import parse_url
 from skillyard.toolkit.web.client import Client, Credential
 from skillyard.toolkit.web.response import Response
 
+from .hits import MAX_PAGES, Hit
+
 T = TypeVar("T")
-MAX_PAGES = 5
 _BRAVE = "https://api.search.brave.com"
 
 
@@ -23,13 +24,6 @@ class _Settings(msgspec.Struct, forbid_unknown_fields=True):
     provider: Literal["ddgs", "searxng", "brave"] = "ddgs"
     url: str = ""
     api_key: settings.Value | None = None
-
-
-class Hit(msgspec.Struct):
-    url: str | None = None
-    title: str | None = None
-    content: str | None = None
-    description: str | None = None
 
 
 class _Results(msgspec.Struct):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .command_line import CommandLine
+from skillyard.skills.command_line import CommandLine
 
 if TYPE_CHECKING:
     import ast

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from skillyard.skills.command_line.model import REMAINDER, Action, Parameter, ValueType
+from skillyard.skills.command_line.schema import default_note, sentences
+
 from .folding import items_of
-from .model import REMAINDER, Action, Parameter, ValueType
 from .parsers import Argument, Parser, setting
-from .schema import default_note, sentences
 from .values import UNKNOWN, Budget, Class, Function, Imported, Prose, Span, Uncertain, current, is_data
 
 MAX_LISTED_RANGE = 20

@@ -5,8 +5,9 @@ from itertools import islice
 
 import msgspec
 
+from skillyard.skills.command_line import CommandLine
+
 from .calls import Parsed
-from .command_line import CommandLine
 from .machine import Jump
 from .parsers import DECLARING, PARSING, setting
 from .statements import Walker

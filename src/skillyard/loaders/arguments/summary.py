@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import count, islice
 
-from .command_line import CommandLine
-from .model import REMAINDER, Command, Exclusive
+from skillyard.skills.command_line import CommandLine
+from skillyard.skills.command_line.model import REMAINDER, Command, Exclusive
+
 from .parameters import describe, one_line, text_of
 from .parsers import SUPPRESS, Argument, Parser, setting
 from .values import Budget, Uncertain
