@@ -16,7 +16,9 @@ def test_every_rule_holds_here(cli):
     checks = by_name(done)
     assert {name: checks[name]["status"] for name in RULES} == dict.fromkeys(RULES, "ok")
     assert (done.code, checks["extra documents"]["status"]) == (0, "ok")
-    assert {checks[name]["status"] for name in FACILITIES} == {"ok"} or checks["namespaces"]["status"] == "absent"
+    assert {checks[name]["status"] for name in FACILITIES} == {"ok"} or checks["namespaces"][
+        "status"
+    ] == "absent"
 
 
 def test_every_rule_holds_without_namespaces(cli, workspace):

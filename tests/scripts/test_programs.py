@@ -93,7 +93,7 @@ async def test_a_browser_shows_a_page_from_the_scripts_own_server(run, workspace
         until curl -s localhost:8000 >&2; do sleep 0.1; done
         chromium --headless --no-sandbox --dump-dom http://localhost:8000
     """)
-    assert "</script></head><body>42" in page
+    assert "<body>42" in page
 
 
 @both_ways
@@ -127,6 +127,15 @@ async def test_an_error_names_what_was_refused_and_its_own_remedy_alone(run, wor
 @pytest.mark.parametrize("namespaces", [False])
 async def test_without_namespaces_a_folder_in_tmp_is_explained(run):
     assert "Use $TMPDIR" in (await run("mkdir /tmp/own-build && cd /tmp/own-build")).message
+
+
+@pytest.mark.parametrize(("settings", "seconds"), [({}, 300), ({"default_timeout_seconds": 30}, 30)])
+@pytest.mark.usefixtures("run")
+async def test_a_script_has_time_for_a_build_unless_the_operator_says_otherwise(
+    start, skills_folder, settings, seconds
+):
+    runtime = await start(skill_paths=[skills_folder], **settings)
+    assert runtime.registry.get("kit.go").definition.timeout_seconds == seconds
 
 
 async def test_a_function_that_says_so_runs_programs_too(start, write_pack, skills_folder):

@@ -14,7 +14,7 @@ from skillyard.core.prompt import catalog_prompt
 from skillyard.core.toolnames import could_own, names_of
 from skillyard.skills.base import ProtocolSkill, Skill
 from skillyard.skills.config import SkillsConfig
-from skillyard.skills.definition import UNSTATED_TIMEOUT, Pack, SkillDefinition, overruled
+from skillyard.skills.definition import PROGRAM_TIMEOUT, UNSTATED_TIMEOUT, Pack, SkillDefinition, overruled
 from skillyard.skills.errors import (
     SkillDisabledError,
     SkillNotFoundError,
@@ -283,7 +283,9 @@ class SkillRegistry:
             changes = {"name": f"{pack.id}.{definition.name}", "pack": pack.id, "version": pack.version}
         name = changes.get("name", definition.name)
         if definition.timeout_seconds is UNSTATED_TIMEOUT:
-            changes["timeout_seconds"] = float(self.config.default_timeout_seconds)
+            usual = self.config.default_timeout_seconds
+            is_a_job = definition.runs_programs and usual is UNSTATED_TIMEOUT
+            changes["timeout_seconds"] = PROGRAM_TIMEOUT if is_a_job else float(usual)
         try:
             # A script accepts more than it advertises: raw `args` in place of its required parameters.
             validator = validator_for(skill.accepted_schema or definition.parameters_schema)

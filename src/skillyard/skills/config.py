@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from skillyard.skills.config_checks import PATH_LIST_KEYS, check_config, converted
 from skillyard.skills.config_variables import variables_in
-from skillyard.skills.definition import TOKEN_VARIABLE
+from skillyard.skills.definition import TOKEN_VARIABLE, UNSTATED_TIMEOUT
 from skillyard.skills.errors import did_you_mean
 
 Location: TypeAlias = str | os.PathLike[str]
@@ -121,8 +121,8 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """By user id. `*` holds all. `executor.permissions.grant` and `revoke` change them while running."""
 
     # Calls
-    default_timeout_seconds: float = 30.0
-    """For skills that state none."""
+    default_timeout_seconds: float = UNSTATED_TIMEOUT
+    """For skills that state none. Until it is set, scripts get 300, so that a build can finish."""
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """By skill, pack or `*`: a `timeout` or [limits](packs.md#packyaml) that replace the skill's own. The
     most specific wins."""

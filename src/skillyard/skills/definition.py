@@ -37,6 +37,8 @@ class _Unstated(float):
 
 
 UNSTATED_TIMEOUT: float = _Unstated(30.0)
+PROGRAM_TIMEOUT = 300.0
+"""For a skill that runs programs, where neither it nor the config states a timeout."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,14 +4,21 @@ import math
 import os
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from skillyard.sandbox.linux import meter
-from skillyard.sandbox.linux.broker import Broker
+from skillyard.sandbox.linux.confinement import Confinement
 from skillyard.sandbox.linux.groups import Groups, members_of
-from skillyard.sandbox.linux.recording import WorkerChanges
+from skillyard.sandbox.linux.loopback import Address
+from skillyard.sandbox.linux.request import Request
 from skillyard.sandbox.messages import Ended, Policy
 from skillyard.skills.places import remove_tree
+
+if TYPE_CHECKING:
+    from skillyard.sandbox.linux.broker import Broker
+    from skillyard.sandbox.linux.recording import WorkerChanges
 
 DISK_METER_SECONDS = 0.05
 _WRITTEN_NAMES_BYTES = 20_000
@@ -26,10 +33,11 @@ class RunningWorker:
     policy: Policy
     scratch: list[str]
     scratch_is_mounted: bool
-    changes: WorkerChanges | None
+    changes: "WorkerChanges | None"
     is_script: bool
     started: float = field(default_factory=time.monotonic)
-    broker: Broker | None = None
+    listener: int | None = None
+    broker: "Broker | None" = None
     scratch_mount: int | None = None
     is_stopped: bool = False
     """The host has ended it before its work was done."""
@@ -40,6 +48,27 @@ class RunningWorker:
     """Why the supervisor could not go on serving it."""
     peak_memory_mb: float = 0
     _next_disk_check: float = 0
+
+    def make_broker(
+        self,
+        listener: int,
+        confinement: Confinement,
+        note: Callable[[str, str], None],
+        connect_outward: Callable[[Request, Address], None],
+    ) -> "Broker":
+        """Most functions never need one. Its code loads only now, since all that is loaded slows a fork."""
+        from skillyard.sandbox.linux.broker import Broker
+        from skillyard.sandbox.linux.own_resources import OwnResources
+        from skillyard.sandbox.linux.protection import Protection
+
+        device = None if self.scratch_mount is None else os.fstat(self.scratch_mount).st_dev
+        protection = Protection(self.policy, self.scratch, device)
+        own = OwnResources(
+            confinement, self.policy, self.scratch[0], self.groups, protection, note, connect_outward
+        )
+        broker = Broker(listener, self.groups, self.policy, protection, own)
+        broker.files.changes = self.changes
+        return broker
 
     def kill(self) -> None:
         self.groups.signal(signal.SIGKILL)
@@ -72,6 +101,8 @@ class RunningWorker:
         if self.broker:
             self.broker.close()
             written = list(filter(os.path.lexists, self.broker.files.written))
+        elif self.listener is not None:
+            os.close(self.listener)
         exceeded = self.exceeded or self._exceeded_on_disk([], math.inf)
         if not self.scratch_is_mounted:
             remove_tree(self.scratch[0])

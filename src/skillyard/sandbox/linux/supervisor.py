@@ -20,14 +20,10 @@ import msgspec
 
 from skillyard.sandbox.guest import interrupts, serving, warming
 from skillyard.sandbox.linux import groups, landlock, namespaces
-from skillyard.sandbox.linux.broker import Broker
 from skillyard.sandbox.linux.confinement import PR_SET_CHILD_SUBREAPER, Confinement
 from skillyard.sandbox.linux.groups import Groups, members_of, signal_command
 from skillyard.sandbox.linux.namespaces import Scratch
 from skillyard.sandbox.linux.outward import Outward
-from skillyard.sandbox.linux.own_resources import OwnResources
-from skillyard.sandbox.linux.protection import Protection
-from skillyard.sandbox.linux.recording import WorkerChanges
 from skillyard.sandbox.linux.running_worker import RunningWorker
 from skillyard.sandbox.linux.syscalls import close_all_but_streams, syscall
 from skillyard.sandbox.messages import (
@@ -229,6 +225,8 @@ class Supervisor:
         changes = None
         try:
             if recording := spawn.policy.recording:
+                from skillyard.sandbox.linux.recording import WorkerChanges
+
                 changes = WorkerChanges(
                     spawn.policy, recording, lambda begun: self._tell(Changing(spawn.worker, begun))
                 )
@@ -295,30 +293,20 @@ class Supervisor:
                 worker.fault = _NO_DESCRIPTORS
                 worker.kill()
             return
-        device = None
         if self._confinement.has_namespaces:
             worker.scratch_mount = received.pop(0)
-            device = os.fstat(worker.scratch_mount).st_dev
-        for listener in received:
-            protection = Protection(worker.policy, worker.scratch, device)
-            own = OwnResources(
-                self._confinement,
-                worker.policy,
-                worker.scratch[0],
-                worker.groups,
-                protection,
-                partial(self._tell_refusal, worker.id),
-                partial(self._outward.ask, worker.id),
-            )
-            worker.broker = Broker(listener, worker.groups, worker.policy, protection, own)
-            worker.broker.files.changes = worker.changes
-            self._watch(listener, partial(self._serve_broker, worker.broker))
+        if received:
+            worker.listener = received[0]
+            self._watch(worker.listener, partial(self._serve_broker, worker, worker.listener))
 
-    def _serve_broker(self, broker: Broker, events: int) -> None:
+    def _serve_broker(self, worker: RunningWorker, listener: int, events: int) -> None:
         if events & select.POLLIN:
-            broker.serve()
+            if worker.broker is None:
+                note, connect = partial(self._tell_refusal, worker.id), partial(self._outward.ask, worker.id)
+                worker.broker = worker.make_broker(listener, self._confinement, note, connect)
+            worker.broker.serve()
         elif events & select.POLLHUP:
-            self._unwatch(broker.listener)
+            self._unwatch(listener)
 
     def _measure(self, now: float) -> None:
         with_paused = now >= self._next_check_of_paused
@@ -352,8 +340,8 @@ class Supervisor:
 
     def _release(self, worker: RunningWorker) -> None:
         del self._workers[worker.id]
-        if worker.broker:
-            self._unwatch(worker.broker.listener)
+        if worker.listener is not None:
+            self._unwatch(worker.listener)
             self._outward.forget(worker.id)
         self._tell(worker.end())
         if worker.scratch_mount is not None:
