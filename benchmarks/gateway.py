@@ -24,7 +24,7 @@ from timing import not_run, report
 
 from skillyard import Runtime, SkillsConfig
 
-KEY, REQUESTS, ROUNDS, DOWNLOAD_MB = "sk-live-4f9c2b7e1d8a6035", 300, 5, 500
+KEY, REQUESTS, ROUNDS, DOWNLOAD_MB = "sk-live-4f9c2b7e1d8a6035", 200, 5, 500
 PEERS = Path(os.environ.get("PEERS", "peers"), "bin")
 NGINX = """
 daemon off; pid nginx.pid; error_log stderr; user root; events {{}}
@@ -113,7 +113,9 @@ async def main(folder, stack):
     prepare(folder)
     for name in [name for name in os.environ if name.upper().endswith("_PROXY")]:
         del os.environ[name]
-    os.environ |= {"API_KEY": KEY, "CURL_CA_BUNDLE": (root := str(folder / "root.pem"))}
+    root = str(folder / "root.pem")
+    # curl reads its authorities for each connection, so every side gets a file with as few.
+    os.environ |= {"API_KEY": KEY, "CURL_CA_BUNDLE": root, "SSL_CERT_FILE": root}
     plain, tls, mitm = free_port(), free_port(), free_port()
     answer = json.dumps({"items": list(range(250))})
     (folder / "nginx.conf").write_text(NGINX.format(plain=plain, tls=tls, key=KEY, answer=answer))
@@ -124,7 +126,7 @@ async def main(folder, stack):
         state_dir=folder / "state",
         allow_network=["open:localhost"],
         secrets={"API_KEY": {"host": "localhost", "packs": ["keyed"]}},
-        trusted_certificates=Path(root).read_text(),
+        default_timeout_seconds=300,
     )
     runtime = Runtime(config)
 

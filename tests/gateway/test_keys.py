@@ -144,6 +144,20 @@ async def test_bodies_of_every_framing_pass_both_ways_on_one_connection(granted,
     assert "cannot be searched" in await tool.output(f"curl -sS {site.url}/brotli")
 
 
+async def test_clients_that_close_their_connections_share_one_to_the_far_side(granted, monkeypatch):
+    monkeypatch.setattr("skillyard.sandbox.gateway.upstream.IDLE_SECONDS", 60)
+
+    def count(peer):
+        number = 0
+        while read_head(peer):
+            number += 1
+            peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n%d" % number)
+
+    with tcp_server(count) as port:
+        curl = f"curl -sS -H 'Connection: close' localhost:{port}"
+        assert await (await granted(key_for="localhost")).output(f"{curl}; {curl}; {curl} -0") == 123
+
+
 async def test_a_stream_arrives_as_it_is_sent_and_a_key_across_its_pieces_is_masked(granted):
     heard = threading.Event()
 

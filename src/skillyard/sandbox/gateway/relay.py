@@ -29,7 +29,10 @@ _TLS_HANDSHAKE = b"\x16"
 _FOR_A_PROXY = frozenset([b"proxy-authorization", b"proxy-connection"])
 # A compressed answer could not be searched for keys.
 _NOT_SENT = _FOR_A_PROXY | {b"accept-encoding", b"te", b"sec-websocket-extensions"}
-_FRAMING = frozenset([b"content-length", b"transfer-encoding", b"content-encoding"])
+# Each side's connection lasts on its own terms, so a client that closes its own leaves the far one open.
+_HOP_BY_HOP = frozenset([b"connection", b"keep-alive"])
+_REFRAMED = _HOP_BY_HOP | {b"transfer-encoding"}
+_UNPACKED = _REFRAMED | {b"content-length", b"content-encoding"}
 _CODINGS = frozenset([b"gzip", b"x-gzip", b"deflate", b"br", b"zstd", b"compress", b"dcb", b"dcz"])
 _CAN_UNPACK = ([b"gzip"], [b"x-gzip"], [b"deflate"])
 
@@ -126,10 +129,13 @@ class Relay:
             if answer.status == 101:
                 await self._copy_websocket(request, answer, requests, writer, far)
                 return False
-            has_length = await self._send_answer(request, answer, writer, far)
-            goes_on = has_length and request.keep_alive and answer.keep_alive
-            self._is_far_idle = goes_on and (not uploading or uploading.done())
-            return self._is_far_idle
+            goes_on = request.keep_alive and request.version != "1.0"
+            await self._send_answer(request, answer, writer, far, goes_on)
+            is_uploaded = not uploading or uploading.done()
+            self._is_far_idle = answer.keep_alive and is_uploaded and far.answers.is_between_messages
+            if not self._is_far_idle:
+                far.close()
+            return goes_on and is_uploaded
         except SkillError as error:
             self._owner.note_failure(self._target.host, self._target.port, error)
             writer.write(error_response(error))
@@ -185,7 +191,8 @@ class Relay:
         logins = {
             value: _decoded_login(value) for _, value in request.headers if value[:6].lower() == b"basic "
         }
-        lines, used = request.lines(_NOT_SENT) + b"Accept-Encoding: identity\r\n", []
+        left_out = _NOT_SENT if request.is_websocket else _NOT_SENT | _HOP_BY_HOP
+        lines, used = request.lines(left_out) + b"Accept-Encoding: identity\r\n", []
         for key in self._target.keys:
             stand_in = key.stand_in.encode()
             is_named = (
@@ -218,13 +225,13 @@ class Relay:
         return text.encode("latin-1")
 
     async def _send_answer(
-        self, request: Head, answer: Head, writer: asyncio.StreamWriter, far: Upstream
-    ) -> bool:
-        """Says whether the worker can tell where the answer ends while the connection stays open."""
+        self, request: Head, answer: Head, writer: asyncio.StreamWriter, far: Upstream, goes_on: bool
+    ) -> None:
+        closing = b"" if goes_on else b"Connection: close\r\n"
         if request.method == b"HEAD" or answer.status in (204, 304):
             far.answers.restart()
-            writer.write(self._head_of(answer, frozenset()))
-            return True
+            writer.write(self._head_of(answer, _HOP_BY_HOP, closing))
+            return
         mask, codings = streams.Mask(self._target.keys), _codings_of(answer) if self._target.keys else []
         if codings and codings not in _CAN_UNPACK:
             raise SkillExecutionError(
@@ -233,8 +240,8 @@ class Relay:
             )
         has_length = b"content-length" in answer.by_name and not codings
         in_chunks = not has_length and request.version != "1.0"
-        without = _FRAMING if codings else frozenset([b"transfer-encoding"])
-        unsent = self._head_of(answer, without, b"Transfer-Encoding: chunked\r\n" * in_chunks)
+        framing = closing + b"Transfer-Encoding: chunked\r\n" * in_chunks
+        unsent = self._head_of(answer, _UNPACKED if codings else _REFRAMED, framing)
         unpacked: AsyncIterator[bytes] | None = inflated(far.answers.body(answer)) if codings else None
         part, is_last = (b"", False) if unpacked else far.answers.arrived()
         while True:
@@ -242,7 +249,7 @@ class Relay:
             writer.write(unsent + (as_chunk(part, is_last) if in_chunks else part))
             await writer.drain()
             if is_last:
-                return has_length or in_chunks
+                return
             unsent = b""
             if unpacked:
                 await asyncio.sleep(0)  # A little input can unpack to very much.
