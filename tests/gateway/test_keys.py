@@ -40,11 +40,14 @@ async def test_a_key_reaches_its_host_in_headers_logins_and_queries_and_never_co
     secure.serve({"/": echo})
     tool = await granted(key_for=secure.named, namespaces=system == "namespaces", unconfined=True)
     url = f"https://{secure.named}/"
-    shown = await tool.output(f'{CURL} -i -u "me:$API_KEY" -d "$API_KEY" "{url}?key=$API_KEY"; env')
+    shown = await tool.output(
+        f'{CURL} -i -u "me:$API_KEY" -H "$API_KEY: a" -d "$API_KEY" "{url}?key=$API_KEY"; env'
+    )
     (request,) = secure.requests
     assert (request.headers["X-Key"], request.query) == (KEY, {"key": KEY})
     assert base64.b64decode(request.headers["Authorization"][6:]).decode() == f"me:{KEY}"
     assert request.body.startswith(b"skillyardstandin")
+    assert request.headers[request.body.decode()] == "a"
     assert MASK in shown
     assert not re.search("4f9c|2b7e1d8a6035", shown)
     assert request.headers["Authorization"] not in shown

@@ -90,6 +90,8 @@ def _print_plainly(result: SkillResult) -> None:
         output.print_json(result.output)
     if result.metadata.get("confined") is False:
         output.note(f"warning: {result.skill_name} ran unconfined. See `skillyard doctor`.")
+    if refusal := result.metadata.get("network_refusal"):
+        output.note(f"warning: {refusal}")
     if sys.stderr.isatty():
         for key, value in result.metadata.items():
             output.note(f"[{output.preview(key, value)}]")

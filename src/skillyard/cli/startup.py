@@ -1,5 +1,6 @@
 """From the shared options to a config and a started runtime."""
 
+import logging
 import os
 from argparse import Namespace
 from collections.abc import AsyncIterator
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from skillyard.loaders.scan import USUAL_FOLDERS
 from skillyard.skills.config import DEFAULT_BUILTINS, WORKSPACE_PACK, SkillsConfig
-from skillyard.skills.errors import SkillValidationError
+from skillyard.skills.errors import SkillValidationError, did_you_mean
 
 if TYPE_CHECKING:
     from skillyard.runtime import Runtime
@@ -91,4 +92,15 @@ async def open_runtime(config: SkillsConfig, **options: Any) -> AsyncIterator["R
             runtime = await stack.enter_async_context(Runtime(config, **options))
         except ValueError as error:
             raise SkillValidationError(str(error)) from error
+        _warn_of_idle_grants(runtime)
         yield runtime
+
+
+def _warn_of_idle_grants(runtime: "Runtime") -> None:
+    config, registry = runtime.config, runtime.registry
+    named = {grant.partition(":")[0] for grant in config.allow_network}.union(config.allow_env)
+    named.update(pack for secret in config.secrets.values() for pack in secret.get("packs", ()))
+    for pack in sorted(named):
+        if not (registry.is_taken(pack) or pack in registry.broken_packs or pack in config.mcp_servers):
+            hint = did_you_mean(pack, registry.packs) or " A host is written as PACK:HOST." * ("." in pack)
+            logging.getLogger("skillyard").warning("A grant names %s, which is no pack here.%s", pack, hint)

@@ -3,7 +3,6 @@
 import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from html.entities import codepoint2name
 from typing import Any
 
 HIDDEN = "[hidden]"
@@ -124,6 +123,8 @@ def values_to_hide(variables: Mapping[str, str]) -> Iterator[str]:
 def _spellings(character: str, may_be_escaped: bool) -> str:
     if character.isascii() and character.isalnum():
         return rf"(?:{character}|\\{{1,4}}u(?i:{ord(character):04x}))" if may_be_escaped else character
+    from html.entities import codepoint2name
+
     code, wide = ord(character), character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     escaped = [
         "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in character.encode(errors="surrogateescape")),

@@ -139,7 +139,8 @@ def _printed(command: Command) -> dict[str, str]:
 
 def _advice(call: Call, session: Session, printed: dict[str, str]) -> str:
     """Which wall a failed command seems to have met, and the grant that would open it."""
-    return advice_for(call, session.process, printed["stderr"] or printed["stdout"])
+    refusal = call.traffic.as_metadata().get("network_refusal") if call.traffic else None
+    return refusal or advice_for(call, session.process, printed["stderr"] or printed["stdout"])
 
 
 def _failure(call: Call, session: Session, command: Command, seconds: float) -> SkillError:

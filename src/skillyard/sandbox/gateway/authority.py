@@ -54,7 +54,6 @@ class Authority:
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
-        context.num_tickets = 0
         # The ssl module reads a key only from a file, so it gets one that is useless without this password.
         password = os.urandom(32).hex().encode()
         locked = self._host_key.private_bytes(

@@ -99,7 +99,7 @@ class Link:
                 return self._open_lookups(is_udp)
             if (database := self.access.database) and (str(address), port) == database.address:
                 with suppress(SkillError):  # The worker hears of that when it signs in.
-                    self._note(database.label)
+                    self.note(database.label)
                 return (await self.dialer.connect([], str(address), port)).socket
             return await self.open(self._name_at(address, port), port, str(address))
         except SkillPermissionError:
@@ -115,7 +115,7 @@ class Link:
         try:
             if has_key and self.upstreams.has_idle(host, port) and not self._callers_grants:
                 first = None
-                self._note(with_port(host, port))
+                self.note(with_port(host, port))
             else:
                 first = await self.dial(host, port)
                 if not (has_key or first.forwarder):
@@ -139,7 +139,7 @@ class Link:
     async def dial(self, host: str, port: int) -> Connection:
         connection = await self.dialer.connect(self._grants_for(host, port), host, port)
         self._failures.pop(host, None)
-        self._note(with_port(host, port))
+        self.note(with_port(host, port))
         return connection
 
     @property
@@ -162,7 +162,7 @@ class Link:
         if len(self._failures) >= _MAX_REMEMBERED_FAILURES:
             self._failures.clear()
         self._failures[host] = error
-        self._note(with_port(host, port), error)
+        self.note(with_port(host, port), error)
 
     def answer_client(self, question: Any) -> dict[str, Any]:
         """For the guarded client: how to use this gateway, or why a connection to a host has failed."""
@@ -256,7 +256,7 @@ class Link:
             return None
         return self._names.address_for(name) if self._names else None
 
-    def _note(self, target: str, error: SkillError | None = None) -> None:
+    def note(self, target: str, error: SkillError | None = None) -> None:
         running = filter(None, [self._call, *self.also_for])
         for call in {above for each in running for above in each.with_callers()}:
             if call.attempt.state != "over":

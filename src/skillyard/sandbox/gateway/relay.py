@@ -5,20 +5,18 @@ to a company's proxy, with no keys.
 """
 
 import asyncio
-import binascii
 import socket
-from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Protocol
-from urllib.parse import quote
 
 from skillyard.sandbox.gateway import streams
 from skillyard.sandbox.gateway.dialing import CONNECT_SECONDS, Connection
 from skillyard.sandbox.gateway.http import READ_BYTES, Head, Messages, ProtocolError, as_chunk, inflated
 from skillyard.sandbox.gateway.keys import Key
+from skillyard.sandbox.gateway.substitution import Draft
 from skillyard.sandbox.gateway.trust import Trust
 from skillyard.sandbox.gateway.upstream import Upstream, Upstreams
 from skillyard.skills.errors import SkillError, SkillExecutionError, SkillPermissionError
@@ -55,6 +53,8 @@ class Owner(Protocol):
 
     @property
     def upstreams(self) -> Upstreams: ...
+
+    def note(self, target: str) -> None: ...
 
     def note_failure(self, host: str, port: int | None, error: SkillError) -> None: ...
 
@@ -113,6 +113,9 @@ class Relay:
                     self._target.host, self._target.port, self._over_tls, first
                 )
             far = self._far
+            self._owner.note(
+                with_port(far.host, far.port)
+            )  # A connection can outlast the call that opened it.
             target, lines, used = await self._with_keys(request, far)
             body, is_last = requests.arrived()
             self._is_far_idle = False
@@ -187,34 +190,19 @@ class Relay:
         """The request's target and header lines with real values, and the keys that they hold."""
         if not self._target.keys:
             return request.target, request.lines(_FOR_A_PROXY | {b"sec-websocket-extensions"}), []
-        path, mark, query = request.target.partition(b"?")
-        logins = {
-            value: _decoded_login(value) for _, value in request.headers if value[:6].lower() == b"basic "
-        }
         left_out = _NOT_SENT if request.is_websocket else _NOT_SENT | _HOP_BY_HOP
-        lines, used = request.lines(left_out) + b"Accept-Encoding: identity\r\n", []
+        draft, used = Draft(request, left_out), []
         for key in self._target.keys:
-            stand_in = key.stand_in.encode()
-            is_named = (
-                stand_in in lines or stand_in in query or any(stand_in in one for one in logins.values())
-            )
-            if not (is_named and key.is_for(self._owner.user_id) and key.rule.covers(far.host, far.port)):
+            is_its_own = key.is_for(self._owner.user_id) and key.rule.covers(far.host, far.port)
+            if not (is_its_own and draft.holds(key.stand_in)):
                 continue
-            if not key.may_go(
-                far.host, far.port, over_tls=far.over_tls, is_private=far.connection.is_private
-            ):
+            is_private = far.connection.is_private
+            if not key.may_go(far.host, far.port, over_tls=far.over_tls, is_private=is_private):
                 target = with_port(far.host, far.port)
                 raise SkillPermissionError(f"The key for {target} is sent only over TLS. Use https://.")
-            value = (await key.current(self._owner.upstreams.post)).encode(errors="surrogateescape")
-            lines = lines.replace(stand_in, value)
-            if stand_in in query:
-                query = query.replace(stand_in, quote(value, safe="").encode())
-            logins = {written: login.replace(stand_in, value) for written, login in logins.items()}
+            draft.replace(key.stand_in, await key.current(self._owner.upstreams.post))
             used.append(key)
-        for written, login in logins.items():
-            if login != _decoded_login(written):
-                lines = lines.replace(written, b"Basic " + b64encode(login))
-        return path + mark + query, lines, used
+        return draft.target, draft.lines() + b"Accept-Encoding: identity\r\n", used
 
     def _head_of(self, answer: Head, without: frozenset[bytes], more: bytes = b"") -> bytes:
         """A key becomes its stand-in here, so that a redirect or a link to the next page goes on working."""
@@ -299,13 +287,6 @@ async def _upload(request: Head, requests: Messages, far: Upstream) -> None:
             await far.writer.drain()
     except OSError:
         far.close()
-
-
-def _decoded_login(header: bytes) -> bytes:
-    try:
-        return b64decode(header[6:].strip(), validate=True)
-    except binascii.Error:
-        return b""
 
 
 def _codings_of(answer: Head) -> list[bytes]:
