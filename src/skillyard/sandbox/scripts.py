@@ -162,8 +162,8 @@ class ScriptSkill(Skill):
         message = f"{error.message}\nIts standard output ends: {ending}" if ending else error.message
         if missing := _MISSING_NODE_PACKAGE.search(call.logs):
             return SkillUnavailableError(
-                f"{call.definition.name} needs the npm package {missing[1]}. Once you have checked that name, "
-                f"install it with `skillyard setup {self._program.pack} --npm {missing[1]}`."
+                f"{call.definition.name} needs the npm package {missing[1]}. Once you have checked that "
+                f"name, install it with `skillyard setup {self._program.pack} --npm {missing[1]}`."
             )
         if "pip install" in message:
             return type(error)(f"{message}\n{how_to_install(self._program.pack)}")
