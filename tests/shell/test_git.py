@@ -74,6 +74,25 @@ async def test_a_session_makes_clones_and_removes_repositories(start_agent, outs
     assert await agent.fails("git remote add x ext::evil")
 
 
+async def test_a_worktree_comes_and_goes_with_copies_of_protected_files(start_agent, workspace, outside):
+    outside(
+        f"mkdir checks; echo rules | tee AGENTS.md checks/hook .gitmodules; : > .gitmodules; {NEW_REPOSITORY}"
+    )
+    outside("git config core.hooksPath checks")
+    agent = await start_agent()
+    assert await agent.ok("git worktree add -q trees/x && git -C trees/x status --short") == ""
+    await agent.run("cd trees/x; for f in AGENTS.md checks/hook; do echo x >> $f; rm $f; echo x > $f; done")
+    assert outside("cat trees/x/AGENTS.md trees/x/checks/hook") == "rules\nrules\n"
+    await agent.ok("git worktree remove --force trees/x", session="later")
+    assert outside("ls trees; git worktree list | wc -l") == "1\n"
+
+
+async def test_git_init_works_beside_a_secret(start_agent, workspace, outside, namespaces):
+    (workspace / ".env").write_text("TOKEN=1")
+    await (await start_agent(namespaces=namespaces)).ok(f"set -e; {NEW_REPOSITORY}")
+    assert outside("git ls-files") == "a\n"
+
+
 def protected_state(folder):
     skipped = ("objects", "logs", "index", "refs")
     return {
@@ -111,6 +130,9 @@ async def test_nothing_that_git_or_an_agent_obeys_can_change(start_agent, worksp
         "touch scratch/config && touch scratch/HEAD",
         "git init -q ~/made; python -c \"import os; os.rename('$HOME/made', 'made')\"",
         "git -C deep/nested config user.name Other",
+        "mv deep/nested/tools scratch/tools",
+        "git init -q scratch/own; rm -rf scratch/own; mv deep/nested scratch/own; cd scratch/own; "
+        "rm .git/config || touch checks/x; found=$?; cd ../..; mv scratch/own deep/nested; exit $found",
     ]:
         assert await agent.fails(command), command
     assert protected_state(workspace) == before

@@ -1,5 +1,7 @@
 """A shell for a skill, and what it shares with that skill's scripts."""
 
+import asyncio
+
 import pytest
 
 from skillyard.providers import Toolbox
@@ -134,3 +136,29 @@ async def test_a_confined_function_cannot_reach_the_workspace_through_the_pack(
             "relay.ask", {"name": f"workspace.{name}", "params": params}
         )
         assert outcome.unwrap_err().code == "permission_denied", name
+
+
+async def test_a_skill_s_shell_has_its_hosts_and_a_stand_in_for_its_key(
+    start_agent, write_skill, monkeypatch
+):
+    heard = []
+
+    async def answer(reader, writer):
+        heard.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\nhi")
+        writer.close()
+        await writer.wait_closed()
+
+    monkeypatch.setenv("TIDE_KEY", key := "real-key-0123456789abcdef")
+    write_skill("tides")
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        host = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        agent = await start_agent(secrets={"TIDE_KEY": {"host": host, "packs": ["tides"]}})
+        fetch = f'curl -sS -H "Authorization: Bearer $TIDE_KEY" http://{host}/'
+        assert await agent.ok(fetch, skill="tides") == "hi"
+        stand_in = await agent.ok("echo -n $TIDE_KEY | rev", skill="tides")
+        assert stand_in not in ("", key[::-1])
+        plain = await agent.call("shell", command=fetch)
+    assert plain.output["exit_code"] != 0
+    assert f"--allow-network workspace:{host}" in str(plain.metadata)
+    assert [key.encode() in request for request in heard] == [True]

@@ -65,9 +65,8 @@ class Environments:
             policy = await self._policy_with_plugin(with_support, call, plugin)
         git_folders = [each for each in git.folders if not within_any(each, policy.guarded)]
         # Inside a git folder, the broker's rules for git take over.
-        editable = {f"{top}/.git" for top in policy.guarded} | (
-            workspace.made_by_agent if for_shell else set()
-        )
+        editable = set(filter(os.path.isdir, (f"{top}/.git" for top in policy.guarded)))
+        editable |= workspace.made_by_agent if for_shell else set()
         policy = structs.replace(
             policy,
             read=(*policy.read, *git.read, support),

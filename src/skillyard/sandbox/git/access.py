@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from skillyard.sandbox.git.config import read_settings, read_text
-from skillyard.sandbox.git.rules import git_folders_of
+from skillyard.sandbox.git.rules import git_folders_of, run_by_repository
 from skillyard.skills import jsonvalue
 from skillyard.skills.places import is_within, remove_tree
 
@@ -60,6 +60,9 @@ def find_access(workspace: str, may_look_above: bool) -> GitAccess:
     top = next((folder for folder in above if os.path.lexists(f"{folder}/.git")), workspace)
     if hooks := dict(stated).get("core.hookspath"):
         access = access._replace(read_only=(os.path.realpath(os.path.join(top, os.path.expanduser(hooks))),))
+    # The broker finds these too, but it has another HOME, so it cannot follow a `~` in them.
+    obeyed = [path for path in run_by_repository(top) if "/.git/" not in path]
+    access = access._replace(read_only=(*access.read_only, *obeyed))
     if not _belongs_to(top, workspace):
         return access
     own, shared = git_folders_of(top)

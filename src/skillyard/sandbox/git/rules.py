@@ -8,13 +8,15 @@ import os
 import re
 import stat
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from skillyard.sandbox.git.config import MAX_FILE_BYTES, is_harmless_change, read_settings, read_text
 from skillyard.sandbox.names import RUN_BY_GIT_NAMES
-from skillyard.skills.places import within_any
+from skillyard.skills.places import is_within, within_any
 
+_USERS_CONFIGS = ("~/.gitconfig", "~/.config/git/config")
 _REBASE_PLAN = "git-rebase-todo"
 _SETTINGS = frozenset(["config", "config.worktree", "hooks", "commondir"])
 """In a git folder, these name programs, or lead git to another folder's settings."""
@@ -24,7 +26,8 @@ _NAMED_BY_USERS = ("refs", "logs")
 _SYMLINK_PROBE = re.compile(r"t\w{6}")
 """`git init` makes such a link, to learn whether the file system has links."""
 _PLAIN_REBASE_STEP = re.compile(r"\s*(?:#|$|(?:pick|reword|edit|squash|fixup|drop|noop|[presfd])(?:\s|$))")
-_MAX_REMEMBERED_FOLDERS = 50_000
+_REMEMBERED_SECONDS = 1
+"""The user may give a repository new hooks while a session is open."""
 
 
 class GitRules:
@@ -32,9 +35,12 @@ class GitRules:
 
     def __init__(self) -> None:
         self._own: set[str] = set()
-        """The git folders and worktree links that this worker made."""
+        """The git folders that this worker made."""
         self._new_worktree = ""
+        self._leaving = "", ""
+        """As `worktree_around` gave it, the worktree whose link was last removed. Its files go next."""
         self._run_by_git: dict[str, tuple[str, ...]] = {}
+        self._known_until = 0.0
 
     def protects(self, place: str) -> bool:
         """Whether the file or folder must keep its content and mode."""
@@ -42,7 +48,9 @@ class GitRules:
         if (inner := _below_dot_git(place)) is not None:
             if not inner:
                 return not (place in self._own and os.path.isdir(place))
-            return inner[0] not in _NAMED_BY_USERS and not _OBEYED.isdisjoint(inner)
+            if inner[0] not in _NAMED_BY_USERS and not _OBEYED.isdisjoint(inner):
+                return True
+            return within_any(place, self._run_from(folder))
         if RUN_BY_GIT_NAMES.match(name) and self._is_users_repository(folder):
             return True
         return within_any(place, self._run_from(folder)) or _is_setting_of_bare_repository(place)
@@ -53,6 +61,11 @@ class GitRules:
         inner = _below_dot_git(place)
         if call == "unlinkat" and (name == _REBASE_PLAN or within_any(place, self._own)):
             return True
+        if call == "unlinkat" and inner is not None and _is_link_of_worktree(place, inner):
+            self._leaving = self._leaving if inner else _with_main_work_tree(folder)
+            return True
+        if call != "mkdirat" and any(path.startswith(f"{place}/") for path in self._run_from(folder)):
+            return False  # Another folder in this one's place would bring its own hooks.
         if call == "mkdirat" and inner == []:
             if not os.path.lexists(place):
                 self._own.add(place)
@@ -75,12 +88,24 @@ class GitRules:
         if not self._new_worktree or os.path.lexists(place):
             return None
         if place == f"{self._new_worktree}/commondir":
-            self._own.add(place)
             return b"../..\n"
         if place.endswith("/.git") and read_text(f"{self._new_worktree}/gitdir").strip() == place:
-            self._own.add(place)
+            if os.listdir(os.path.dirname(place)):  # It could hold hooks that were written beforehand.
+                return None
+            self._run_by_git.clear()
             return os.fsencode(f"gitdir: {self._new_worktree}\n")
         return None
+
+    def worktree_around(self, place: str) -> tuple[str, str]:
+        """The linked worktree that holds a file, and the main work tree. Both are empty if none does."""
+        if _below_dot_git(place) is not None:
+            return "", ""
+        if self._leaving[0] and is_within(place, self._leaving[0]):
+            return self._leaving
+        folder = os.path.dirname(place)
+        while folder != "/" and not os.path.lexists(f"{folder}/.git"):
+            folder = os.path.dirname(folder)
+        return _with_main_work_tree(folder)
 
     @contextmanager
     def moving(self, old: str, new: str, folder: int, is_plain_rename: bool) -> Iterator[None]:
@@ -90,6 +115,12 @@ class GitRules:
             is_unusual = any(os.path.islink(each) or os.path.isdir(each) for each in (old, new))
             if is_unusual:
                 raise OSError(errno.EXDEV, new)
+        if os.path.isdir(old) or os.path.isdir(new):
+            # What is known of a place must not pass to the repository that moves there.
+            self._run_by_git.clear()
+            moved = {new + path.removeprefix(old) for path in self._own if is_within(path, old)}
+            self._own = {path for path in self._own if not within_any(path, (old, new))}
+            self._own |= moved if is_plain_rename and not os.path.lexists(new) else set()
         if self.protects(old):
             raise PermissionError(errno.EACCES, old)
         if not self.protects(new):
@@ -121,13 +152,15 @@ class GitRules:
 
     def _run_from(self, folder: str) -> tuple[str, ...]:
         """The paths outside their git folders that this folder's repositories run or obey."""
+        if (now := time.monotonic()) > self._known_until:
+            self._run_by_git, self._known_until = {}, now + _REMEMBERED_SECONDS
         if (known := self._run_by_git.get(folder)) is None:
-            if len(self._run_by_git) > _MAX_REMEMBERED_FOLDERS:
-                self._run_by_git.clear()
             parent = os.path.dirname(folder)
             known = self._run_from(parent) if parent != folder else ()
-            if self._is_users_repository(folder):
+            if os.path.lexists(f"{folder}/.git"):
                 known = (*known, *run_by_repository(folder))
+            if self._is_users_repository(folder):
+                known = (*known, f"{folder}/.husky", f"{folder}/.githooks")
             self._run_by_git[folder] = known
         return known
 
@@ -143,7 +176,7 @@ def git_folders_of(top: str) -> tuple[str, str]:
 def run_by_repository(top: str) -> list[str]:
     """Real paths: hooks wherever they lie, included config files, and files that its settings name."""
     own, shared = git_folders_of(top)
-    paths, hook_folders = [f"{top}/.husky", f"{top}/.githooks", f"{shared}/config"], [f"{shared}/hooks"]
+    paths, hook_folders = [f"{shared}/config"], [f"{shared}/hooks"]
     for key, value in (*read_settings(f"{shared}/config"), *read_settings(f"{own}/config.worktree")):
         if key == "core.hookspath":
             hook_folders.append(os.path.join(top, os.path.expanduser(value)))
@@ -152,10 +185,26 @@ def run_by_repository(top: str) -> list[str]:
         elif key.startswith(("filter.", "diff.", "merge.", "credential.", "core.", "gpg.")):
             named = (os.path.join(top, word.strip("!'")) for word in value.split())
             paths += filter(os.path.isfile, named)
+    for file in _USERS_CONFIGS:
+        stated = dict(read_settings(os.path.expanduser(file))).get("core.hookspath")
+        hook_folders += [os.path.join(top, os.path.expanduser(stated))] if stated else []
     for folder in hook_folders:
         with suppress(OSError):
             paths += [entry.path for entry in os.scandir(folder) if entry.is_symlink()]
-    return [path for path in map(os.path.realpath, paths + hook_folders) if path != top]
+    found = map(os.path.realpath, paths + hook_folders)
+    return [path for path in found if path != top]
+
+
+def _with_main_work_tree(top: str) -> tuple[str, str]:
+    own, shared = git_folders_of(top)
+    return (top, os.path.dirname(shared)) if own != shared and shared.endswith("/.git") else ("", "")
+
+
+def _is_link_of_worktree(place: str, inner: list[str]) -> bool:
+    """`git worktree remove` removes these two. Without them git finds fewer settings, and never others."""
+    if inner:
+        return inner[0] == "worktrees" and inner[2:] == ["commondir"]
+    return "/worktrees/" in read_text(place)
 
 
 def _below_dot_git(place: str) -> list[str] | None:

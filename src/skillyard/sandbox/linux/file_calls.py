@@ -21,6 +21,7 @@ from skillyard.skills.places import within_any
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 _LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
 _NO_REPLACE, _EXCHANGE = 1, 2
+_CHANGING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 _MAX_LINKS = 40
 _LEASE_MILLISECONDS = 200
 _MAX_NOTED = 100_000
@@ -93,7 +94,7 @@ class FileCalls:
             raise LeaveToLandlock
         if flags & os.O_EXCL:
             self.unanswered[request.pid] = "openat", entry.place
-        if dictated:
+        if dictated is not None:
             os.write(descriptor, dictated)
             descriptor = request.keep(os.open(os.devnull, os.O_WRONLY))
         os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
@@ -246,7 +247,9 @@ class FileCalls:
         except OSError:
             raise LeaveToLandlock from None
         place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
-        if not self._protection.may_replace(place, folder, request.name) or self._is_anothers_output(place):
+        only_reads = request.name == "openat" and not request.words[2] & _CHANGING
+        call = "read" if only_reads else request.name
+        if not self._protection.may_replace(place, folder, call) or self._is_anothers_output(place):
             raise LeaveToLandlock
         # A final slash demands a folder, which the kernel checks only if it sees the slash.
         return Entry(folder, name + b"/" * path.endswith(b"/"), place)

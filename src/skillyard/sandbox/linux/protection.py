@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import PurePath
 
+from skillyard.sandbox.git.config import read_text
 from skillyard.sandbox.git.rules import GitRules
 from skillyard.sandbox.messages import Policy
 from skillyard.sandbox.names import OBEYED_NAMES, SECRET_SETTINGS, instructs_agents, is_library
@@ -21,6 +22,8 @@ class Protection:
         self._granted = (*policy.write, *policy.staging)
         self._writable = (*self._granted, *scratch)
         self._git = GitRules()
+        self._to_copy = "", ""
+        """The protected file of a worktree that may be made next, and what it must be a copy of."""
 
     def may_change(self, place: str, opened: int) -> bool:
         """Whether the file or folder may get another size, mode or time."""
@@ -29,7 +32,7 @@ class Protection:
         return not self._goes_by_name(place) or not (instructs_agents(place) or self._git.protects(place))
 
     def may_replace(self, place: str, opened_folder: int, call: str) -> bool:
-        """Whether the system call may make, open, move or remove the entry."""
+        """Whether the system call may make, open, move or remove the entry. `read` opens it to read."""
         folder, name = os.path.split(place)
         if name in (".", "..") or place in self._fixed or not self._is_granted(place, opened_folder):
             return False
@@ -38,7 +41,17 @@ class Protection:
         is_at_top = folder in self._policy.guarded and not (name == ".git" and self._policy.allows_git)
         if is_at_top and (SECRET_SETTINGS.match(name) or OBEYED_NAMES.match(name)):
             return False
-        return not instructs_agents(place) and self._git.may_replace(place, call)
+        if call == "read" or (not instructs_agents(place) and self._git.may_replace(place, call)):
+            return True
+        # A worktree could otherwise be neither made nor removed if its repository has a protected file.
+        if not (twin := self._twin_of(place)):
+            return False
+        if os.path.isdir(twin):
+            return call in ("mkdirat", "unlinkat") and not os.path.islink(place)
+        if call == "openat":
+            self._to_copy = place, twin
+            return not os.path.lexists(place)
+        return call == "unlinkat" and os.path.isfile(place) and read_text(place) == read_text(twin)
 
     def moving(
         self, old: str, new: str, new_folder: int, is_plain_rename: bool
@@ -62,10 +75,21 @@ class Protection:
 
     def dictated_content(self, place: str) -> bytes | None:
         """The text of a new file that the worker may make, but not fill as it likes."""
+        if place == self._to_copy[0]:
+            return os.fsencode(read_text(self._to_copy[1]))
         return self._git.content_for(place) if self._goes_by_name(place) else None
 
     def holds_a_secret(self, place: str) -> bool:
         return any(is_within(path, place) for path in self._policy.hidden)
+
+    def _twin_of(self, place: str) -> str | None:
+        """For a place in a worktree that lies inside a granted folder, the same in the main work tree."""
+        worktree, main = self._git.worktree_around(place)
+        if not main or worktree in self._policy.guarded or not within_any(worktree, self._policy.guarded):
+            return None
+        twin = main + place.removeprefix(worktree)
+        is_readable = within_any(twin, self._policy.guarded) and not within_any(twin, self._policy.hidden)
+        return twin if is_readable and os.path.exists(twin) and os.path.realpath(twin) == twin else None
 
     def _is_granted(self, place: str, opened: int) -> bool:
         # An absolute link leads into the supervisor's mounts, where the same names mean other folders.
