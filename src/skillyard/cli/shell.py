@@ -40,6 +40,8 @@ async def execute(args: Namespace) -> int:
         result = (await runtime.executor.execute(DEFINITION.name, params, args.user)).unwrap()
     if result.metadata.get("confined") is False:
         output.note("warning: the shell ran unconfined. See `skillyard doctor`.")
+    if refusal := result.metadata.get("network_refusal"):
+        output.note(f"warning: {refusal}")
     if sys.stderr.isatty() and (change := result.metadata.get("change_id")):
         output.note(f"[`skillyard changes {change}` shows what changed, and `skillyard undo` takes it back.]")
     return int(result.output["exit_code"])
