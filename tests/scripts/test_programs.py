@@ -115,7 +115,7 @@ async def test_an_error_names_what_was_refused_and_its_own_remedy_alone(run, wor
             "cat .env": "counts as a secret",
             "echo a > Makefile": "Name it in write_paths",
             f"cat {tmp_path}/outside": "to read_paths",
-            "python -c \"import socket; socket.socket(socket.AF_UNIX).connect('daemon')\"": "daemon is the socket",
+            "python -c \"from socket import *; socket(AF_UNIX).connect('daemon')\"": "daemon is the socket",
             "cat missing": "No such file",
         }
         for command, remedy in remedies.items():
@@ -135,7 +135,7 @@ async def test_a_script_has_time_for_a_build_unless_the_operator_says_otherwise(
     start, skills_folder, settings, seconds
 ):
     runtime = await start(skill_paths=[skills_folder], **settings)
-    assert runtime.registry.get("kit.go").definition.timeout_seconds == seconds
+    assert [entry.definition.timeout_seconds for entry in runtime.registry.entries("kit")][-1] == seconds
 
 
 async def test_a_function_that_says_so_runs_programs_too(start, write_pack, skills_folder):

@@ -18,7 +18,8 @@ _DENIED = re.compile(
     r"permission denied|read-only file system|operation not permitted|EACCES|EROFS|EPERM", re.I
 )
 _NOT_FOUND = re.compile(r"no such file|ENOENT", re.I)
-_NO_ROOM = re.compile(r"no space left on device|disk quota exceeded|ENOSPC", re.I)
+# As the C library, Node and Go put it. A skill that has caught the error and explained it keeps its words.
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|ENOSPC|write .*: no space left")
 # A path in quotes, or the word before the colon, as in `cat: .env: Permission denied`.
 _PATH = re.compile(r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]|([^\s:'"]+): (?=[A-Z])""")
 _DISGUISED = re.compile("FileNotFoundError")

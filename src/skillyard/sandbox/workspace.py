@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.sandbox.git.rules import GitRules
-from skillyard.sandbox.linux import landlock
 from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES, instructs_agents
 from skillyard.sandbox.secret_search import SecretSearch
 from skillyard.sandbox.system import interpreter_paths
 from skillyard.skills.config import Location, SkillsConfig
 from skillyard.skills.errors import SkillPermissionError, SkillValidationError
 from skillyard.skills.paths import STAGED_MODES, PathMode
-from skillyard.skills.places import is_within, within_any
+from skillyard.skills.places import around, is_within, within_any
 
 
 class Closed(NamedTuple):
@@ -163,14 +162,14 @@ class Workspace:
         read += code
         folders = [path for path in (*read, *write) if os.path.isdir(path)]
         tops = [top for top in (*self.readable, self._home) if within_any(top, folders)]
-        around = [top for top in self.readable if any(is_within(path, top) for path in write)]
-        hidden, read_only = self._protected({*folders, *tops, *around})
+        enclosing = [top for top in self.readable if any(is_within(path, top) for path in write)]
+        hidden, read_only = self._protected({*folders, *tops, *enclosing})
         # Some people name a virtual environment `.env`.
         hidden += [path for path in found if not is_within(self._prefix, path) and path not in self.opened]
         for path in _outermost(path for path in hidden if within_any(path, folders)):
             # A pack's libraries lie in Skillyard's own folder, which is otherwise closed.
             if opened := [inner for inner in read if inner != path and is_within(inner, path)]:
-                hidden = [other for other in hidden if other != path] + landlock.around(path, opened)
+                hidden = [other for other in hidden if other != path] + around(path, opened)
                 read_only.append(path)
         hidden = _outermost(path for path in hidden if within_any(path, folders))
         read_only = _outermost(path for path in read_only if within_any(path, write))

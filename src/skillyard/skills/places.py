@@ -21,8 +21,23 @@ def within_any(path: str, folders: Iterable[str]) -> bool:
     return False
 
 
+def around(path: str, excluded: Iterable[str]) -> list[str]:
+    """The largest parts of `path` that hold nothing excluded, since a Landlock rule has no exceptions."""
+    inside = [entry for entry in excluded if is_within(entry, path)]
+    if not inside:
+        return [path]
+    if path in inside:
+        return []
+    with suppress(FileNotFoundError), os.scandir(path) as entries:
+        # A link needs no rule: what it leads to is granted by its own name, or not at all.
+        return [part for entry in entries if not entry.is_symlink() for part in around(entry.path, inside)]
+    return []
+
+
 def open_exactly(path: str) -> int:
     """An O_PATH descriptor, unless a link has been put into the path since it was checked."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOSYS, "Only Linux can hold a path", path)
     descriptor = os.open(path, os.O_PATH)
     if os.readlink(f"/proc/self/fd/{descriptor}") != path:
         os.close(descriptor)
@@ -52,9 +67,10 @@ def sizes_under(root: str, strict: bool = True) -> Iterator[int]:
             for entry in entries:
                 with suppress(FileNotFoundError):
                     status = entry.stat(follow_symlinks=False)
-                    yield max(
-                        status.st_size if sys.platform == "win32" else status.st_blocks * 512, _SMALLEST_FILE
-                    )
+                    if sys.platform == "win32":
+                        yield max(status.st_size, _SMALLEST_FILE)
+                    else:
+                        yield max(status.st_blocks * 512, _SMALLEST_FILE)
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
 

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import stat
+import sys
 import tarfile
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -155,7 +156,11 @@ class _Packer:
 
     def _add_file(self, name: str, path: str) -> None:
         # Never following or blocking, in case it has just become a link or a pipe.
-        descriptor = _reading(os.open, path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        if sys.platform == "win32":
+            careful = os.O_BINARY
+        else:
+            careful = os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = _reading(os.open, path, os.O_RDONLY | careful)
         try:
             before = os.fstat(descriptor)
             if not stat.S_ISREG(before.st_mode):

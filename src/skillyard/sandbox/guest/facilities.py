@@ -7,7 +7,8 @@ import sys
 import tempfile
 from collections.abc import Callable
 
-assert sys.platform == "linux"
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 
 def failing() -> list[str]:

@@ -27,7 +27,7 @@ from skillyard.skills.places import is_within, sizes_under
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-if sys.platform == "linux":
+if sys.platform != "win32":
     import resource
 
 

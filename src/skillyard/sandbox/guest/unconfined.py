@@ -24,4 +24,5 @@ def _end_with_host(host: int, scratch: str) -> None:
     while os.getppid() == host:
         time.sleep(0.5)
     remove_tree(scratch)
-    os.killpg(0, signal.SIGKILL)
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)

@@ -110,7 +110,10 @@ def load(wanted: Warm) -> None:
             break  # Each worker imports it anew, and so all that might depend on it.
     sys.path = whole_path
     for path in wanted.sources:
-        with suppress(Exception), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        with (
+            suppress(Exception),
+            open(os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)), "rb") as file,
+        ):
             if len(source := file.read(MAX_SOURCE_BYTES)) < MAX_SOURCE_BYTES:
                 _compiled[path] = source, compile(source, path, "exec", dont_inherit=True)
 

@@ -10,6 +10,7 @@ import errno
 import fcntl
 import os
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,9 @@ from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.request import AnswerLater, Handler, LeaveToLandlock, Request, WouldBlock
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, NUMBERS
 from skillyard.sandbox.messages import Policy
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _MAX_WAITING_THREADS = 256
 _RECEIVE = 0xC0502100

@@ -10,13 +10,16 @@ from contextlib import suppress
 from skillyard.sandbox import system
 from skillyard.sandbox.linux import landlock, namespaces, seccomp
 from skillyard.sandbox.linux.descriptors import can_borrow
-from skillyard.sandbox.linux.landlock import LIST, READ, USE_TERMINAL, WRITE, Ruleset, around
+from skillyard.sandbox.linux.landlock import LIST, READ, USE_TERMINAL, WRITE, Ruleset
 from skillyard.sandbox.linux.meter import THREADS_PER_PROCESS
 from skillyard.sandbox.linux.namespaces import SHARED_MEMORY, TEMPORARY, TERMINALS, Scratch
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.messages import Code, Policy, Setup
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.places import is_within, within_any
+from skillyard.skills.places import around, is_within, within_any
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 PR_SET_CHILD_SUBREAPER = 36
 _CAPABILITY_VERSION_3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1

@@ -3,12 +3,16 @@
 import errno
 import os
 import select
+import sys
 from contextlib import suppress
 from functools import cache
 
 from skillyard.sandbox.linux.groups import Groups, members_of
 from skillyard.sandbox.linux.request import Request, int32
 from skillyard.sandbox.linux.syscalls import syscall
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _FEWEST_TO_SWEEP, _MOST_COPIES = 16, 1000
 

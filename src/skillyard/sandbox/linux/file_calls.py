@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,9 @@ from skillyard.sandbox.messages import Policy
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.paths import STAGING_NAME
 from skillyard.skills.places import within_any
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 _LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR

@@ -4,11 +4,12 @@ import ctypes
 import os
 import select
 import struct
+import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _ATTRIB, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x4, 0x40, 0x80, 0x100, 0x200
 _OVERFLOW, _IGNORED, _ONLY_FOLDERS, _DONT_FOLLOW, _IS_FOLDER = 0x4000, 0x8000, 1 << 24, 1 << 25, 1 << 30
@@ -34,8 +35,14 @@ class Event(NamedTuple):
 class FolderWatch:
     """Watches single folders. The kernel queues an event before the call that caused it returns."""
 
+    close: Callable[[], object]
+    _pid: int
+    _mounts: Any
+
     def __init__(self) -> None:
         """Raises OSError if the system has no more to give."""
+        if sys.platform != "linux":
+            raise OSError("Only Linux has inotify.")
         if len(_watchers) >= _MAX_WATCHERS:
             raise OSError("Too many folders are watched.")
         self._pid = os.getpid()

@@ -8,8 +8,12 @@ import fcntl
 import os
 import resource
 import signal
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _MOST_SEARCHES = 20
 

@@ -5,11 +5,10 @@ import stat
 import struct
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 
 from skillyard.sandbox.linux import syscalls
 from skillyard.sandbox.linux.syscalls import syscall
-from skillyard.skills.places import is_within, open_exactly
+from skillyard.skills.places import open_exactly
 
 REFER_ABI = 2
 TRUNCATE_ABI = 3
@@ -72,19 +71,6 @@ class Ruleset:
 
     def _add(self, prepared: bytes) -> None:
         syscall("landlock_add_rule", self._descriptor, 1, prepared, 0)
-
-
-def around(path: str, excluded: Iterable[str]) -> list[str]:
-    """The largest parts of `path` that hold nothing excluded, since a Landlock rule has no exceptions."""
-    inside = [entry for entry in excluded if is_within(entry, path)]
-    if not inside:
-        return [path]
-    if path in inside:
-        return []
-    with suppress(FileNotFoundError), os.scandir(path) as entries:
-        # A link needs no rule: what it leads to is granted by its own name, or not at all.
-        return [part for entry in entries if not entry.is_symlink() for part in around(entry.path, inside)]
-    return []
 
 
 def _handled(abi: int) -> int:

@@ -5,6 +5,7 @@ import fcntl
 import os
 import socket
 import struct
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import IPv4Address, IPv6Address
@@ -13,6 +14,9 @@ from typing import NamedTuple, Self
 
 from skillyard.sandbox.linux.descriptors import OpenSockets
 from skillyard.sandbox.linux.syscalls import syscall
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _NEW_NETWORK, _SET_INTERFACE_FLAGS, _UP = 0x40000000, 0x8914, 1
 _TCP_MD5SIG_EXT, _FOR_A_PREFIX = 32, 1

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -10,6 +11,9 @@ from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.places import sizes_under
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 THREADS_PER_PROCESS = 16
 """The process limit times this bounds a call's threads."""

@@ -3,12 +3,16 @@
 import os
 import stat
 import struct
+import sys
 from contextlib import suppress
 from typing import NamedTuple
 
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, close_all_but_streams, syscall
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.places import is_within, open_exactly
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _MOUNT, _UTS, _IPC, _USER, _PID, _NET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _MS_RDONLY, _MS_NOSUID_NODEV, _MS_BIND, _MS_REC, _MS_SLAVE = 1, 6, 0x1000, 0x4000, 0x80000

@@ -3,12 +3,16 @@
 import errno
 import itertools
 import os
+import sys
 from collections.abc import Callable
 from typing import NoReturn
 
 from skillyard.sandbox.linux.loopback import Address
 from skillyard.sandbox.linux.request import AnswerLater, Request, int32
 from skillyard.sandbox.messages import Connect, Connected
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _MAX_WAITING = 128
 """So many messages fit the socket to the host, in either direction, so neither side ever blocks on it."""

@@ -4,11 +4,15 @@ import errno
 import fcntl
 import os
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeAlias
 
 from skillyard.sandbox.linux.syscalls import AT_FDCWD
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0182101, 0x40082102, 0x40182103
 _SET_DESCRIPTOR = 1

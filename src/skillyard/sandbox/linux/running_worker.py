@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,9 @@ from skillyard.sandbox.linux.loopback import Address
 from skillyard.sandbox.linux.request import Request
 from skillyard.sandbox.messages import Ended, Policy
 from skillyard.skills.places import remove_tree
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 if TYPE_CHECKING:
     from skillyard.sandbox.linux.broker import Broker

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import struct
+import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,6 +13,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from skillyard.sandbox.linux import landlock
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, AUDIT_ARCH, HARMLESS, NUMBERS, syscall
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 Program: TypeAlias = tuple[tuple[int, int, int, int], ...]
 Brokered: TypeAlias = Literal["metadata", "changes", "all"]

@@ -8,6 +8,7 @@ import errno
 import os
 import socket
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,6 +19,9 @@ from skillyard.sandbox.linux.loopback import Address, Loopback, as_socket, famil
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, WouldBlock, int32
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.sandbox.linux.unix_sockets import UnixSockets
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _DNS_PORT = 53
 _MAX_ADDRESS = 128

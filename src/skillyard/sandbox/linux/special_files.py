@@ -5,6 +5,7 @@ import errno
 import os
 import stat
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,9 @@ from functools import partial
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, WouldBlock, int32
 from skillyard.sandbox.linux.syscalls import syscall
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 MAX_SPECIAL_FILES = 1000
 _AT_EMPTY_PATH, _STATX_BIRTH_TIME = 0x1000, 0x800

@@ -11,6 +11,7 @@ import os
 import platform
 import re
 import stat
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,9 @@ from skillyard.sandbox.linux.descriptors import open_files
 from skillyard.sandbox.linux.groups import Groups
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, int32
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _FOLDERS = {b"/tmp": b".tmp", b"/dev/shm": b".shm"}
 _OF_INTEREST = (b"/tmp", b"/dev/shm", b"/dev/pts/", b"/proc/")

@@ -8,6 +8,7 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -40,6 +41,9 @@ from skillyard.sandbox.messages import (
 from skillyard.sandbox.process import Process, python_command
 from skillyard.skills.errors import SkillLimitError
 from skillyard.skills.places import is_within, remove_tree, within_any
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _decode = msgspec.json.Decoder(FromSupervisor).decode
 _PIPE_BYTES = 1 << 16

@@ -7,6 +7,7 @@ import resource
 import select
 import signal
 import socket
+import sys
 import threading
 import time
 import traceback
@@ -49,6 +50,9 @@ from skillyard.sandbox.messages import (
     describe_fault,
 )
 from skillyard.skills.places import remove_tree
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 METER_SECONDS = 0.01
 PAUSED_METER_SECONDS = 1

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import struct
+import sys
 from collections.abc import Callable
 from socket import AF_UNIX
 
@@ -12,6 +13,9 @@ from skillyard.sandbox.linux.loopback import family_of
 from skillyard.sandbox.linux.request import Request
 from skillyard.sandbox.linux.special_files import MAX_SPECIAL_FILES, SpecialFiles
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _FAMILY = struct.pack("H", AF_UNIX)
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,9 @@ from skillyard.sandbox.linux.descriptors import borrow, open_files
 from skillyard.sandbox.linux.groups import Groups
 from skillyard.sandbox.linux.request import Handler, Request, int32
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _IN_DELETE_SELF, _IN_DONT_FOLLOW = 0x400, 0x02000000
 _MARKER = re.compile(rb"inotify wd:1 ino:([0-9a-f]+)")

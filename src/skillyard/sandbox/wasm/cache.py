@@ -6,6 +6,7 @@ the checksum in its name. Any other is ignored, and the module is compiled again
 
 import hashlib
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,7 +37,7 @@ def compiled(kind: type[Compiled], engine: Engine, wasm: bytes, folder: Path) ->
 def _load(deserialize: Callable[[str], Compiled], key: str, path: Path) -> Compiled:
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
-        if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+        if sys.platform != "win32" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
             raise ValueError("another user could have written it")
         # The key is in the checksum, so that one module's code cannot be renamed into another's place.
         digest = hashlib.file_digest(file, lambda: hashlib.sha256(key.encode()))

@@ -36,7 +36,7 @@ _DATA_FOLDERS = ("/pack/data", "/0/data")
 def main() -> None:
     setup, shared = msgspec.msgpack.decode(bytes.fromhex(input()), type=tuple[Setup, int | bytes])
     if sys.platform == "win32":
-        channel = Channel(socket.fromshare(shared))
+        channel = Channel(socket.fromshare(bytes(shared)))
     else:
         channel = Channel(socket.socket(fileno=int(shared)))
     threading.Thread(target=_end_with_the_host, args=[channel], daemon=True).start()

@@ -5,6 +5,7 @@ import ctypes
 import errno
 import os
 import stat
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -67,7 +68,9 @@ class FileSystem:
         content = self._content(path)
         mode = stat.S_IFDIR | 0o500 if content is None else stat.S_IFREG | 0o400
         times = dict.fromkeys(("st_atime", "st_mtime", "st_ctime"), self._changed_at)
-        owner = {"st_uid": os.getuid(), "st_gid": os.getgid()}
+        owner: dict[str, int] = {}
+        if sys.platform != "win32":
+            owner = {"st_uid": os.getuid(), "st_gid": os.getgid()}
         return {"st_mode": mode, "st_nlink": 1, "st_size": len(content or b""), **times, **owner}
 
     def readdir(self, path: str, fh: int) -> list[str]:

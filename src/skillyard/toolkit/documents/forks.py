@@ -36,6 +36,8 @@ def within_limits(
     work: Callable[[_Item], _Result], seconds: int, memory_bytes: int
 ) -> Callable[[_Item], _Result]:
     """Only for `in_forks`, where the end of a fork costs one item."""
+    if sys.platform != "linux":
+        raise OSError("Work is shared between forks only on Linux.")
     import resource
 
     inherited = int(Path("/proc/self/statm").read_text().split()[5]) * os.sysconf("SC_PAGE_SIZE")
@@ -56,6 +58,8 @@ def in_forks(
     work: Callable[[_Item], _Result], items: Sequence[_Item], forks: int
 ) -> Iterator[tuple[_Item, _Result | Exception]]:
     """Each item with its result or its error, in the order in which they finish."""
+    if sys.platform != "linux":
+        raise OSError("Work is shared between forks only on Linux.")
     waiting = deque(range(len(items)))
     busy: dict[Any, _Child] = {}
 
