@@ -2,8 +2,8 @@
 
     python benchmarks/setting_up.py FOLDER_OF_SKILLS ... [--skills 40] [--seed 19]
 
-Run it with a Skillyard that has no extras, whose libraries a script could import too. It draws a seeded sample
-of the skills that have Python or JavaScript entry scripts, and runs each script with `--help`, confined and
+Run it with a Skillyard that has no extras, whose libraries a script could import too. It draws a seeded
+sample of the skills that have Python or JavaScript entry scripts, and runs each with `--help`, confined and
 with no network. A script fails if it ends by naming a module or package that it lacks. Skills that need
 PyTorch, TensorFlow or JAX are left out, and named.
 """
@@ -105,9 +105,7 @@ def main():
             )
     for title, outcomes in (("before", before), ("after", after)):
         passed = sum(not why for why in outcomes.values())
-        print(
-            f"{title} setup: {passed} of {len(outcomes)} scripts in {tried} skills, {passed / len(outcomes):.1%}"
-        )
+        print(f"{title} setup: {passed} of {len(outcomes)} scripts in {tried} skills")
     print("Left out as very large:", ", ".join(left_out) or "none")
 
 

@@ -244,7 +244,8 @@ def test_copies_nested_skills_and_broken_ones_are_not_installed_beside_the_origi
 
 
 def test_a_plugins_shared_code_comes_along_and_goes_with_the_skill(cli, repository, workspace):
-    script = "import sys, pathlib\nsys.path.append(str(pathlib.Path(__file__).parents[3] / 'lib'))\nimport shared\nprint(shared.NAME)"
+    script = "import sys, pathlib\nsys.path.append(str(pathlib.Path(__file__).parents[3] / 'lib'))\n"
+    script += "import shared\nprint(shared.NAME)"
     plugin = {"kit/.claude-plugin/plugin.json": "{}", "kit/lib/shared.py": "NAME = 'shared'"}
     by_place = skill("one", files={"scripts/go.py": script}, under="kit/skills")
     by_variable = skill("two", "Run `python ${CLAUDE_PLUGIN_ROOT}/lib/shared.py`.", under="kit/skills")

@@ -71,7 +71,8 @@ async def answer_of(client, tool):
 
 
 def test_comments_other_servers_and_the_users_own_keys_are_kept(cli, workspace):
-    old = '\ufeff{\r\n\t// Mine.\r\n\t"servers": {\r\n\t\t"a": {"url": "http://a//b"}, /* "x": */\r\n\t},\r\n}\r\n'
+    old = '\ufeff{\r\n\t// Mine.\r\n\t"servers": {'
+    old += '\r\n\t\t"a": {"url": "http://a//b"}, /* "x": */\r\n\t},\r\n}\r\n'
     (file := workspace / ".vscode/mcp.json").parent.mkdir()
     file.write_bytes(old.encode())
     file.chmod(0o600)
@@ -86,7 +87,8 @@ def test_comments_other_servers_and_the_users_own_keys_are_kept(cli, workspace):
 
 
 def test_codex_keeps_its_comments_and_tables(cli, workspace):
-    old = '# Mine.\nmodel = "m"\n\n[mcp_servers.skillyard]\ncommand = "old"\nenv_vars = ["A"]  # Needed.\n\n[z]\na = 1\n'
+    old = '# Mine.\nmodel = "m"\n\n[mcp_servers.skillyard]\n'
+    old += 'command = "old"\nenv_vars = ["A"]  # Needed.\n\n[z]\na = 1\n'
     write_files(workspace, {".codex/config.toml": old})
     cli("connect", "codex")
     new = (workspace / ".codex/config.toml").read_text()

@@ -12,7 +12,7 @@ from skillyard.loaders.scan import pack_at
 
 @pytest.fixture
 def needs(workspace):
-    """Each need as `kind name`, then `=REQUIREMENT` if `setup` would install it, and `?` if it is optional."""
+    """Each need as `kind name`, with `=REQUIREMENT` if `setup` installs it, and `?` if it is optional."""
 
     def needs(body="Do it.", files=None):
         write_files(workspace, skill("kit", body, files, under=".agents/skills"))
@@ -56,6 +56,10 @@ def needs(workspace):
             '```bash\ncurl -H "Key: $TIDES_API_KEY" https://api.tides.org/v1 -o "$OUT"\n```',
             ["program curl", "host api.tides.org", "variable TIDES_API_KEY"],
         ),
+        (
+            "```\ncurl https://api.example.com https://your-site.com\n```",
+            ["program curl", "host api.example.com?"],
+        ),
         ("See https://docs.tides.org. Set `TIDES_TOKEN` in the environment.", ["variable TIDES_TOKEN"]),
     ],
 )
@@ -95,8 +99,8 @@ def test_instructions_show_needs(needs, body, expected):
         ),
         (
             "import urllib.request\nAPI = f'https://api.tides.org:8443/{1}'\nprint('https://docs.tides.org')\n"
-            "urllib.request.urlopen('https://example.com')",
-            ["host api.tides.org:8443"],
+            "FEED = 'http://localhost:81/a'\nurllib.request.urlopen(FEED)",
+            ["host api.tides.org:8443", "host localhost:81"],
         ),
         ("URL = 'https://api.tides.org'", []),
         ("def (", []),
@@ -123,10 +127,13 @@ def test_declarations_give_the_versions_and_other_pages_name_packages(needs):
 
 def test_javascript_and_shell_show_needs(needs):
     files = {
-        "scripts/package.json": '{"dependencies": {"left": "^1", "far": "github:a/b"}, "devDependencies": {"x": "1"}}',
-        "scripts/a.mjs": "import fs from 'node:fs'\nimport {\n a } from 'docx/x'\nrequire('path'); require('odd')\n"
+        "scripts/package.json": '{"dependencies": {"left": "^1", "far": "github:a/b"}, '
+        '"devDependencies": {"x": "1"}}',
+        "scripts/a.mjs": "import fs from 'node:fs'\nimport {\n a } from 'docx/x'\n"
+        "require('path'); require('odd')\n"
         "// import 'no'\nfetch('https://api.tides.org', process.env.TIDES_KEY)",
-        "scripts/b.sh": 'MY_TOKEN=1\necho "$MY_TOKEN ${REGION:?}"\ncat <<END\ngit is prose\nEND\nv=$(ffmpeg -version)',
+        "scripts/b.sh": 'MY_TOKEN=1\necho "$MY_TOKEN ${REGION:?}"\n'
+        "cat <<END\ngit is prose\nEND\nv=$(ffmpeg -version)",
     }
     assert needs(files=files) == [
         *("npm docx=docx", "npm far", "npm left=left@^1", "npm odd", "program ffmpeg", "program node"),

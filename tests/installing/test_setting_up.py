@@ -166,3 +166,18 @@ def test_the_frozen_records_of_version_1_open(cli, repository, publish, workspac
     write_files(workspace, {".agents/skills/dropped/SKILL.md": "Text.\n"})
     shutil.copy(FROZEN / "installed.json", state / f"installed/{pack_key(workspace)}.json")
     assert cli("sync", "--json").json["removed"] == ["dropped"]
+
+
+def test_setup_in_a_clone_keeps_to_the_lock_also_through_a_linked_folder(
+    cli, repository, publish, workspace, monkeypatch
+):
+    (workspace / ".claude/skills").mkdir(parents=True)
+    (workspace / ".agents").mkdir()
+    (workspace / ".agents/skills").symlink_to("../.claude/skills")
+    publish("alpha", "1.0")
+    repository.commit(skill("kit", "First `pip install alpha`.", SHOWS_ALPHA))
+    cli("add", repository.url, "--yes")
+    publish("alpha", "2.0")
+    monkeypatch.setenv("XDG_STATE_HOME", f"{workspace}-other-state")
+    assert cli("setup", "kit", "--yes").code == 0
+    assert cli("run", "kit.go").out == "alpha 1.0\n"

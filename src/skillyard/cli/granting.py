@@ -13,11 +13,11 @@ def ask_for_grants(pack: str, folder: Path, needs: list[NeedStatus]) -> None:
     """Each answer is saved at once, so Ctrl-C ends the questions and keeps the answers so far."""
     grants = saved_grants(folder)
     who = f"{pack}, from {grants.source}," if grants.source else pack
-    hosts = [need.name for need in needs if need.kind == "host"]
+    hosts = [need.name for need in needs if need.kind == "host" and not need.optional]
     for need in needs:
         if need.met or need.name in (*grants.keys, *grants.variables):
             continue
-        if need.kind == "host" and questions.agrees(f"Let {who} reach {need.name}?"):
+        if need.name in hosts and questions.agrees(f"Let {who} reach {need.name}?"):
             grants.hosts.append(need.name)
         elif need.kind != "variable":
             continue

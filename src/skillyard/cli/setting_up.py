@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from skillyard.cli import output, questions
 from skillyard.loaders.dependencies import packages_folder
 from skillyard.loaders.header import read_header
-from skillyard.loaders.installing.project import Project, pin_packages
+from skillyard.loaders.installing.project import Project, locked_entry, pin_packages
 from skillyard.loaders.needs.reader import read_needs
 from skillyard.loaders.needs.status import in_words, statuses_of, unmet
 from skillyard.loaders.scan import PackFolder, find_packs, pack_at
@@ -50,6 +51,10 @@ class PackToSetUp:
 
         state = packages_folder(self.config)
         packages = PackDependencies(self.folder, state, output.note)
+        if (locked := locked_entry(self.folder)) and locked.packages and not packages.libraries():
+            # In a fresh clone, start from the versions that the others have.
+            with suppress(SkillError):
+                packages.restore(locked.packages, build)
         left_out = packages.set_up(
             self.requirements("python"), self.requirements("npm"), self.more_npm, build
         )
@@ -107,8 +112,6 @@ def set_up(packs: list[PackToSetUp], yes: bool, build: Sequence[str]) -> int | N
             if is_agreed and pack.has_packages() and not pack.install(build):
                 code = 1
         except SkillError as error:
-            if len(packs) == 1:
-                raise
             output.note(f"{error.code}: {pack.name}: {error.message}")
             code = error.exit_code
         if not yes and questions.can_ask():

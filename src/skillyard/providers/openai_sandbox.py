@@ -1,4 +1,4 @@
-"""Skillyard as the sandbox of the OpenAI Agents SDK: `SandboxRunConfig(client=SkillyardSandboxClient(runtime))`."""
+"""Skillyard as a sandbox of the OpenAI Agents SDK, for `SandboxRunConfig(client=...)`."""
 
 import io
 import shlex
@@ -74,8 +74,20 @@ class SkillyardSandboxSession(BaseSandboxSession):
         """Closed secrets are not in the archive."""
         archive = Path(f"/tmp/.workspace-{uuid.uuid4().hex}.tar")
         skipped = [f"--exclude=./{path.as_posix()}" for path in self._persist_workspace_skip_relpaths()]
+        # A closed secret may show as a device, so only files, folders and links are listed.
+        listing = r"find . -mindepth 1 -printf '%M %p\0' | sed -zn 's/^[-dl][^ ]* //p'"
+        pack = [
+            "tar",
+            "-cf",
+            str(archive),
+            "--ignore-failed-read",
+            *skipped,
+            "--no-recursion",
+            "--null",
+            "-T-",
+        ]
         try:
-            await self._exec_checked_nonzero("tar", "-cf", archive, "--ignore-failed-read", *skipped, ".")
+            await self._exec_checked_nonzero("bash", "-c", f"{listing} | {shlex.join(pack)}")
             return io.BytesIO(await self._read(archive))
         finally:
             await self.exec("rm", "-f", archive, shell=False)
@@ -104,10 +116,10 @@ class SkillyardSandboxSession(BaseSandboxSession):
 
 
 class SkillyardSandboxClient(BaseSandboxClient[None]):
-    """Gives the SDK sessions in the runtime's workspace. With `skill`, they have its folder, packages and hosts.
+    """Gives the SDK sessions in the runtime's workspace. With `skill`, they have its packages and hosts.
 
-    The workspace is the user's own and outlasts every run. So no snapshot is taken of it, since the SDK empties
-    a workspace to restore one, and `delete` deletes nothing.
+    The workspace is the user's own and outlasts every run. So no snapshot is taken of it, since the SDK
+    empties a workspace to restore one, and `delete` deletes nothing.
     """
 
     backend_id = "skillyard"

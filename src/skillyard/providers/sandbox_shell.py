@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import gzip
 import os
 import posixpath
 from dataclasses import replace
@@ -63,7 +64,8 @@ class SandboxShell:
         content, mark = bytearray(), os.urandom(8).hex()
         most = MAX_FILE_BYTES + 1 if max_bytes is None else min(max_bytes, MAX_FILE_BYTES + 1)
         while size := min(_PIECE_BYTES, most - len(content)):
-            piece = f"dd if={quote(path)} bs={_PIECE_BYTES} skip={len(content) // _PIECE_BYTES} count=1 status=none"
+            done = len(content) // _PIECE_BYTES
+            piece = f"dd if={quote(path)} bs={_PIECE_BYTES} skip={done} count=1 status=none"
             # What background processes print comes on the same stream, so the piece is marked off.
             printed = await self._must(
                 f'set -o pipefail; p=$({piece} | base64) && printf {mark}%s{mark} "$p"', path
@@ -78,11 +80,12 @@ class SandboxShell:
     async def write(self, path: str, content: bytes) -> None:
         """The file itself is written by one command, so it is one change to undo."""
         spool = f"/tmp/.upload-{os.urandom(8).hex()}"
-        *first, last = [content[at : at + _PIECE_BYTES] for at in range(0, len(content) or 1, _PIECE_BYTES)]
+        packed = gzip.compress(content, 1)  # bash takes in a command at only a few megabytes a second.
+        *first, last = [packed[at : at + _PIECE_BYTES] for at in range(0, len(packed), _PIECE_BYTES)]
         for piece in first:
             await self._must(f"{_printing(piece)} >> {spool}", path)
         folder = quote(posixpath.dirname(path) or ".")
-        steps = f"{_printing(last)} >> {spool} && mkdir -p -- {folder} && cat {spool} > {quote(path)}"
+        steps = f"{_printing(last)} >> {spool} && mkdir -p -- {folder} && gzip -d < {spool} > {quote(path)}"
         await self._must(f"trap 'rm -f {spool}' EXIT; {steps}", path)
 
     async def _must(self, command: str, path: str) -> str:
@@ -97,4 +100,4 @@ class SandboxShell:
 
 
 def _printing(data: bytes) -> str:
-    return f"printf %s {base64.b64encode(data).decode() or quote('')} | base64 -d"
+    return f"printf %s {base64.b64encode(data).decode()} | base64 -d"

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from packaging.specifiers import SpecifierSet
 
 from skillyard.loaders.dependencies.requirements import Need, parse_need
 from skillyard.loaders.manifest import MANIFEST, PackError, read_manifest
@@ -76,6 +75,8 @@ class Declarations:
         if len(blocks) > 1:
             raise ValueError("it has more than one `# /// script` block. Keep one")
         for block in blocks:
+            from packaging.specifiers import SpecifierSet
+
             written = tomllib.loads(block)
             _refuse_index(written)
             header = msgspec.convert(written, _Header)

@@ -3,9 +3,6 @@
 import re
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from skillyard.skills.errors import SkillValidationError
 
 MAX_LENGTH = 1000
@@ -38,6 +35,10 @@ class Need(NamedTuple):
 
 
 def parse_need(written: str, source: str) -> Need:
+    # Most packs name no package, and `add` reads them all.
+    from packaging.requirements import Requirement
+    from packaging.utils import canonicalize_name
+
     text = " ".join(written.split())
     hashes = tuple(sorted(set(_HASH.findall(text))))
     text = _HASH.sub("", text)

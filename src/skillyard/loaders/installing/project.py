@@ -47,9 +47,11 @@ class Project:
     @classmethod
     def holding(cls, folder: Path) -> tuple[Self, str] | None:
         """The project that would have installed a pack's real folder, and the pack's name there."""
-        for top in (folder, *folder.parents):
-            if top.parent.name in ("skills", _PLUGIN_CODE) and top.parent.parent.name == ".agents":
-                return cls(top.parents[2]), top.name
+        for root in (*folder.parents, Path.home().resolve()):
+            # People link .agents/skills to another agent's folder, or to their dotfiles.
+            for kind in ("skills", _PLUGIN_CODE) if (root / ".agents").is_dir() else ():
+                if (top := (root / ".agents" / kind).resolve()) in folder.parents:
+                    return cls(root), folder.relative_to(top).parts[0]
         return None
 
     def folder_of(self, name: str) -> Path:

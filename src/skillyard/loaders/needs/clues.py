@@ -2,16 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple, TypeAlias
+
+from skillyard.skills.hosts import parse_host
 
 Kind: TypeAlias = Literal["python", "npm", "program", "host", "variable"]
 
-_URL = re.compile(r"(?:https?|wss?)://((?:[a-z0-9-]+\.)+[a-z]{2,})(:\d{1,5})?(?=[/?#\s\"']|$)", re.IGNORECASE)
-# Placeholders, and the names of XML and JSON vocabularies, which nobody fetches.
+_URL = re.compile(
+    r"(?:https?|wss?)://((?:[a-z0-9-]+\.)+[a-z]{2,}|localhost|\d+\.\d+\.\d+\.\d+)(:\d{1,5})?(?=[/?#\s\"']|$)",
+    re.IGNORECASE,
+)
+# Blanks to fill in, and the names of XML and JSON vocabularies, which nobody fetches.
 _NOT_CONTACTED = re.compile(
-    r"(^|\.)(example\.\w+|w3\.org|purl\.org|schema\.org|json-schema\.org|sitemaps\.org|openxmlformats\.org)$|"
-    r"^(schemas?|ns)\.|\.(example|test|invalid|local|localhost|internal)$|"
-    r"(^|[.-])(your|my-?(app|site|api|company|domain|org|server)|example|(company|domain|site|target)\.com)"
+    r"(^|\.)(w3\.org|purl\.org|schema\.org|json-schema\.org|sitemaps\.org|openxmlformats\.org)$|"
+    r"^(schemas?|ns)\.|(^|[.-])(your|my-?(app|site|api|company|domain|org|server))|^0\.0\.0\.0$"
+)
+_ONLY_AN_EXAMPLE = re.compile(
+    r"(^|\.)(example(\.\w+)?|test|invalid|local|localhost|internal|(company|domain|site|target)\.com)$|^127\."
 )
 _KEY = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASS|PAT|CREDENTIALS?)$")
 _ORDINARY_VARIABLE = re.compile(
@@ -33,10 +41,17 @@ class Clue(NamedTuple):
     """What to install, for a package that can be installed."""
 
 
-def host_clues(text: str, line: int) -> Iterator[Clue]:
-    """The host, if the text starts with the address of a real one."""
+def host_clues(text: str, line: int, is_code: bool = True) -> Iterator[Clue]:
+    """The host, if the text starts with an address. Instructions use some hosts merely as examples."""
     if (url := _URL.match(text)) and not _NOT_CONTACTED.search(host := url[1].lower()):
-        yield Clue("host", host + (url[2] if url[2] not in (None, ":80", ":443") else ""), line)
+        port = url[2] if url[2] not in (None, ":80", ":443") else ""
+        with suppress(ValueError):
+            yield Clue(
+                "host",
+                str(parse_host(host + port)),
+                line,
+                not is_code and bool(_ONLY_AN_EXAMPLE.search(host)),
+            )
 
 
 def variable_clues(name: str, line: int, required: bool = False) -> Iterator[Clue]:

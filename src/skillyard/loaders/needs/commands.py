@@ -54,7 +54,7 @@ def shell_clues(text: str, first_line: int = 1, is_script: bool = True) -> Itera
         is_request = {"curl", "wget"}.intersection(programs) and not is_installing
         if is_request or (is_script and re.match(r"\w+=", line) and "curl" in text):
             for url in re.findall(r"(?<!: )https?://\S+", line):
-                yield from host_clues(url, number)
+                yield from host_clues(url, number, is_script)
         exported = [] if is_script else [(name, "") for name in re.findall(r"\bexport (\w+)=", line)]
         for name, demanded in _READ_VARIABLE.findall(line) + exported:
             if name not in assigned and (demanded or is_key(name)):

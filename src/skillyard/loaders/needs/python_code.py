@@ -41,6 +41,8 @@ class _Reader(ast.NodeVisitor):
         self.clues: list[Clue] = []
         self._uses_network = uses_network
         self._is_optional = False
+        self._texts: dict[str, ast.expr] = {}
+        """By name, the text that was last assigned to it."""
 
     def visit_Import(self, node: ast.Import) -> None:
         self.clues += [Clue("import", alias.name, node.lineno, self._is_optional) for alias in node.names]
@@ -86,6 +88,8 @@ class _Reader(ast.NodeVisitor):
             self.clues.append(Clue("import", first, node.lineno, self._is_optional))
         if _SENDS_REQUEST.fullmatch(function.rpartition(".")[2].lower()) or function in _READS_VARIABLE:
             self._add_hosts(*node.args[:2])
+        elif function.endswith(("HTTPConnection", "HTTPSConnection")):
+            self.clues += host_clues(f"https://{first}", node.lineno)
         elif _STARTS_PROGRAM.fullmatch(function) and first in ("curl", "wget"):
             self._add_hosts(node.args[0])
         self._add_hosts(*(word.value for word in node.keywords if _HOLDS_ADDRESS.search(word.arg or "")))
@@ -122,6 +126,8 @@ class _Reader(ast.NodeVisitor):
         """A third of all nodes, and none holds a clue."""
 
     def _note_assignment(self, name: str, value: ast.expr) -> None:
+        if isinstance(value, ast.Constant | ast.JoinedStr):
+            self._texts[name] = value
         if _HOLDS_ADDRESS.search(name):
             self._add_hosts(value)
         elif isinstance(value, ast.List) and _COMMAND_NAME.fullmatch(name) and _first_word(value) in PROGRAMS:
@@ -130,8 +136,10 @@ class _Reader(ast.NodeVisitor):
     def _add_hosts(self, *values: ast.expr) -> None:
         """Only for values on their way to a request. Scripts also hold addresses that they merely print."""
         for node in (node for value in values if self._uses_network for node in ast.walk(value)):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self.clues += host_clues(node.value, node.lineno)
+            text = self._texts.get(node.id) if isinstance(node, ast.Name) else node
+            start = text.values[0] if isinstance(text, ast.JoinedStr) and text.values else text
+            if isinstance(start, ast.Constant) and isinstance(start.value, str):
+                self.clues += host_clues(start.value, start.lineno)
 
     def _add_program(self, name: str, line: int, optional: bool) -> None:
         if re.fullmatch(r"[a-zA-Z][\w+-]*", name) and name not in BASIC_PROGRAMS:
