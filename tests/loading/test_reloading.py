@@ -238,3 +238,11 @@ async def test_watched_skills_recover_when_skillyards_folder_is_cleared(
     shutil.rmtree(tmp_path / "state")
     await until(lambda: runtime.registry.revision > before)
     assert [await call(runtime, "kit.a"), await call(runtime, "sums.value")] == [1, 2]
+
+
+async def test_copies_of_code_are_not_loaded_as_packs(write_skill, load, skills_folder):
+    write_skill("kit", files={"a.py": "print(1)"})
+    runtime = await load(state_dir=skills_folder / ".state")
+    await runtime.watch()
+    assert (await runtime.reload()).added == []
+    assert list(runtime.registry.packs) == ["kit"]

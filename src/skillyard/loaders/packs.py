@@ -19,7 +19,7 @@ from skillyard.sandbox.pool import Pool
 from skillyard.skills.config import own_config_folder
 from skillyard.skills.errors import SkillError
 from skillyard.skills.grants import GivenGrants
-from skillyard.skills.places import is_within
+from skillyard.skills.places import is_within, within_any
 
 MAX_PROTECTED_PATHS = 32
 MAX_WARNINGS = 10
@@ -60,6 +60,7 @@ class PackLoader:
         self._registry = registry
         self._workspace = pool.spawner.workspace
         self._builtin = builtin
+        self._own_folders = [str(registry.config.state_folder()), str(registry.config.lasting_folder())]
         self._tracked: dict[str, _Tracked] = {}
         self._unread: set[str] = set()
         self._warnings: list[str] = []
@@ -91,7 +92,7 @@ class PackLoader:
         self, on_folder: Callable[[str], None] | None, everything: bool
     ) -> tuple[list[_Candidate], set[str]]:
         """The packs that are new or changed, and the folders of those that are gone."""
-        folders = [each for each in find_packs(self.roots, on_folder) if each.path not in self.left_out]
+        folders = list(filter(self._is_wanted, find_packs(self.roots, on_folder)))
         grants = self._saved_grants(folders)
         versions = {
             one: _Version(one.stamp, self.builder.libraries(one), grants.get(one.path)) for one in folders
@@ -103,6 +104,13 @@ class PackLoader:
             ]
         headers = self._remembered_headers(folders) if everything else list(map(read_header, folders))
         return [_Candidate(*pair, versions[pair[0]]) for pair in zip(folders, headers, strict=True)], gone
+
+    def _is_wanted(self, folder: PackFolder) -> bool:
+        """Skillyard's own folders hold copies of packs, and may lie inside a folder of skills."""
+        is_copy = within_any(folder.path, self._own_folders) and not within_any(
+            folder.root, self._own_folders
+        )
+        return not (is_copy or folder.path in self.left_out)
 
     def _saved_grants(self, folders: list[PackFolder]) -> dict[str, GivenGrants]:
         config = self._registry.config
