@@ -13,7 +13,7 @@ import re
 import tempfile
 from functools import cache
 from importlib import import_module
-from itertools import groupby, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 from skillyard import Runtime, SkillsConfig
@@ -23,7 +23,9 @@ from skillyard.loaders.builtins import OPT_IN
 from skillyard.skills.builtin_settings import builtin_properties
 from skillyard.skills.paths import PATH_KEYWORD
 
-PART = re.compile(r"(<!-- generated: (\w+) ([\w ]*?) ?-->\n).*?(<!-- end -->)", re.DOTALL)
+PROJECT = Path(__file__).parents[1]
+PAGES = sorted([*PROJECT.glob("docs/**/*.md"), *PROJECT.glob("src/skillyard/catalog/**/README.md")])
+PART = re.compile(r"(<!-- generated: (\w+) ([\w-]*?) ?-->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def table(headings, rows):
@@ -84,7 +86,6 @@ def commands(_):
     return "\n".join(sections)
 
 
-@cache
 def documented_keys():
     """By the comment that heads their group, the config's keys with their docstrings."""
     source = inspect.getsource(SkillsConfig)
@@ -98,10 +99,13 @@ def documented_keys():
     return groups
 
 
-def keys(group):
+def keys(_):
     defaults = dataclasses.asdict(SkillsConfig())
-    rows = [(f"`{key}`", shown(defaults[key]), text) for key, text in documented_keys()[group].items()]
-    return table(["Key", "Default", "Meaning"], rows)
+    sections = []
+    for heading, group in documented_keys().items():
+        rows = [(f"`{key}`", shown(defaults[key]), text) for key, text in group.items()]
+        sections.append(f"## {heading}\n\n{table(['Key', 'Default', 'Meaning'], rows)}")
+    return "\n".join(sections)
 
 
 def settings(_):
@@ -163,15 +167,18 @@ async def built_in_skills():
         config = SkillsConfig(enable_builtin=True, builtin_skills=["default", *OPT_IN], workspace=workspace)
         async with Runtime(config) as runtime:
             assert not runtime.registry.broken_packs, runtime.registry.broken_packs
-            return sorted(runtime.registry.list_skills(), key=lambda each: ("." in each.name, each.name))
+            return sorted(runtime.registry.list_skills(), key=lambda each: each.name)
 
 
-def catalogue(_):
-    def pack_of(definition):
-        return definition.pack if "." in definition.name else "Basics"
+@cache
+def catalogue():
+    return asyncio.run(built_in_skills())
 
-    packs = groupby(asyncio.run(built_in_skills()), pack_of)
-    return "\n".join(f"## {pack}\n\n" + "\n".join(map(skill_section, skills)) for pack, skills in packs)
+
+def skills(pack):
+    sections = [skill_section(each) for each in catalogue() if pack in (each.pack, each.name)]
+    assert sections, f"There is no built-in pack {pack}."
+    return "\n".join(sections)
 
 
 WRITERS = {
@@ -179,7 +186,7 @@ WRITERS = {
     "commands": commands,
     "keys": keys,
     "settings": settings,
-    "catalogue": catalogue,
+    "skills": skills,
 }
 
 
@@ -189,6 +196,6 @@ def current(page):
 
 
 if __name__ == "__main__":
-    for page in Path(__file__).parent.glob("*.md"):
+    for page in PAGES:
         if (text := current(page)) != page.read_text():
             page.write_text(text)

@@ -9,6 +9,7 @@
 
 import dataclasses
 import doctest
+import functools
 import os
 import re
 import runpy
@@ -20,12 +21,18 @@ from pathlib import Path
 import pytest
 
 from skillyard import SkillsConfig
+from skillyard.skills.builtin_settings import builtin_properties
 
-PROJECT = Path(__file__).parents[1]
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+PROJECT = Path(__file__).resolve().parents[1]
+GENERATOR = runpy.run_path(PROJECT / "docs/generate.py")
+PAGES = [*(PROJECT / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")), *GENERATOR["PAGES"]]
 BLOCK = re.compile(
     r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```\n(?:\n```text\n(.*?)^```)?', re.DOTALL | re.MULTILINE
 )
+
+
+def name_of(page):
+    return page.relative_to(PROJECT).as_posix().removeprefix("src/skillyard/")
 
 
 def has_examples(page):
@@ -35,7 +42,7 @@ def has_examples(page):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
 def test_the_examples_do_what_the_page_says(page, tmp_path, workspace):
     shutil.copytree(PROJECT / "examples", workspace / "examples")
     (home := tmp_path / "home").mkdir()
@@ -65,24 +72,56 @@ def test_the_examples_do_what_the_page_says(page, tmp_path, workspace):
                 expect(run("bash", "-c", command).stdout, expected)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text())
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def links_of(page):
+    """Each link within the project, as a file and an anchor."""
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+@functools.cache
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    broken = [
+        f"{name_of(page)}: {os.path.relpath(file, PROJECT)}#{anchor}"
+        for page in PAGES
+        for file, anchor in links_of(page)
+        if not file.exists() or (anchor and anchor not in anchors_of(file))
+    ]
+    assert not broken, "\n".join(broken)
+
+
+def test_the_code_names_only_pages_that_exist():
+    sources = [*PROJECT.glob("src/**/*.py"), *PROJECT.glob("benchmarks/*.py")]
+    named = {path for source in sources for path in re.findall(r"docs/[\w/-]+\.md", source.read_text())}
+    assert [path for path in named if not (PROJECT / path).exists()] == []
 
 
 def test_the_generated_references_are_current():
-    current = runpy.run_path(PROJECT / "docs/generate.py")["current"]
-    stale = [page.name for page in PAGES if current(page) != page.read_text()]
+    stale = [name_of(page) for page in PAGES if GENERATOR["current"](page) != page.read_text()]
     assert stale == [], "Run `make docs`."
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+def test_the_readme_or_an_index_lists_every_page():
+    indexes = [PROJECT / "README.md", PROJECT / "docs/built-in-skills.md"]
+    listed = {file for index in indexes for file, _ in links_of(index)}
+    assert [name_of(page) for page in PAGES[1:] if page not in listed] == []
+
+
+def test_every_built_in_pack_has_its_notes():
+    packs = PROJECT.glob("src/skillyard/catalog/*/pack.yaml")
+    assert [pack.parent.name for pack in packs if not pack.with_name("README.md").exists()] == []
 
 
 def test_the_configuration_page_has_every_key():
-    documented = re.findall(r"^\| `(\w+)` \|", (PROJECT / "docs/configuration.md").read_text(), re.MULTILINE)
-    assert sorted(documented) == sorted(field.name for field in dataclasses.fields(SkillsConfig))
+    page = (PROJECT / "docs/reference/configuration.md").read_text()
+    keys = [*(field.name for field in dataclasses.fields(SkillsConfig)), *builtin_properties()]
+    assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == set(keys)

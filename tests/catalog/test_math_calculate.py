@@ -99,7 +99,7 @@ async def test_work_beyond_a_limit_is_refused_before_it_starts(calculate):
 
 
 async def test_the_manuals_examples_are_true(calculate):
-    manual = (Path(__file__).parents[2] / "docs" / "catalog.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "src/skillyard/catalog/math_calculate/README.md").read_text("utf-8")
     examples = re.findall(r"^\| `([^`]+)` \| `([^`]+)` \|$", manual, re.MULTILINE)
     assert examples
     for expression, expected in examples:

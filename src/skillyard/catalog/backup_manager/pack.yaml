@@ -8,7 +8,7 @@ capabilities: [backup, compression, encryption]
 settings:
   properties:
     backup_keys:
-      description: By name, the [keys and passphrases](catalog-backup.md#encryption) that encrypt and open backups.
+      description: By name, the [keys and passphrases](../../src/skillyard/catalog/backup_manager/README.md#encryption) that encrypt and open backups.
       type: object
       default: {}
       x-private-variables: true

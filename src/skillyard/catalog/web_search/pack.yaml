@@ -7,7 +7,7 @@ settings:
   $ref: skillyard.toolkit.web
   properties:
     web_search:
-      description: "The [search provider](catalog-web.md#web_search). Unset is `{provider: ddgs}`."
+      description: "The [search provider](../../src/skillyard/catalog/web_search/README.md). Unset is `{provider: ddgs}`."
       type: object
       default: {}
       x-endpoint: {url: url, key: api_key, default_url: "https://api.search.brave.com"}

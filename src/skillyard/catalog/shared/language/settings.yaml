@@ -1,6 +1,6 @@
 properties:
   model_endpoint:
-    description: The [OpenAI-compatible API](catalog-writing.md#the-model-endpoint) that writes, summarises and translates.
+    description: The [OpenAI-compatible API](models.md#the-model-endpoint) that writes, summarises and translates.
     type: object
     default: {}
     x-endpoint: {url: url, key: key}
