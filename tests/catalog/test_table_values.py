@@ -103,7 +103,16 @@ def test_what_cannot_be_read_keeps_its_spelling_and_is_in_doubt(column, cells):
 
 @pytest.mark.parametrize(
     "cells",
-    ["Room 9|Room 12", "R2|R10", "2023-11|2024-02", "2023-Q4|2024-Q1", "12 Mill Road|7 Oak Lane", "#1|#20"],
+    [
+        "Room 9|Room 12",
+        "R2|R10",
+        "2023-11|2024-02",
+        "2023-Q4|2024-Q1",
+        "12 Mill Road|7 Oak Lane",
+        "#1|#20",
+        "(202) 555-0143|(202) 555-01999",
+        "10.0.0.1|10.0.0.20",
+    ],
 )
 def test_labels_and_what_sorts_rightly_are_in_no_doubt(column, cells):
     assert column(cells) == (cells.split("|"), None)
@@ -162,6 +171,13 @@ def test_a_row_that_may_be_a_total_stops_sums_until_an_option_settles_it(read, r
     as_data, as_total = read(table_of(rows), total_rows=[]), read(table_of(rows), total_rows=[row])
     assert (as_data.rows, as_total.rows) == (table.rows, table.rows - 1)
     assert as_data.possible_total is as_total.possible_total is None
+
+
+def test_a_subtotal_that_does_not_add_up_is_in_doubt_beside_those_that_do(read):
+    table = read(table_of("a;n / x;4 / y;9 / Total A;13 / z;2 / w;6 / Total B;50"))
+    assert table.rows == 5
+    with pytest.raises(SkillValidationError, match=r"Row 7, 'Total B'.*to \[4, 7\]"):
+        table.refuse_totals(["n"])
 
 
 def test_a_long_ledger_loses_its_totals_and_random_tables_lose_nothing(read):

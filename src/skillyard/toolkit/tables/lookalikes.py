@@ -22,6 +22,10 @@ _QUANTITY = re.compile(
     rf"(?:[<>\u2264\u2265~\u2248]=? ?)?(?P<before>{_WORD} ?)?{_AMOUNT}"
     rf"(?:{_WORD} ?{_AMOUNT}){{0,3}}(?:{_WORD})?"
 )
+# Telephone numbers, postcodes, addresses of hosts, ISBNs and part numbers.
+_IDENTIFIER = re.compile(
+    r"^0[0-9x]|^\+[0-9]+ |^\([0-9]+\) |[0-9](-[0-9]+){2}|[0-9](\.[0-9]+){3}|^[0-9]{5}-|[0-9][A-Z]+[0-9]"
+)
 _PERIOD = re.compile(r"(?i)(q[1-4]|h[12]|(w|kw|cw|week) ?[0-9]{1,2})[-/ '](fy ?)?([0-9]{2}){1,2}")
 
 
@@ -43,7 +47,7 @@ def are_codes(name: str, texts: Sequence[str]) -> bool:
 
 
 def _is_quantity(text: str) -> bool:
-    if len(text) > 40:
+    if len(text) > 40 or (_IDENTIFIER.search(text) and not re.search("[:/]| [^ 0-9(]{3}", text)):
         return False
     if _PERIOD.fullmatch(text) or text.lower().rstrip(".") in locales.MONTH_NAMES:
         return True
@@ -58,7 +62,9 @@ def _is_quantity(text: str) -> bool:
 
 def missorts(sample: Sequence[str], values: pl.LazyFrame) -> bool:
     """Tell whether the `text` of `values` looks like quantities that the alphabet puts in the wrong order."""
-    if len(set(sample)) < 2 or sum(map(_is_quantity, sample)) * 4 < len(sample) * 3:
+    if len(set(sample)) < 2 or "".join(sample).isdecimal():
+        return False
+    if sum(map(_is_quantity, sample)) * 4 < len(sample) * 3:
         return False
     text = pl.col("text")
     shape = text.str.replace_all("[0-9]", "0")

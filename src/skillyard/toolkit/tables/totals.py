@@ -6,6 +6,7 @@ hardly hit. A row that may be either is kept, and the table's `possible_total` s
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,7 @@ TOTAL = re.compile(rf"(?i)(?:{_PREFIXES}(?:{_WORDS})\b|[合总總小][計计]|[�
 _IN_LABEL = rf"(?i)(?:^|\W){_PREFIXES}(?:{_WORDS})(?:$|\W)|[合总總小][計计]|[총합소]계"
 _BARE = re.compile(rf"(?i)(?:grand )?(?:{_WORDS})\W*")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count)\W*$")
+_NAMED = "it is named like one, although the other rows do not add up to it"
 _MOST_COLUMNS = 50
 # In a longer table, only a row with a word or an empty cell can close a group.
 _MOST_ROWS_FOR_BARE_SUMS = 5000
@@ -211,6 +213,13 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
         names = sums.labels.gather([match.place for match in found if not sums.has_gap[match.place]])
         is_category = len(labels) > 1 and len(names) > 1 and _has_bare_word(sums.rows, labels, found)
         if found and is_sure and not is_category:
+            # Where some totals add up, others of that name which do not must not pass for records.
+            for place in sorted(
+                set(np.flatnonzero(sums.has_word).tolist()) - {match.place for match in found}
+            ):
+                if TOTAL.match(label := sums.labels[place]):
+                    _doubt([sums.rows[ROW][place]], label, _NAMED, list(amounts), labels, report, rows_found)
+                    break
             return rows_found + (statistics if tail[ROW][-1] in rows_found else [])
         if found:
             columns = [name for name, adds in zip(amounts, found[-1].columns, strict=True) if adds]
@@ -222,8 +231,7 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
             if label := next(
                 (text.strip() for text in texts if isinstance(text, str) and _is_word(text)), ""
             ):
-                reason = "it is named like one, although the other rows do not add up to it"
-                _doubt([number], label, reason, list(amounts), labels, report)
+                _doubt([number], label, _NAMED, list(amounts), labels, report)
                 return []
     return []
 
@@ -238,11 +246,18 @@ def _has_bare_word(rows: pl.DataFrame, labels: list[str], found: list[_Match]) -
 
 
 def _doubt(
-    rows: list[int], label: str, reason: str, columns: list[str], labels: list[str], report: Report
+    rows: list[int],
+    label: str,
+    reason: str,
+    columns: list[str],
+    labels: list[str],
+    report: Report,
+    sure: Sequence[int] = (),
 ) -> None:
     message = (
         f"Row {rows[-1]}, {label[:60]!r}, may be a total: {reason}. It is kept, so a sum may count "
-        f"twice. Set read_options.total_rows to {rows[:50]} to leave it out, or to [] if it is data."
+        f"twice. Set read_options.total_rows to {sorted([*sure, *rows])[:200]} to leave it out, or to "
+        f"{list(sure)[:200]} if it is data."
     )
     report.note(message)
     report.possible_total = PossibleTotal(message, columns, labels)
