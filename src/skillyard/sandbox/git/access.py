@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -22,6 +23,7 @@ _CARRIED_OVER = (
     *("core.autocrlf", "core.eol", "safe.directory", "filter.lfs."),
 )
 """The rest of the user's config stays outside, since it can hold credentials."""
+_TOUCH_SECONDS = 3600
 _WRAPPER = os.path.join(
     os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "guest", "git_wrapper.py"
 )
@@ -112,7 +114,9 @@ def write_support(parent: Path, access: GitAccess, workspace: str, closed: Seque
     facts = jsonvalue.encode([sys.executable, _WRAPPER, ascii((access, workspace, closed))])
     folder = parent / hashlib.sha256(facts).hexdigest()[:32]
     if folder.is_dir():
-        os.utime(folder)
+        # Only now and then, since a new time also makes the waiting spare worker useless.
+        if time.time() - folder.stat().st_mtime > _TOUCH_SECONDS:
+            os.utime(folder)
         return str(folder)
     settings = [
         *access.settings,
