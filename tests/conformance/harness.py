@@ -111,7 +111,7 @@ class Host:
             "state_dir": self.root / "state",
         }
         grants = {
-            "allow_network": [f"{name}:127.0.0.1" for name in names],
+            "allow_network": [f"{name}{skill}:127.0.0.1" for name in names for skill in ("", ".online")],
             "allow_env": {name: ["GRANTED"] for name in names},
         }
         opened = self.ask(
