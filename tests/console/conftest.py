@@ -51,6 +51,8 @@ class Console:
         self.page = page
         self.result = page.get_by_role("region", name="Result")
         self.faults, self.urls = [], []
+        self.bases = []
+        """Kept from test to test, since a page goes on asking its server for news until it is left."""
         page.on("pageerror", lambda error: self.faults.append(error))
         page.on("console", lambda note: "Security Policy" in note.text and self.faults.append(note.text))
         page.on("request", lambda request: self.urls.append(request.url))
@@ -95,7 +97,7 @@ def visit(tab):
             tab.page.get_by_role("button", name="Sign out").wait_for()
         return tab
 
-    tab.faults, tab.urls, tab.bases = [], [], []
+    tab.faults, tab.urls = [], []
     tab.page.set_viewport_size({"width": 1200, "height": 600})
     yield visit
     assert tab.faults == []

@@ -83,7 +83,7 @@ def test_the_page_follows_a_pack_that_is_added_and_then_broken(console, server):
     console.run()
     (pack / "tools.py").write_text("def dig(:")
     expect(console.page.get_by_role("note")).to_contain_text("runs the old code")
-    expect(console.page.get_by_role("note")).to_contain_text("SyntaxError")
+    expect(console.page.get_by_role("note")).to_contain_text("invalid syntax")
     console.run("Old code")
     console.press("1 pack did not load")
     console.page.go_back()
@@ -127,7 +127,7 @@ def test_a_cut_table_says_so_and_is_copied_and_saved_whole_as_text(console):
     console.open("data-processor.query")
     sql = "select sold / 3 as third, '=1+1' as note from data where sold > 0 order by sold"
     console.run(sql=sql, file_path="sales.csv")
-    expect(console.result.get_by_role("note")).to_contain_text("first 100 of 149 rows")
+    expect(console.result.get_by_role("note")).to_contain_text("only the first 100 rows")
     expect(console.result.get_by_role("cell").first).to_have_text("0.3333333333")
     lines = downloaded(console, "Download CSV")[1].decode("utf-8-sig").splitlines()
     assert (len(lines), lines[:2]) == (101, ["third,note", "0.3333333333333333,'=1+1"])
@@ -207,8 +207,6 @@ def test_a_running_call_goes_on_through_a_cut_connection_and_a_reload(visit, ser
         eventually(lambda: not sleeper.is_running())
         console.open("lab.slow")
         expect(console.result.get_by_role("status")).to_have_text("Cancelled")
-        console.page.goto(server.url + "/health")
-        console.bases.append(server.url)
 
 
 def test_instructions_are_drawn_as_markdown_with_links_to_their_scripts_alone(console):

@@ -41,8 +41,8 @@ function cutNotice(output) {
     .filter(([, number]) => number instanceof Numeral)
     .map(([list, number]) => `${Number(number.text).toLocaleString("en")} more ${list} are not listed.`);
   if (Array.isArray(rows)) {
-    const all = Number(total?.text) > rows.length ? count(Number(total.text), "row") : "more rows";
-    facts.push(`It holds the first ${rows.length.toLocaleString("en")} of ${all}.`);
+    const all = Number(total?.text) > rows.length ? ` of ${Number(total.text).toLocaleString("en")}` : "";
+    facts.push(`It holds only the first ${count(rows.length, "row")}${all}.`);
   }
   return notice("warn", "This result is cut", [...facts, "Raise the limit to get more."].join(" "));
 }
