@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from skillyard.sandbox import programs
+
 SKILL_FILE = "---\nname: kit\ndescription: Runs a command.\n---\nRun it.\n"
 both_ways = pytest.mark.parametrize("namespaces", [True, False], ids=["namespaces", "no namespaces"])
 
@@ -75,6 +77,16 @@ async def test_programs_on_the_operators_path_run_and_what_lies_beside_them_stay
     assert await run(f"cat {' '.join(map(str, home))} 2>/dev/null; echo none") == "none\n"
 
 
+async def test_an_application_under_opt_runs_without_its_settings(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(programs, "_INSTALLED_WHOLE", (str(tmp_path / "opt"),))
+    (application := tmp_path / "opt/app").mkdir(parents=True)
+    for name, mode in {"app": 0o755, "data": 0o644, ".env": 0o644, "settings.ini": 0o600}.items():
+        (application / name).write_text("cat ${0%/*}/{data,.env,settings.ini}" if name == "app" else name)
+        (application / name).chmod(mode)
+    monkeypatch.setenv("PATH", f"{application}{os.pathsep}{os.defpath}")
+    assert await run("app; true") == "data"
+
+
 async def test_a_link_that_a_skill_could_have_made_grants_nothing(run, workspace, tmp_path, monkeypatch):
     for folder in (workspace / "bin", tmp_path / "other/bin"):
         folder.mkdir(parents=True)
@@ -125,7 +137,8 @@ async def test_an_error_names_what_was_refused_and_its_own_remedy_alone(run, wor
 
 
 @pytest.mark.parametrize("namespaces", [False])
-async def test_without_namespaces_a_folder_in_tmp_is_explained(run):
+async def test_without_namespaces_a_folder_in_tmp_and_udp_are_explained(run):
+    assert "only TCP" in (await run("echo a > /dev/udp/127.0.0.1/9")).message
     assert "Use $TMPDIR" in (await run("mkdir /tmp/own-build && cd /tmp/own-build")).message
 
 

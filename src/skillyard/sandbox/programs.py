@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from skillyard.sandbox.system import public_parts
 from skillyard.skills.places import is_within, within_any
 
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
@@ -49,7 +50,11 @@ class InstalledPrograms:
         for folder in map(os.path.realpath, folders):
             self._add_program_folder(folder)
         self._add_managers()
-        self.paths = [path for path in self._found if not within_any(os.path.dirname(path), self._found)]
+        self.paths: list[str] = []
+        for path in self._found:
+            if not within_any(os.path.dirname(path), self._found):
+                # An application under /opt may keep its settings beside its programs.
+                self.paths += public_parts(path) if within_any(path, _INSTALLED_WHOLE) else [path]
 
     def _add_managers(self) -> None:
         for variable, (usual, more_parts) in _MANAGER_HOMES.items():

@@ -61,6 +61,11 @@ def advice_for(call: Call, process: Process, said: str) -> str:
             for path in _paths_in(line, call.workspace.base):
                 if advice := explain(path, call, process.policy):
                     return advice
+    if "network" in refused and _DENIED.search(said):
+        return (
+            "It was refused a socket. Without namespaces a call has only TCP over IPv4 and Unix sockets. "
+            "`skillyard doctor` says how to get them."
+        )
     return process.limitation if _DENIED.search(said) or "not implemented" in said else ""
 
 

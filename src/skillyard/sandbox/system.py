@@ -3,6 +3,7 @@
 import glob
 import os
 import site
+import stat
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from contextlib import suppress
 
 import skillyard
 from skillyard.sandbox.names import SECRET_NAMES
+from skillyard.skills.places import around
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
@@ -26,30 +28,52 @@ _SYSTEM = """
 _FOR_PROGRAMS = """
 /etc/java* /etc/.java /etc/jvm* /etc/maven/m2.conf /etc/maven/logging /etc/libreoffice /etc/chromium*
 /etc/firefox* /etc/ImageMagick* /etc/GraphicsMagick* /etc/ghostscript /etc/texmf /etc/texlive /etc/groff
-/etc/papersize /etc/paperspecs /etc/libpaper.d /etc/xml /etc/sgml /etc/R /etc/php* /etc/ruby /etc/mono
-/etc/dotnet /etc/octave* /etc/matplotlibrc /etc/asciidoc /etc/emacs /etc/vim /etc/vimrc /etc/nanorc /etc/gdb
-/etc/clang /etc/terminfo /etc/inputrc /etc/bash.bashrc /etc/bashrc /etc/zsh /etc/shells /etc/tmux.conf
-/etc/screenrc /etc/gtk-* /etc/glvnd /etc/vulkan /etc/OpenCL /etc/drirc /etc/dconf /etc/X11/xkb /etc/gnutls
-/etc/xdg/user-dirs.* /etc/xdg/mimeapps.list /etc/gprofng.rc /etc/manpath.config /etc/man_db.conf
-/etc/magic.mime /etc/mailcap /etc/locale.conf /etc/default/locale /etc/hostname /etc/*-release
-/etc/debian_version /etc/issue /etc/login.defs /etc/networks /etc/rpc /etc/dpkg /etc/pki/java
-/etc/pki/nssdb/*.txt /var/lib/dpkg /var/lib/texmf /var/lib/ghostscript /var/lib/libreoffice
-/var/spool/libreoffice /var/lib/gems /var/lib/aspell /var/lib/dictionaries-common /var/lib/xml-core
-/var/lib/sgml-base /var/cache/man /libx32 /proc/uptime /proc/loadavg /proc/version /proc/filesystems
-/proc/vmstat /proc/sys/vm/overcommit_memory /proc/sys/vm/max_map_count /proc/sys/kernel/os*
-/proc/sys/kernel/pid_max /proc/sys/kernel/random/uuid /proc/sys/fs/inotify /sys/devices/system/node
+/etc/papersize /etc/paperspecs /etc/libpaper.d /etc/xml /etc/sgml /etc/R /etc/php/*/cli
+/etc/php/*/mods-available /etc/php.ini /etc/php.d /etc/ruby /etc/mono /etc/dotnet /etc/octave*
+/etc/matplotlibrc /etc/asciidoc /etc/emacs /etc/vim /etc/vimrc /etc/nanorc /etc/gdb /etc/clang /etc/terminfo
+/etc/inputrc /etc/bash.bashrc /etc/bashrc /etc/zsh /etc/shells /etc/tmux.conf /etc/screenrc /etc/gtk-*
+/etc/glvnd /etc/vulkan /etc/OpenCL /etc/drirc /etc/dconf /etc/X11/xkb /etc/gnutls /etc/xdg/user-dirs.*
+/etc/xdg/mimeapps.list /etc/gprofng.rc /etc/manpath.config /etc/man_db.conf /etc/magic.mime /etc/mailcap
+/etc/locale.conf /etc/default/locale /etc/hostname /etc/*-release /etc/debian_version /etc/issue
+/etc/login.defs /etc/networks /etc/rpc /etc/dpkg /etc/pki/java /etc/pki/nssdb/*.txt /var/lib/dpkg
+/var/lib/texmf /var/lib/ghostscript /var/lib/libreoffice /var/spool/libreoffice /var/lib/gems /var/lib/aspell
+/var/lib/dictionaries-common /var/lib/xml-core /var/lib/sgml-base /var/cache/man /libx32 /proc/uptime
+/proc/loadavg /proc/version /proc/filesystems /proc/vmstat /proc/sys/vm/overcommit_memory
+/proc/sys/vm/max_map_count /proc/sys/kernel/os* /proc/sys/kernel/pid_max /proc/sys/kernel/random/uuid
+/proc/sys/fs/inotify /sys/devices/system/node
 """
 # Without resolv.conf, programs ask port 53 of their own machine, which leads to the gateway.
 _NAME_LOOKUP = "/etc/hosts /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
+_PRIVATE_DEPTH = 2
 _INSIDE_A_PREFIX = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg")
 
 
 def system_paths(runs_programs: bool) -> list[str]:
-    patterns = _SYSTEM.split() + _cgroup_limits() + _NAME_LOOKUP.split()
-    patterns += _FOR_PROGRAMS.split() if runs_programs else []
-    return [
-        os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern) if os.path.exists(path)
-    ]
+    paths = _existing([*_SYSTEM.split(), *_cgroup_limits(), *_NAME_LOOKUP.split()])
+    for path in _existing(_FOR_PROGRAMS.split()) if runs_programs else ():
+        paths += public_parts(path) if path.startswith("/etc/") else [path]
+    return paths
+
+
+def public_parts(path: str) -> list[str]:
+    """A folder without what looks private near its top: a secret's name, or a file closed to other users."""
+    private, folders = [], [path]
+    for _ in range(_PRIVATE_DEPTH):
+        entries: list[os.DirEntry[str]] = []
+        for folder in folders:
+            with suppress(OSError), os.scandir(folder) as listing:
+                entries += [entry for entry in listing if not entry.is_symlink()]
+        for entry in entries:
+            with suppress(OSError):
+                if SECRET_NAMES.match(entry.name) or not entry.stat().st_mode & stat.S_IROTH:
+                    private.append(entry.path)
+        folders = [entry.path for entry in entries if entry.is_dir()]
+    return around(path, private)
+
+
+def _existing(patterns: list[str]) -> list[str]:
+    found = (path for pattern in patterns for path in glob.glob(pattern))
+    return [os.path.realpath(path) for path in found if os.path.exists(path)]
 
 
 def _cgroup_limits() -> list[str]:

@@ -27,7 +27,7 @@ from skillyard.skills.places import is_within, sizes_under
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-if sys.platform != "win32":
+if TYPE_CHECKING or sys.platform == "linux":
     import resource
 
 

@@ -1,6 +1,7 @@
 """The back end for Linux, as the host sees it: what this kernel offers, and the supervisors that use it."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Mapping
 from functools import cached_property
@@ -15,6 +16,9 @@ from skillyard.sandbox.programs import InstalledPrograms
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _FREE_THE_LISTENER = (
     "Another program holds the one seccomp listener that a process can have, so skills can read their "

@@ -5,9 +5,13 @@ Nothing is decided here: the broker checks whatever it then opens.
 """
 
 import os
+import sys
 from collections.abc import Callable
 
 from skillyard.sandbox.linux.request import Handler, Request
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 _MAX_LINKS = 40
 

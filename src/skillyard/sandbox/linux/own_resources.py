@@ -1,8 +1,10 @@
 """What the broker gives one worker for its own: sockets, pipes, watches, and what stands in for mounts."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from skillyard.sandbox.linux.confinement import Confinement
 from skillyard.sandbox.linux.descriptors import Descriptors, can_borrow
@@ -20,6 +22,9 @@ from skillyard.sandbox.linux.unix_sockets import UnixSockets
 from skillyard.sandbox.linux.watches import Watches
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.places import within_any
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 
 class OwnResources:
@@ -44,6 +49,7 @@ class OwnResources:
         unix = UnixSockets(self.special_files, confinement.scratch_root, note)
         self.sockets = Sockets(self._descriptors, loopback, unix, connect_outward)
         self._policy, self._protection, self._system = policy, protection, confinement.system_paths
+        self._note = note
         self._watches = Watches(groups, self._may_read, can_borrow())
         self._mounts = None
         if confinement.stands_in_for_mounts:
@@ -79,6 +85,7 @@ class OwnResources:
         handlers = for_files | {"openat": open_any, "symlinkat": self._links.noting(for_files["symlinkat"])}
         for part in (self.special_files, self.sockets, self._watches):
             handlers |= part.handlers()
+        handlers["socket"] = partial(self._make_socket, handlers["socket"])
         return self._mounts.handlers(handlers) if self._mounts else handlers
 
     def close(self) -> None:
@@ -86,6 +93,13 @@ class OwnResources:
         self.special_files.close()
         self._watches.close()
         self._descriptors.close()
+
+    def _make_socket(self, make: Handler, request: Request) -> int | None:
+        try:
+            return make(request)
+        except PermissionError:
+            self._note("network", "")
+            raise
 
     def _may_read(self, opened: int) -> bool:
         place, policy = os.readlink(f"/proc/self/fd/{opened}"), self._policy

@@ -4,10 +4,14 @@ Each may let its call go on, since the target is in a register, which the worker
 """
 
 import errno
+import sys
 
 from skillyard.sandbox.linux.groups import Groups
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, int32
 from skillyard.sandbox.linux.seccomp import SIGNAL_CALLS, TUNING_CALLS
+
+if sys.platform != "linux":
+    raise ImportError("This module needs Linux.")
 
 
 class ProcessCalls:

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_STREAM
+from socket import AF_INET, AF_INET6, SOCK_STREAM
 
 from skillyard.sandbox.linux.descriptors import Descriptors, inode_of
 from skillyard.sandbox.linux.loopback import Address, Loopback, as_socket, family_of
@@ -63,7 +63,7 @@ class Sockets:
 
     def _make(self, request: Request) -> int:
         family, kind, protocol = map(int32, request.words[:3])
-        if family == AF_UNIX:
+        if family == socket.AF_UNIX:
             made = request.keep(syscall("socket", family, kind, protocol))
         else:
             made = request.keep(self._loopback.new_socket(family, kind, protocol))
@@ -76,7 +76,9 @@ class Sockets:
             raise OSError(errno.EINVAL, "bind")
         self._descriptors.sweep()  # A copy of a socket that the worker has closed may still hold the name.
         name = (
-            self._unix.bind(request, own, raw) if _family(own) == AF_UNIX else self._loopback.bind(own, raw)
+            self._unix.bind(request, own, raw)
+            if _family(own) == socket.AF_UNIX
+            else self._loopback.bind(own, raw)
         )
         if name:
             _remember(self._names["getsockname"], os.fstat(own).st_ino, name)
@@ -96,9 +98,9 @@ class Sockets:
         if family_of(raw) in (AF_INET, AF_INET6) and not _is_tcp(own):
             if (address := Address.parse(raw)).port == _DNS_PORT and address.is_local():
                 return self._connect_outward(request, address, True)
-            if _family(own) == AF_UNIX:
+            if _family(own) == socket.AF_UNIX:
                 raise PermissionError(errno.EACCES, "connect")
-        if _family(own) == AF_UNIX:
+        if _family(own) == socket.AF_UNIX:
             target, name = self._unix.route(request, raw)
         elif not _is_tcp(own):  # It lies in a network of the worker's own.
             target, name = raw, raw

@@ -2,11 +2,11 @@
 
 import errno
 import os
+import socket
 import stat
 import struct
 import sys
 from collections.abc import Callable
-from socket import AF_UNIX
 
 from skillyard.sandbox.linux.descriptors import OpenSockets
 from skillyard.sandbox.linux.loopback import family_of
@@ -17,7 +17,7 @@ from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
 if sys.platform != "linux":
     raise ImportError("This module needs Linux.")
 
-_FAMILY = struct.pack("H", AF_UNIX)
+_FAMILY = struct.pack("H", socket.AF_UNIX)
 
 
 class UnixSockets:
@@ -91,6 +91,6 @@ class UnixSockets:
 
 
 def _name_in(raw: bytes) -> bytes:
-    if family_of(raw) != AF_UNIX:
+    if family_of(raw) != socket.AF_UNIX:
         raise OSError(errno.EINVAL, "address")
     return raw[2:] if raw[2:3] == b"\0" else raw[2:].partition(b"\0")[0]
