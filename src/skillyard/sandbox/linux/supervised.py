@@ -13,7 +13,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -258,7 +258,8 @@ class ConfinedProcess(Process):
             self._checkpoints.append(answer)
             title = title[:_MAX_TITLE].encode(errors="replace").decode()
             self._supervisor.send(Checkpoint(self._order.worker, title))
-            await asyncio.wait([answer, self.ended], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [answer, self.ended]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if answer.done():
                 return answer.result()
         if not (self.is_changing and self.ended.done()):
