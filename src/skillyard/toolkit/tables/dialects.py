@@ -136,8 +136,6 @@ def _score(dialect: Dialect, lines: list[str], is_stated: bool) -> float:
     score -= 0.6 * only_ends_lines + 0.15 * (delimiter in _RARE)
     # Single quotes are tried only where many fields have them.
     score += 0.02 * (dialect.quote == "'")
-    # Nothing but an escape puts a backslash before the apostrophe of a word.
-    score += 0.01 * (dialect.escapes and bool(re.search(r"\w\\'", "".join(lines))))
     return max(score, 0.01)
 
 

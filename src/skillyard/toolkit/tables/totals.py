@@ -58,7 +58,7 @@ class _Sums:
         self.labels = texts.select(pl.concat_str(pl.all(), separator=" ").str.strip_chars()).to_series()
         self.has_word = self.labels.str.contains(_IN_LABEL).to_numpy()
         empty = texts.select(pl.all() == "").to_numpy()
-        self.has_gap: _Array = empty[:, empty.mean(axis=0) <= 0.5].any(axis=1)
+        self.has_gap = np.asarray(empty[:, empty.mean(axis=0) <= 0.5].any(axis=1))
         self.gaps = int(self.has_gap.sum())
 
     @cached_property
