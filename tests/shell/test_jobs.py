@@ -55,8 +55,8 @@ async def test_an_agent_finishes_real_jobs(workspace, outside):
             "workbook", "python budget.py && soffice --headless --convert-to ods --outdir /tmp budget.xlsx"
         )
         await shell("workbook", "soffice --headless --convert-to xlsx --outdir final /tmp/budget.ods")
-        with CalamineWorkbook.from_path(workspace / "final/budget.xlsx", load_merged_cells=False) as book:
-            assert book.get_sheet_by_index(0).to_python()[3] == [242.5]
+        with CalamineWorkbook.from_path(workspace / "final/budget.xlsx") as book:
+            assert book.get_sheet_by_index(0, load_merged_cells=False).to_python()[3] == [242.5]
 
         await call("workspace.write_file", path="letter.html", content="<h1>Dear reader</h1>")
         rendered = await shell("print-preview", "bash $SKILL_DIR/scripts/preview.sh letter.html")

@@ -97,17 +97,22 @@ def members_of(workers: Iterable[Groups]) -> dict[Groups, list[int]]:
 
 def signal_command(groups: Groups, command: int, number: int) -> None:
     """Signal the processes of one shell command. Children inherit its mark, which Linux does not enforce."""
-    signalled: set[int] = set()
-    # One may fork as it is killed, so the search goes on until it finds no new one.
-    for _ in range(_MOST_SEARCHES if number == signal.SIGKILL else 1):
-        count = len(signalled)
-        for pid in set(members_of([groups])[groups]) - signalled:
+    # All are stopped first, or a shell could see its child die and go on to its next line. One may fork just
+    # before it stops, so the search goes on until it finds no new one.
+    stopped: set[int] = set()
+    for _ in range(_MOST_SEARCHES):
+        count = len(stopped)
+        for pid in set(members_of([groups])[groups]) - stopped:
             with suppress(OSError):
                 if resource.prlimit(pid, resource.RLIMIT_RSS)[0] == command * 1024:
-                    os.kill(pid, number)
-                    signalled.add(pid)
-        if len(signalled) == count:
-            return
+                    os.kill(pid, signal.SIGSTOP)
+                    stopped.add(pid)
+        if len(stopped) == count:
+            break
+    for each_signal in (number, signal.SIGCONT):
+        for pid in stopped:
+            with suppress(OSError):
+                os.kill(pid, each_signal)
 
 
 def _exists(send: Callable[[int, int], None], number: int) -> bool:
