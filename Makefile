@@ -1,7 +1,6 @@
 # `make demo` and `make test` set up all that they need: in .venv, and with apt for the tests' programs.
 
 PYTHON ?= python3
-FILE ?= examples/sample.pdf
 BIN := .venv/bin
 ON_EVERY_PYTHON := tests/scripts tests/core/test_executor.py tests/core/test_functions.py tests/cli/test_doctor.py
 
@@ -12,8 +11,13 @@ demo: export DEMO_FILE := $(value FILE)
 
 .PHONY: demo test test-conda lint portable types-darwin types-win32 wheels docs clean
 
+ifdef FILE
 demo: .venv/has-documents
 	@$(BIN)/skillyard run text-extractor.extract_text_from_pdf "file_path=$$DEMO_FILE"
+else
+demo: .venv/has-core
+	@$(BIN)/python examples/demo.py
+endif
 
 # Four even on two cores, since many tests wait for a deadline or a server.
 test: .venv/has-dev
@@ -54,17 +58,22 @@ docs: .venv/has-dev
 clean:
 	rm -rf .venv dist
 
-# Set-up reports to stderr, so that `make demo > text.txt` holds the text alone.
+# Set-up reports to stderr, so that `make demo FILE=report.pdf > text.txt` holds the text alone.
+.venv/has-core: pyproject.toml | $(BIN)/pip
+	@echo "Installing skillyard into .venv" >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable . >&2
+	@touch $@
+
 .venv/has-documents: pyproject.toml | $(BIN)/pip
 	@echo "Installing skillyard[documents] into .venv" >&2
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[documents]' >&2
-	@touch $@
+	@touch $@ .venv/has-core
 
 # uv installs these several hundred packages in a fraction of pip's time. A sandbox cannot write bytecode.
 .venv/has-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[dev]'
-	@touch $@
+	@touch $@ .venv/has-core .venv/has-documents
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Skillyard needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
