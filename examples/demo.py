@@ -1,7 +1,7 @@
 """Adds a skill, connects an agent, has it do a job and undoes that. `make demo` runs this.
 
-A real MCP client stands in for the agent, and makes the calls that a model would. All of it happens offline in a
-temporary folder, which also serves as the home folder, so nothing is left behind.
+A real MCP client stands in for the agent, and makes the calls that a model would. All of it happens offline
+in a temporary folder, which also serves as the home folder, so nothing is left behind.
 """
 
 import asyncio
