@@ -6,6 +6,7 @@ It needs nginx. mitmproxy, nono-py and sandlock pin libraries of their own, so g
     PEERS=peers python benchmarks/gateway.py
 
 The same curl command runs on every side, and is timed from the inside, so starting a sandbox is not counted.
+nono's client speaks plain HTTP to a rewritten URL, so it has one TLS connection where the others have two.
 """
 
 import asyncio

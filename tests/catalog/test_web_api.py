@@ -280,3 +280,16 @@ async def test_pages_may_count_from_zero_or_one(web, site, first):
 async def test_a_page_that_ignores_its_number_is_taken_once_despite_its_timestamp(web, site):
     url = site.serve({"/": lambda request: reply({"at": request.time, "items": [1]})})
     assert (await web.output(GET_ALL, url=url, page_param="page"))["items"] == [1]
+
+
+@pytest.mark.parametrize("last", [{}, {"total": 2}, {"items": None}, {"warnings": ["slow"]}])
+async def test_a_last_page_may_leave_out_its_list(web, site, last):
+    url = site.serve({"/": reply({"items": [1, 2], "next": "/2"}), "/2": reply(last)})
+    found = await web.output(GET_ALL, url=url)
+    assert (found["items"], found["next_url"], found["stopped"]) == ([1, 2], None, "That was the last page.")
+
+
+async def test_an_error_in_place_of_a_page_does_not_pass_for_the_end(web, site):
+    url = site.serve({"/": reply({"items": [1], "next": "/2"}), "/2": reply({"error": "slow down"})})
+    found = await web.output(GET_ALL, url=url)
+    assert (found["next_url"], "slow down" in found["stopped"]) == (f"{url}/2", True)

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 from catalog.sites import reply
-from gateway.commands import python, tcp_server
+from gateway.commands import KEY, python, tcp_server
 
-from skillyard import SkillsConfig, skill
+from skillyard import Context, SkillsConfig, skill
 from skillyard.core.access import access_of
+from skillyard.sandbox.linux import landlock
+from skillyard.toolkit.web import Client
 
 both_ways = pytest.mark.parametrize("namespaces", [True, False], ids=["namespaces", "none"])
 CLIENTS = {
@@ -232,3 +234,32 @@ async def test_a_pack_uses_the_guarded_client_and_gains_no_host_through_other_sk
 def test_a_grant_that_is_written_wrongly_is_refused(grant, said):
     with pytest.raises(ValueError, match=said):
         SkillsConfig(allow_network=[grant])
+
+
+async def test_without_a_sandbox_the_web_skills_keep_their_address_check_and_their_keys(
+    granted, site, secure, monkeypatch
+):
+    monkeypatch.setattr(landlock, "abi_version", lambda: 0)
+    secrets = {"api": {"host": secure.named, "type": "bearer", "token": KEY}}
+    tool = await granted(enable_builtin=True, allow_hosts=[secure.named, site.host], secrets=secrets)
+
+    def request(url, **more):
+        return tool.runtime.executor.execute("api-client.request", {"url": url, **more})
+
+    secure.serve({"/": reply([KEY])})
+    assert (await request(f"https://{secure.named}", secret="api")).unwrap().output["body"] == ["[secret]"]
+    assert secure.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+    assert (await request(site.serve({"/": reply([1])}))).unwrap().output["body"] == [1]
+    assert site.requests[0].headers["Proxy-Authorization"] is None
+    for scheme in ("http", "https"):
+        refusal = (await request(f"{scheme}://{secure.host}")).unwrap_err()
+        assert (refusal.code, "--allow-host" in refusal.message) == ("permission_denied", True)
+
+
+async def test_the_guarded_client_refuses_to_run_where_nothing_guards_it(start):
+    async def get(context: Context):
+        async with Client(context):
+            pass
+
+    error = (await (await start(get)).executor.execute("get")).unwrap_err()
+    assert (error.code, "confined" in error.message) == ("unavailable", True)

@@ -6,6 +6,7 @@ import gzip
 import json
 import re
 import threading
+from contextlib import closing
 from itertools import pairwise
 from urllib.parse import quote
 
@@ -17,12 +18,16 @@ from hypothesis import strategies as st
 from websockets.asyncio.server import serve
 
 from skillyard import SkillsConfig
+from skillyard.sandbox.gateway.http import Messages, ProtocolError
 from skillyard.sandbox.gateway.keys import Key
 from skillyard.sandbox.gateway.streams import Mask
 from skillyard.sandbox.linux import landlock
 from skillyard.skills.hosts import parse_host
 
 ESCAPED = KEY.replace("s", "\\u0073").replace("9", "\\\\u0039")
+OFFER = b"GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n"
+PIECES = [b"POST / HTTP/1.1\r\n", b"A: b\r\n", b" c\r\n", b"\r\n", b"\n", b"\0", b"1\r\na\r\n", b"0\r\n\r\n"]
+PIECES += [b"Content-Length: 2\r\n", b"Transfer-Encoding: chunked\r\n", OFFER, OFFER * 3000]
 CURL = 'curl -sS -H "X-Key: $API_KEY"'
 MASK = "[secret" + "*" * (len(KEY) - 8) + "]"
 
@@ -296,3 +301,20 @@ async def test_a_key_whose_variable_is_not_set_says_so(granted, monkeypatch):
 def test_a_secret_that_is_written_wrongly_is_refused_at_the_start(entry, said):
     with pytest.raises(ValueError, match=f"secrets.A: .*{said}"):
         SkillsConfig(secrets={"A": entry})
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.lists(st.sampled_from(PIECES), max_size=12))
+def test_whatever_a_worker_sends_is_a_request_or_ends_its_connection(pieces):
+    async def read_all():
+        reader = asyncio.StreamReader()
+        reader.feed_data(b"".join(pieces))
+        reader.feed_eof()
+        requests = Messages(reader, are_requests=True)
+        while head := await requests.head():
+            assert not any(b"\n" in part for pair in head.headers for part in (*pair, head.target))
+            async for _ in requests.body(head):
+                pass
+
+    with closing(asyncio.new_event_loop()) as loop, pytest.raises(ProtocolError):
+        loop.run_until_complete(read_all())

@@ -118,6 +118,8 @@ class Messages:
         except httptools.HttpParserUpgrade as upgrade:
             self.after_upgrade, head = data[upgrade.args[0] :], self._head
             if head and head.method not in (b"", b"CONNECT") and not head.is_websocket:
+                if len(self._events) > 2:  # No client sends an offer before its earlier answers have come.
+                    raise ProtocolError from None
                 # The parser skips the body of an offer of HTTP/2, so it gets the request again without it.
                 self.restart()
                 lines = head.lines(without=frozenset([b"upgrade", b"connection", b"http2-settings"]))
