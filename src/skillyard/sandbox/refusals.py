@@ -92,6 +92,8 @@ def _paths_in(line: str, base: str) -> Iterator[str]:
 
 
 def _why_closed(path: str, call: Call, policy: Policy) -> str:
+    if within_any(path, ("/dev/tcp", "/dev/udp")):  # These are bash's words for a socket.
+        return ""
     names = os.path.relpath(path, call.workspace.base).split(os.sep)
     if within_any(path, policy.hidden) or any(map(SECRET_NAMES.match, names)):
         return f"{path} counts as a secret, so it is closed to every skill. Pass a copy of what it needs."

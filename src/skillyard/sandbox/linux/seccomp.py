@@ -49,6 +49,7 @@ _TERMINAL_REQUESTS = (
 # SIOCGIFNAME, SIOCGIFCONF, SIOCGIFFLAGS, SIOCGIFADDR, SIOCGIFMTU and SIOCGIFINDEX
 _INTERFACE_REQUESTS = (0x8910, 0x8912, 0x8913, 0x8915, 0x8921, 0x8933)
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE = 8, 15, 1024
+_IOPRIO_WHO_PROCESS = 1
 _PR_SET_DUMPABLE, _PR_GET_SECCOMP = 4, 21
 
 SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
@@ -178,6 +179,7 @@ def _rules(needs: Needs) -> dict[str, Program]:
         "fcntl": _if_among(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], denied, _ALLOW),
         "prctl": _if_among(0, [_PR_SET_DUMPABLE], denied, _ALLOW),
         **dict.fromkeys(TUNING_CALLS, itself_or_ask),
+        "ioprio_set": _if_among(0, [_IOPRIO_WHO_PROCESS], _if_among(1, [0], _ALLOW, denied), denied),
         "setpriority": _if_among(0, [os.PRIO_PROCESS], _if_among(1, [0], _ALLOW, _ASK_BROKER), denied),
     }
 

@@ -55,6 +55,7 @@ sendmmsg:307:269 setns:308:268 pidfd_getfd:438:438 pidfd_send_signal:424:424 ino
 inotify_init1:294:26 inotify_add_watch:254:27 memfd_create:319:279 stat:4: lstat:6: access:21: readlink:89:
 newfstatat:262:79 statx:332:291 faccessat:269:48 faccessat2:439:439 readlinkat:267:78 chdir:80:49
 execve:59:221
+ioprio_set:251:30
 """
 _COLUMN, AUDIT_ARCH = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}.get(platform.machine(), (0, 0))
 SUPPORTED = bool(_COLUMN) and ctypes.sizeof(ctypes.c_void_p) == 8
