@@ -63,7 +63,7 @@ class Declarations:
         elif file == self._folder / MANIFEST:
             for written in read_manifest(self._folder).dependencies:
                 self._add(written, MANIFEST)
-        elif not (file.is_file() and file.resolve().is_relative_to(self._folder)):
+        elif not file.is_file() or (file.is_symlink() and not file.resolve().is_relative_to(self._folder)):
             return
         elif file.name in ("uv.toml", "pyproject.toml"):
             _refuse_index(tomllib.loads(_text(file)))

@@ -140,7 +140,7 @@ class OpenSource:
         if not self._committed:
             return self._tree.commit
         with suppress(SkillError):
-            if self._committed.contents_of(path).hash == contents.hash:
+            if _bytes_of(self._committed.contents_of(path)) == _bytes_of(contents):
                 return self._committed._tree.commit
         self._tell(
             f"{path or 'The skill'} has changes that are not committed, so the lock pins no commit for it."
@@ -255,12 +255,14 @@ class OpenSource:
     def _reaches_code(self, skill: str, name: str, text: bytes, plugin: str) -> bool:
         """Whether one of the skill's files names code that lies outside the skill and inside the plugin."""
         file, is_code = posixpath.join(skill, name), name.endswith(_CODE)
-        if is_code and self._tree.under(posixpath.join(plugin, PLUGIN_MARK)):
+        if is_code and b"__file__" in text and self._tree.under(posixpath.join(plugin, PLUGIN_MARK)):
             # `parents[2]` and `.parent.parent.parent` are the same folder.
             climbs = {int(index or chain.count(b".") - 1) for index, chain in _UPWARD_IN_PYTHON.findall(text)}
             if _parents(file).index(plugin) in climbs:
                 return True
-        for written in set(_UPWARD_PATH.findall(text)) if is_code or name in DOCUMENTS else ():
+        for written in (
+            set(_UPWARD_PATH.findall(text)) if b"../" in text and (is_code or name in DOCUMENTS) else ()
+        ):
             target = self._tree.resolve(posixpath.join(posixpath.dirname(file), written.decode()))
             if target and _is_inside(target, plugin) and not _is_inside(f"{target}/", skill):
                 # Instructions often link to another skill's folder, without running anything in it.
@@ -268,6 +270,10 @@ class OpenSource:
                 if any(path.endswith(_CODE) for path in named):
                     return True
         return False
+
+
+def _bytes_of(contents: Contents) -> dict[str, bytes]:
+    return {path: file.content for path, file in contents.files.items()}
 
 
 def _parents(path: str) -> list[str]:

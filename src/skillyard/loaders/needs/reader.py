@@ -104,10 +104,11 @@ class _Survey:
 
     def _read_plugin(self, instructions: str) -> None:
         """The code that the instructions run from the plugin around the pack."""
-        if not (plugin := plugin_root(self._pack.path)) or plugin == self._pack.path:
-            return
         named = set(_PLUGIN_PATH.findall(instructions)) - {"skills"}
-        for folder, folders, files in os.walk(plugin) if named or "plugin-code" in plugin else ():
+        plugin = plugin_root(self._pack.path) if named or "plugin-code" in self._pack.path else None
+        if not plugin or plugin == self._pack.path:
+            return
+        for folder, folders, files in os.walk(plugin):
             folders[:] = sorted(set(folders) - FOREIGN_FOLDERS - {"skills", "tests"})
             for name in sorted(files):
                 shared = os.path.relpath(os.path.join(folder, name), plugin).replace(os.sep, "/")
@@ -121,7 +122,8 @@ class _Survey:
     def _read_other_pages(self) -> None:
         """A README or a reference page may say which package an import is from."""
         top = Path(self._pack.path)
-        for page in sorted([*top.glob("*.md"), *top.glob("*/*.md")]):
+        inner = [page for page in top.glob("*/*.md") if not page.parent.is_symlink()]
+        for page in sorted([*top.glob("*.md"), *inner]):
             for clue in markdown_clues(self._text(str(page.relative_to(top)), self._pack.path)):
                 if clue.kind in ("python", "mention") and clue.requirement:
                     self._mentions.setdefault(clue.name, clue.requirement)
@@ -145,8 +147,9 @@ class _Survey:
         """Nothing, for a file that is missing, too large, or a link that leads out."""
         if not os.path.lexists(written := os.path.join(self._pack.path, path)):
             return ""
+        real = os.path.realpath(written) if os.path.islink(written) else os.path.normpath(written)
         try:
-            data = read_file(real) if is_within(real := os.path.realpath(written), top) else b""
+            data = read_file(real) if is_within(real, top) else b""
         except ValueError:
             return ""
         # Every name that matters is ASCII, so a file in a legacy encoding gives the same needs.
