@@ -116,7 +116,8 @@ def test_no_state_passes_from_one_user_to_another(host, runner, case):
     assert host.value(runner, case, value=SECRET, user="first") == kept
     assert host.value(runner, "recall", user="second") == {}
     assert host.value(runner, "recall") == {}
-    assert host.value(runner, "recall", user="first") == (kept if runner.reuses_workers else {})
+    lasting = {"home": SECRET} if runner.name == "script" else {}  # A script's HOME lasts, for each user.
+    assert host.value(runner, "recall", user="first") == (kept if runner.reuses_workers else lasting)
 
 
 def test_unconfined_code_finds_what_an_earlier_run_left(any_host):
