@@ -58,8 +58,8 @@ async def test_an_agent_finishes_real_jobs(workspace, outside):
         with CalamineWorkbook.from_path(workspace / "final/budget.xlsx") as book:
             assert book.get_sheet_by_index(0, load_merged_cells=False).to_python()[3] == [242.5]
 
-        await call("workspace.write_file", path="letter.html", content="<h1>Dear reader</h1>")
-        rendered = await shell("print-preview", "bash $SKILL_DIR/scripts/preview.sh letter.html")
+        await call("workspace.write_file", path="letter.txt", content="Dear reader,\n")
+        rendered = await shell("print-preview", "bash $SKILL_DIR/scripts/preview.sh letter.txt")
         assert images_of(rendered) == ["image/png"]
         assert "Dear reader" in outside("pdftotext letter.pdf -")
 
