@@ -162,3 +162,12 @@ async def test_a_skill_s_shell_has_its_hosts_and_a_stand_in_for_its_key(
     assert plain.output["exit_code"] != 0
     assert f"--allow-network workspace:{host}" in str(plain.metadata)
     assert [key.encode() in request for request in heard] == [True]
+
+
+async def test_the_pack_stays_listed_among_many_skills(start_agent, write_skill):
+    for number in range(4):
+        write_skill(f"skill{number}")
+    for most, listed in ((4, 4), (3, 0)):
+        names = [tool.name for tool in Toolbox((await start_agent(max_listed_skills=most)).runtime).tools()]
+        assert sum(name.startswith("workspace") for name in names) == 6
+        assert sum(name.startswith("skill") for name in names) == listed
