@@ -29,6 +29,7 @@ PARTS = {
     "calls": ("Calls", ""),
     "code_mode": ("Calls", ""),
     "wasm": ("Calls", ""),
+    "shell": ("Calls", ""),
     "workspaces": ("Calls", ""),
     "undo": ("Calls", ""),
     "remote": ("Calls", ""),

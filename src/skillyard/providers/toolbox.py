@@ -20,6 +20,7 @@ from skillyard.sandbox.names import is_library
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Confirm
+from skillyard.skills.config import WORKSPACE_PACK
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError, SkillNotFoundError, SkillValidationError, did_you_mean
 from skillyard.skills.request import Progress
@@ -126,14 +127,19 @@ class Toolbox:
 
         def fit(some: list[SkillDefinition], more_tools: int) -> bool:
             has_room = max_tools is None or len(some) + more_tools <= max_tools
-            return has_room and len(some) <= self._config.max_listed_skills
+            return (
+                has_room
+                and sum(each.pack != WORKSPACE_PACK for each in some) <= self._config.max_listed_skills
+            )
 
         if fit(skills, 1):
             return (*map(_listed, skills), READ) if skills else ()
         own = list(filter(self._is_chosen, skills))
         # A folder's own tool names its scripts.
         no_scripts = [each for each in own if each.source != "folder" or each.name == each.pack]
-        shown = next((some for some in (own, no_scripts) if fit(some, len(OWN_TOOLS))), [])
+        # Any skill's instructions may call for the shell, so it stays when all the others go.
+        workspace = [each for each in own if each.pack == WORKSPACE_PACK]
+        shown = next((some for some in (own, no_scripts, workspace) if fit(some, len(OWN_TOOLS))), [])
         names = {each.name for each in shown}
         return (*map(_listed, shown), *finders_for([each for each in skills if each.name not in names]))
 

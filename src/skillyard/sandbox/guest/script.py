@@ -28,7 +28,9 @@ def run(code: Code) -> NoReturn:
     os.environ.update(order.environment.variables)
     os.environ["PATH"] = os.pathsep.join([*order.environment.programs, os.environ["PATH"]])
     if isinstance(order, StartShell):
-        shell.run_on_terminal(order) if order.terminal else shell.keep_running(order)
+        if order.terminal:
+            shell.run_on_terminal(order)
+        shell.keep_running(order)
     if order.is_python:
         _run_python(code, order)
     for ignored_by_python in ("SIGPIPE", "SIGXFSZ"):
