@@ -21,6 +21,8 @@ from skillyard.cli.commands import COMMANDS
 from skillyard.cli.options import add_shared_options
 from skillyard.loaders.builtins import OPT_IN
 from skillyard.skills.builtin_settings import builtin_properties
+from skillyard.skills.definition import LIMIT_UNITS, PROGRAM_DEFAULTS, PROGRAM_TIMEOUT, SkillDefinition
+from skillyard.skills.errors import ERROR_BY_CODE, SkillRateError
 from skillyard.skills.paths import PATH_KEYWORD
 
 PROJECT = Path(__file__).parents[1]
@@ -108,6 +110,23 @@ def keys(_):
     return "\n".join(sections)
 
 
+def errors(_):
+    rows = [
+        (f"`{kind.code}`", f"`{kind.__name__}`", str(kind.exit_code), str(kind.http_status), kind.__doc__)
+        for kind in (*ERROR_BY_CODE.values(), SkillRateError)
+    ]
+    return table(["Code", "Class", "Exit code", "HTTP status", "When"], sorted(rows, key=lambda row: row[2]))
+
+
+def limits(_):
+    function = SkillDefinition("function", "")
+    rows = [("`timeout`", f"{PROGRAM_TIMEOUT:g}", f"{function.timeout_seconds:g}")]
+    for key in LIMIT_UNITS:
+        usual = getattr(function, key)
+        rows.append((f"`{key}`", f"{PROGRAM_DEFAULTS.get(key, usual):,}", f"{usual:,}"))
+    return table(["Setting", "Scripts", "Python functions"], rows)
+
+
 def settings(_):
     described = {key: member for key, member in builtin_properties().items() if "description" in member}
     rows = [
@@ -185,6 +204,8 @@ WRITERS = {
     "options": options,
     "commands": commands,
     "keys": keys,
+    "errors": errors,
+    "limits": limits,
     "settings": settings,
     "skills": skills,
 }

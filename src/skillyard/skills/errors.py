@@ -1,4 +1,4 @@
-"""The closed set of ways in which a call can fail."""
+"""The closed set of ways in which a call can fail. The manual's table of errors is generated from it."""
 
 from collections.abc import Iterable
 from typing import Any, ClassVar
@@ -34,30 +34,44 @@ class SkillExecutionError(SkillError):
 
 
 class SkillValidationError(SkillError):
+    """The arguments do not fit, or a file is missing or in the way."""
+
     code, exit_code, http_status = "invalid_params", 2, 400
 
 
 class SkillNotFoundError(SkillError):
+    """There is no such skill."""
+
     code, exit_code, http_status = "not_found", 3, 404
 
 
 class SkillDisabledError(SkillError):
+    """The operator has turned the skill off, with `registry.disable`."""
+
     code, exit_code, http_status = "disabled", 4, 409
 
 
 class SkillPermissionError(SkillError):
+    """A permission, grant or confirmation is lacking, or the sandbox refused something."""
+
     code, exit_code, http_status = "permission_denied", 5, 403
 
 
 class SkillConfirmationError(SkillError):
+    """The skill needs confirmation, and there is nobody to ask."""
+
     code, exit_code, http_status = "confirmation_required", 6, 428
 
 
 class SkillTimeoutError(SkillError):
+    """The deadline passed."""
+
     code, exit_code, http_status = "timeout", 7, 504
 
 
 class SkillLimitError(SkillError):
+    """The call passed a limit on memory, processes, disk, output or nested calls."""
+
     code, exit_code, http_status = "limit_exceeded", 8, 422
 
 
@@ -68,6 +82,8 @@ class SkillRateError(SkillLimitError):
 
 
 class SkillUnavailableError(SkillError):
+    """A library or confinement is missing, or the pack did not load."""
+
     code, exit_code, http_status = "unavailable", 9, 503
 
 
