@@ -1,3 +1,4 @@
+import httpx
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from skillyard.loaders.dependencies.requirements import parse_need
 from skillyard.loaders.needs.markdown import markdown_clues
 from skillyard.loaders.needs.reader import read_needs
 from skillyard.loaders.scan import pack_at
+from skillyard.servers.http import HttpApp
 
 
 @pytest.fixture
@@ -212,3 +214,11 @@ def test_a_missing_program_gets_the_systems_install_command(cli, workspace, tmp_
     (tmp_path / "dnf").touch(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "sudo dnf install poppler-utils" in cli("needs", "./.agents/skills/kit").err
+
+
+async def test_the_console_is_told_what_is_unmet(start, workspace):
+    write_files(workspace, skill("kit", "Run `pip install alpha`."))
+    app = HttpApp(await start(skill_paths=[workspace / "skills"]), auth=False)
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as client:
+        (need,) = (await client.get("/v1/details/kit")).json()["unmet_needs"]
+    assert (need["name"], need["fix"]) == ("alpha", "Install with `skillyard setup kit`.")
