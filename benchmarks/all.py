@@ -32,6 +32,7 @@ PARTS = {
     "shell": ("Calls", ""),
     "workspaces": ("Calls", ""),
     "undo": ("Calls", ""),
+    "gateway": ("Calls", ""),
     "remote": ("Calls", ""),
     "serving": ("Fronts", "--rounds 7"),
     "mcp_calls": ("Fronts", "--rounds 7"),
