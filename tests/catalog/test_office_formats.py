@@ -161,6 +161,44 @@ def test_each_slide_is_a_page_with_its_notes(read, kind):
     assert (document.metadata["page_count"], document.metadata["hidden_pages"]) == (3, [2])
 
 
+def test_an_old_word_files_lists_have_their_numbers(read):
+    assert read(saved("lists.doc")).text_with_notes == (
+        "Intro\n\n4. Terms\n   a. Fees\n   b. Dues\n5. Notice\n\nBetween\n\n- Dot\n- Dash\n\n"
+        "More\n\nI. One\nII. Two\n\n1. In cell 2. Also\tx"
+    )
+
+
+def old_slide(*shapes):
+    """A PPT file of one slide. Each shape is its text, the style record of that, and PowerPoint's own XML."""
+
+    def record(kind, *parts, version=15):
+        return struct.pack("<2HI", version, kind, sum(map(len, parts))) + b"".join(parts)
+
+    def shape(text, style=b"", runs=""):
+        source = f'<s xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main"><a:p>{runs}</a:p></s>'
+        package = zipped({"drs/shapexml.xml": source})
+        extra = record(0xF122, struct.pack("<HI", 0xC3A9, len(package)), package, version=0x13)
+        words = (0xFA8, text.encode()) if text.isascii() else (0xFA0, text.encode("utf-16-le"))
+        atoms = [(0xF9F, struct.pack("<I", 4)), words, *[(0xFA1, style)] * bool(style)]
+        return record(0xF004, extra, record(0xF00D, *(record(*atom, version=0) for atom in atoms)))
+
+    drawing = record(0x40C, record(0xF002, record(0xF003, *(shape(*each) for each in shapes))))
+    return compound_file({"PowerPoint Document": record(0x3EE, drawing)})
+
+
+def test_struck_text_on_an_old_slide_is_marked_in_either_form(read):
+    run = '<a:r><a:rPr strike="{}Strike"/><a:t>{}</a:t></a:r>'.format
+    style = struct.pack("<IHIH 2I 2IHH 2I", 17, 0, 0x800, 1, 6, 0, 7, 0x20100, 0x100, 20, 4, 0)
+    slide = old_slide(
+        ("It is not due",),
+        ("It is not due", b"", run("no", "__ __ ") + run("sng", "___") + run("no", " ___")),
+        ("Größe 9 😀 #1 70", style),
+    )
+    assert read(slide).text_with_notes == "It is not due\n\nIt is [-not-] due\n\nGröße [-9 😀 #1-] 70"
+    assert "<s>not</s>" in read(slide, markdown=True).text
+    assert "struck out but is not marked" in read(old_slide(("Edited since", b"", run("sng", "__")))).notes[0]
+
+
 def test_what_a_master_prints_on_every_slide_comes_once(read):
     deck = pptx.Presentation()
     slides = [deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (5, 1)]
@@ -211,6 +249,11 @@ def test_an_opendocument_list_has_its_numbers_and_a_repeated_cell_its_places(rea
     assert read(text_with(body + row % 2)).text == "4. Terms\n   4.a Fees  due\n\n\t\tx"
     with pytest.raises(SkillLimitError, match="cells"):
         read(text_with(row % 999_999_999))
+    with pytest.raises(SkillLimitError, match="cells"):
+        read(text_with(row % 2_000_000 * 3))
+    wordy = f'<table-cell number-columns-repeated="9999"><p>{"x" * 9999}</p></table-cell>'
+    with pytest.raises(SkillLimitError, match="letters"):
+        read(text_with(f"<table><table-row>{wordy}</table-row></table>"))
 
 
 @pytest.mark.parametrize(
@@ -291,6 +334,12 @@ def test_messages_within_messages_end_at_a_stated_depth(read):
     assert "more than 20 messages" in document.notes[0]
 
 
+def test_an_outlook_message_whose_parts_claim_more_than_it_holds_is_refused(read):
+    swollen = outlook_message().replace(struct.pack("<Q", 4096), struct.pack("<Q", 60_000))
+    with pytest.raises(SkillValidationError, match="more bytes than it has"):
+        read(swollen)
+
+
 def test_an_outlook_message_comes_with_its_people_and_attachments(read):
     assert read(outlook_message()).text == (
         "From: Zoë <zoe@example.org>\nCc: Bo <bo@example.org>\nDate: Fri, 01 Mar 2024 12:00:00 +0000\n"
@@ -304,6 +353,7 @@ def test_an_outlook_message_comes_with_its_people_and_attachments(read):
     [
         "<p>Now <del>90</del> 70",
         '<p>Now <span style="color: red; text-decoration: underline line-through">90</span> 70',
+        '<p>Now <span class="text-sm line-through">90</span> 70',
         "<style>@media all{b,.was{text-decoration-line:line-through}}</style><p>Now <i class=was>90</i> 70",
     ],
 )
@@ -327,7 +377,8 @@ SAMPLES = {
     "a.eml": email("Rückfrage", "Hello", fwd=email("b", "c"), plan=rb"{\rtf1 x}").as_bytes(),
     "a.msg": outlook_message(),
     "a.epub": book(),
-    **{name: saved(name) for name in ("terms.doc", "terms.rtf", "terms.odt")},
+    "a.ppt": old_slide(("It is not due", b"", '<a:r><a:rPr strike="sngStrike"/></a:r>')),
+    **{name: saved(name) for name in ("terms.doc", "lists.doc", "terms.rtf", "terms.odt")},
 }
 
 
@@ -348,16 +399,17 @@ async def test_the_extractor_the_converter_and_the_search_read_alike(start, work
     runtime = await start(
         enable_builtin=True, builtin_skills=["text-extractor", "format-converter", "document-search"]
     )
-    (workspace / "offer.eml").write_bytes(email("Offer", "See within", terms=saved("terms.doc")).as_bytes())
+    message = email("Offer", "See within", terms=saved("terms.doc"), tides=book())
+    (workspace / "offer.eml").write_bytes(message.as_bytes())
 
     async def run(name, **arguments):
         return (await runtime.executor.execute(name, arguments)).unwrap().output
 
     text = await run("text-extractor.extract_text", file_path="offer.eml")
     assert "The fee is [-not-] refundable" in text
-    assert text.endswith("[Note: In 'terms': Left out: 1 list marker.]")
+    assert text.endswith("[Note: In 'tides': Left out: 1 picture.]")
     found = await run("document-search.search", query="refundable", folder=".")
     assert [(each["file"], each["attachment"]) for each in found["passages"]] == [("offer.eml", "terms")]
     converted = await run("format-converter.convert", file_path="offer.eml", output_path="offer.html")
-    assert converted["notes"] == ["In 'terms': Left out: 1 list marker."]
+    assert converted["notes"] == ["In 'tides': Left out: 1 picture."]
     assert "refundable" in (workspace / "offer.html").read_text()

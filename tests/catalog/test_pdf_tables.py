@@ -159,6 +159,48 @@ def test_struck_words_are_marked_and_underlined_ones_are_not(typeset, choice):
     assert text.replace("<u>", "").replace("</u>", "") == "The fee is [-not at all-] fully refundable."
 
 
+def test_a_struck_headline_and_a_struck_word_of_one_letter_are_marked(drawn):
+    def draw(canvas):
+        for y, size, before, struck in [(700, 90, "Now ", "old"), (500, 12, "Take ", "a")]:
+            canvas.setFont("Helvetica", size)
+            canvas.drawString(40, y, f"{before}{struck} one")
+            start, width = 40 + canvas.stringWidth(before), canvas.stringWidth(struck)
+            canvas.rect(start, y + size / 4, width, size / 16, stroke=0, fill=1)
+
+    assert read_document(drawn(draw)).text == "Now [-old-] one\nTake [-a-] one"
+
+
+def test_each_cell_of_a_struck_row_has_its_own_marks(typeset):
+    rows = [
+        LEDGER[0],
+        [Paragraph(f"<strike>{cell}</strike>") for cell in ["abc", "de", "10", "20", "30"]],
+        LEDGER[1],
+    ]
+    assert "\n[-abc-]\t[-de-]\t[-10-]\t[-20-]\t[-30-]\n" in read_document(typeset(Table(rows))).text
+
+
+def test_borders_part_cells_that_stand_as_close_as_words(typeset):
+    rows = [
+        ["Item", "Qty", "Price"],
+        ["Hose", "200", "31.00"],
+        ["Twine", "400", "12.00"],
+        ["Rakes", "1", "19.50"],
+    ]
+    tight = [(side, (0, 0), (-1, -1), 1.3) for side in ("LEFTPADDING", "RIGHTPADDING")]
+    assert read_document(typeset(Table(rows, style=[*RULED, *tight]))).text == tabbed(rows)
+
+
+@pytest.mark.parametrize("is_chart", [True, False])
+def test_the_scales_of_a_chart_are_no_table(drawn, is_chart):
+    def draw(canvas):
+        for at in range(5):
+            canvas.drawString(72, 600 + 25 * at, f"{at + 1}00")
+            canvas.drawString(300, 600 + 25 * at, f"{at}.5")
+        canvas.line(100, 610, 290, 690 if is_chart else 610)
+
+    assert ("\t" in read_document(drawn(draw)).text) != is_chart
+
+
 def test_a_reviewers_strike_counts_and_a_charts_grid_does_not(drawn):
     from reportlab.pdfbase.pdfdoc import PDFArray, PDFDictionary, PDFName
 

@@ -289,3 +289,11 @@ async def test_a_long_document_keeps_its_order_and_its_errors_within_the_process
         lost = await runtime.executor.execute("pdf_text_extractor", {"file_path": "lost.pdf"})
     assert long.unwrap().output == "\n\n".join(f"page {number}" for number in [*range(9, 301), 1])
     assert "Page 41 of the PDF is damaged" in lost.unwrap_err().message
+
+
+async def test_a_page_with_hebrew_keeps_its_struck_words_marked(read):
+    letters = dict(zip("ABCDEF", "שלוםכי", strict=True))
+    # One path draws both lines.
+    words = "(DCBA FE) Tj 0 -20 Td (not due) Tj"
+    result = await read(raw_pdf(f"{words} ET 72 703 33 0.6 re 72 683 17 0.6 re f BT", letters))
+    assert result.output == "כי [-שלום-]\n[-not-] due"

@@ -87,6 +87,15 @@ def spans_of(text: str) -> list[Span]:
     return [Span(part, frozenset(["s"] if at % 2 else [])) for at, part in enumerate(STRUCK.split(text))]
 
 
+def enclose_struck(letters: list[str], places: set[int]) -> None:
+    """Add the marks of `STRUCK` to the letters at these places. A space counts only between two of them."""
+    inked = {at for at in places if not letters[at].isspace()}
+    struck = inked | {at for at in places if at - 1 in inked and at + 1 in inked}
+    for at in struck:
+        opening, closing = STRUCK_START * (at - 1 not in struck), STRUCK_END * (at + 1 not in struck)
+        letters[at] = opening + letters[at] + closing
+
+
 def paragraph(text: str, heading: int = 0) -> Paragraph:
     return Paragraph([Span(text)], heading)
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from xml.etree.ElementTree import Element
 
 from .blocks import Block, Document, Mark, Page, Paragraph, Span, Table, check_cells, flatten
-from .docx_styles import VALUE, Numbering, Settings, Styles, W, is_on, settings_of
+from .docx_styles import VALUE, ListDefinitions, Numbering, Settings, Styles, W, is_on, settings_of
 from .ooxml import ALTERNATIVES, A, M, Part, R, formula, graphic_blocks, open_package, whole_number
 from .render import render
 
@@ -67,7 +67,7 @@ class _Reader:
 
     @cached_property
     def _numbering(self) -> Numbering:
-        return Numbering(self._document, self._styles)
+        return Numbering(ListDefinitions(self._document, self._styles).find)
 
     def read(self) -> Iterator[Block]:
         yield from self._margins("header")

@@ -1,6 +1,7 @@
 """Works out what Word does not store in a paragraph: its inherited formatting and its number."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -71,7 +72,7 @@ class Styles:
         return self._resolved[key]
 
 
-class _List(NamedTuple):
+class WordList(NamedTuple):
     counter: str
     """Lists of one definition count on from each other."""
     levels: dict[int, Settings]
@@ -79,22 +80,20 @@ class _List(NamedTuple):
 
 
 class Numbering:
-    def __init__(self, document: Part, styles: Styles) -> None:
-        parts = document.related("numbering")
-        root = parts[0].root if parts else Element("")
-        self._styles = styles
-        self._instances = {each.get(f"{W}numId"): each for each in root.findall(f"{W}num")}
-        self._definitions = {each.get(f"{W}abstractNumId"): each for each in root.findall(f"{W}abstractNum")}
-        self._lists: dict[str, _List] = {}
+    """Counts the paragraphs of a DOCX or DOC file's lists, as its reader meets them."""
+
+    def __init__(self, find_list: Callable[[str], WordList | None]) -> None:
+        self._find_list = find_list
+        self._lists: dict[str, WordList | None] = {}
         self._counts: dict[str, dict[int, int]] = {}
 
     def next_marker(self, settings: Settings) -> tuple[str, int]:
         """Count a paragraph, and give its marker and its depth. Outside a list they are "" and 0."""
-        if (list_id := settings.get("numId", "0")) not in self._instances:
+        if (list_id := settings.get("numId", "0")) not in self._lists:
+            self._lists[list_id] = self._find_list(list_id)
+        if not (found := self._lists[list_id]):
             return "", 0
-        if list_id not in self._lists:
-            self._lists[list_id] = self._read_list(list_id)
-        counter, levels, restarts = self._lists[list_id]
+        counter, levels, restarts = found
         by_style = (at for at, level in levels.items() if level.get("pStyle", "") == settings.get("pStyle"))
         at = min(whole_number(settings.get("ilvl"), next(by_style, 0)), _LEVELS - 1)
         level, counts = levels.get(at, {}), self._counts.setdefault(counter, {})
@@ -113,7 +112,20 @@ class Numbering:
 
         return _SLOT.sub(spelled, level.get("lvlText", "")[:100]).strip(), at + 1
 
-    def _read_list(self, list_id: str) -> _List:
+
+class ListDefinitions:
+    """The lists that a DOCX file defines, for `Numbering`."""
+
+    def __init__(self, document: Part, styles: Styles) -> None:
+        parts = document.related("numbering")
+        root = parts[0].root if parts else Element("")
+        self._styles = styles
+        self._instances = {each.get(f"{W}numId"): each for each in root.findall(f"{W}num")}
+        self._definitions = {each.get(f"{W}abstractNumId"): each for each in root.findall(f"{W}abstractNum")}
+
+    def find(self, list_id: str) -> WordList | None:
+        if list_id not in self._instances:
+            return None
         counter = settings_of(self._instances[list_id]).get("abstractNumId", "")
         if style := settings_of(self._definitions.get(counter)).get("numStyleLink"):
             linked = self._instances.get(self._styles.resolve(style, "pPr").get("numId"))
@@ -124,7 +136,7 @@ class Numbering:
         starts = {
             whole_number(each.get(f"{W}ilvl")): settings_of(each).get("startOverride") for each in overrides
         }
-        return _List(
+        return WordList(
             counter,
             {whole_number(level.get(f"{W}ilvl")): settings_of(level) for level in levels},
             {at: whole_number(start) for at, start in starts.items() if start},

@@ -7,20 +7,12 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 from .blocks import Table, spans_of
-from .pieces import LIST_MARKER, PROSE_LETTERS, Line, Piece, are_figures, are_wordy, is_figure, lines_of
+from .pieces import LIST_MARKER, PROSE_LETTERS, Box, Line, Piece, are_figures, are_wordy, is_figure, lines_of
 
 _MATHEMATICS = re.compile(
     r"(?<!\S)=(?!\S)|[\u2190-\u2211\u2213-\u2263\u2266-\u23ad\uf8e0-\uf8ff\x00-\x08\x0e-\x1f]"
 )
 _PROSE_LINES = 6
-
-
-class Rule(NamedTuple):
-    """A horizontal line that is drawn on the page."""
-
-    y: float
-    left: float
-    right: float
 
 
 class Grid(NamedTuple):
@@ -34,8 +26,11 @@ class Grid(NamedTuple):
 _Column: TypeAlias = tuple[float, float]
 
 
-def find_tables(pieces: Sequence[Piece], rules: Sequence[Rule] = ()) -> list[Grid]:
-    """`pieces` come in the order in which they are written, by which columns of prose are known."""
+def find_tables(pieces: Sequence[Piece], shapes: Sequence[Box] = ()) -> list[Grid]:
+    """`pieces` come in the order in which they are written, by which columns of prose are known.
+
+    `shapes` are what is drawn on the page. Their upper and lower edges may part rows.
+    """
     order = {piece: at for at, piece in enumerate(pieces)}
     found = []
     waiting = [_without_prose(pieces)]
@@ -46,7 +41,7 @@ def find_tables(pieces: Sequence[Piece], rules: Sequence[Rule] = ()) -> list[Gri
                 if len(flows := _side_by_side(members, columns)) > 1:
                     waiting += flows
                 elif _is_table(part, columns):
-                    found.append(Grid(_rows(part, columns, rules), members))
+                    found.append(Grid(_rows(part, columns, shapes), members))
     return [grid for grid in found if len(grid.rows) > 1]
 
 
@@ -230,10 +225,15 @@ def _aligned(cells: list[Piece]) -> int:
     return best
 
 
-def _rows(lines: list[Line], columns: list[_Column], rules: Sequence[Rule]) -> list[list[str]]:
+def _rows(lines: list[Line], columns: list[_Column], shapes: Sequence[Box]) -> list[list[str]]:
     """A row for each line, unless the line holds the rest of cells that were too long for theirs."""
     left, right = columns[0][0], columns[-1][1]
-    heights = sorted(rule.y for rule in rules if rule.left < right and left < rule.right)
+    heights = sorted(
+        y
+        for start, bottom, end, top in shapes
+        if end - start > 10 and start < right and left < end
+        for y in (bottom, top)
+    )
     bands = [bisect_left(heights, line[0].baseline + 0.25 * line[0].height) for line in lines]
     # Rules under the header and above the total alone do not tell the rows apart.
     is_ruled = len(set(bands)) > max(2, len(lines) / 6)

@@ -75,6 +75,8 @@ def mark_struck(page: LexborHTMLParser, style_sheet: str = "") -> None:
     struck = [
         node for node in page.css("[style*=line-through i]") if _STRIKES.search(node.attrs.sget("style"))
     ]
+    # The style sheets of Tailwind and Bootstrap are seldom within the page, but these classes are known.
+    struck += page.css(".line-through, .text-decoration-line-through")
     for selector in selectors[:_MOST_RULES]:
         with suppress(SelectolaxError):
             struck += page.css(selector.rpartition(";")[2])

@@ -30,6 +30,9 @@ _TOP_HEADER, _INNER_HEADER, _PART_HEADER = 32, 24, 8
 def read_msg(path: Path, markdown: bool) -> Mail:
     try:
         with path.open("rb") as file, OleFileIO(file) as container:
+            # Streams that share their sectors would fill the memory from a small file.
+            if sum(map(container.get_size, container.listdir())) > path.stat().st_size:
+                raise ValueError("its parts claim more bytes than it has")
             streams = {"/".join(name): container.openstream(name).read() for name in container.listdir()}
         return _mail(_Storage(streams, _TOP_HEADER), markdown)
     except (SkillError, MemoryError, ImportError):

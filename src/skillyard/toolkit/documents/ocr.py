@@ -30,7 +30,7 @@ PAGE_PIXELS = 2_800_000
 """How finely a page is read. A4 then has 170 pixels to the inch."""
 MAX_PIXELS = 150_000_000
 
-_FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP")
+_FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP", "AVIF")
 _LEAST_CONFIDENCE = 0.75
 _SMALLEST_SIDE = 16
 _SAMPLED_LINES = 5
@@ -83,16 +83,9 @@ class Ocr:
 def open_picture(source: Path | bytes, name: str) -> "Image":
     from PIL import Image
 
-    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        is_heif = file.read(8).endswith(b"ftyp")
-    if is_heif:
-        import_module("pi_heif").register_heif_opener()
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow warns of sizes that scanners do make.
-            picture = Image.open(
-                source if isinstance(source, Path) else io.BytesIO(source),
-                formats=("AVIF", "HEIF") if is_heif else _FORMATS,
-            )
+            picture = Image.open(source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS)
     except Image.DecompressionBombError:
         raise _too_large(name) from None
     except (OSError, ValueError, SyntaxError):

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from skillyard import SkillValidationError
+from skillyard import SkillLimitError, SkillValidationError
 
 from .blocks import (
     BULLET,
+    MAX_CELLS,
     Block,
     Document,
     Mark,
@@ -16,7 +17,6 @@ from .blocks import (
     Paragraph,
     Span,
     Table,
-    check_cells,
     flatten,
     has_text,
 )
@@ -82,6 +82,7 @@ class _Reader:
         self._notes: list[Block] = []
         self._footers: set[str] = set()
         self._masters: set[str] = set()
+        self._copied = 0
         self.counts: Counter[str] = Counter()
 
     @staticmethod
@@ -219,20 +220,26 @@ class _Reader:
 
     def _rows(self, group: Element) -> list[list[list[Span]]]:
         rows: list[list[list[Span]]] = []
-        size = 0
         for row in group:
             if local_name(row) != "table-row":
                 rows += self._rows(row)
                 continue
             cells: list[list[Span]] = []
             for cell in row:
-                times = whole_number(_get(cell, "number-columns-repeated"), 1)
-                check_cells(size + len(cells) + times)
-                cells += [flatten(self._blocks(cell))] * times
-            times = whole_number(_get(row, "number-rows-repeated"), 1) if any(cells) else 1
-            check_cells(size := size + len(cells) * times)
-            rows += [cells] * times
+                spans = flatten(self._blocks(cell))
+                cells += [spans] * self._repeats([spans], _get(cell, "number-columns-repeated"))
+            rows += [cells] * (self._repeats(cells, _get(row, "number-rows-repeated")) if any(cells) else 1)
         return rows
+
+    def _repeats(self, cells: list[list[Span]], stated: str) -> int:
+        """A few bytes can ask for any number of copies, so those of the whole file are counted."""
+        if (times := whole_number(stated, 1)) > 1:
+            self._copied += (times - 1) * sum(1 + sum(len(span.text) for span in cell) for cell in cells)
+            if self._copied > MAX_CELLS:
+                raise SkillLimitError(
+                    f"The document's tables repeat more than {MAX_CELLS:,} cells and letters. Split it."
+                )
+        return times
 
     def _inline(
         self, element: Element, outer: dict[str, str], link: str, spans: list[Span], floating: list[Block]

@@ -20,10 +20,14 @@ from .blocks import (
     Span,
     Table,
     check_cells,
+    enclose_struck,
     flatten,
     has_text,
+    spans_of,
 )
+from .doc_lists import ListMarkers
 from .emf import drawn_text
+from .ppt_struck import with_struck_text_changed
 from .render import render
 
 _Node: TypeAlias = dict[str, Any]
@@ -33,36 +37,72 @@ _SCRIPTS: dict[str, Mark] = {"superscript": "sup", "subscript": "sub"}
 
 
 def read_office97(path: Path, kind: Literal["doc", "ppt"], markdown: bool) -> Document:
-    try:
-        tree = office_oxide.Document.from_bytes(path.read_bytes(), kind).to_ir()
-    except office_oxide.OfficeOxideError as error:
-        if "encrypted" in str(error):
-            raise SkillValidationError(
-                f"{path.name!r} is locked with a password. Save a copy without one."
-            ) from None
-        raise SkillValidationError(f"{path.name!r} is damaged: {error}. Save it as .{kind}x.") from None
-    if not tree["sections"]:
-        raise SkillValidationError(f"{path.name!r} is damaged: it has no content. Save it as .{kind}x.")
-    sections, reader, document = tree["sections"], _Reader(), Document([])
+    content = path.read_bytes()
+    tree = _tree(content, kind, path.name)
+    notes = [f"Part of the file may be missing: {each}." for each in tree["metadata"].get("warnings") or []][
+        :3
+    ]
+    if kind == "ppt":
+        changed, is_complete = with_struck_text_changed(content)
+        if changed:
+            is_complete &= _strike_differences(tree["sections"], _tree(changed, kind, path.name)["sections"])
+        if not is_complete:
+            notes.append("Some text is struck out but is not marked so here. Save the file as .pptx.")
+    markers = ListMarkers(content) if kind == "doc" else None
+    sections, reader, document = tree["sections"], _Reader(markers), Document([])
     pages = [(at, [slide]) for at, slide in enumerate(sections, 1)] if kind == "ppt" else [(None, sections)]
     for number, parts in pages:
         document.pages.append(Page(text := render(reader.page(parts), markdown), number))
         if not text:
             document.scans[number] = [b64decode(picture) for picture in reader.pictures]
-    document.metadata.update(reader.counts)
+    document.metadata.update(+reader.counts)
     if kind == "ppt":
         document.metadata["page_count"] = len(sections)
         if hidden := [at for at, slide in enumerate(sections, 1) if slide.get("hidden")]:
             document.metadata["hidden_pages"] = hidden
-    if warnings := tree["metadata"].get("warnings"):
-        document.metadata["notes"] = [f"Part of the file may be missing: {each}." for each in warnings[:3]]
+    if markers and (missing := max(markers.count_unused(), reader.counts["list_markers_left_out"])):
+        document.metadata["list_markers_left_out"] = missing
+    if notes:
+        document.metadata["notes"] = notes
     return document
+
+
+def _tree(content: bytes, kind: Literal["doc", "ppt"], name: str) -> _Node:
+    try:
+        tree = office_oxide.Document.from_bytes(content, kind).to_ir()
+    except office_oxide.OfficeOxideError as error:
+        if "encrypted" in str(error):
+            raise SkillValidationError(
+                f"{name!r} is locked with a password. Save a copy without one."
+            ) from None
+        raise SkillValidationError(f"{name!r} is damaged: {error}. Save it as .{kind}x.") from None
+    if not tree["sections"]:
+        raise SkillValidationError(f"{name!r} is damaged: it has no content. Save it as .{kind}x.")
+    return tree
+
+
+def _strike_differences(node: Any, changed: Any) -> bool:
+    """Note in a tree's texts where those of a second tree differ. False if the two do not match up."""
+    if isinstance(node, list):
+        is_alike = isinstance(changed, list) and len(node) == len(changed)
+        return is_alike and all(list(map(_strike_differences, node, changed)))
+    if not isinstance(node, dict) or not isinstance(changed, dict):
+        return not isinstance(node, dict)
+    if node.get("type") != "text":
+        return _strike_differences(list(node.values()), list(changed.values()))
+    text, other = node["text"], changed.get("text", "")
+    if len(text) == len(other):
+        places = {at for at, letter in enumerate(text) if letter != other[at] or letter == " "}
+        enclose_struck(letters := list(text), places)
+        node["text"] = "".join(letters)
+    return len(text) == len(other)
 
 
 class _Reader:
     """Turns the library's tree into blocks, and counts what they lack."""
 
-    def __init__(self) -> None:
+    def __init__(self, markers: ListMarkers | None) -> None:
+        self._markers = markers
         self.counts: Counter[str] = Counter()
         self.pictures: list[str] = []
         """Those of the latest page, in base64."""
@@ -81,7 +121,10 @@ class _Reader:
         margins = (
             margin for each in sections for key, margin in each.items() if margin and key.endswith(kind)
         )
+        # A header that repeats a heading must not take its number.
+        markers, self._markers = self._markers, None
         by_text = {render(each, False): each for each in (list(self._blocks(m["content"])) for m in margins)}
+        self._markers = markers
         return [block for text, blocks in by_text.items() if not text.isdecimal() for block in blocks]
 
     def _blocks(self, nodes: list[_Node]) -> Iterator[Block]:
@@ -89,7 +132,11 @@ class _Reader:
             content = node.get("content") or []
             match node["type"]:
                 case "paragraph" | "heading":
-                    yield Paragraph(list(map(_span, content)), node.get("level", 0))
+                    spans = [span for each in content for span in _spans(each)]
+                    found = self._markers and self._markers.take("".join(span.text for span in spans))
+                    marker, depth = found or ("", 0)
+                    heading = node.get("level", 0)
+                    yield Paragraph(spans, heading, "" if heading and marker == BULLET else marker, depth)
                 case "list":
                     yield from self._list(node, 1)
                 case "table":
@@ -107,10 +154,15 @@ class _Reader:
                     yield from self._blocks(content)
 
     def _list(self, node: _Node, depth: int) -> Iterator[Block]:
-        # The library counts every list from 1, even one of bullets. No number is better than a wrong one.
         for item in node["items"]:
-            self.counts["list_markers_left_out"] += bool(node.get("ordered"))
-            yield Paragraph(flatten(self._blocks(item["content"])), marker=BULLET, depth=depth)
+            blocks = list(self._blocks(item["content"]))
+            if blocks and isinstance(blocks[0], Paragraph) and blocks[0].marker:
+                yield from blocks
+            else:
+                # The library's own numbers are often wrong. No number is better than a wrong one.
+                spans = flatten(blocks)
+                self.counts["list_markers_left_out"] += bool(node.get("ordered")) and has_text(spans)
+                yield Paragraph(spans, marker=BULLET, depth=depth)
             if item.get("nested"):
                 yield from self._list(item["nested"], depth + 1)
 
@@ -132,10 +184,11 @@ class _Reader:
         return Table(rows)
 
 
-def _span(node: _Node) -> Span:
+def _spans(node: _Node) -> list[Span]:
     if node["type"] == "line_break":
-        return Span("\n")
+        return [Span("\n")]
     marks = {mark for key, mark in _MARKS.items() if node.get(key) not in (None, False, "none")}
     if script := _SCRIPTS.get(node.get("vertical_align", "")):
         marks.add(script)
-    return Span(node.get("text", ""), frozenset(marks), node.get("hyperlink") or "")
+    link = node.get("hyperlink") or ""
+    return [Span(part.text, part.marks | marks, link) for part in spans_of(node.get("text", ""))]

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from .blocks import enclose_struck
 from .pdf_words import BREAK
 
 if TYPE_CHECKING:
@@ -21,18 +22,25 @@ _BACKWARD_BRACKET = re.compile(r"(?<!\S)[)\]](?=\w)|(?<=\w)[(\[](?=[\s.,:;\u060c
 _MIRROR = str.maketrans("()[]", ")(][")
 
 
-def read_in_logical_order(document: "PdfDocument", number: int) -> str:
+def read_in_logical_order(document: "PdfDocument", number: int, struck: set[tuple[float, float]]) -> str:
+    """`struck` holds the lower left corner of each glyph that is struck out."""
     drawn = _drawn_characters(document, number)
     glyphs = ("".join(letter for letter, _ in group) for _, group in groupby(drawn, lambda entry: entry[1]))
     text = "".join(LETTERS.sub(_ligature_in_order, glyph) for glyph in glyphs)
 
-    def phrase_in_order(phrase: re.Match[str]) -> str:
-        (first_x, first_y), (last_x, last_y) = drawn[phrase.start()][1], drawn[phrase.end() - 1][1]
-        runs_rightward = last_x - first_x > abs(last_y - first_y)
-        return "".join(reversed(_PHRASE_PART.findall(phrase[0]))) if runs_rightward else phrase[0]
-
-    text = _PHRASE.sub(phrase_in_order, text)
-    return _BACKWARD_BRACKET.sub(lambda bracket: bracket[0].translate(_MIRROR), text)
+    order = list(range(len(text)))
+    for phrase in _PHRASE.finditer(text):
+        start, end = phrase.span()
+        (first_x, first_y), (last_x, last_y) = drawn[start][1], drawn[end - 1][1]
+        if last_x - first_x > abs(last_y - first_y):  # It runs to the right.
+            parts = reversed(list(_PHRASE_PART.finditer(text, start, end)))
+            order[start:end] = [at for part in parts for at in range(*part.span())]
+    text = "".join(text[at] for at in order)
+    letters = list(_BACKWARD_BRACKET.sub(lambda bracket: bracket[0].translate(_MIRROR), text))
+    enclose_struck(
+        letters, {place for place, at in enumerate(order) if drawn[at][1] in struck or text[place] == " "}
+    )
+    return "".join(letters)
 
 
 def _drawn_characters(document: "PdfDocument", number: int) -> list[tuple[str, tuple[float, float]]]:

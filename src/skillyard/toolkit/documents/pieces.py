@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple, TypeAlias
@@ -26,6 +26,8 @@ class Piece(NamedTuple):
 
 
 Line: TypeAlias = list[Piece]
+Box: TypeAlias = tuple[float, float, float, float]
+"""Left, bottom, right and top, in points."""
 
 
 def lines_of(pieces: Sequence[Piece]) -> list[Line]:
@@ -42,14 +44,14 @@ def lines_of(pieces: Sequence[Piece]) -> list[Line]:
     return list(map(sorted, lines))
 
 
-def join_phrases(pieces: Sequence[Piece]) -> list[Piece]:
+def join_phrases(pieces: Sequence[Piece], is_ruled_off: Callable[[Piece, Piece], bool]) -> list[Piece]:
     """Close the gaps that part no cells: after a list's marker, and the wide spaces of justified prose."""
     lines = lines_of(pieces)
     numbers = {piece: number for number, line in enumerate(lines) for piece in line}
 
     def is_space(before: Piece, after: Piece) -> bool:
         number, gap = numbers[after], after.left - before.right
-        if numbers[before] != number or not 0 < gap < 2 * after.height:
+        if numbers[before] != number or not 0 < gap < 2 * after.height or is_ruled_off(before, after):
             return False
         if len(lines[number]) == 2 and LIST_MARKER.fullmatch(before.text):
             return not is_figure(after.text)

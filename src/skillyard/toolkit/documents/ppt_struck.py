@@ -1,0 +1,129 @@
+"""Finds the struck text of a PPT file, which office-oxide does not report. Records are as in [MS-PPT].
+
+The library does not say where in the file a text lay. So this makes a copy in which each struck letter is
+another one, and `office97` reads both and marks what differs.
+"""
+
+import io
+import re
+import struct
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+
+from olefile import OleFileIO
+
+from skillyard import SkillError
+from skillyard.toolkit.archives import DAMAGE, parse_xml
+
+from .ooxml import A
+
+_STREAM = "PowerPoint Document"
+_SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE = 0xF004, 0xF122, 0x0FA0, 0x0FA8, 0x0FA1
+# For each field of a run's style, the bits that say that it is there, and its size
+_PARAGRAPH_FIELDS = {0xF: 2, 0x20: 4, **dict.fromkeys((0x10, 0x40, 0x80, 0x100, 0x400, 0x800), 2)}
+_PARAGRAPH_FIELDS |= dict.fromkeys((0x1000, 0x2000, 0x4000, 0x8000), 2)
+_TAB_STOPS = 0x100000
+_FIELDS_AFTER_TABS = dict.fromkeys((0x10000, 0xE0000, 0x200000), 2)
+_LETTER_FIELDS = {
+    0x40000: 4,
+    **dict.fromkeys((0xFFFF, 0x10000, 0x20000, 0x80000, 0x200000, 0x400000, 0x800000), 2),
+}
+_STRUCK = 0x100
+_STRIKES = re.compile(rb'<a:rPr[^<>]* strike="(?:sng|dbl)Strike"')
+_MAX_SHAPE_BYTES = 4 << 20
+
+
+def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
+    """The copy, or None if nothing is struck out, and whether all that is struck out is changed in it."""
+    is_complete = True
+    # What is damaged here has been read or refused by the library already.
+    with suppress(OSError, ValueError, struct.error), OleFileIO(file := io.BytesIO(content)) as container:
+        stream = container.openstream(_STREAM).read()
+        changed = bytearray(stream)
+        shape_end, modern = 0, None
+        for (kind, start, end), following in pairwise([*_records(stream), (0, 0, 0)]):
+            if modern is not None and (start > shape_end or kind == _SHAPE):
+                is_complete, modern = False, None
+            if kind == _SHAPE:
+                shape_end = end
+            elif kind == _EXTRA_PROPERTIES:
+                modern = _modern_runs(stream[start:end])
+            elif kind in (_WIDE_TEXT, _NARROW_TEXT):
+                width = 2 if kind == _WIDE_TEXT else 1
+                length = (end - start) // width
+                style = stream[following[1] : following[2]] if following[0] == _TEXT_STYLE else b""
+                _change(changed, start, end, width, list(_runs(style, length)))
+                if modern and sum(size for size, _ in modern) == length + 1:
+                    _change(changed, start, end, width, modern)
+                    modern = None
+        is_complete &= modern is None
+        if changed != stream:
+            container.write_stream(_STREAM, bytes(changed))
+            return file.getvalue(), is_complete
+    return None, is_complete
+
+
+def _records(stream: bytes) -> Iterator[tuple[int, int, int]]:
+    """The type of each, and where its content starts and ends. A container is followed by what it holds."""
+    at = 0
+    while at + 8 <= len(stream):
+        version, kind, size = struct.unpack_from("<2HI", stream, at)
+        end = min(at + 8 + size, len(stream))
+        if kind in (_SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE):
+            yield kind, at + 8, end
+        at = at + 8 if version & 15 == 15 else end
+
+
+def _runs(style: bytes, length: int) -> Iterator[tuple[int, bool]]:
+    """The length of each run and whether it is struck out, by a spare bit that LibreOffice reads so."""
+
+    def size_of(fields: dict[int, int], present: int) -> int:
+        return sum(size for bits, size in fields.items() if present & bits)
+
+    at = covered = 0
+    with suppress(struct.error):
+        while covered <= length:
+            count, present = struct.unpack_from("<I2xI", style, at)
+            at, covered = at + 10 + size_of(_PARAGRAPH_FIELDS, present), covered + count
+            if present & _TAB_STOPS:
+                at += 2 + 4 * struct.unpack_from("<H", style, at)[0]
+            at += size_of(_FIELDS_AFTER_TABS, present)
+        while at < len(style):
+            count, present = struct.unpack_from("<2I", style, at)
+            yield count, bool(present & _STRUCK and struct.unpack_from("<H", style, at + 8)[0] & _STRUCK)
+            at += 8 + size_of(_LETTER_FIELDS, present)
+
+
+def _modern_runs(properties: bytes) -> list[tuple[int, bool]] | None:
+    """The same from the zipped XML in which PowerPoint keeps what PPT cannot say. None if none is struck."""
+    with suppress(*DAMAGE, SkillError, RuntimeError), zipfile.ZipFile(io.BytesIO(properties)) as package:
+        for member in package.infolist():
+            if member.filename in ("drs/shapexml.xml", "drs/e2oDoc.xml") and member.compress_type <= 8:
+                with package.open(member) as file:
+                    source = file.read(_MAX_SHAPE_BYTES)
+                if not _STRIKES.search(source):
+                    return None
+                runs = []
+                for paragraph in parse_xml(source).iter(f"{A}p"):
+                    for run in paragraph:
+                        text = "\v" if run.tag == f"{A}br" else run.findtext(f"{A}t", "")
+                        strikes = (look.get("strike", "noStrike") for look in run.iter(f"{A}rPr"))
+                        runs.append(
+                            (len(text.encode("utf-16-le")) // 2, next(strikes, "noStrike") != "noStrike")
+                        )
+                    runs.append((1, False))
+                return runs
+    return None
+
+
+def _change(stream: bytearray, start: int, end: int, width: int, runs: list[tuple[int, bool]]) -> None:
+    for count, is_struck in runs:
+        for at in range(start, min(start + count * width, end - width + 1), width) if is_struck else ():
+            code = int.from_bytes(stream[at : at + width], "little")
+            if 0xDC00 <= code < 0xE000:  # The second half of a character beyond 16 bits
+                stream[at] = 1 if stream[at] != 1 else 2
+            elif chr(code).isprintable() and chr(code) != " ":
+                stream[at : at + width] = ord("#" if code != ord("#") else "%").to_bytes(width, "little")
+        start += count * width
