@@ -66,7 +66,7 @@ class AttachedShell(Skill):
             await process.stop()
             await checkpoint(process, call, command)
         if worker.reader_is_gone:
-            return {"exit_code": 128 + signal.SIGPIPE}
+            return {"exit_code": 128 + getattr(signal, "SIGPIPE", 0)}
         if ended.exceeded:
             raise call.definition.exceeded(ended.exceeded)
         if not process.confined:
@@ -101,7 +101,8 @@ def _piping_into(process: Process) -> Iterator[None]:
 @contextmanager
 def _typing_into(process: Process) -> Iterator[None]:
     """Every key, Ctrl-C included, goes to the sandbox's terminal. `guest/shell.py` reads this framing."""
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise OSError("An interactive shell needs a Unix terminal.")
     import termios
     import tty
 

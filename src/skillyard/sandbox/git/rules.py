@@ -222,7 +222,8 @@ def _is_setting_of_bare_repository(place: str) -> bool:
 
 
 def _read_entry(folder: int, name: str) -> tuple[bytes, int]:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise OSError(errno.ENOSYS, name)
     with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
@@ -232,7 +233,8 @@ def _read_entry(folder: int, name: str) -> tuple[bytes, int]:
 
 def _replace_entry(folder: int, name: str, content: bytes, mode: int) -> None:
     """With a new file, which no worker has had open."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise OSError(errno.ENOSYS, name)
     fresh = f"{name}.{os.urandom(8).hex()}"
     with open(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
         os.fchmod(file.fileno(), mode)

@@ -23,7 +23,7 @@ _decode = msgspec.json.Decoder(RunScript | StartShell).decode
 
 
 def run(code: Code) -> NoReturn:
-    order = _decode(read_frame(0))
+    order: RunScript | StartShell = _decode(read_frame(0))
     os.chdir(order.environment.folder)
     os.environ.update(order.environment.variables)
     os.environ["PATH"] = os.pathsep.join([*order.environment.programs, os.environ["PATH"]])

@@ -11,6 +11,7 @@ from typing import NoReturn
 from skillyard.sandbox.guest.channel import read_exactly
 from skillyard.sandbox.messages import StartShell
 
+_NEEDS_UNIX = "The shell needs Linux or macOS."
 # The host sends `MARKER NUMBER SAVE_FIRST COMMAND` and a NUL. The answer, among the output, is
 # `MARKER NUMBER STATUS` between NULs. bash saves its state as it exits, and also first if it is told to.
 # The loop is one line, so that bash counts the lines of an error from the command's start. It runs the
@@ -48,6 +49,8 @@ _IGNORED_BY_PYTHON = ("SIGPIPE", "SIGXFSZ")
 
 
 def keep_running(order: StartShell) -> NoReturn:
+    if sys.platform == "win32":
+        raise OSError(_NEEDS_UNIX)
     state = os.path.join(os.environ["TMPDIR"], ".shell-state")
     if order.state:
         with open(state, "wb") as file:
@@ -71,6 +74,8 @@ def keep_running(order: StartShell) -> NoReturn:
 
 def run_on_terminal(order: StartShell) -> NoReturn:
     """An interactive bash on a terminal of the sandbox's own. The user's real one never enters it."""
+    if sys.platform == "win32":
+        raise OSError(_NEEDS_UNIX)
     import fcntl
     import pty
     import select
@@ -117,6 +122,8 @@ def run_on_terminal(order: StartShell) -> NoReturn:
 
 def _wait_for(pid: int) -> int:
     """Orphans become this process's children, so it reaps them too."""
+    if sys.platform == "win32":
+        raise OSError(_NEEDS_UNIX)
     while (ended := os.wait())[0] != pid:
         pass
     return _as_a_shell_reports(ended[1])
@@ -128,6 +135,8 @@ def _as_a_shell_reports(status: int) -> int:
 
 
 def _host_is_gone() -> bool:
+    if sys.platform == "win32":
+        raise OSError(_NEEDS_UNIX)
     import select
 
     poller = select.poll()

@@ -58,7 +58,7 @@ class RunningWorker:
         listener: int,
         confinement: Confinement,
         note: Callable[[str, str], None],
-        connect_outward: Callable[[Request, Address], None],
+        connect_outward: Callable[[Request, Address, bool], None],
     ) -> "Broker":
         """Most functions never need one. Its code loads only now, since all that is loaded slows a fork."""
         from skillyard.sandbox.linux.broker import Broker

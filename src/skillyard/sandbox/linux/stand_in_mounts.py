@@ -116,7 +116,7 @@ class StandInMounts:
                 return open_granted(request)
             raise LeaveToLandlock
         if own_file := _OWN_PROCESS.fullmatch(text):
-            return self._open_in_proc(request, *own_file.groups(), flags=flags)
+            return self._open_in_proc(request, own_file[1], own_file[2], flags)
         if terminal := _TERMINAL.fullmatch(text):
             return self._open_terminal(request, int(terminal[1]), flags)
         try:

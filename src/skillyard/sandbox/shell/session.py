@@ -17,6 +17,8 @@ _FIRST_NUMBER = 10**11
 _REPORT_END = re.compile(rb"(\d{1,12}) (\d{1,3})\x00")
 _LONGEST_REPORT = 64
 _SECONDS_TO_CLEAN_UP = 0.1
+_SIGKILL = 9
+"""Windows has no name for it."""
 _TERM_TRIES, _KILL_TRIES = 10, 50
 _MAY_END_BASH_UNSAVED = re.compile(r"\b(?:exec|trap|p?kill(?:all)?|source)\b|(?:^|[;&|\n])\s*\. ")
 """Saving takes as long as the rest of a short command, so it is done ahead only for these."""
@@ -119,11 +121,11 @@ class Session(Worker):
     async def _end_command(self) -> None:
         """With all that it started. Earlier commands' processes carry other numbers, and are left alone."""
         # bash may not have taken the command up yet, so one signal is not always enough.
-        for number in [signal.SIGTERM] * _TERM_TRIES + [signal.SIGKILL] * _KILL_TRIES:
+        for number in [signal.SIGTERM] * _TERM_TRIES + [_SIGKILL] * _KILL_TRIES:
             self.process.signal_command(self._number, number)
             await asyncio.sleep(_SECONDS_TO_CLEAN_UP)
             if self._is_over():
-                self.process.signal_command(self._number, signal.SIGKILL)
+                self.process.signal_command(self._number, _SIGKILL)
                 return
         self.discard()
         await self.process.wait()
