@@ -22,6 +22,7 @@ _SIGKILL = 9
 _TERM_TRIES, _KILL_TRIES = 10, 50
 _MAY_END_BASH_UNSAVED = re.compile(r"\b(?:exec|trap|p?kill(?:all)?|source)\b|(?:^|[;&|\n])\s*\. ")
 """Saving takes as long as the rest of a short command, so it is done ahead only for these."""
+_SECONDS_TO_START = 0.25
 _SECONDS_TO_ANSWER = 10
 # Variables that still have the value that this worker gave them are left to the next worker to give.
 _PRINT_STATE = r"""
@@ -44,12 +45,24 @@ class Command:
     """The limit that it passed: `timeout` or `output_limit_mb`."""
 
 
+@dataclass(frozen=True)
+class SessionStart:
+    """Makes a session of a new worker. Equal starts are interchangeable, so the pool can have one waiting."""
+
+    bash: str
+    environment: Environment = field(hash=False)
+    output_limit: int
+    state: bytes = b""
+
+    def __call__(self, process: Process) -> "Session":
+        return Session(process, self)
+
+
 class Session(Worker):
     """Sends commands to one worker's bash, one at a time, and tells their output from the reports in it."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, start: SessionStart) -> None:
         super().__init__(process)
-        self.ready = True
         self.command = Command()
         """The one that is running, or else the next."""
         self._marker = os.urandom(16).hex()
@@ -57,14 +70,12 @@ class Session(Worker):
         self._undecided = b""
         """The end of the output, if it may be the start of a report."""
         self._number = _FIRST_NUMBER
-        self._output_limit = 0
+        self._output_limit = start.output_limit
         self._news: asyncio.Future[None] | None = None
         self._is_running = self._is_resting = False
         process.ended.add_done_callback(lambda _: self._wake())
-
-    def start(self, bash: str, environment: Environment, output_limit: int, state: bytes = b"") -> None:
-        self._output_limit = output_limit
-        self.process.send(StartShell(environment, bash, self._marker, state))
+        process.send(StartShell(start.environment, start.bash, self._marker, start.state))
+        asyncio.get_running_loop().call_later(_SECONDS_TO_START, self._rest_if_spare)
 
     async def run(self, text: str, seconds: float, call: Call | None = None) -> None:
         """Returns, or is cancelled, once the command is over. `take_command` then gives what came of it."""
@@ -130,6 +141,10 @@ class Session(Worker):
         self.discard()
         await self.process.wait()
 
+    def _rest_if_spare(self) -> None:
+        if self._number == _FIRST_NUMBER and not self.process.ended.done():
+            self.rest()
+
     def _is_over(self) -> bool:
         return self.command.exit_code is not None or self.process.ended.done()
 
@@ -177,7 +192,7 @@ class Session(Worker):
                 call.progress(size, None, text)
             elif call.listeners.on_progress:
                 call.progress(size, None, stream.as_it_comes(data))
-        if size > self._output_limit > 0:
+        if size > self._output_limit:
             if self._is_running:
                 self._stop_for("output_limit_mb")
             else:

@@ -15,7 +15,7 @@ from skillyard.sandbox.changes.calls import checkpoint
 from skillyard.sandbox.messages import Environment
 from skillyard.sandbox.names import OBEYED_NAMES
 from skillyard.sandbox.pool import Pool
-from skillyard.sandbox.shell.session import Session
+from skillyard.sandbox.shell.session import Session, SessionStart
 from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
 from skillyard.skills.definition import MEGABYTE, SkillDefinition
@@ -149,9 +149,9 @@ class Sessions:
         if place.environment:  # A PATH that the user has added to still names the old folder.
             old, new = place.environment.programs[0], environment.programs[0]
             state = state.replace(os.fsencode(old), os.fsencode(new))
-        session = await self._pool.fresh(Session, program, call, spare=True, policy=policy)
+        start = SessionStart(bash, environment, definition.output_limit_mb * MEGABYTE, state)
+        session = await self._pool.fresh(start, program, call, spare=not state, policy=policy)
         self._pool.hand_over(session)
-        session.start(bash, environment, definition.output_limit_mb * MEGABYTE, state)
         place.session, place.setup, place.environment = session, setup, environment
         place.protected, place.version = protected, version
         if note:
