@@ -353,6 +353,8 @@ def test_an_outlook_message_comes_with_its_people_and_attachments(read):
     [
         "<p>Now <del>90</del> 70",
         '<p>Now <span style="color: red; text-decoration: underline line-through">90</span> 70',
+        '<p>Now <span style="TEXT-DECORATION: LINE-THROUGH">90</span> 70',
+        "<style>b{/* text-decoration:line-through */}</style><p><b>Now</b> <s>90</s> 70",
         '<p>Now <span class="text-sm line-through">90</span> 70',
         "<style>@media all{b,.was{text-decoration-line:line-through}}</style><p>Now <i class=was>90</i> 70",
     ],
@@ -362,6 +364,32 @@ def test_a_struck_price_on_a_page_is_marked(page, main_content):
     assert (
         "Now [-90-] 70" in read_html(page + " pounds for the whole set." * 12, main_content=main_content).text
     )
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<h1><span aria-hidden=true>Sale</span> Sale <span aria-hidden=true>Sale</span></h1>", "Sale"),
+        ("<p aria-hidden=true>Sale</p><p aria-hidden=true>Sale</p>", "Sale"),
+        ("<p hidden>Sale</p><p aria-hidden=true>Sale</p>", "Sale"),
+        ("<p><b>very</b> <b>very</b> <i aria-hidden=true>good</i>", "very very good"),
+    ],
+)
+def test_a_pages_copy_for_effect_comes_once(page, text):
+    assert read_html(page).text == text
+
+
+def test_a_slides_hand_made_shadow_comes_once(read):
+    shapes = (deck := pptx.Presentation()).slides.add_slide(deck.slide_layouts[6]).shapes
+    for place, text in [(900_000, "Sale"), (920_000, "Sale"), (920_000, "Now"), (2_000_000, "Sale")]:
+        shapes.add_textbox(place, place, 9, 9).text_frame.text = text
+    deck.save(content := io.BytesIO())
+    assert read(content.getvalue()).text == "Sale\n\nNow\n\nSale"
+
+
+def test_an_endless_header_is_refused(read):
+    with pytest.raises(SkillLimitError, match="Subject has more than 200,000"):
+        read(b"Subject: " + b"=?utf-8?q?a?= " * 20_000 + b"\n\nHello", "a.eml")
 
 
 def test_struck_words_and_the_encoding_are_named(read):

@@ -16,6 +16,7 @@ from .html_nodes import (
     STRUCK_ATTRIBUTE,
     children_of,
     formula,
+    is_copy,
     is_hidden,
     item_numbers,
     mark_struck,
@@ -66,7 +67,7 @@ def read_html(
         metadata["title"] = title
     if page.tags("base") and (base := page.css_first("base[href]")):
         url = _absolute(url, base.attrs.sget("href"))
-    if "line-through" in source or "line-through" in style_sheet:
+    if "line-through" in (source + style_sheet).lower():
         mark_struck(page, style_sheet)
     if main_content:
         from .article import article_of
@@ -153,8 +154,10 @@ class _Reader:
                 stack.append((node.iter(include_text=True), self.inside(node, tag, place), tag))
 
     def _is_shown(self, node: LexborNode, tag: str) -> bool:
+        if tag in self._unseen or not node.is_element_node:
+            return False
         # Scripts reveal a page that starts hidden as a whole.
-        return tag not in self._unseen and node.is_element_node and (tag == "body" or not is_hidden(node))
+        return tag == "body" or not (is_hidden(node) or is_copy(node))
 
     def _name(self, image: LexborNode, place: _Place) -> str:
         """Of a picture that stands for words: a formula, an emoji, or the label of a listed link."""

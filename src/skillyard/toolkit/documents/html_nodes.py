@@ -26,6 +26,7 @@ _MAX_DEPTH = 5000
 _STRETCH = re.compile(rb"(?:<[^<]*+){1,%d}" % _MAX_DEPTH)
 _HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
 _STRIKES = re.compile(r"text-decoration(?:-line)?\s*:[^;}]{0,80}line-through", re.IGNORECASE)
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _MOST_RULES = 100
 _NUMBER = re.compile(r"\s*(\d{1,9})")
 _SIGNS = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "munder": "_", "munderover": "_^"}
@@ -70,8 +71,8 @@ def _check_depth(content: bytes) -> None:
 def mark_struck(page: LexborHTMLParser, style_sheet: str = "") -> None:
     """Give `STRUCK_ATTRIBUTE` to the elements that a style strikes out, as shops do with an old price."""
     sheets = "".join([style_sheet, *(node.text() for node in page.tags("style"))])
-    rules = (rule.split("{")[-2:] for rule in sheets.split("}") if "{" in rule)
-    selectors = [selector.rpartition("*/")[2] for selector, body in rules if _STRIKES.search(body)]
+    rules = (rule.split("{")[-2:] for rule in _COMMENT.sub("", sheets).split("}") if "{" in rule)
+    selectors = [selector for selector, body in rules if _STRIKES.search(body)]
     struck = [
         node for node in page.css("[style*=line-through i]") if _STRIKES.search(node.attrs.sget("style"))
     ]
@@ -90,6 +91,28 @@ def is_hidden(node: LexborNode) -> bool:
         # React streams the parts of a page as hidden elements, and a script moves them into place.
         return not (attributes.get("id") or "").startswith("S:")
     return bool((style := attributes.get("style")) and _HIDDEN.search(style))
+
+
+def is_copy(node: LexborNode) -> bool:
+    """Whether it repeats its neighbour for an effect. Pages hide such a copy from screen readers."""
+    if node.attrs.get("aria-hidden") != "true":
+        return False
+    for side in ("prev", "next"):
+        other = getattr(node, side)
+        if other and other.is_text_node and not other.text().strip():
+            other = getattr(other, side)
+        if (
+            other
+            and (other.is_text_node or other.is_element_node)
+            and other.text().split() == node.text().split() != []
+        ):
+            # Of several copies that are all hidden so, the first stays.
+            is_text = other.is_text_node
+            if is_text or (
+                not is_hidden(other) and (side == "prev" or other.attrs.get("aria-hidden") != "true")
+            ):
+                return True
+    return False
 
 
 def number_in(node: LexborNode, attribute: str, default: int) -> int:

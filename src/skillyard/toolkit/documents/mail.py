@@ -17,6 +17,7 @@ from .html import read_html
 from .render import escape, render
 
 HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")
+MAX_HEADER_LENGTH = 200_000
 
 _NEXT_IN_MAILBOX = re.compile(rb"(?:\A|\n\r?\n)From \S+ .*\d\d:\d\d.*\n(?=[\w-]+:)")
 # Servers may pad lines with spaces, which Python's decoders do not expect.
@@ -107,19 +108,25 @@ def _shown_parts(part: EmailMessage) -> Iterator[EmailMessage]:
     parts = [each for each in part.iter_parts() if isinstance(each, EmailMessage)]
     if part.get_content_subtype() == "alternative":
         # Mail programs show the last. Unlike plain text, HTML knows its tables and what is struck out.
-        bodies = [
-            each for each in parts if each.is_multipart() or each.get_content_subtype() in ("plain", "html")
-        ]
+        bodies = filter(_is_body, parts)
         shown = [each for each in bodies if each.is_multipart() or _bytes(each).strip()][-1:]
-        parts = shown + [each for each in parts if each not in bodies]
+        parts = shown + [each for each in parts if not _is_body(each)]
     for each in parts:
         yield from _shown_parts(each)
+
+
+def _is_body(part: EmailMessage) -> bool:
+    return part.is_multipart() or part.get_content_subtype() in ("plain", "html")
 
 
 def _header(message: EmailMessage, name: str) -> str:
     values = []
     for key, written in message.raw_items():
         if key.lower() == name.lower():
+            if len(written) > MAX_HEADER_LENGTH:  # Decoding takes time by the square of the length.
+                raise SkillLimitError(
+                    f"The message's {name} has more than {MAX_HEADER_LENGTH:,} letters. Shorten it."
+                )
             # As free text, since the parsers of dates and addresses drop what they do not understand.
             text = as_text(written.encode("utf-8", "surrogateescape")).replace("\n", "").replace("\r", "")
             values.append(str(email.policy.default.header_factory("Subject", text)))

@@ -23,6 +23,7 @@ from .render import render
 
 P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
 
+_SHADOW_REACH = 6 * 12_700  # 6 points
 _TITLES = ("title", "ctrTitle")
 _FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
 _LEFT_OUT = {f"{P}pic": "pictures_left_out", f"{P}oleObj": "embedded_files_left_out"}
@@ -123,11 +124,22 @@ def _from_master(slide: Part, seen: set[str]) -> Iterator[Block]:
 
 
 def _shapes(container: Element) -> Iterator[Element]:
+    """Without a box that lies on one with the same text, as a hand-made shadow does."""
+    # Within a group, places have a scale of its own.
+    reach = _SHADOW_REACH if container.tag == f"{P}spTree" else 0
+    corners: dict[str, list[complex]] = {}
     for child in container[:1] if container.tag == ALTERNATIVES else container:
-        if child.tag in (f"{P}sp", f"{P}graphicFrame"):
-            yield child
-        else:
+        if child.tag not in (f"{P}sp", f"{P}graphicFrame"):
             yield from _shapes(child)
+            continue
+        if (offset := child.find(f"{P}spPr/{A}xfrm/{A}off")) is not None and not _role(child):
+            corner = complex(*(whole_number(offset.get(axis), -1) for axis in "xy"))
+            earlier = corners.setdefault("\n".join(drawn_lines(child)), [])
+            if min(corner.real, corner.imag) >= 0:
+                if any(abs(corner - other) < reach for other in earlier[-20:]):
+                    continue
+                earlier.append(corner)
+        yield child
 
 
 def _role(shape: Element) -> str:
