@@ -41,10 +41,11 @@ def draw_a_chart(page: Page, address: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         # An empty home and workspace, so that only the built-ins appear.
+        (workspace := Path(folder, "workspace")).mkdir()
         variables = os.environ | {"SKILLYARD_TOKEN": TOKEN, "HOME": folder}
         command = [sys.executable, "-m", "skillyard", "serve", "--port", "0"]
         with subprocess.Popen(
-            command, cwd=folder, env=variables, stderr=subprocess.PIPE, text=True
+            command, cwd=workspace, env=variables, stderr=subprocess.PIPE, text=True
         ) as server:
             try:
                 address = next(line.split()[1] for line in server.stderr if line.startswith("Console: "))
