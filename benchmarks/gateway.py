@@ -157,9 +157,11 @@ async def main(folder, stack):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         nono = start(stack, None, PEERS / "python", "-c", NONO, f"https://localhost:{tls}", root, **pipes)
         nono_port, token = json.loads(nono.stdout.readline())
-        path, login = f"keyed?[1-{REQUESTS}]", '-H "Authorization: Bearer $API_KEY"'
+        login = '-H "Authorization: Bearer $API_KEY"'
         through_mitm = f"-x 127.0.0.1:{mitm} --cacert {folder}/mitmproxy-ca-cert.pem"
-        for title, more in (("one connection", ""), ("a new connection each", "-H 'Connection: close'")):
+        closing = "-H 'Connection: close'"
+        for title, more, count in (("one connection", "", REQUESTS), ("a new connection each", closing, 30)):
+            path = f"keyed?[1-{count}]"
             url = f"{more} 'https://localhost:{tls}/{path}'"
             to_nono = f"{more} -H 'Authorization: Bearer {token}' 'http://127.0.0.1:{nono_port}/api/{path}'"
             rivals = {
@@ -167,14 +169,14 @@ async def main(folder, stack):
                 "mitmproxy": unconfined(f"{through_mitm} {url}"),
                 "nono": unconfined(to_nono),
             }
-            times = await medians(rivals, REQUESTS)
+            times = await medians(rivals, count)
             for peer, target in (("mitmproxy", 2), ("nono", 1)):
                 pair = {name: times[name] for name in ("Skillyard", peer)}
                 report(f"A request with a key over TLS, {title}, against {peer}", pair, target)
         # sandlock's Python package cannot put in a key, so its proxy only checks the request.
         to_sandlock = timed(f"'http://127.0.0.1:{plain}/open?[1-{REQUESTS}]'")
         rivals = {
-            "Skillyard": confined("keyed", f"{login} 'http://localhost:{plain}/{path}'"),
+            "Skillyard": confined("keyed", f"{login} 'http://localhost:{plain}/keyed?[1-{REQUESTS}]'"),
             "sandlock": lambda: outside(PEERS / "python", "-c", SANDLOCK, to_sandlock, str(plain)),
         }
         report("A request with a key over plain HTTP, against sandlock", await medians(rivals, REQUESTS), 1)
