@@ -152,3 +152,8 @@ async def test_a_refused_request_is_among_its_users_recent_calls_but_a_strangers
     await client.post("/v1/skills/add", headers={"Authorization": "Bearer wrong"})
     [refused] = (await client.get("/v1/calls")).json()["calls"]
     assert (refused["call_id"], refused["skill"], refused["error_code"]) == (0, "add", "invalid_params")
+
+
+async def test_a_form_is_not_stored_as_if_it_were_the_file(serve, workspace):
+    refused = await (await serve()).put("/v1/files/a.csv", files={"file": ("a.csv", b"1,2")})
+    assert (refused.status_code, "curl -T" in refused.text, tree(workspace)) == (400, True, {})

@@ -144,3 +144,19 @@ def test_jobs_of_version_1_open_whole_and_a_newer_version_is_refused(tmp_path):
         jobs.execute("PRAGMA user_version = 2")
     with pytest.raises(SkillUnavailableError, match="newer Skillyard"):
         JobRecords(tmp_path, "sample", 1e10, 1e9).newest("ada", 10)
+
+
+@pytest.mark.parametrize(
+    ("ending", "kept"), [("cancel", ["cancelled"]), ("long", ["succeeded"]), ("quick", [])]
+)
+async def test_a_streamed_job_is_kept_unless_it_was_quick(serve, hold, monkeypatch, ending, kept):
+    monkeypatch.setattr("skillyard.servers.http.streams.KEPT_AFTER_SECONDS", 0 if ending == "long" else 999)
+    client = await serve(hold)
+    streaming = asyncio.create_task(client.post("/v1/streams/hold", headers={"Skillyard-Job": "yes"}))
+    await hold.started.get()
+    if ending == "cancel":
+        [job] = (await client.get("/v1/jobs")).json()["jobs"]
+        assert (await client.delete(f"/v1/jobs/{job['id']}")).json()["status"] == "cancelled"
+    hold.release.set()
+    await streaming
+    assert [job["status"] for job in (await client.get("/v1/jobs")).json()["jobs"]] == kept

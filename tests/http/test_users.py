@@ -109,3 +109,26 @@ async def test_one_users_slow_calls_leave_a_worker_for_another(serve, write_pack
     assert not long.done()
     long.cancel()
     await asyncio.wait([long])
+
+
+async def test_what_a_user_uploads_becomes_no_skill_and_fills_no_other_callers_quota(serve, workspace):
+    client = await serve(skill_paths=[workspace], user_tokens=USERS, workspace_quota_mb=3)
+    files = {"plan/SKILL.md": b"---\nname: plan\ndescription: Private.\n---\nText.", "data": bytes(2_000_000)}
+    for name, content in files.items():
+        answer = await client.put(
+            f"/v1/files/{name}", content=content, headers={"Authorization": "Bearer ada"}
+        )
+        assert answer.status_code == 201
+    await client.runtime.reload()
+    assert not client.runtime.registry.packs
+    refused = await client.delete("/v1/files/skillyard-users")
+    assert (refused.status_code, "ada" in refused.text) == (403, False)
+    assert (await client.put("/v1/files/data", content=files["data"])).status_code == 201
+
+
+async def test_a_runtime_without_the_tokens_leaves_the_users_folders_closed(start, write_pack, workspace):
+    (adas := workspace / "skillyard-users/ada").mkdir(parents=True)
+    (adas / "own.txt").write_text("ada")
+    runtime = await start(skill_paths=[write_pack("notes", NOTES)])
+    outcome = await runtime.executor.execute("notes.read", {"path": str(adas / "own.txt")})
+    assert outcome.unwrap_err().code == "permission_denied"

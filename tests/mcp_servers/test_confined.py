@@ -64,7 +64,7 @@ async def test_a_server_in_python_has_the_walls_and_grants_and_its_changes_are_u
 
     (workspace / ".env").write_text("made after its start")
     assert "counts as a secret" in (await attempt("open('.env').read()")).unwrap_err().message
-    access = access_of(runtime.executor, runtime.registry.resolve("notes.attempt"), runtime.workspace)
+    access = access_of(runtime.executor, runtime.registry.resolve("notes.attempt"), None)
     shown = {rule.subject: list(rule.names) for rule in access.rules}
     assert (access.confined, shown["Changes"], shown["Network"]) == (True, [str(workspace)], [site.host])
 
@@ -96,3 +96,23 @@ async def test_entries_copied_from_other_clients_work_or_fail_alone(serve, start
         True,
         True,
     )
+
+
+async def test_each_user_with_a_workspace_gets_a_server_of_their_own(start, workspace):
+    (tools := workspace / "tools").mkdir()
+    (tools / "notes.py").write_text(SERVER)
+    (workspace / "old.txt").write_text("from before")
+    entry = {"command": sys.executable, "args": ["tools/notes.py"], "start_timeout": 60}
+    entry["env"] = {"NOTE": "${workspaceFolder}/note.txt"}
+    runtime = await start(mcp_servers={"notes": entry}, user_tokens={"ada": "ada", "bob": "bob"})
+
+    def attempt(user, code):
+        return runtime.executor.execute("notes.attempt", {"code": code}, user)
+
+    written = (await attempt("ada", "Path(os.environ['NOTE']).write_text('mine')")).unwrap()
+    assert (adas := workspace / "skillyard-users/ada/note.txt").read_text() == "mine"
+    assert (await attempt("ada", "open('note.txt').read()")).unwrap().output == "mine"
+    for user, path in [("bob", "note.txt"), ("bob", adas), (None, adas), ("bob", workspace / "old.txt")]:
+        assert (await attempt(user, f"open('{path}').read()")).unwrap_err().code == "failed"
+    runtime.executor.workspaces.of("ada").history.undo(written.metadata["change_id"], "ada")
+    assert not adas.exists()

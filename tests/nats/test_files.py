@@ -188,3 +188,20 @@ async def test_a_cancelled_upload_leaves_nothing_in_the_store(team, workspace):
 async def test_a_worker_refuses_to_keep_callers_files_where_its_scripts_work(team, tmp_path):
     with pytest.raises(ValueError, match="Set TMPDIR to a folder outside the workspace"):
         await team.worker(read_paths=[tmp_path])
+
+
+async def test_users_who_are_kept_apart_by_the_caller_are_kept_apart_on_the_worker(team, skills_folder):
+    (skills_folder / "sh/scripts").mkdir(parents=True)
+    (skills_folder / "sh/SKILL.md").write_text("---\nname: sh\ndescription: Run.\n---\nRun scripts/run.sh.")
+    (skills_folder / "sh/scripts/run.sh").write_text('eval "$1"')
+    await team.worker(skill_paths=[skills_folder])
+    caller = await team.caller(user_tokens={"ada": "ada", "bob": "bob"})
+
+    def run(user, command):
+        return caller.executor.execute("sh.run", {"args": [command]}, user)
+
+    (await run("ada", "printf mine > note.txt")).unwrap()
+    assert (await run("ada", "cat note.txt")).unwrap().output == "mine"
+    adas = team.far_workspace / "skillyard-users/ada/note.txt"
+    for user in ("bob", None):
+        assert (await run(user, f"cat note.txt || cat {adas}")).unwrap_err().code == "failed"

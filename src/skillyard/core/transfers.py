@@ -31,10 +31,13 @@ _MEASURING_SHARE = 0.05
 
 
 class Quota:
-    """Bounds what uploads may bring one workspace to. Skills have limits of their own."""
+    """Bounds what uploads may bring one workspace to. Skills have limits of their own.
 
-    def __init__(self, root: str, limit_mb: float) -> None:
-        self._root, self._limit_mb = root, limit_mb
+    Its closed folders do not count, since they hold other users' files or Skillyard's own.
+    """
+
+    def __init__(self, workspace: Workspace, limit_mb: float) -> None:
+        self._root, self._closed, self._limit_mb = workspace.base, workspace.secrets, limit_mb
         self._used, self._good_until = 0, 0.0
         self._lock = threading.Lock()
 
@@ -45,7 +48,7 @@ class Quota:
             # Files may have gone since the last measurement, so nothing is refused on an old one.
             if time.monotonic() >= self._good_until or self._used + size > limit:
                 started = time.monotonic()
-                self._used = sum(sizes_under(self._root, strict=False))
+                self._used = sum(sizes_under(self._root, strict=False, left_out=self._closed))
                 self._good_until = started + max(1, (time.monotonic() - started) / _MEASURING_SHARE)
             if self._used + size > limit:
                 raise SkillLimitError(
@@ -120,11 +123,12 @@ class UserFiles:
         if workspace.root is None or workspace.history is None:
             raise SkillPermissionError("The server has no workspace. Start it with --workspace DIR.")
         self.root, self._history, self._user_id = workspace.root, workspace.history, user_id
-        self._workspace = workspace
+        self.workspace = workspace
         self._checker = workspace.checker()
 
     def find(self, name: str) -> str:
         """The real path of a file or folder that may be read."""
+        self._history.recover()  # What a kill has left half done must not be taken for a whole file.
         try:
             return self._check(name, "input")
         except SkillValidationError:
@@ -136,7 +140,7 @@ class UserFiles:
         with _explained(folder), pinned(folder) as held, os.scandir(held) as entries:
             for entry in entries:
                 is_private = SECRET_NAMES.match(entry.name) or STAGING_NAME.fullmatch(entry.name)
-                if is_private or within_any(os.path.join(folder, entry.name), self._workspace.secrets):
+                if is_private or within_any(os.path.join(folder, entry.name), self.workspace.secrets):
                     continue
                 with suppress(FileNotFoundError):
                     status = entry.stat(follow_symlinks=False)
@@ -158,7 +162,6 @@ class UserFiles:
 
     def delete(self, name: str) -> Change | None:
         """A folder goes with all that it holds, unless any of that is protected. A link's target stays."""
-        self._history.recover()
         folder, last = os.path.split(name.rstrip("/"))
         top = os.path.join(self.find(folder), last)
         if last in ("", ".", ".."):
@@ -166,8 +169,9 @@ class UserFiles:
         if "\0" in last or not os.path.lexists(top):
             raise SkillNotFoundError(f"The workspace has no file or folder {name[:200]!r}.")
         with _explained(top):
+            self._check_removal(top)
             doomed = [*_inside_first(top)]
-            for path in doomed:
+            for path in reversed(doomed):  # A closed folder is refused before any name in it can be told.
                 self._check_removal(path)
             with self._history.record(self._user_id, DELETE) as recorder:
                 for path in doomed:

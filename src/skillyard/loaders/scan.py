@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from skillyard.loaders.manifest import MANIFEST
+from skillyard.skills.paths import USERS_FOLDER
 from skillyard.skills.places import is_within
 
 DOCUMENTS = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
@@ -17,7 +18,8 @@ LANGUAGES |= dict.fromkeys((".js", ".mjs", ".cjs"), "javascript")
 FOREIGN_FOLDERS = frozenset(
     ".git .hg .svn .venv .tox .nox .cache .mypy_cache .pytest_cache .ruff_cache __pycache__ __MACOSX "  # noqa: SIM905
     "node_modules site-packages".split()
-)
+) | {USERS_FOLDER}
+"""Nothing in these is a skill. What one user uploads must never become a skill of everyone's."""
 MAX_DEPTH = 12
 MAX_FOLDERS = 1_000_000
 _CODE_SUFFIXES = tuple(LANGUAGES)

@@ -140,6 +140,8 @@ class Request(Message):
     bound: Bound | None = None
     route: Route | None = None
     trace: dict[str, str] = {}
+    has_own_workspace: bool = False
+    """On the caller's machine, so the user must get one on the worker too."""
 
 
 class Cancel(Message):

@@ -9,8 +9,8 @@ from dataclasses import replace
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.paths import USERS_FOLDER
 
-USERS_FOLDER = "skillyard-users"
 _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_@-]*(\.[a-z0-9_@-]+)*")
 _MAX_NAME = 64
 
@@ -27,11 +27,18 @@ class Workspaces:
         self._by_user: dict[str | None, Workspace] = {}
         self._holder = os.path.join(common.base, USERS_FOLDER)
         self.are_separate = bool(config.user_tokens and common.root) and not config.shared_workspace
-        if self.are_separate:
+        self._kept_apart: set[str] = set()
+        # Also without `user_tokens`, since another process may serve users from the same workspace.
+        if not config.shared_workspace:
             common.secrets.append(self._holder)
 
+    def keep_apart(self, user_id: str) -> None:
+        """For a NATS worker, which has no tokens, and learns from each call that its user has own files."""
+        if self.common.root and not self._config.shared_workspace:
+            self._kept_apart.add(user_id)
+
     def of(self, user_id: str | None) -> Workspace:
-        if not self.are_separate:
+        if not (self.are_separate or user_id in self._kept_apart):
             return self.common
         if user_id not in self._by_user:
             self._by_user[user_id] = self._own(user_id) if user_id else self._common_with_holder()

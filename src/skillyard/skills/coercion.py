@@ -12,10 +12,9 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,4000}")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
-MAX_MISFITS = 1000
-"""After this many values of a wrong type, the call is sure to be refused, and the rest is left as it is."""
+MAX_COERCED_VALUES = 100_000
+"""Of one argument. The rest must already have the right types, since all other calls wait meanwhile."""
 _MENDABLE = {str, list, tuple, dict}
-_COMBINING = {"anyOf", "oneOf", "allOf", "$ref"}
 
 
 class Expected:
@@ -24,9 +23,6 @@ class Expected:
     def __init__(self, schemas: list[Schema], root: Schema) -> None:
         self.schemas, self._root = schemas, root
         self.types = types_of(schemas)
-        self._is_typed = bool(schemas) and all(
-            types_of([each]) or _COMBINING & each.keys() for each in schemas
-        )
         self.names = [name for each in schemas for name in each.get("properties", ())]
         self._prefix = max((len(each.get("prefixItems", ())) for each in schemas), default=0)
         self._members: dict[str | int | None, Expected] = {}
@@ -45,40 +41,38 @@ class Expected:
     def at(self, path: list[str | int]) -> "Expected":
         return self.member(path[0]).at(path[1:]) if path else self
 
-    def rules_out(self, value: Any) -> bool:
-        kind = "array" if isinstance(value, tuple) else type_name(value)
-        is_number = kind in ("integer", "number") and not self.types.isdisjoint(("integer", "number"))
-        return self._is_typed and bool(self.types) and kind not in self.types and not is_number
-
 
 def coerce(value: Any, expected: Expected) -> Any:
     """A copy that is nearer to the schema. What cannot be mended is left for the validator to report."""
-    misfits = 0
+    room = MAX_COERCED_VALUES
 
-    def mend(value: Any, expected: Expected) -> Any:
-        nonlocal misfits
-        if not expected.schemas:
+    def mend(value: Any, here: Expected) -> Any:
+        if not here.schemas:
             return value
         if isinstance(value, str):
-            value = _from_text(value, expected)
-        misfits += expected.rules_out(value)
+            value = _from_text(value, here)
         if isinstance(value, list | tuple):
-            return mend_items(list(value), expected)
-        return mend_members(dict(value), expected) if isinstance(value, dict) else value
+            return mend_items(list(value), here)
+        return mend_members(dict(value), here) if isinstance(value, dict) else value
 
-    def mend_items(items: list[Any], expected: Expected) -> list[Any]:
+    def mend_items(items: list[Any], here: Expected) -> list[Any]:
+        nonlocal room
         for index, item in enumerate(items):
-            if misfits > MAX_MISFITS:
+            if room <= 0:
                 break
+            room -= 1
             if type(item) in _MENDABLE:
-                items[index] = mend(item, expected.member(index))
+                items[index] = mend(item, here.member(index))
         return items
 
-    def mend_members(members: dict[str, Any], expected: Expected) -> dict[str, Any]:
+    def mend_members(members: dict[str, Any], here: Expected) -> dict[str, Any]:
+        nonlocal room
         for key in list(members):
-            if misfits > MAX_MISFITS:
-                break
-            if _is_left_out(members[key], member := expected.member(key)):
+            if here is expected and key in here.names:
+                room = MAX_COERCED_VALUES
+            elif (room := room - 1) < 0:
+                continue
+            if _is_left_out(members[key], member := here.member(key)):
                 del members[key]
             else:
                 members[key] = mend(members[key], member)

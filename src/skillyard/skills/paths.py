@@ -12,6 +12,8 @@ from skillyard.skills.places import within_any
 PathMode: TypeAlias = Literal["input", "output", "destination", "in_place"]
 PATH_KEYWORD = "x-path"
 STAGED_MODES = ("output", "destination")
+USERS_FOLDER = "skillyard-users"
+"""In a server's workspace, it holds each user's own."""
 STAGING_NAME = re.compile(r"\.skillyard-[0-9a-f]{16}")
 """The private folder that holds a call's outputs until it succeeds."""
 

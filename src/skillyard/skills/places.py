@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 _SMALLEST_FILE = 4096
@@ -58,7 +58,7 @@ def pinned(folder: str) -> Iterator[str]:
         os.close(descriptor)
 
 
-def sizes_under(root: str, strict: bool = True) -> Iterator[int]:
+def sizes_under(root: str, strict: bool = True, left_out: Container[str] = ()) -> Iterator[int]:
     """Unless `strict`, a folder that may not be listed counts as empty."""
     passed_over = (FileNotFoundError, NotADirectoryError) if strict else (OSError,)
     folders = [root]
@@ -71,7 +71,7 @@ def sizes_under(root: str, strict: bool = True) -> Iterator[int]:
                         yield max(status.st_size, _SMALLEST_FILE)
                     else:
                         yield max(status.st_blocks * 512, _SMALLEST_FILE)
-                    if entry.is_dir(follow_symlinks=False):
+                    if entry.is_dir(follow_symlinks=False) and entry.path not in left_out:
                         folders.append(entry.path)
 
 

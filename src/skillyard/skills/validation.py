@@ -47,11 +47,10 @@ class Validator:
         self, schema: Schema, names_paths: bool, formats: dict[str, Callable[[str], bool]] | None = None
     ) -> None:
         close_object(schema)
-        formats = _LOCAL_TIME_FORMATS | (formats or {})
         check_expansion(schema)
         self.schema = schema
         self.names_paths = names_paths
-        self._formats = {**_LOCAL_TIME_FORMATS, **(formats or {})}
+        self._formats = _LOCAL_TIME_FORMATS | (formats or {})
         self._compiled = _compiled(schema, self._formats)
         self._defaults = {
             name: member["default"]

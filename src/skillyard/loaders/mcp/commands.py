@@ -26,6 +26,7 @@ from skillyard.skills.definition import PROGRAM_DEFAULTS, SkillDefinition
 from skillyard.skills.paths import PathGrants
 from skillyard.skills.places import is_within, within_any
 from skillyard.skills.reach import Reach, Rule
+from skillyard.skills.request import Request
 
 GRACE_SECONDS = 1
 UNCONFINED = Reach(
@@ -138,7 +139,14 @@ class PlainCommand(Command):
 class ConfinedCommand(Command):
     """A long-lived worker with a script's walls and grants. Each tool call's changes are recorded as one."""
 
-    def __init__(self, name: str, settings: ServerSettings, pool: Pool, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: ServerSettings,
+        pool: Pool,
+        workspace: Workspace,
+        user_id: str | None = None,
+    ) -> None:
         super().__init__(settings)
         self._name, self._pool, self._workspace = name, pool, workspace
         granted = pool.spawner.gateway.grants.of(name)
@@ -154,15 +162,15 @@ class ConfinedCommand(Command):
         )
         self._program = Program(name, Code(os.path.dirname(__file__)), ())
         self._process: Process | None = None
-        self._life = Call(self._definition, {}, workspace=workspace)
+        self._life = Call(self._definition, {}, Request(name, {}, user_id), workspace=workspace)
         """Stands for the server's whole life, in what expects a call."""
 
     async def start(self, variables: dict[str, str], on_stderr: Callable[[bytes], None], limit: int) -> None:
         command = [self._program_path(variables), *self._settings.args]
-        life = self._life = Call(self._definition, {}, workspace=self._workspace)
+        life = self._life = Call(self._definition, {}, self._life.request, workspace=self._workspace)
         grants = life.attempt.grants = self._path_grants(command[0])
         if history := grants.write and self._workspace.history:
-            grants.recording = structs.replace(history.recording(None, self._name), rolls_back=False)
+            grants.recording = structs.replace(history.recording(life.user_id, self._name), rolls_back=False)
         policy, environment = await self._pool.environments.prepare(self._program, life)
         own = {name: value for name, value in variables.items() if name not in _SET_BY_THE_SANDBOX}
         folder = real_path(self._settings.cwd or self._workspace.base)
@@ -206,11 +214,14 @@ class ConfinedCommand(Command):
 
     def reach(self) -> Reach:
         grants = self._life.grants or PathGrants()
+        write, where = grants.write, "an MCP server that all callers share"
+        if self._pool.config.user_tokens and not self._pool.config.shared_workspace:
+            write = ["the caller's workspace" if path == self._workspace.root else path for path in write]
+            where = "an MCP server that is started for each user"
         rules = [
-            Rule("Reads", "Everything but secrets in:", [*grants.read, *grants.write]),
-            Rule("Changes", "It writes and deletes in:" if grants.write else "No folder.", grants.write),
+            Rule("Reads", "Everything but secrets in:", [*grants.read, *write]),
+            Rule("Changes", "It writes and deletes in:" if write else "No folder.", write),
         ]
-        where = "an MCP server that all callers share"
         reach = reach_of_worker(self._pool.spawner, self._program, where, rules, changes_folders=True)
         granted = (
             describe_grants(self._pool.spawner.gateway.grants, self._definition, builtin=False)

@@ -36,7 +36,7 @@ for _name in list(logging.root.manager.loggerDict):
 
 
 class Link:
-    """Opens the transport for each of an `McpPack`'s connections, and knows why the last one failed."""
+    """Opens the transport for each try of a `Connection`, and knows why the last one failed."""
 
     def __init__(self, settings: ServerSettings, command: Command | None, gateway: Gateway) -> None:
         self._settings, self._command, self._gateway = settings, command, gateway

@@ -15,7 +15,7 @@ logger = logging.getLogger("skillyard")
 
 class McpServers(Source):
     def __init__(self, registry: SkillRegistry, pool: Pool, workspace: Workspace) -> None:
-        """All callers share a server, so `workspace` is the one of a caller with no user."""
+        """`workspace` is that of a caller with no user."""
         self._registry, self._pool, self._workspace = registry, pool, workspace
         self._packs: list[McpPack] = []
 
@@ -31,7 +31,7 @@ class McpServers(Source):
             else:
                 self._packs.append(McpPack(name, settings, registry, self._pool, self._workspace))
         for pack in self._packs:
-            await pack.settled.wait()
+            await pack.shared.settled.wait()
 
     async def close(self) -> None:
         await asyncio.gather(*(pack.close() for pack in self._packs))

@@ -70,6 +70,26 @@ def read_settings(name: str, written: Mapping[str, Any], workspace: str) -> tupl
     return settings, " ".join(problems)
 
 
+def moved_to(settings: ServerSettings, common: str, own: str) -> ServerSettings:
+    """The entry for a user whose workspace is `own`. Its code, and the paths that it opens, stay the same."""
+    base = os.path.realpath(settings.cwd or common)
+
+    def fixed(path: str) -> str:
+        return os.path.join(base, os.path.expanduser(path))
+
+    def moved(word: str) -> str:
+        return re.sub(rf"(?<![^=:]){re.escape(common)}(?![^/])", lambda _: own, word)
+
+    return msgspec.structs.replace(
+        settings,
+        args=[fixed(word) if os.path.isfile(fixed(word)) else moved(word) for word in settings.args],
+        env={key: moved(value) if isinstance(value, str) else value for key, value in settings.env.items()},
+        cwd=None if base == common else base,
+        read_paths=list(map(fixed, settings.read_paths)),
+        write_paths=list(map(fixed, settings.write_paths)),
+    )
+
+
 def _with_places(value: Any, places: dict[str, str]) -> Any:
     if isinstance(value, Mapping):
         return {key: _with_places(inner, places) for key, inner in value.items() if inner is not None}

@@ -138,6 +138,7 @@ class RemoteSkill(Skill):
             bound=wire.Bound(bound.name, bound.requires_network) if bound else None,
             route=call.request.route,
             trace=tracing.outgoing_headers(),
+            has_own_workspace=call.workspace.is_personal,
         )
 
     async def _result(self, answer: wire.Answer, body: bytes, files: TravellingFiles | None) -> wire.Result:

@@ -80,6 +80,8 @@ class Job:
     async def _serve(self, body: bytes) -> None:
         request, worker, result = self.request, self._worker, None
         try:
+            if request.has_own_workspace and request.user_id:
+                worker.executor.workspaces.keep_apart(request.user_id)
             paths = self._make_places() if request.places else []
             inputs = {
                 index: path for index, path in enumerate(paths) if request.places[index].mode == "input"

@@ -1,6 +1,7 @@
 """The routes under /v1/files: the caller's workspace, as bytes."""
 
 import asyncio
+import errno
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -47,6 +48,8 @@ class _Download(FileResponse):
 
 
 class FileRoutes:
+    """Streams bytes between requests and `UserFiles`, and owns the quotas and the count of transfers."""
+
     def __init__(self, runtime: Runtime, is_on: bool) -> None:
         self._runtime, self.is_on = runtime, is_on
         self._quotas: dict[str, Quota] = {}
@@ -61,6 +64,8 @@ class FileRoutes:
             held.enter_context(self._transfer(request.user_id))
             try:
                 unchanging = held.enter_context(pinned(path))
+                if not os.path.isfile(unchanging):  # To open a pipe that has taken its place would hang.
+                    raise OSError(errno.EINVAL, "it is no longer a file")
                 os.close(os.open(unchanging, os.O_RDONLY))
             except OSError as error:
                 raise SkillPermissionError(f"{_name(request)!r} cannot be read: {error.strerror}.") from error
@@ -73,8 +78,13 @@ class FileRoutes:
 
     async def write(self, request: Request) -> Reply:
         started, files = monotonic(), self._files(request)
+        if request.headers.get(b"content-type", b"").lower().startswith(b"multipart/form-data"):
+            raise SkillValidationError(
+                "The body is a form, whose framing would be stored in the file. Send the file's own bytes, "
+                "as `curl -T FILE` does."
+            )
         quota = self._quotas.setdefault(
-            files.root, Quota(files.root, self._runtime.config.workspace_quota_mb)
+            files.root, Quota(files.workspace, self._runtime.config.workspace_quota_mb)
         )
         declared = request.headers.get(b"content-length", b"")
         may_replace = request.headers.get(b"if-none-match") != b"*"

@@ -18,6 +18,8 @@ from skillyard.skills.request import Request as CallRequest
 from skillyard.skills.result import Err, Outcome, envelope
 
 JOB_HEADER = "Skillyard-Job"
+KEPT_AFTER_SECONDS = 5
+"""A longer call's result is kept although its client seems to be here, since a cut line can look alive."""
 
 
 class StreamedCall:
@@ -47,7 +49,9 @@ class StreamedCall:
         except SkillUnavailableError:
             return False
         await asyncio.wait([own.task])
-        await jobs.forget(own)  # Its client is still here, so nobody needs the result later.
+        is_quick = own.job.updated_at - own.job.created_at < KEPT_AFTER_SECONDS
+        if is_quick and own.job.status in ("succeeded", "failed"):
+            await jobs.forget(own)
         return True
 
     async def _run(self, job: OpenJob | None = None) -> dict[str, Any]:

@@ -40,7 +40,7 @@ export function jobsView() {
     load(body, async () => {
       const { jobs } = await get("v1/jobs");
       if (!jobs.length)
-        return empty("No jobs", "A call appears here if it outlives its request, or its page.");
+        return empty("No jobs", "A call appears here if it takes long, or outlives its page.");
       const list = h("div.card.calls");
       return [list, paged(list, jobs, 50, "job", (job) => row(job, refresh))];
     });

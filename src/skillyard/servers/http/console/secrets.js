@@ -3,11 +3,14 @@
 import { Numeral } from "./json.js";
 import { simplify } from "./schema.js";
 
-const SECRET_NAME = /(^|[_-])(password|passwd|passphrase|secret|token|api_?key|authorization)$/i;
+const SECRET_NAME =
+  /(^|[_-])(password|passwd|passphrase|secret|token|(api|access|secret|private)[_-]?key|authorization)$/i;
 export const MASK = "••••••••";
 
 export const isSecret = (schema, name) =>
-  schema.format === "password" || schema.writeOnly === true || SECRET_NAME.test(name);
+  schema.format === "password" ||
+  schema.writeOnly === true ||
+  SECRET_NAME.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_"));
 
 /** What `parseExactly` gave, with each secret replaced by `mask`, or left out if there is none. */
 export function withoutSecrets(value, root, mask, written = root) {
