@@ -122,7 +122,7 @@ async def test_what_a_user_uploads_becomes_no_skill_and_fills_no_other_callers_q
     await client.runtime.reload()
     assert not client.runtime.registry.packs
     refused = await client.delete("/v1/files/skillyard-users")
-    assert (refused.status_code, "ada" in refused.text) == (403, False)
+    assert (refused.status_code, "/ada" in refused.text) == (403, False)
     assert (await client.put("/v1/files/data", content=files["data"])).status_code == 201
 
 

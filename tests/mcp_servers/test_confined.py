@@ -110,7 +110,8 @@ async def test_each_user_with_a_workspace_gets_a_server_of_their_own(start, work
         return runtime.executor.execute("notes.attempt", {"code": code}, user)
 
     written = (await attempt("ada", "Path(os.environ['NOTE']).write_text('mine')")).unwrap()
-    assert (adas := workspace / "skillyard-users/ada/note.txt").read_text() == "mine"
+    adas = workspace / "skillyard-users/ada/note.txt"
+    assert adas.read_text() == "mine"
     assert (await attempt("ada", "open('note.txt').read()")).unwrap().output == "mine"
     for user, path in [("bob", "note.txt"), ("bob", adas), (None, adas), ("bob", workspace / "old.txt")]:
         assert (await attempt(user, f"open('{path}').read()")).unwrap_err().code == "failed"
