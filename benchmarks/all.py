@@ -36,7 +36,6 @@ PARTS = {
     "remote": ("Calls", ""),
     "serving": ("Fronts", "--rounds 7"),
     "mcp_calls": ("Fronts", "--rounds 7"),
-    "fronts": ("Fronts", ""),
     "compose": ("Fronts", ""),
     "loading": ("Loading and search", "{skills}"),
     "search": ("Loading and search", "{corpus}/toole --speed-only"),

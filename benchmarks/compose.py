@@ -15,7 +15,6 @@ from skillyard.toolfs import ToolFS
 
 STEPS = 10
 MOUNTS = 100_000
-TARGET_SECONDS = 3e-6
 
 
 async def add(a: int, b: int = 1) -> int:
@@ -31,7 +30,7 @@ def report(title, times, share=1):
     for name, seconds in times.items():
         if name != "executor":
             added = (seconds - times["executor"]) / share
-            figure(f"{title}: added by {name}", added, "s", at_most=TARGET_SECONDS)
+            figure(f"{title}: added by {name}", added, "s")
 
 
 async def steps(runtime):

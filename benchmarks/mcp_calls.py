@@ -3,10 +3,12 @@
 Each server adds two integers in process. Over HTTP each is one worker on uvloop and httptools, Skillyard
 checks its token, and the peers run in their fastest mode, with JSON answers. Over stdio a bare client
 sends one call at a time. The start is that of the real `skillyard mcp`, with its built-in packs.
+Skillyard keeps its audit log, as its commands do by default. The peers keep no log.
 """
 
 import argparse
 import json
+import os
 import socket
 import statistics
 import subprocess
@@ -34,7 +36,7 @@ async def add(a: int, b: int) -> int:
 
 
 def serve_skillyard(listener, with_context):
-    from skillyard import Context, Runtime, skill
+    from skillyard import Context, Runtime, SkillsConfig, skill
     from skillyard.servers.http import HttpApp
     from skillyard.servers.http.server import Server, run
     from skillyard.servers.mcp import serve_stdio
@@ -45,7 +47,7 @@ def serve_skillyard(listener, with_context):
         return a + b
 
     async def serve():
-        async with Runtime() as runtime:
+        async with Runtime(SkillsConfig(audit=True, state_dir=os.getcwd())) as runtime:
             runtime.registry.register(add_in_context if with_context else add)
             await (
                 Server(HttpApp(runtime, token=TOKEN)).serve([listener]) if listener else serve_stdio(runtime)
@@ -80,13 +82,14 @@ def message(method, params, number=1):
 def spawn(command, stack, **options):
     import psutil
 
-    process = stack.enter_context(psutil.Popen(command, **options))
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    process = stack.enter_context(psutil.Popen(command, **{"cwd": folder} | options))
     stack.callback(process.kill)
     return process
 
 
 def own_command(name):
-    return [sys.executable, __file__, "--serve", name]
+    return [sys.executable, Path(__file__).resolve(), "--serve", name]
 
 
 def connect(command, stack, version, **options):
