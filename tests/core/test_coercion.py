@@ -87,3 +87,11 @@ def test_of_very_many_wrong_values_only_the_first_is_looked_at(wrong):
     assert "'pages[10000]'" in found
     assert "anyOf" not in found
     assert "False" not in found
+
+
+async def test_coercion_is_bounded_for_each_argument_by_itself(monkeypatch):
+    monkeypatch.setattr("skillyard.skills.coercion.MAX_COERCED_VALUES", 10)
+    output = (await echo.execute(rows=[{"a": "1"}] + [{"a": 2}] * 20, n="3")).unwrap().output
+    assert (output["rows"][0], output["n"]) == ({"a": 1}, 3)
+    [found] = echo.validate({"rows": [{"a": 2}] * 20 + [{"a": "1"}]})
+    assert "'rows[20].a'" in found

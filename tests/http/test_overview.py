@@ -1,5 +1,6 @@
 """The console's files, and the routes that it reads."""
 
+import asyncio
 import subprocess
 import sys
 from pathlib import Path
@@ -95,8 +96,8 @@ async def test_a_script_can_touch_just_what_its_access_says(serve, skills_folder
     (pack / "scripts").mkdir()
     (pack / "scripts" / "look.py").write_text(PROBE)
     shelf = tmp_path / "shelf"
-    for folder in (shelf, pack, workspace, workspace / ".git", workspace / ".ssh"):
-        folder.mkdir(exist_ok=True)
+    for folder in (shelf, pack, workspace, workspace / ".git/hooks", workspace / ".ssh"):
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / "probe").touch()
     (workspace / "merger/.aws").mkdir(parents=True)
     client = await serve(skill_paths=[skills_folder], read_paths=[shelf])
@@ -111,6 +112,17 @@ async def test_a_script_can_touch_just_what_its_access_says(serve, skills_folder
         "output"
     ] == expected
     assert (await access_of(client, "probe"))["confined"] is None
+
+
+async def test_access_names_the_repository_above_the_workspace(serve, skills_folder, workspace):
+    (scripts := skills_folder / "probe/scripts").mkdir(parents=True)
+    (scripts.parent / "SKILL.md").write_text(
+        "---\nname: probe\ndescription: Probe.\n---\nRun scripts/look.py."
+    )
+    (scripts / "look.py").write_text(PROBE)
+    assert await (await asyncio.create_subprocess_exec("git", "init", "-q", workspace.parent)).wait() == 0
+    names = (await access_of(await serve(skill_paths=[skills_folder]), "probe.look"))["names"]
+    assert names["Changes"] == [str(workspace), str(workspace.parent / ".git")]
 
 
 async def test_nested_paths_are_found_and_show_prints_the_same_rules(serve, write_pack, workspace):

@@ -9,6 +9,7 @@ from skillyard.core.executor import SkillExecutor
 from skillyard.core.files import CallFiles
 from skillyard.core.registry import Entry, SkillRegistry
 from skillyard.sandbox.gateway.granting import describe_grants
+from skillyard.sandbox.git.access import find_access
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
@@ -47,7 +48,7 @@ def access_of(executor: SkillExecutor, entry: Entry, user_id: str | None) -> Acc
         refusal = refusal or error.message
     if entry.validator.names_paths:
         rules += _path_arguments(config, workspace, entry, reach.confined)
-    if reach.confined and definition.source != "mcp":  # A server's grants are part of its own reach.
+    if reach.confined and not reach.includes_grants:
         rules += _grants(executor.registry, entry)
     if definition.permissions:
         rules.append(Rule("Callers", "Only those who hold:", definition.permissions))
@@ -61,9 +62,11 @@ def _whole_workspace(
     files = CallFiles(entry, Call(entry.definition, {}, workspace=workspace))
     if files.inputs:
         yield Rule("Reads", "Everything in:", files.inputs)
-    yield Rule("Changes", "It reads, writes and deletes anything in:", files.edited)
+    # The repository of a subfolder or a worktree lies outside the workspace.
+    changed = [*files.edited, *find_access(workspace.base, not workspace.is_personal).folders]
+    yield Rule("Changes", "It reads, writes and deletes anything in:", changed)
     if confined:
-        yield from _exceptions(config, workspace, files.inputs, files.edited)
+        yield from _exceptions(config, workspace, files.inputs, changed, may_commit=True)
 
 
 def _path_arguments(
@@ -104,9 +107,11 @@ def _path_modes(schemas: list[Any], root: Schema) -> set[str]:
 
 
 def _exceptions(
-    config: SkillsConfig, workspace: Workspace, read: list[str], write: list[str]
+    config: SkillsConfig, workspace: Workspace, read: list[str], write: list[str], may_commit: bool = False
 ) -> Iterator[Rule]:
     hidden, read_only, _ = workspace.closed_within(read, write)
+    if may_commit:
+        read_only = tuple(part for path in read_only for part in _closed_parts(path))
     depth = config.secret_depth
     where = "at any depth" if depth is None else f"to a depth of {depth}"
     text = f"Secrets in those folders {where}, such as .env and .ssh"
@@ -116,6 +121,13 @@ def _exceptions(
     if write:
         text = "Skills, and the files in those folders that other programs obey, such as git's hooks"
         yield Rule("Cannot change", f"{text}. Now:" if read_only else f"{text}.", read_only)
+
+
+def _closed_parts(path: str) -> list[str]:
+    """A script may commit, so in a git folder only the settings are closed to it."""
+    if os.path.basename(path) != ".git" or not os.path.isdir(path):
+        return [path]
+    return list(filter(os.path.exists, (f"{path}/config", f"{path}/hooks")))
 
 
 def _grants(registry: SkillRegistry, entry: Entry) -> Iterator[Rule]:

@@ -11,11 +11,13 @@ _FIRST_SWEEP = 1000
 
 
 class Admission:
+    """Enforces `user_limits`. The executor calls `enter` before it looks at a request, and `leave` after."""
+
     def __init__(self, config: SkillsConfig) -> None:
         self._limits = parse_user_limits(config.user_limits)
         self._slots = config.max_concurrent_executions
         self._open: dict[str | None, int] = {}
-        self._rested_at: dict[str | None, float] = {}
+        self._refilled_at: dict[str | None, float] = {}
         """When each user will have its whole burst again."""
         self._sweep_at = _FIRST_SWEEP
 
@@ -39,14 +41,14 @@ class Admission:
     def _spend(self, user_id: str | None, limits: UserLimits) -> None:
         now, interval = monotonic(), 60 / limits.calls_per_minute
         burst = limits.burst or max(1, limits.calls_per_minute)
-        owed = max(0, self._rested_at.get(user_id, now) - now)
+        owed = max(0, self._refilled_at.get(user_id, now) - now)
         if (wait := owed - (burst - 1) * interval) > 0:
             cause = f"is over its limit of {limits.calls_per_minute:g} a minute"
             raise _refusal(user_id, cause, ceil(wait), "calls_per_minute")
-        self._rested_at[user_id] = now + owed + interval
-        if len(self._rested_at) > self._sweep_at:
-            self._rested_at = {user: time for user, time in self._rested_at.items() if time > now}
-            self._sweep_at = _FIRST_SWEEP + 2 * len(self._rested_at)
+        self._refilled_at[user_id] = now + owed + interval
+        if len(self._refilled_at) > self._sweep_at:
+            self._refilled_at = {user: time for user, time in self._refilled_at.items() if time > now}
+            self._sweep_at = _FIRST_SWEEP + 2 * len(self._refilled_at)
 
 
 def _refusal(user_id: str | None, cause: str, seconds: int, setting: str) -> SkillRateError:

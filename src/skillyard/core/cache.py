@@ -25,6 +25,8 @@ _STALE = object()
 
 
 class ResultCache:
+    """Holds encoded results in memory, and in Redis if configured. Each is for one user and session."""
+
     def __init__(self, registry: SkillRegistry) -> None:
         self._registry, config = registry, registry.config
         self._uses: dict[Call, dict[str, str]] = {}

@@ -34,8 +34,8 @@ def _timed_out(call: Call) -> SkillError:
     while call.parent and call.parent.attempt.deadline == call.attempt.deadline:
         call = call.parent
     definition = call.definition
-    # A script's last words often show what it was waiting for.
-    said = call.logs[-500:].strip() if definition.source == "folder" else ""
+    # What a program printed last often shows what it was waiting for.
+    said = call.logs[-500:].strip() if definition.runs_programs else ""
     return SkillTimeoutError(
         f"{definition.name} did not finish within its {definition.timeout_seconds:g} seconds. "
         f"Raise {definition.where_to_set('timeout_seconds')}.{said and f' Its last output: {said}'}",

@@ -34,10 +34,10 @@ def check_nested_call(call: Call, parent: Call, registry: SkillRegistry) -> None
         )
     # The gateway holds a worker to its callers' hosts. It cannot do that for what connects in another way.
     definition = call.definition
-    is_in_worker = definition.sandbox_level != "none" and definition.source not in ("mcp", "remote")
-    if bound and definition.requires_network:
-        has_service = uses_database(definition, registry.is_builtin(definition))
-        for grants in callers_grants(registry.grants, call) if has_service or not is_in_worker else ():
+    if not (bound and definition.requires_network):
+        return
+    if uses_database(definition, registry.is_builtin(definition)) or not definition.runs_behind_gateway:
+        for grants in callers_grants(registry.grants, call):
             if not grants.public:
                 raise SkillPermissionError(
                     f"{grants.pack} may reach only certain hosts, so it cannot call {name}, which reaches "

@@ -14,6 +14,8 @@ def missing_permissions(definition: SkillDefinition, held: Collection[str]) -> l
 
 
 class Permissions:
+    """Holds each user's permissions. The executor asks it about the caller, and about a pack's requests."""
+
     def __init__(self, grants: Grants) -> None:
         self._config = config = grants.config
         self.grants_of = grants.of

@@ -159,8 +159,8 @@ class SkillRegistry:
     def update(self, name: str, /, **changes: Any) -> None:
         """Change fields of a definition, such as `timeout_seconds`. Later calls on every front see it."""
         old = self.lookup(name)
-        for fixed in changes.keys() & {"name", "pack", "source", "sandbox_level", "parameters_schema"}:
-            raise ValueError(f"{fixed} cannot be updated. Remove {name} and register it again.")
+        if fixed := changes.keys() & {"name", "pack", "source", "sandbox_level", "parameters_schema"}:
+            raise ValueError(f"{min(fixed)} cannot be updated. Remove {name} and register it again.")
         new = replace(old, definition=overruled(old.definition, changes, "update"))
         self._check_names([new], replacing={old.definition.name: None})
         self._forget_aliases(old.definition)

@@ -43,6 +43,8 @@ PROGRAM_TIMEOUT = 300.0
 
 @dataclass(frozen=True, slots=True)
 class SkillDefinition:
+    """All that a skill declares: its name and schemas, what it asks for, and its limits. It holds no code."""
+
     name: str
     description: str
     parameters_schema: dict[str, Any] = field(default_factory=dict)
@@ -90,6 +92,11 @@ class SkillDefinition:
         for setting in ("permissions", "tags", "capabilities", "aliases", "examples", "environment"):
             if isinstance(getattr(self, setting), str):
                 raise TypeError(f"{self.name}: {setting} must be a list of strings, not one string.")
+
+    @property
+    def runs_behind_gateway(self) -> bool:
+        """Whether it runs in one of this runtime's worker processes, whose connections the gateway makes."""
+        return self.sandbox_level != "none" and self.source not in ("wasm", "mcp", "remote")
 
     def host_variables(self, withheld: Collection[str] = (TOKEN_VARIABLE,)) -> dict[str, str]:
         """Those that it asks for, without the `withheld`, which are the config's `own_variables`."""

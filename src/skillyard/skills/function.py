@@ -112,7 +112,8 @@ def skill(function: Callable[P, R], /, **options: Unpack[SkillOptions]) -> Funct
 def skill(**options: Unpack[SkillOptions]) -> Callable[[Callable[P, R]], FunctionSkill[P, R]]: ...
 def skill(function: Callable[..., Any] | None = None, /, **options: Unpack[SkillOptions]) -> Any:
     """Make a function a skill. Its schema comes from its type hints and its docstring."""
-    for key in options.keys() - SkillOptions.__annotations__.keys():
+    if unknown := options.keys() - SkillOptions.__annotations__.keys():
+        key = min(unknown)
         raise TypeError(f"@skill has no option {key!r}.{did_you_mean(key, SkillOptions.__annotations__)}")
     if function is None:
         return partial(skill, **options)

@@ -89,8 +89,7 @@ def with_grants(
 
     A pack need not ask. But one that does has said which of its skills need the grant, and only they get it.
     """
-    runs_in_worker = definition.sandbox_level != "none" and definition.source not in ("wasm", "mcp", "remote")
-    if not runs_in_worker or (builtin and not definition.runs_programs):
+    if not definition.runs_behind_gateway or (builtin and not definition.runs_programs):
         return definition
     asked = {name for sibling in siblings for name in sibling.environment}
     unasked = [name for name in grants.variables if name not in asked and not builtin]

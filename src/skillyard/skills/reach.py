@@ -23,3 +23,5 @@ class Reach:
     """The limits of its definition that are enforced."""
     refusal: str | None = None
     """Why it cannot run on this machine."""
+    includes_grants: bool = False
+    """Its rules already name its hosts and keys, since they are not its definition's."""

@@ -22,6 +22,8 @@ class DeclaredParameter(NamedTuple):
 
 
 class Signature:
+    """Gives a `FunctionSkill` its schemas, and turns valid JSON arguments into the hinted types."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = getattr(function, "func", function)  # Of a partial
         self.name = getattr(self.function, "__name__", type(function).__name__)

@@ -228,7 +228,7 @@ class ConfinedCommand(Command):
             if reach.confined
             else ()
         )
-        return replace(reach, rules=[*reach.rules, *granted], limits=UNCONFINED.limits)
+        return replace(reach, rules=[*reach.rules, *granted], limits=UNCONFINED.limits, includes_grants=True)
 
     def advice(self, said: str, at_start: bool = False) -> str:
         found = [advice_for(self._life, self._process, said)] if self._process else []

@@ -21,6 +21,8 @@ _PROXY_HEADERS = frozenset([b"forwarded", b"x-forwarded-for", b"x-real-ip"])
 
 
 class Gate:
+    """Holds the digests of the tokens. The app asks it about every request, before it reads the body."""
+
     def __init__(self, config: SkillsConfig, token: str | None, auth: bool) -> None:
         self.auth = auth
         self.origins = [origin.lower().removesuffix("/") for origin in config.allowed_origins]
