@@ -111,7 +111,9 @@ def test_the_generated_references_are_current():
 
 
 def test_the_readme_or_an_index_lists_every_page():
-    indexes = [PROJECT / "README.md", PROJECT / "docs/built-in-skills.md"]
+    indexes = [
+        PROJECT / name for name in ("README.md", "docs/built-in-skills.md", "docs/reference/README.md")
+    ]
     listed = {file for index in indexes for file, _ in links_of(index)}
     assert [name_of(page) for page in PAGES[1:] if page not in listed] == []
 

@@ -12,7 +12,7 @@ import pytest
 from parity.house import build
 from parity.processes import SLEEPER, eventually
 
-MANUAL = Path(__file__).parents[2] / "docs" / "http.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/http.md"
 
 
 def send(server, name, token="secret", /, **arguments):

@@ -15,7 +15,7 @@ from parity.processes import eventually
 
 from skillyard import Context
 
-PAGE = Path(__file__).parents[2] / "docs" / "deployment.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/deployment.md"
 NAME = "skills.example.com"
 TOKENS = {f"user{number}": f"token-{number}" for number in range(40)}
 

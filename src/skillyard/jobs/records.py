@@ -1,4 +1,4 @@
-"""The jobs on disk: one SQLite file, which several processes may share. docs/http.md describes its format."""
+"""The jobs on disk: one SQLite file, which processes may share. docs/reference/http.md has its format."""
 
 import os
 import sqlite3

@@ -1,4 +1,4 @@
-"""The names that are protected in a granted folder. docs/security.md says at which depth each kind is."""
+"""The names that are protected in a granted folder. docs/reference/sandbox.md says at which depths."""
 
 import fnmatch
 import os

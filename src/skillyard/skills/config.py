@@ -62,7 +62,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """The built-in skills or packs to load. Unset is `[default]`, which stands for all but
     [`code_execute`, `http_request` and `workspace`](../built-in-skills.md#packs-that-you-turn-on)."""
     mcp_servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By pack name, an [MCP server](../mcp.md#an-mcp-server-as-a-pack) whose tools become skills."""
+    """By pack name, an [MCP server](mcp.md#an-mcp-server-as-a-pack) whose tools become skills."""
     nats: str | Mapping[str, Any] = field(default="", repr=False)
     """The NATS server on which [workers](workers.md) serve packs: a URL, or [`url` with credentials and TLS
     files](workers.md#credentials-and-tls)."""
@@ -85,29 +85,29 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     write_paths: Sequence[Location] = ()
     """More that they may write."""
     secret_paths: Sequence[Location] = ()
-    """Closed to every skill, beside the [usual names](../security.md#the-workspace). A config file adds
+    """Closed to every skill, beside the [usual names](sandbox.md#the-workspace). A config file adds
     itself."""
     secret_depth: int | None = None
     """How many folders down from the top of a grant those names are closed. Unset is all the way. A number
     starts calls sooner in a very large tree, and leaves deeper secrets readable."""
     saved_grants: bool = False
-    """Also gives packs the hosts and keys that you [granted in `setup`](../installing.md#hosts-and-keys). On
+    """Also gives packs the hosts and keys that you [granted in `setup`](installing.md#hosts-and-keys). On
     the command line it is on."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By pack, the host variables whose real values it gets. They are hidden in its results and logs."""
 
     # Network
     allow_network: Sequence[str] = ()
-    """Each is `PACK:HOST[:PORT]` for [that host](../network.md), or `PACK` for all public addresses."""
+    """Each is `PACK:HOST[:PORT]` for [that host](network.md), or `PACK` for all public addresses."""
     secrets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By name, [keys](../network.md#keys) that are bound to a host, and that skills use but never see."""
+    """By name, [keys](network.md#keys) that are bound to a host, and that skills use but never see."""
     allow_hosts: Sequence[str] = ()
     """Private, loopback and link-local hosts that the built-in web skills may reach. `--allow-host` adds to
     it."""
     trusted_certificates: str | Mapping[str, str] = ""
     """More certificate authorities, as PEM text, for the gateway and for skills."""
     proxy: str | Mapping[str, str] = field(default="", repr=False)
-    """A [company's proxy](../network.md#company-proxies): a URL, `{env: NAME}` or `none`. Unset follows
+    """A [company's proxy](network.md#company-proxies): a URL, `{env: NAME}` or `none`. Unset follows
     `HTTPS_PROXY` and its like."""
     no_proxy: Sequence[str] = ()
     """Hosts, domains and ranges that are reached directly, beside those in `NO_PROXY`."""
@@ -135,7 +135,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     cache_ttl_seconds: float = 300.0
     """How long a result is good."""
     cache_backend: str = "in_memory"
-    """`redis` also [shares results](../deployment.md#a-shared-cache) with other processes."""
+    """`redis` also [shares results](deployment.md#a-shared-cache) with other processes."""
     redis_url: str | Mapping[str, str] = field(default="redis://localhost:6379/0", repr=False)
     """That Redis: also `rediss://` and `unix://`, or `{env: NAME}`."""
     cache_limit_mb: int = 64
@@ -153,7 +153,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     # Undo
     undo_limit_mb: float = 5000
-    """Disk for what [undoes changes](../changes.md). Past it, whoever holds most loses the oldest. A call
+    """Disk for what [undoes changes](changes.md). Past it, whoever holds most loses the oldest. A call
     whose changes alone need more is refused."""
     undo_days: float = 30
     """How long a change can be undone."""
@@ -173,10 +173,10 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     # Serving
     user_tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """By user, the bearer token that makes an [HTTP request](../http.md) that user's."""
+    """By user, the bearer token that makes an [HTTP request](http.md) that user's."""
     shared_workspace: bool = False
     """Lets all the users of `user_tokens` work in one workspace. Otherwise each has [their
-    own](../deployment.md#each-users-workspace)."""
+    own](../team.md#each-users-workspace)."""
     server_names: Sequence[str] = ()
     """Host names by which clients may reach the server, beside `localhost` and addresses. `*` is any."""
     allowed_origins: Sequence[str] = ()
@@ -189,9 +189,9 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     max_queued_requests: int = 256
     """Requests in progress beyond `max_concurrent_executions`."""
     workspace_quota_mb: float = 10_240
-    """An [upload](../http.md#files) is refused if it would take its workspace past this size."""
+    """An [upload](http.md#files) is refused if it would take its workspace past this size."""
     job_ttl_seconds: float = 604_800
-    """How long the result of a [job](../http.md#jobs) is kept. The default is a week."""
+    """How long the result of a [job](http.md#jobs) is kept. The default is a week."""
     job_limit_mb: float = 1024
     """Disk for the results of all jobs. Past it, whoever holds most loses the oldest."""
     drain_seconds: float = 30.0
@@ -199,11 +199,11 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     # The shell
     max_shell_sessions: int = 16
-    """Open [sessions](../shell.md#sessions), of all users together. They do not count as workers."""
+    """Open [sessions](shell.md#sessions), of all users together. They do not count as workers."""
     shell_idle_seconds: float = 1800.0
     """How long a session is kept after its last command."""
     home_limit_mb: float = 4096
-    """The [lasting HOME](../shell.md#home) of one pack, user and workspace."""
+    """The [lasting HOME](shell.md#home) of one pack, user and workspace."""
 
     # Workers
     max_workers: int = 16
