@@ -5,6 +5,7 @@ import sys
 from catalog.sites import reply, running_site
 
 from skillyard.core.access import access_of
+from skillyard.loaders.mcp.settings import moved_to, read_settings
 
 KEY = "sk-live-4f9c2b7e1d8a6035"
 SERVER = """
@@ -117,3 +118,16 @@ async def test_each_user_with_a_workspace_gets_a_server_of_their_own(start, work
         assert (await attempt(user, f"open('{path}').read()")).unwrap_err().code == "failed"
     runtime.executor.workspaces.of("ada").history.undo(written.metadata["change_id"], "ada")
     assert not adas.exists()
+
+
+def test_an_entry_moves_to_a_users_workspace_but_its_code_stays(workspace):
+    (workspace / "main.js").touch()
+    words = ["main.js", "${workspaceFolder}", "--db=${workspaceFolder}/a.db", "${workspaceFolder}-old"]
+    entry = {"command": "./run", "cwd": "${workspaceFolder}", "args": words, "read_paths": ["shelf"]}
+    moved = moved_to(read_settings("x", entry, str(workspace))[0], str(workspace), "/own")
+    assert moved.args == [f"{workspace}/main.js", "/own", "--db=/own/a.db", f"{workspace}-old"]
+    assert (moved.command, moved.cwd, moved.read_paths) == (
+        f"{workspace}/./run",
+        None,
+        [f"{workspace}/shelf"],
+    )

@@ -82,6 +82,7 @@ def moved_to(settings: ServerSettings, common: str, own: str) -> ServerSettings:
 
     return msgspec.structs.replace(
         settings,
+        command=fixed(settings.command) if settings.cwd and os.sep in settings.command else settings.command,
         args=[fixed(word) if os.path.isfile(fixed(word)) else moved(word) for word in settings.args],
         env={key: moved(value) if isinstance(value, str) else value for key, value in settings.env.items()},
         cwd=None if base == common else base,
