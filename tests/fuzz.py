@@ -54,6 +54,7 @@ class Pipe(Process):
 
     def __init__(self, said, size):
         super().__init__()
+        self.link = SimpleNamespace(attach=lambda call: None)  # It never reaches for the network.
         self.pieces = [said[at : at + size] for at in range(0, len(said), size)]
 
     def write(self, data):

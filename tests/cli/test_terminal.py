@@ -61,7 +61,8 @@ def test_json_on_a_terminal_is_indented_harmless_and_still_exact(terminal, cli):
 def test_metadata_follows_the_output(terminal, workspace):
     screen = terminal("run", "t.quick", "path=out.txt")
     assert screen.finish() == 0
-    assert screen.text.endswith(f'4\n[files = ["{workspace}/out.txt"]]\n')
+    assert "4\n[change_id = " in screen.text
+    assert screen.text.endswith(f'[files = ["{workspace}/out.txt"]]\n')
 
 
 def test_a_table_fits_the_terminal_and_keeps_names_whole(terminal):

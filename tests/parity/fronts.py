@@ -95,7 +95,7 @@ async def fastskill_batch(world, name, arguments):
 async def cli(world, name, arguments):
     pairs = [f"{key}={value}" for key, value in as_text(arguments).items()]
     words = ["run", name, *pairs, "--json", "--config", str(world.config_file)]
-    with patch("skillyard.cli.startup.Runtime", FurnishedRuntime), redirect_stdout(io.StringIO()) as printed:
+    with patch("skillyard.runtime.Runtime", FurnishedRuntime), redirect_stdout(io.StringIO()) as printed:
         exit_code = await asyncio.to_thread(main, words)
     outcome = from_envelope(json.loads(printed.getvalue()))
     assert exit_code == (error_class(outcome).exit_code if isinstance(outcome, Failure) else 0)
@@ -166,8 +166,8 @@ async def mcp_over_http(world):
 
 def mcp_over_stdio(world):
     program = (
-        "import parity.house, skillyard.cli.startup as startup; "
-        "startup.Runtime = parity.house.FurnishedRuntime; import skillyard.cli; skillyard.cli.main()"
+        "import parity.house, skillyard.runtime as runtime; "
+        "runtime.Runtime = parity.house.FurnishedRuntime; import skillyard.cli; skillyard.cli.main()"
     )
     words = ["-c", program, "mcp", "--config", str(world.config_file)]
     variables = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}

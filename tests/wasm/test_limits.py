@@ -11,7 +11,7 @@ PAGES_IN_A_MEGABYTE = 16
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "wasm.worker" in " ".join(child.cmdline())]
+    return [child for child in psutil.Process().children() if "wasm.serving" in " ".join(child.cmdline())]
 
 
 def grow(megabytes, memory=0):

@@ -17,7 +17,7 @@ from skillyard.sandbox.messages import Code
 from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.sandbox.process import worker_environment
 from skillyard.sandbox.wasm.binary import description_section
-from skillyard.skills import errors, jsonvalue, paths
+from skillyard.skills import errors, jsonvalue
 from skillyard.skills.definition import SkillOptions
 from skillyard.skills.errors import SkillExecutionError, SkillTimeoutError, SkillUnavailableError
 from skillyard.skills.extras import how_to_add
@@ -80,8 +80,7 @@ def _lay_out(code: Code, found: dict[str, SkillOptions], folder: Path) -> None:
         shutil.rmtree(support / "skillyard", ignore_errors=True)
     (support / "skillyard" / "skills").mkdir(parents=True)
     shutil.copyfile(Path(__file__).with_name("python_guest.py"), support / "skillyard" / "__init__.py")
-    for module in (errors, paths):
-        shutil.copy(str(module.__file__), support / "skillyard" / "skills")
+    shutil.copy(errors.__file__, support / "skillyard" / "skills")
     functions = {stated["name"]: attribute for attribute, stated in found.items()}
     imports = sorted({*_LATE_IMPORTS, *_imports_in_functions(folder / "pack")})
     entry = _ENTRY.format(settings=(code.module, functions, imports))

@@ -17,16 +17,16 @@ from decimal import Decimal
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints, is_typeddict
 from uuid import UUID
 
 from skillyard.skills import errors
-from skillyard.skills.paths import InPlacePath, InputPath, OutputPath
 
 __all__ = ["Context", "InPlacePath", "InputPath", "OutputPath", "skill", "skill_param"]
 
+InputPath = OutputPath = InPlacePath = Path
 _TIMES = (datetime.date, datetime.time)
 
 
