@@ -109,7 +109,10 @@ async def test_the_same_functions_give_the_same_schemas_and_answers_as_a_python_
         ours = (await call(runtime, name, **params)).unwrap()
         if name == "save":
             assert (workspace / "out.txt").read_text() == "saved"
+            (workspace / "out.txt").unlink()
         theirs = (await call(python, name, **params)).unwrap()
+        if name == "save":
+            assert ours.metadata.pop("change_id") != theirs.metadata.pop("change_id")
         assert (ours.output, ours.metadata) == (theirs.output, theirs.metadata)
 
 
