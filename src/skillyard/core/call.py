@@ -13,7 +13,7 @@ from skillyard.sandbox.workspace import Workspace
 from skillyard.sandbox.workspaces import Workspaces
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillPermissionError
-from skillyard.skills.result import Ok, Outcome
+from skillyard.skills.result import Outcome
 
 OK, CANCELLED = "ok", "cancelled"
 
@@ -38,7 +38,7 @@ class ManagedCall(Call):
     executor: Executor
     files: CallFiles | None = None
     nested_changes: list[dict[str, Any]] | None = None
-    """The metadata of its nested calls that have changed the workspace."""
+    """The `change` of each nested call that has left one, also if that call failed or was cancelled."""
     has_started = False
     """Whether the skill was ever run. If not, a failure was a refusal."""
 
@@ -49,19 +49,8 @@ class ManagedCall(Call):
     async def outcome_of(self, name: str, params: dict[str, Any]) -> Outcome:
         nested = self.executor.run_nested(self, name, params)
         if self.loop is None:
-            outcome = await nested
-        else:
-            outcome = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
-        metadata = outcome.value.metadata if isinstance(outcome, Ok) else outcome.error.metadata
-        if (
-            isinstance(metadata, dict)
-            and "change_id" in metadata
-            and "changes" in metadata
-            and not metadata.get("rolled_back")
-        ):
-            self.nested_changes = self.nested_changes or []
-            self.nested_changes.append(metadata)
-        return outcome
+            return await nested
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(nested, self.loop))
 
     async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
         from skillyard.core.turns import take_turn
@@ -110,8 +99,11 @@ class Observers:
         self.on_end: list[Callable[[Ending], None]] = []
 
     def tell_end(self, ending: Ending) -> None:
-        if ending.call and ending.call.change:
-            ending.change_id = ending.call.change["change_id"]
+        if (call := ending.call) and call.change:
+            ending.change_id = call.change["change_id"]
+            if isinstance(caller := call.parent, ManagedCall) and not call.change.get("rolled_back"):
+                caller.nested_changes = caller.nested_changes or []
+                caller.nested_changes.append(dict(call.change))
         for observer in self.on_end:
             try:
                 observer(ending)

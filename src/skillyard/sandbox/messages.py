@@ -1,9 +1,11 @@
 """All that passes between the host, a supervisor and its workers. It is always JSON."""
 
 import errno
+import os
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from skillyard.skills.paths import Recording
 
@@ -58,6 +60,17 @@ class Policy(Struct, frozen=True):
     allows_git: bool = False
     """Lets it make a repository at the top of a guarded folder."""
 
+    def packed(self) -> "Policy":
+        """JSON must be Unicode, and the names that a search finds need not be. Each byte becomes a letter."""
+        return self._with_found_paths(lambda path: os.fsencode(path).decode("latin-1"))
+
+    def unpacked(self) -> "Policy":
+        return self._with_found_paths(lambda path: os.fsdecode(path.encode("latin-1")))
+
+    def _with_found_paths(self, convert: Callable[[str], str]) -> "Policy":
+        hidden, read_only = tuple(map(convert, self.hidden)), tuple(map(convert, self.read_only))
+        return structs.replace(self, hidden=hidden, read_only=read_only)
+
 
 class Code(Struct, frozen=True):
     """Where a worker finds what it runs."""
@@ -91,6 +104,7 @@ class Spawn(Message):
 
     worker: int
     policy: Policy
+    """It travels `packed`."""
     code: Code
 
 

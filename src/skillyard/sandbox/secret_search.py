@@ -80,7 +80,6 @@ class SecretSearch:
             with suppress(OSError):
                 if _stamp(os.stat(f"{top}/."))[:2] == known.stamp[:2]:
                     return
-            self._found.clear()
             self._forget_tree(top)
 
     def _forget_tree(self, folder: str) -> None:
@@ -88,6 +87,7 @@ class SecretSearch:
         while waiting:
             if listing := self._listings.pop(waiting.pop(), None):
                 waiting += listing.folders
+                self._found.clear()
 
     def _search(self, top: str) -> list[str]:
         if not self._watch and self._most_folders >= _WORTH_WATCHING and sys.platform == "linux":
@@ -135,10 +135,20 @@ class SecretSearch:
                     secrets.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_THE_USERS:
                     folders.append(entry.path)
+                    # It may have been the top of another search, and been swapped with no watch above it.
+                    if (inside := self._listings.get(entry.path)) and inside.stamp[1] != _inode_of(entry):
+                        self._forget_tree(entry.path)
         inner = tuple(path for path in folders if path not in self._skipped)
         stamp = _stamp(status) if is_settled else (status.st_dev, status.st_ino, 0, 0)
         listing = self._listings[folder] = _Listing(stamp, inner, tuple(secrets), is_watched)
         return listing
+
+
+def _inode_of(entry: os.DirEntry[str]) -> int | None:
+    """Not `entry.inode`, which differs from that of `stat` at a mount point and on some file systems."""
+    with suppress(OSError):
+        return os.lstat(entry.path).st_ino
+    return None
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int, int]:

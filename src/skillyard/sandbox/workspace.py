@@ -59,9 +59,10 @@ class Workspace:
             raise ValueError(f"audit_dir is closed to skills, so it cannot hold the workspace {self.base}.")
         records = str(config.lasting_folder() / "changes")
         self.history: ChangeHistory | None = ChangeHistory(
-            records, self.base, config.undo_limit_mb, config.undo_days
+            records, self.base, config.undo_limit_mb, config.undo_days, self._find_secrets
         )
         """None for a temporary workspace, whose changes are not recorded."""
+        self.history.left_out.append(str(config.state_folder()))  # Each script's HOME lies there.
         self._prefix = real_path(sys.prefix)
         self._search = SecretSearch(config.secret_depth, self.secrets)
         self._unchangeable: set[str] = part_of._unchangeable if part_of else set()
@@ -175,6 +176,25 @@ class Workspace:
         read_only = _outermost(path for path in read_only if within_any(path, write))
         guarded = {path for path in (*folders, *tops) if within_any(path, write)}
         return Closed(tuple(hidden), tuple(read_only), tuple(sorted(guarded)))
+
+    def _find_secrets(self) -> Callable[[str], bool]:
+        """By name too, since a file that has been removed is no longer found."""
+        folders = list(filter(os.path.isdir, self.writable))
+        hidden = [
+            *self._protected(folders)[0],
+            *(path for top in folders for path in self._search.below(top)),
+        ]
+        hidden = [path for path in hidden if not is_within(self.base, path)]
+
+        def is_secret(path: str) -> bool:
+            top = max(
+                (top for top in (*self.writable, *self.opened) if is_within(path, top)), key=len, default=""
+            )
+            return within_any(path, hidden) or any(
+                map(SECRET_NAMES.match, path.removeprefix(top).split(os.sep))
+            )
+
+        return is_secret
 
     def _protected(self, folders: Iterable[str]) -> tuple[list[str], list[str]]:
         """Real paths, since a link such as `.env -> settings/live` makes its target the secret."""

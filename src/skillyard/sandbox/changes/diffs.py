@@ -3,7 +3,7 @@
 import difflib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from skillyard.sandbox.changes.disk import Disk
@@ -23,7 +23,8 @@ def shown_path(workspace: str, path: str) -> str:
     return os.fsencode(relative(workspace, path)).decode(errors="backslashreplace")
 
 
-def diff_of(journal: Journal, items: list[Item]) -> str:
+def diff_of(journal: Journal, items: list[Item], is_secret: Callable[[str], bool]) -> str:
+    """A model may ask for it, so it shows nothing of a file that is closed to skills."""
     shown, disk = listed(items), Disk()
     moved_from = {item.source: item for item in items if item.source not in (None, item) and not item.content}
     parts, room = [], MAX_DIFF_CHARACTERS
@@ -31,13 +32,13 @@ def diff_of(journal: Journal, items: list[Item]) -> str:
         if room < 0:
             parts.append(f"{len(shown) - number:,} more files are not shown.\n")
             break
-        parts.append(text := "".join(_lines(journal, item, moved_from.get(item), disk)))
+        parts.append(text := "".join(_lines(journal, item, moved_from.get(item), disk, is_secret(item.path))))
         room -= len(text)
     disk.relock()
     return "".join(parts)
 
 
-def _lines(journal: Journal, item: Item, origin: Item | None, disk: Disk) -> Iterator[str]:
+def _lines(journal: Journal, item: Item, origin: Item | None, disk: Disk, is_secret: bool) -> Iterator[str]:
     name, before, after = _on_one_line(shown_path(journal.workspace, item.path)), item.before, item.after
     if item.source not in (None, item) and not item.content:
         before = None  # The move is shown at its other end.
@@ -57,13 +58,16 @@ def _lines(journal: Journal, item: Item, origin: Item | None, disk: Disk) -> Ite
     before, after = (state if state and state.is_file else None for state in (before, after))
     if not any(state and state.size for state in (before, after)):
         return
-    old = _kept(journal, item.content) if before else b""
-    new = _left(journal, item, after, disk) if after else b""
     labels = [
         (name if os.path.isabs(name) else f"{side}/{name}") if state else "/dev/null"
         for side, state in (("a", before), ("b", after))
     ]
     yield f"--- {labels[0]}\n+++ {labels[1]}\n"
+    if is_secret:
+        yield "It holds secrets, so its content is not shown.\n"
+        return
+    old = _kept(journal, item.content) if before else b""
+    new = _left(journal, item, after, disk) if after else b""
     sizes = " to ".join(f"{max(state.size, 0) if state else 0:,}" for state in (before, after))
     if old is None or new is None:
         yield f"From {sizes} bytes. It is too large to show, or has changed since.\n"

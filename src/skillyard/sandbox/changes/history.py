@@ -3,7 +3,7 @@
 import builtins
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -96,7 +96,16 @@ class ChangeHistory:
     call them at once.
     """
 
-    def __init__(self, root: str, workspace: str, limit_mb: float, days: float) -> None:
+    def __init__(
+        self,
+        root: str,
+        workspace: str,
+        limit_mb: float,
+        days: float,
+        find_secrets: Callable[[], Callable[[str], bool]],
+    ) -> None:
+        """`find_secrets` gives a test of whether a path is closed to skills at this moment."""
+        self._find_secrets = find_secrets
         self._store = Store(root, workspace)
         self._limit_mb, self._days = limit_mb, days
         self._next_prune, self._unpruned_bytes = 0.0, 0
@@ -115,7 +124,8 @@ class ChangeHistory:
     def diff(self, change_id: str, user_id: str | None = None) -> str:
         """Text files as a unified diff, and a line for each other change."""
         stored = self._find(change_id, user_id)
-        return diff_of(*recovery.load(stored, self._store.workspace) or self._missing(change_id))
+        journal, items = recovery.load(stored, self._store.workspace) or self._missing(change_id)
+        return diff_of(journal, items, self._find_secrets())
 
     def undo(
         self,

@@ -36,6 +36,8 @@ _MAX_SNAPSHOTS = 100
 _SETTLED_NS = 10_000_000
 _SETTLED_AT_ONCE, _SETTLED_WHILE_BUSY = 50, 2
 _LONGEST_CALL_SECONDS = 86_400
+_MAX_PATH_BYTES = 4050
+"""The kernel takes no path over 4,095 bytes, and an undo needs some for the names that it uses meanwhile."""
 
 
 class Refused(OSError):
@@ -102,12 +104,6 @@ class Recorder:
         self.before_remove(path)
         for inner in islice(self.disk.below(staged), 1, None):
             self._touch(path + inner.removeprefix(staged))
-        self._relock()
-
-    def before_departure(self, top: str) -> None:
-        """For a file or folder that moves out to a place that is not recorded. All of it is copied."""
-        for path in self._all_of(top):
-            self._keep(path, self._touch(path))
         self._relock()
 
     def before_unwatched_changes(self, top: str) -> None:
@@ -249,19 +245,22 @@ class Recorder:
             yield path
 
     def _touch(self, path: str) -> State | None:
-        state, now = self.disk.state(path), time.time_ns()
+        if len(os.fsencode(path)) > _MAX_PATH_BYTES:
+            self._relock()
+            raise OSError(errno.ENAMETOOLONG, "The path is too long for its change to be undone", path)
+        state, now, stored = self.disk.state(path), time.time_ns(), self._stored(path)
         touched = self.journal.paths.get(path) if self.journal else None
         # If another has changed it since this call did, an undo must go back only to the other's work.
         if touched and (not touched.after or _alike(touched.after.state, state)):
-            self._append(Again(self._stored(path), now), path)
+            self._append(Again(stored, now), path)
         elif state and state.is_file:
             known = self._originals.get(state.identity)
             if touched or not known or known[1].links == 1:
                 self._nodes += 1
                 known = self._originals[state.identity] = self._nodes, state
-            self._append(Before(self._stored(path), now, known[1], known[0]), path)
+            self._append(Before(stored, now, known[1], known[0]), path)
         else:
-            self._append(Before(self._stored(path), now, state), path)
+            self._append(Before(stored, now, state), path)
         self._unsettled.pop(path, None)
         self._unsettled[path] = now
         return state

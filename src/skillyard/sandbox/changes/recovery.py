@@ -11,6 +11,7 @@ from skillyard.sandbox.changes.journal import JOURNAL, Journal
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.sandbox.changes.restoring import Restoration
 from skillyard.sandbox.changes.store import ROLLED_BACK, UNDONE, Store, Stored
+from skillyard.sandbox.git.rules import GitRules
 from skillyard.skills.errors import SkillError
 from skillyard.skills.paths import STAGING_NAME, Recording
 from skillyard.skills.places import pinned, remove_tree
@@ -109,7 +110,8 @@ def undo(
             return None
         journal, items = loaded
         restoration = Restoration(journal, items, disk, recorder)
-        restoration.plan(shared_paths(changes, journal, target.ended), force=force, resuming=resuming)
+        to_leave = _obeyed_by_git(items) | shared_paths(changes, journal, target.ended)
+        restoration.plan(to_leave, force=force, resuming=resuming)
         restoration.run()
         if restoration.restored or not restoration.left:
             _mark_undone(changes, journal)
@@ -119,7 +121,18 @@ def undo(
         store.unlock(locked)
 
 
-def shared_paths(changes: Store, journal: Journal, ended: int) -> set[str]:
+def _obeyed_by_git(items: list[Item]) -> dict[str, str]:
+    """A script could write a hook in a plain folder, remove it, and move a repository to that place."""
+    rules = GitRules()
+    return {
+        item.path: "git would run or obey it"
+        for item in items
+        if item.kind and item.before and f"{os.sep}.git{os.sep}" not in item.path + os.sep
+        if not rules.may_replace(item.path, "mkdirat" if item.before.is_folder else "openat")
+    }
+
+
+def shared_paths(changes: Store, journal: Journal, ended: int) -> dict[str, str]:
     """Those that another call also changed meanwhile, so that this call's part cannot be told apart."""
     started = journal.header.started
     # The unfinished come first, or one that finishes just now would be in neither list.
@@ -129,7 +142,7 @@ def shared_paths(changes: Store, journal: Journal, ended: int) -> set[str]:
         for other in changes.finished()
         if other.ended > started and other.started < ended
     ]
-    shared = set()
+    shared = {}
     for other_id, folder, other_ended in others:
         if folder == journal.folder or not (other := _read_wherever(changes, other_id, folder)):
             continue
@@ -142,7 +155,7 @@ def shared_paths(changes: Store, journal: Journal, ended: int) -> set[str]:
             was_open = (kept := journal.kept.get(ours.node)) and kept.was_open and other_ended > ours.first_at
             began_in_time = theirs.first_at < (ours.after.at if ours.after else ended)
             if began_in_time and (theirs.last_at > ours.first_at or was_open):
-                shared.add(path)
+                shared[path] = "another call changed it at the same time"
     return shared
 
 

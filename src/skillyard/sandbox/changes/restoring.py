@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -15,7 +15,6 @@ from skillyard.sandbox.changes.store import short_hash
 from skillyard.skills.places import pinned
 
 CHANGED_SINCE = "it has changed since"
-SHARED = "another call changed it at the same time"
 
 
 class Restoration:
@@ -44,15 +43,16 @@ class Restoration:
         self.uses_up_contents = False
         """Large files are moved out of the record, which takes no room, and not copied."""
 
-    def plan(self, shared: Iterable[str] = (), *, force: bool = False, resuming: bool = False) -> None:
-        shared, as_left = set(shared), set()
+    def plan(self, to_leave: Mapping[str, str], *, force: bool = False, resuming: bool = False) -> None:
+        """`to_leave` gives, by path, the caller's own reasons. `force` overrides them too."""
+        as_left = set()
         for path, item in self._items.items():
             now = self._disk.state(path)
             is_untouched = not item.kind and item.before == item.after
             if resuming and item.source not in (None, item) and now and _is_original(item, now):
                 self._to_do[path], self._holders[item] = item, path
-            elif path in shared and not force:
-                self._leave(item, SHARED)
+            elif path in to_leave and not force:
+                self._leave(item, to_leave[path])
             elif self._matches(path, now, item.after, item.later_content):
                 as_left.add(item)
                 if item.kind or (item.before and item.before.is_file and not is_untouched):
@@ -275,7 +275,9 @@ class Restoration:
         elif other_name:
             if self._recorder:
                 self._recorder.before_metadata(other_name)
-            disk.at(other_name, lambda source: disk.at(path, partial(os.link, source)))
+            # Newer versions of Python would follow a link that a running script has swapped in.
+            link = partial(os.link, follow_symlinks=False)
+            disk.at(other_name, lambda source: disk.at(path, partial(link, source)))
         elif content and not self._move_out_of_record(path, content):
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
             os.close(disk.at(path, lambda held: os.open(held, flags, 0o600)))

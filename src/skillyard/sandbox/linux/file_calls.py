@@ -16,7 +16,6 @@ from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, i
 from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.paths import STAGING_NAME
 from skillyard.skills.places import within_any
 
 if sys.platform != "linux":
@@ -170,7 +169,7 @@ class FileCalls:
 
     def _before_move_or_link(self, old: Entry, new: Entry, is_link: bool, exchange: bool) -> None:
         leaving, arriving = self._recorder(old.place), self._recorder(new.place)
-        if leaving is not arriving and (exchange or (is_link and leaving)):
+        if leaving is not arriving and (exchange or is_link or not _is_only_name_of_a_file(old)):
             # It could then be written under a name that is not recorded. This makes programs copy it.
             raise OSError(errno.EXDEV, old.place)
         if is_link:
@@ -180,7 +179,7 @@ class FileCalls:
         elif leaving and arriving:
             leaving.before_move(old.place, new.place, exchange=exchange)
         elif leaving:
-            leaving.before_departure(old.place)
+            leaving.before_write(old.place)  # Which copies it, since it can be written where it goes.
         elif arriving:
             arriving.before_arrival(old.place, new.place)
 
@@ -190,13 +189,6 @@ class FileCalls:
     def _before_create(self, entry: Entry) -> None:
         if (recorder := self._recorder(entry.place)) and not _exists(entry):
             recorder.before_create(entry.place)
-
-    def _is_anothers_output(self, place: str) -> bool:
-        """Another call's private folder lies in the workspace until that call ends."""
-        if ".skillyard-" not in place or not STAGING_NAME.search(place):
-            return False
-        own = [path for path in (*self._policy.staging, *self._policy.write) if STAGING_NAME.search(path)]
-        return within_any(place, self._policy.write) and not within_any(place, own)
 
     def _change_once(self, request: Request, place: str, *arguments: int | bytes) -> None:
         if self.unanswered.get(request.pid) != (request.name, place):
@@ -234,10 +226,13 @@ class FileCalls:
         path = request.path(folder, request.text(address) if is_named else b"", follow)
         descriptor = request.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))
         place = os.readlink(held := f"/proc/self/fd/{descriptor}")
-        if not self._protection.may_change(place, descriptor) or self._is_anothers_output(place):
+        if not self._protection.may_change(place, descriptor):
             raise PermissionError
         if before and (recorder := self._recorder(place)):
-            before(recorder, place)
+            if not _has_lost_its_name(place, descriptor):
+                before(recorder, place)
+            elif os.fstat(descriptor).st_nlink:  # It lives on under another, which may be the record's own.
+                raise PermissionError
         return held
 
     def _entry(self, request: Request, folder: int, address: int) -> Entry:
@@ -253,7 +248,7 @@ class FileCalls:
         place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
         only_reads = request.name == "openat" and not request.words[2] & _CHANGING
         call = "read" if only_reads else request.name
-        if not self._protection.may_replace(place, folder, call) or self._is_anothers_output(place):
+        if not self._protection.may_replace(place, folder, call):
             raise LeaveToLandlock
         # A final slash demands a folder, which the kernel checks only if it sees the slash.
         return Entry(folder, name + b"/" * path.endswith(b"/"), place)
@@ -268,6 +263,18 @@ def _open_without_blocking(entry: Entry, flags: int, mode: int) -> int:
         except BlockingIOError:  # Another call's recorder holds a lease on it for an instant.
             time.sleep(0.001)
     raise BlockingIOError(errno.EAGAIN, entry.place)
+
+
+def _has_lost_its_name(place: str, descriptor: int) -> bool:
+    """The kernel then adds these words to the name, but a real name may end in them too."""
+    if not place.endswith(" (deleted)"):
+        return False
+    return not (os.path.lexists(place) and os.path.samestat(os.lstat(place), os.fstat(descriptor)))
+
+
+def _is_only_name_of_a_file(entry: Entry) -> bool:
+    status = os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False)
+    return status.st_nlink == 1 and not stat.S_ISDIR(status.st_mode)
 
 
 def _exists(entry: Entry) -> bool:

@@ -10,6 +10,7 @@ from skillyard.sandbox.git.config import read_text
 from skillyard.sandbox.git.rules import GitRules
 from skillyard.sandbox.messages import Policy
 from skillyard.sandbox.names import OBEYED_NAMES, SECRET_SETTINGS, instructs_agents, is_library
+from skillyard.skills.paths import STAGING_NAME
 from skillyard.skills.places import is_within, within_any
 
 
@@ -69,6 +70,10 @@ class Protection:
                 and not os.path.islink(source)
             ):
                 raise OSError(errno.EXDEV, target)
+            if is_library(target) and not is_library(source) and _holds_instructions(source):
+                raise OSError(
+                    errno.EXDEV, target
+                )  # They could be changed there, and an undo brings them back.
         if self._is_opened_by_name(new) and (old == f"{new}.lock" or self._is_opened_by_name(old)):
             return nullcontext()
         return self._git.moving(old, new, new_folder, is_plain_rename)
@@ -98,10 +103,19 @@ class Protection:
             return False
         if not within_any(place, self._writable) or within_any(place, self._policy.hidden):
             return False
+        if self._is_anothers_output(place):
+            return False
         return not any(
             is_within(place, path) and not self._is_opened(place, below=path)
             for path in self._policy.read_only
         )
+
+    def _is_anothers_output(self, place: str) -> bool:
+        """Another call's private folder may lie in the workspace until that call ends."""
+        if ".skillyard-" not in place or not STAGING_NAME.search(place):
+            return False
+        own = [path for path in self._granted if STAGING_NAME.search(path)]
+        return within_any(place, self._policy.write) and not within_any(place, own)
 
     def _is_opened(self, place: str, below: str) -> bool:
         return any(is_within(place, path) and is_within(path, below) for path in self._policy.opened)
@@ -122,3 +136,11 @@ class Protection:
         """What is protected or granted, and every folder that holds such a thing."""
         paths = map(PurePath, (*self._policy.hidden, *self._policy.read_only, *self._writable))
         return {str(step) for path in paths for step in (path, *path.parents)}
+
+
+def _holds_instructions(top: str) -> bool:
+    """A folder that cannot be listed may."""
+    unlisted: list[OSError] = []
+    walk = os.walk(top, onerror=unlisted.append) if os.path.isdir(top) and not os.path.islink(top) else ()
+    found = any(instructs_agents(f"{folder}/{name}") for folder, _, names in walk for name in names)
+    return found or bool(unlisted)

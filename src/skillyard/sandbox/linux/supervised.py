@@ -91,7 +91,7 @@ class Supervisor:
 
     def spawn(self, policy: Policy, code: Code) -> "ConfinedProcess":
         order = Spawn(next(self._ids), policy, code)
-        encoded = msgspec.json.encode(order)
+        encoded = msgspec.json.encode(Spawn(order.worker, policy.packed(), code))
         if len(encoded) > MAX_CONTROL_BYTES:
             raise SkillLimitError(
                 "The call has more paths, or secrets in its folders, than a sandbox can hold. Name the "

@@ -164,6 +164,8 @@ class Supervisor:
         if not data:
             self._exit()
         message = _decode(data)
+        if isinstance(message, Spawn):
+            message.policy = message.policy.unpacked()
         if isinstance(message, Connected):
             self._outward.finish(message, streams)
         elif isinstance(message, Checkpoint):

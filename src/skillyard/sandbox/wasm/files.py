@@ -45,13 +45,13 @@ async def plan_access(access: Access, grants: PathGrants, workspace: "Workspace"
             access.copied.append(path)
     access.copied += [path for path in access.edited if not within_any(path, access.copied)]
     if access.copied:
-        access.hidden = list(hidden)
+        access.hidden = list(map(os.fsencode, hidden))
         access.view = os.path.realpath(tempfile.mkdtemp(prefix="skillyard-"))
 
 
 def fill_view(access: Access, room: int) -> None:
     """In the worker, where the deadline covers the copying."""
-    hidden = {*access.hidden, *access.staging, access.view}
+    hidden = {*map(os.fsdecode, access.hidden), *access.staging, access.view}
     waiting = list(access.copied)
     while waiting:
         if (path := waiting.pop()) in hidden:

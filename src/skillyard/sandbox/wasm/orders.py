@@ -48,7 +48,8 @@ class Access(Struct, omit_defaults=True):
     """A private folder that the guest sees as its root."""
     copied: list[str] = []
     """Files and folders that appear in the view."""
-    hidden: list[str] = []
+    hidden: list[bytes] = []
+    """As bytes, since the names that a search has found need not be Unicode."""
     edited: list[str] = []
     """The copied files that the guest may change."""
     staging: list[str] = []
