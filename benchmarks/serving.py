@@ -1,6 +1,6 @@
 """Requests a second over HTTP, beside FastAPI. It needs wrk (Debian: apt-get install wrk).
 
-Each server is one worker on uvloop and httptools, with no access log, and adds two integers in process.
+Each server is one worker on uvloop and httptools, with no access log, and runs the same function in process.
 Skillyard checks its token. FastAPI has the easier job: it checks none.
 The audit log, which `skillyard serve` keeps by default, is written to a temporary folder.
 """
@@ -18,6 +18,7 @@ from contextlib import ExitStack
 from functools import partial
 from json import dumps, loads
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import uvicorn
@@ -27,14 +28,19 @@ TOKEN = "a-token-for-this-benchmark"
 HEADERS = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
 TARGET = 2
 OPERATION = {"type": "execute_code_skill", "skill_path": "/toolfs/add", "skill_data": {"a": 1, "b": 2}}
-# By title: the path, the body, and where the sum lies in the answer.
+# By title: the path, the body, and whether an answer is right.
 REQUESTS = {
-    "POST /v1/skills/add": ("/v1/skills/add", {"a": 1, "b": 2}, lambda answer: answer["output"]),
-    "GET /toolfs/add?a=1&b=2": ("/toolfs/add?a=1&b=2", None, lambda answer: answer["result"]),
+    "POST /v1/skills/add": ("/v1/skills/add", {"a": 1, "b": 2}, lambda answer: answer["output"] == 3),
+    "POST /v1/skills/current_datetime": (
+        "/v1/skills/current_datetime",
+        {"timezone": "+05:30"},
+        lambda answer: answer["output"].endswith("+05:30"),
+    ),
+    "GET /toolfs/add?a=1&b=2": ("/toolfs/add?a=1&b=2", None, lambda answer: answer["result"] == 3),
     "POST /toolfs/skills/execute": (
         "/toolfs/skills/execute",
         {"operations": [OPERATION]},
-        lambda answer: answer["results"][0]["code"]["output"],
+        lambda answer: answer["results"][0]["code"]["output"] == 3,
     ),
 }
 
@@ -50,7 +56,8 @@ def serve_skillyard(listener, as_mounted=False, audit=True):
     from skillyard.servers.http.server import Server, run
 
     async def serve():
-        async with Runtime(SkillsConfig(audit=audit, state_dir=os.getcwd())) as runtime:
+        config = SkillsConfig(audit=audit, state_dir=os.getcwd(), enable_builtin=True)
+        async with Runtime(config) as runtime:
             runtime.registry.register(add)
             app = HttpApp(runtime, token=TOKEN)
             await (plain_uvicorn(app) if as_mounted else Server(app)).serve([listener])
@@ -61,6 +68,11 @@ def serve_skillyard(listener, as_mounted=False, audit=True):
 def serve_fastapi(listener):
     from fastapi import FastAPI
     from pydantic import BaseModel
+
+    from skillyard.catalog.clock import current_datetime
+
+    class Zone(BaseModel):
+        timezone: str
 
     class Arguments(BaseModel):
         a: int
@@ -80,6 +92,12 @@ def serve_fastapi(listener):
     @app.post("/v1/skills/add")
     async def call(given: Arguments) -> dict:
         return {"success": True, "output": await add(given.a, given.b)}
+
+    @app.post("/v1/skills/current_datetime")
+    async def tell_time(given: Zone) -> dict:
+        context = SimpleNamespace(metadata={})
+        output = await current_datetime.function(context, timezone=given.timezone)
+        return {"success": True, "output": output, "metadata": context.metadata}
 
     @app.get("/toolfs/add")
     async def read(a: int, b: int) -> dict:
@@ -115,11 +133,11 @@ def start(name, folder, stack):
         return process, f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
-def check(url, body, find_sum):
+def check(url, body, is_right):
     request = urllib.request.Request(url, body and dumps(body).encode(), HEADERS)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as answer:
-        if find_sum(loads(answer.read())) != 3:
-            sys.exit(f"{url} gave a wrong sum.")
+        if not is_right(loads(answer.read())):
+            sys.exit(f"{url} gave a wrong answer.")
 
 
 def load(process, url, script, seconds):
@@ -141,12 +159,12 @@ def compare(rounds, seconds):
     with ExitStack() as stack:
         script = Path(stack.enter_context(tempfile.TemporaryDirectory()), "request.lua")
         servers = {name: start(name, script.parent, stack) for name in SERVERS}
-        for title, (path, body, find_sum) in REQUESTS.items():
+        for title, (path, body, is_right) in REQUESTS.items():
             script.write_text(f"wrk.method = 'POST'\nwrk.body = '{dumps(body)}'\n" if body else "")
             runs = {name: [] for name in servers}
             for _ in range(rounds):
                 for name, (process, url) in servers.items():
-                    check(url + path, body, find_sum)
+                    check(url + path, body, is_right)
                     runs[name].append(load(process, url + path, script, seconds))
             medians = {
                 name: [*map(statistics.median, zip(*done, strict=True))] for name, done in runs.items()

@@ -48,8 +48,9 @@ _ABBREVIATIONS = {
     "zone of the machine.",
     maxLength=100,
 )
-def current_datetime(context: Context, format: str = "iso", timezone: str = "local") -> str:
+async def current_datetime(context: Context, format: str = "iso", timezone: str = "local") -> str:
     """Get the current date and time."""
+    # It is async because handing it to a thread would take several times as long as the work.
     now = datetime.now(UTC).astimezone(find_zone(timezone.strip()))
     context.metadata.update(timezone=str(now.tzinfo), iso=now.isoformat(timespec="seconds"))
     if format.lower() in ("", "iso", "iso8601", "iso 8601"):
