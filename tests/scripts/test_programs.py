@@ -47,6 +47,7 @@ def home(tmp_path, monkeypatch):
         "project/loose": "echo loose",
     }
     private = (".cargo/credentials.toml", ".local/share/keyrings/login", "project/notes", "diary")
+    private += (".cargo/bin/.env", ".cargo/lib/app/secrets.yml", "project/credentials.json")
     links = {
         ".local/bin/tool": ".local/share/pipx/tool/bin/tool",
         ".local/bin/package": "npm/lib/node_modules/a/cli",
@@ -61,6 +62,8 @@ def home(tmp_path, monkeypatch):
         (home / name).chmod(0o755)
     for name in private:
         (home / name).write_text("private")
+    (home / "project/credentials.json").chmod(0o777)  # As is every file on a Windows drive
+    (home / ".cargo/lib/data").chmod(0o600)
     for name, target in links.items():
         (home / name).symlink_to(home / target)
     folders = [home / name for name in (".cargo/bin", ".local/bin", ".volta/bin", "project", "")]

@@ -53,8 +53,10 @@ class InstalledPrograms:
         self.paths: list[str] = []
         for path in self._found:
             if not within_any(os.path.dirname(path), self._found):
-                # An application under /opt may keep its settings beside its programs.
-                self.paths += public_parts(path) if within_any(path, _INSTALLED_WHOLE) else [path]
+                # Settings lie beside programs in ~/bin as under /opt. Only there does a mode tell of them,
+                # since users may close all their own files to others.
+                by_mode = within_any(path, _INSTALLED_WHOLE)
+                self.paths += [path] if is_within(path, "/usr") else public_parts(path, by_mode=by_mode)
 
     def _add_managers(self) -> None:
         for variable, (usual, more_parts) in _MANAGER_HOMES.items():

@@ -55,8 +55,10 @@ def system_paths(runs_programs: bool) -> list[str]:
     return paths
 
 
-def public_parts(path: str) -> list[str]:
-    """A folder without what looks private near its top: a secret's name, or a file closed to other users."""
+def public_parts(path: str, *, by_mode: bool = True) -> list[str]:
+    """A path without the secrets near its top. `by_mode` counts a file closed to other users as one."""
+    if SECRET_NAMES.match(os.path.basename(path)):
+        return []
     private, folders = [], [path]
     for _ in range(_PRIVATE_DEPTH):
         entries: list[os.DirEntry[str]] = []
@@ -65,7 +67,7 @@ def public_parts(path: str) -> list[str]:
                 entries += [entry for entry in listing if not entry.is_symlink()]
         for entry in entries:
             with suppress(OSError):
-                if SECRET_NAMES.match(entry.name) or not entry.stat().st_mode & stat.S_IROTH:
+                if SECRET_NAMES.match(entry.name) or (by_mode and not entry.stat().st_mode & stat.S_IROTH):
                     private.append(entry.path)
         folders = [entry.path for entry in entries if entry.is_dir()]
     return around(path, private)
