@@ -119,6 +119,14 @@ def test_neither_the_host_nor_another_call_reaches_what_a_call_serves(host):
     cancel(host, order)
 
 
+@two_modes
+def test_a_link_in_tmp_leads_to_no_file_that_the_host_holds_open(host):
+    with tempfile.TemporaryFile("w", dir=host.workspace) as file:
+        print(SECRET, file=file, flush=True)
+        linking = f"ln -s /proc/{os.getpid()}/fd/{file.fileno()} /tmp/l; cat /tmp/l; true"
+        assert host.value(SCRIPT, "shell", command=linking) == ""
+
+
 @every_mode
 def test_the_hosts_pipes_terminals_processes_and_folders_stay_out_of_reach(host):
     os.mkfifo(pipe := host.workspace / "pipe")

@@ -134,7 +134,11 @@ class StandInMounts:
         is_plain = stat.S_ISDIR(mode) or stat.S_ISREG(mode)
         if flags & (os.O_ACCMODE | os.O_TRUNC) or not (is_plain and self._may_read(found)):
             raise OSError(errno.ELOOP if stat.S_ISLNK(mode) else errno.EACCES, request.name)
-        opened = request.keep(os.open(f"/proc/self/fd/{found}", os.O_RDONLY))
+        # A link in /proc leads to a file whatever its name: to a removed one, or to one in a container.
+        place = os.readlink(held := f"/proc/self/fd/{found}")
+        if not os.path.samestat(os.fstat(found), os.lstat(place)):
+            raise PermissionError(errno.EACCES, request.name)
+        opened = request.keep(os.open(held, os.O_RDONLY))
         return request.hand_over(opened, flags & os.O_CLOEXEC)
 
     def _open_in_proc(self, request: Request, process: bytes, name: bytes, flags: int) -> int:
