@@ -46,6 +46,13 @@ async def test_home_lasts_for_each_pack_user_and_workspace(start_agent, write_sk
     assert await count(await start_agent(workspace=tmp_path / "elsewhere")) == 1
 
 
+async def test_home_is_no_part_of_a_change_at_default_settings(start_agent):
+    agent = await start_agent(state_dir=None)
+    result = await agent.call("shell", command="touch ~/cache made; ls ~")
+    assert result.output["stdout"] == "cache\n"
+    assert result.metadata["changes"] == [{"path": "made", "kind": "added"}]
+
+
 async def test_a_home_past_its_limit_is_named_and_kept(start_agent):
     home = (await (await start_agent()).ok("head -c 3000000 /dev/zero > ~/big; echo ~")).strip()
     error = await (await start_agent(home_limit_mb=2)).call("shell", command="true")

@@ -76,8 +76,14 @@ class Environments:
             listed=git.listed,
             allows_git=True,
         )
-        if for_shell and policy.recording:  # What a command has done stays, however it ends.
-            policy = structs.replace(policy, recording=structs.replace(policy.recording, rolls_back=False))
+        if recording := policy.recording:
+            recording = structs.replace(
+                recording,
+                left_out=(*recording.left_out, *filter(None, [home])),
+                # What a command has done stays, however it ends.
+                rolls_back=recording.rolls_back and not for_shell,
+            )
+            policy = structs.replace(policy, recording=recording)
         environment = _environment(program, workspace.base, home, support, plugin)
         if git.listed:  # In a private /tmp, the way up to the repository leads over a mount.
             environment.variables["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
