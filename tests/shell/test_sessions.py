@@ -2,6 +2,7 @@ import asyncio
 import os
 import random
 
+import anyio
 import pytest
 
 from skillyard.sandbox.shell.output import KEPT_BYTES, Output
@@ -83,6 +84,21 @@ async def test_output_streams_and_a_cancelled_command_keeps_it(agent):
     after = await agent.call("shell", command=f"echo $A; {IS_ALIVE.format('/tmp/child')}")
     assert (after.output["stdout"], after.output["exit_code"]) == ("1\n", 1)
     assert after.metadata["cancelled_command"]["stdout"] == "started\n"
+
+
+async def test_a_session_outlives_a_cancel_scope_such_as_the_mcp_sdks(agent):
+    await agent.ok("A=1")
+    with anyio.CancelScope() as scope:  # It cancels anew at every `await`.
+        await agent.call("shell", command="echo started; sleep 600", on_progress=lambda _: scope.cancel())
+    assert scope.cancelled_caught
+    assert await agent.ok("echo $A") == "1\n"
+
+
+async def test_options_outlive_an_exit_and_export_nothing_of_the_sessions(agent):
+    await agent.ok("set -a -o pipefail; shopt -s extglob")
+    await agent.ok("f() { case $1 in +(a)) echo matched;; esac; }; exit")
+    long_comment = "#" * 200_000
+    assert await agent.ok(f"f aa; false | true; echo $?; B=2; printenv B {long_comment}") == "matched\n1\n2\n"
 
 
 async def test_output_is_bounded(start_agent):

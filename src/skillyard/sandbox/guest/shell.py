@@ -16,13 +16,15 @@ _NEEDS_UNIX = "The shell needs Linux or macOS."
 # `MARKER NUMBER STATUS` between NULs. bash saves its state as it exits, and also first if it is told to.
 # The loop is one line, so that bash counts the lines of an error from the command's start. It runs the
 # command outside any function, where `declare` would make a local variable, and reports in its condition,
-# which `break` and `continue` cannot skip.
+# which `break` and `continue` cannot skip. After `set -a` its own variables would be exported, and a long
+# command would then be too much for any program's environment.
 _LOOP = r"""
 [[ -f $__sy_state ]] && builtin source "$__sy_state" >/dev/null 2>&1;
 export -n __sy_state __sy_marker __sy_given;
 exec 60<&0 61>&1 62>&2 </dev/null >/dev/null 2>&1;
 shopt -s expand_aliases;
-__sy_save() { { builtin declare -p; builtin declare -f; builtin alias -p; builtin umask -p;
+__sy_save() { { builtin declare -p; builtin shopt -p; builtin shopt -po allexport noclobber noglob pipefail;
+  builtin declare -f; builtin alias -p; builtin umask -p;
   builtin printf 'builtin cd -- %q\n' "$PWD"; } >|"$__sy_state"; };
 __sy_next() {
   __sy_status=$?; builtin set +euvx; builtin ulimit -S -m hard;
@@ -38,6 +40,7 @@ __sy_next() {
   __sy_number=${__sy_command:33:12};
   if [[ ${__sy_command:46:1} == 1 ]]; then __sy_save; fi;
   __sy_command=${__sy_command:48};
+  builtin export -n __sy_command __sy_number __sy_status;
   builtin ulimit -S -m "$__sy_number"; builtin return 0;
 };
 __sy_number= __sy_command=;

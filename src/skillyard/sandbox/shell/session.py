@@ -6,6 +6,7 @@ import re
 import signal
 from dataclasses import dataclass, field
 
+from skillyard.sandbox.cancellation import despite_cancellation
 from skillyard.sandbox.messages import Environment, StartShell
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.shell.output import KEPT_BYTES, Output
@@ -30,6 +31,7 @@ for __sy_name in $(builtin compgen -v); do
   [[ $__sy_name == __sy_* || $__sy_given == *$'\n'"$__sy_name=${!__sy_name}"$'\n'* ]] ||
     builtin declare -p "$__sy_name"
 done
+builtin shopt -p; builtin shopt -po allexport noclobber noglob pipefail
 builtin declare -f; builtin alias -p; builtin umask -p; builtin printf 'builtin cd -- %q\n' "$PWD"
 """
 
@@ -97,9 +99,10 @@ class Session(Worker):
             timer.cancel()
             try:
                 if self.command.stopped_by or not self._is_over():
-                    await self._end_command()
+                    await despite_cancellation(asyncio.create_task(self._end_command()))
             except BaseException:
-                self.discard()  # Cancelled twice. Nothing may run on with no one to wait for it.
+                if not self._is_over():
+                    self.discard()  # Nothing may run on with no one to wait for it.
                 raise
             finally:
                 self.process.collect_stderr()
