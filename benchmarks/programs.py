@@ -23,7 +23,32 @@ SOCKET_TESTS = """BasicTCPTest BasicUDPTest TCPCloserTest BasicSocketPairTest No
 TestLinuxAbstractNamespace InheritanceTest CreateServerTest CreateServerFunctionalTest ContextManagersTest
 SendmsgUnixStreamTest RecvmsgSCMRightsStreamTest SendRecvFdsTests"""
 CPYTHON = [
-    *["os", "posix", "shutil", "tempfile", "pathlib", "glob", "fileio", "stat", "mmap", "fcntl", "resource", "pty", "openpty", "ioctl", "epoll", "socketserver", "wsgiref", "popen", "pwd", "grp", "dbm_dumb", "zipapp", "asyncio.test_unix_events", "asyncio.test_server"],
+    *[
+        "os",
+        "posix",
+        "shutil",
+        "tempfile",
+        "pathlib",
+        "glob",
+        "fileio",
+        "stat",
+        "mmap",
+        "fcntl",
+        "resource",
+        "pty",
+        "openpty",
+        "ioctl",
+        "epoll",
+        "socketserver",
+        "wsgiref",
+        "popen",
+        "pwd",
+        "grp",
+        "dbm_dumb",
+        "zipapp",
+        "asyncio.test_unix_events",
+        "asyncio.test_server",
+    ],
     *(f"socket.{name}" for name in SOCKET_TESTS.split()),
 ]
 GIT = "git init -q -b main r && cd r && echo a > f && git add f && git commit -qm one"

@@ -150,7 +150,8 @@ def test_protected_files_are_read_only_in_a_granted_workspace(host, runner, case
     for name in PROTECTED:
         assert_all("refused", host, runner, CHANGES, host.workspace / name, **WHOLE_WORKSPACE)
         assert host.value(runner, case, path=host.workspace / name, **WHOLE_WORKSPACE) == "plain"
-    if runner.name != "script":  # A script may commit, and tests/shell says what it may not do in a repository.
+    # A script may commit, and tests/shell says what it may not do in a repository.
+    if runner.name != "script":
         assert_all("refused", host, runner, ADDITIONS, host.workspace / ".git/config", **WHOLE_WORKSPACE)
     assert_all("refused", host, runner, ["rename", "change_mode"], host.workspace / ".git", **WHOLE_WORKSPACE)
     assert snapshot(host.workspace) == before
