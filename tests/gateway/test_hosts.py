@@ -36,7 +36,8 @@ async def test_unchanged_programs_reach_a_granted_host_over_its_own_tls(granted,
     assert "issuer: O=trustme" in await tool.output(f"curl -sv https://{secure.named}/ 2>&1")
 
 
-async def test_git_pip_and_npm_work_with_a_key_in_their_logins(granted, secure, tmp_path):
+@both_ways
+async def test_git_pip_and_npm_work_with_a_key_in_their_logins(granted, secure, tmp_path, namespaces):
     git = ["git", "-C", tmp_path, "-c", "user.name=a", "-c", "user.email=a@a.test"]
     for words in (
         ["init", "-qb", "main"],
@@ -61,7 +62,10 @@ async def test_git_pip_and_npm_work_with_a_key_in_their_logins(granted, secure, 
         return lambda request: answer if request.headers["Authorization"] else challenge
 
     secure.serve({path: behind_login(answer) for path, answer in routes.items()})
-    tool, url = await granted(key_for=secure.named), f"https://me:$API_KEY@{secure.named}"
+    tool, url = (
+        await granted(key_for=secure.named, namespaces=namespaces),
+        f"https://me:$API_KEY@{secure.named}",
+    )
     assert (
         await tool.output(f"git clone -q {url}/r $TMPDIR/r && git -C $TMPDIR/r log --format=%s") == "first\n"
     )

@@ -5,6 +5,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_network
 
 from skillyard.skills.hosts import Address, HostRule, address_in, with_port
 
+WEB_PORTS = (80, 443)
+"""On these a client speaks TLS or HTTP, and so says which site it wants."""
 _NAT64 = ip_network("64:ff9b::/96")
 _UNICAST = ip_network("2000::/3")
 _ISATAP = (0x00005EFE, 0x02005EFE)

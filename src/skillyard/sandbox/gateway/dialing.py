@@ -39,6 +39,8 @@ class Dialer:
 
     def __init__(self, grants: Grants) -> None:
         self.grants, self.config = grants, grants.config
+        self.held_connections = 0
+        """How many the host itself holds, for all workers together."""
         self._known: dict[str, tuple[float, asyncio.Future[list[Address]]]] = {}
         # Slow lookups must not hold up the threads that the rest of the host shares.
         self._threads = ThreadPoolExecutor(32, "skillyard-lookup")

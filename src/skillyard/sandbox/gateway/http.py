@@ -38,6 +38,11 @@ class Head:
         return b"transfer-encoding" in self.by_name
 
     @property
+    def has_body(self) -> bool:
+        """Of a request."""
+        return self.is_chunked or bool(self.by_name.get(b"content-length", b"").strip().lstrip(b"0"))
+
+    @property
     def is_websocket(self) -> bool:
         return self.by_name.get(b"upgrade", b"").lower() == b"websocket"
 
@@ -152,6 +157,7 @@ class Messages:
         head = self._head = Head(self._headers, by_name, parser.should_keep_alive(), self._target)
         if self._are_requests:
             head.method, head.version = parser.get_method(), parser.get_http_version()
+            _check_framing(head)
         else:
             head.status = parser.get_status_code()
         self._headers = []  # Trailers land here, and are dropped.
@@ -163,6 +169,17 @@ class Messages:
 
     def on_message_complete(self) -> None:
         self._events.append(_END)
+
+
+def _check_framing(request: Head) -> None:
+    """Refuses a request whose end a server might find elsewhere than the parser does.
+
+    The server would then take part of the next request, key and all, for a body or for a target.
+    """
+    is_plain_coding = request.by_name.get(b"transfer-encoding", b"chunked").lower() == b"chunked"
+    parser_skips_body = request.is_websocket or request.method == b"CONNECT"
+    if not is_plain_coding or (parser_skips_body and request.has_body):
+        raise ProtocolError
 
 
 def as_chunk(data: bytes, is_last: bool) -> bytes:

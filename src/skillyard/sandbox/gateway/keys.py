@@ -4,9 +4,10 @@ import asyncio
 import hmac
 import time
 from base64 import b64encode
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Annotated, TypeAlias
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import quote, quote_plus, urlencode
 
 import msgspec
 
@@ -23,6 +24,8 @@ STAND_IN_PREFIX = "skillyardstandin"
 """Letters and digits alone, so that no encoding for a URL or a header changes a stand-in."""
 _KEY_LENGTH = 20
 _EARLY_SECONDS = 30
+_MAX_TOKENS = 8
+_LONGEST_WAIT_SECONDS = 600
 
 
 class Key:
@@ -34,7 +37,8 @@ class Key:
         # By its value, so that one variable that is granted for two hosts has one stand-in.
         digest = hmac.digest(salt, value.encode(errors="surrogateescape"), "sha256")
         self.stand_in = STAND_IN_PREFIX + digest[:12].hex()
-        self.redactor = Redactor([value, *also_hidden], self.stand_in)
+        self._hidden = [value, *also_hidden]
+        self.redactor = self._redactor_for(self._hidden)
         self.users: tuple[str, ...] | None = None
         self.needs_tls = False
         """Also to a private host, since the operator wrote https."""
@@ -45,11 +49,20 @@ class Key:
     def may_go(self, host: str, port: int, *, over_tls: bool, is_private: bool) -> bool:
         return self.rule.covers(host, port) and (over_tls or (is_private and not self.needs_tls))
 
+    def masked(self, text: str) -> str:
+        return self.redactor.replace(text, _same_length_mask)
+
     async def current(self, post: Post) -> str:
         return self.value
 
     def forget(self) -> None:
         """The host has answered 401."""
+
+    def _redactor_for(self, values: list[str]) -> Redactor:
+        """Also for each as it stands in a query, which a server may put in base64 as a page's cursor."""
+        return Redactor(
+            [*values, *(quote(one, safe="", errors="surrogateescape") for one in values)], self.stand_in
+        )
 
 
 class _Granted(msgspec.Struct):
@@ -76,6 +89,8 @@ class _Token(Key):
         self._body = urlencode({name: value for name, value in form.items() if value}).encode()
         self._url, self._owner = secret.token_url, owner
         self._good_until = 0.0
+        self._tokens: deque[tuple[str, float]] = deque(maxlen=_MAX_TOKENS)
+        """Those that are masked, each with the time from which a newer one may push it out."""
         self._renewing = asyncio.Lock()
 
     async def current(self, post: Post) -> str:
@@ -83,12 +98,16 @@ class _Token(Key):
             if time.monotonic() >= self._good_until:
                 granted = self._read(*await post(self._url, self._headers, self._body))
                 self.value = granted.access_token
-                self.redactor.add(self.value)
-                self._good_until = time.monotonic() + (granted.expires_in or 300) - _EARLY_SECONDS
+                now, lifetime = time.monotonic(), granted.expires_in or 300
+                self._good_until = now + lifetime - _EARLY_SECONDS
+                self._tokens.append((self.value, now + min(lifetime, _LONGEST_WAIT_SECONDS)))
+                self.redactor = self._redactor_for([*self._hidden, *(token for token, _ in self._tokens)])
         return self.value
 
     def forget(self) -> None:
-        self._good_until = 0
+        """A worker can cause a 401 at will, and each new token makes the mask dearer."""
+        if len(self._tokens) < _MAX_TOKENS or time.monotonic() >= self._tokens[0][1]:
+            self._good_until = 0
 
     def _read(self, status: int, body: bytes) -> _Granted:
         if status >= 300:
@@ -125,6 +144,6 @@ def key_for(salt: bytes, name: str, secret: Secret) -> Key:
     return key
 
 
-def same_length_mask(found: str) -> str:
+def _same_length_mask(found: str) -> str:
     """What a key becomes in a body. Its length stays, so that lengths and offsets in the answer hold."""
     return "[secret".ljust(len(found) - 1, "*")[: len(found) - 1] + "]"

@@ -3,13 +3,14 @@
 import asyncio
 import errno
 import socket
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 
 from skillyard.sandbox.gateway.access import NetworkAccess, Traffic
-from skillyard.sandbox.gateway.addresses import HostGrants
+from skillyard.sandbox.gateway.addresses import WEB_PORTS, HostGrants
 from skillyard.sandbox.gateway.dialing import (
     Connection,
     Dialer,
@@ -23,7 +24,7 @@ from skillyard.sandbox.gateway.trust import Trust
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillError, SkillLimitError, SkillPermissionError
 from skillyard.skills.hiding import HiddenStream, Redactor
-from skillyard.skills.hosts import Address, with_port
+from skillyard.skills.hosts import Address, address_in, with_port
 
 if TYPE_CHECKING:
     from skillyard.sandbox.gateway.door import ProxyDoor
@@ -36,6 +37,8 @@ GATEWAY = "(gateway)"
 DNS_PORT = 53
 MAX_OPEN_CONNECTIONS = 128
 """Of those that the host itself holds for one worker. Each takes two of the host's descriptors."""
+_ALWAYS_ALLOWED = 8
+"""Also while other workers hold all that the host can spare."""
 _MAX_REMEMBERED_FAILURES = 1000
 
 
@@ -101,7 +104,8 @@ class Link:
                 with suppress(SkillError):  # The worker hears of that when it signs in.
                     self.note(database.label)
                 return (await self.dialer.connect([], str(address), port)).socket
-            return await self.open(self._name_at(address, port), port, str(address))
+            is_stand_in = self._names and self._names.name_at(str(address))
+            return await self.open(self._name_at(address, port), port, "" if is_stand_in else str(address))
         except SkillPermissionError:
             # A program that waits for its own server to listen must hear what it would hear anywhere.
             raise OSError(errno.ECONNREFUSED if address.is_loopback else errno.EACCES, "") from None
@@ -118,7 +122,7 @@ class Link:
                 self.note(with_port(host, port))
             else:
                 first = await self.dial(host, port)
-                if not (has_key or first.forwarder):
+                if not (has_key or first.forwarder or self._is_held_to_its_site(host, port, first)):
                     return first.socket
             from skillyard.sandbox.gateway.relay import Relay
 
@@ -134,7 +138,7 @@ class Link:
 
         names = {host, alias or host} | ({"localhost"} if host in ("127.0.0.1", "::1") else set())
         keys = [key for key in self.access.keys if key.rule.covers(host)]
-        return Target(host, port, frozenset(names), keys)
+        return Target(host, port, frozenset(names), keys, any(key.rule.covers(host, port) for key in keys))
 
     async def dial(self, host: str, port: int) -> Connection:
         connection = await self.dialer.connect(self._grants_for(host, port), host, port)
@@ -193,27 +197,35 @@ class Link:
 
         def forget(task: "asyncio.Task[None]") -> None:
             self._tasks.discard(task)
+            self.dialer.held_connections -= 1
             if not has_started:
                 work.close()
                 for unused in (near, *([far.socket] if far else [])):
                     unused.close()
 
         self._tasks.add(task := asyncio.create_task(run()))
+        self.dialer.held_connections += 1
         task.add_done_callback(forget)
 
     def _pair(
         self, first: Connection | None, for_packets: bool = False
     ) -> tuple[socket.socket, socket.socket]:
+        can_spare = self.dialer.held_connections < _most_for_all_workers()
         with suppress(OSError):
-            if len(self._tasks) < MAX_OPEN_CONNECTIONS:
+            if len(self._tasks) < (MAX_OPEN_CONNECTIONS if can_spare else _ALWAYS_ALLOWED):
                 # Unlike a real UDP socket, one of a pair can send only to the other.
                 return socket.socketpair(type=socket.SOCK_SEQPACKET) if for_packets else connected_pair()
         if first:
             first.socket.close()
         raise SkillLimitError(
-            f"{self.access.grants.pack} may hold {MAX_OPEN_CONNECTIONS} connections to hosts with a key at "
+            f"{self.access.grants.pack} may hold {MAX_OPEN_CONNECTIONS} connections through the gateway at "
             "once, if the host has descriptors for them. Close some first."
         )
+
+    def _is_held_to_its_site(self, host: str, port: int, connection: Connection) -> bool:
+        """A public web server may be a CDN's, which serves strangers' sites at the same address."""
+        has_the_internet = all(grants.public for grants in self._grants_for(host, port))
+        return port in WEB_PORTS and not (has_the_internet or connection.is_private or address_in(host))
 
     def _grants_for(self, host: str, port: int | None) -> list[HostGrants]:
         """A service that the operator has set up for a built-in is open to callers that have the internet."""
@@ -262,3 +274,13 @@ class Link:
             if call.attempt.state != "over":
                 call.traffic = call.traffic or Traffic()
                 call.traffic.note(target, error)
+
+
+def _most_for_all_workers() -> int:
+    """Their connections get a quarter of the host's descriptors."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit // 8

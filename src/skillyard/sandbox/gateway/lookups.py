@@ -65,6 +65,7 @@ async def serve_stream(connection: socket.socket, find: Find) -> None:
 
 
 async def _answer(asked: bytes, find: Find) -> dns.message.Message:
+    await asyncio.sleep(0)  # Questions that never stop coming would hold up the host, and its timeouts.
     query = dns.message.from_wire(asked, question_only=True)
     answer = dns.message.make_response(query, recursion_available=True)
     for question in query.question[:1]:

@@ -1,7 +1,7 @@
-"""Stands in the middle of a connection to a host that has a key.
+"""Stands in the middle of a connection that the gateway must read.
 
-Requests get real values in place of stand-ins, and answers lose them again. The same relay carries plain HTTP
-to a company's proxy, with no keys.
+For a host with a key, requests get real values in place of stand-ins, and answers lose them again. For any
+other, the relay checks which site is asked for, or carries plain HTTP to a company's proxy.
 """
 
 import asyncio
@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Protocol
 
-from skillyard.sandbox.gateway import streams
+from skillyard.sandbox.gateway import sites, streams
+from skillyard.sandbox.gateway.addresses import WEB_PORTS
 from skillyard.sandbox.gateway.dialing import CONNECT_SECONDS, Connection
 from skillyard.sandbox.gateway.http import READ_BYTES, Head, Messages, ProtocolError, as_chunk, inflated
 from skillyard.sandbox.gateway.keys import Key
@@ -23,7 +24,9 @@ from skillyard.skills.errors import SkillError, SkillExecutionError, SkillPermis
 from skillyard.skills.hosts import with_port
 
 ERROR_HEADER = b"Skillyard-Gateway-Error"
-_TLS_HANDSHAKE = b"\x16"
+_SSH = b"SSH-"
+# Some servers skip the body of any other request, and then read it as the start of the next one.
+_TAKE_A_BODY = (b"POST", b"PUT", b"PATCH")
 _FOR_A_PROXY = frozenset([b"proxy-authorization", b"proxy-connection"])
 # A compressed answer could not be searched for keys.
 _NOT_SENT = _FOR_A_PROXY | {b"accept-encoding", b"te", b"sec-websocket-extensions"}
@@ -43,6 +46,8 @@ class Target:
     """All that the worker may call it, such as `localhost` and `127.0.0.1`."""
     keys: Sequence[Key]
     """Those of the host, on any port and for any user. All are masked."""
+    opens_tls: bool
+    """Whether one of the keys is for this very port."""
 
 
 class Owner(Protocol):
@@ -68,20 +73,24 @@ class Relay:
         self._far: Upstream | None = None
         self._is_far_idle = True
         self._over_tls = False
-        self._known_hosts: set[bytes] = set()
+        self._host_headers = sites.host_headers_for(target.names, target.port)
 
     async def serve(self, near: socket.socket) -> None:
         writer = None
         try:
-            start = await self._first_byte(near)
-            self._over_tls = start == _TLS_HANDSHAKE
+            start = await self._first_bytes(near)
+            is_tls = start.startswith(sites.TLS_HANDSHAKE)
+            self._over_tls = is_tls and self._target.opens_tls
             reader, writer = await self._accept(near)
-            if self._over_tls or start.isalpha() or start.isspace():
+            may_be_http = start[:1].isalpha() or start[:1].isspace() or self._target.port in WEB_PORTS
+            if is_tls and not self._over_tls:
+                await self._copy_unread(reader, writer, await self._checked_hello(reader))
+            elif is_tls or (start and may_be_http):
                 requests = Messages(reader, are_requests=True)
                 while await self.exchange(await requests.head(), requests, writer):
-                    pass
+                    await writer.drain()  # Or answers would pile up here for a worker that reads none.
             else:
-                await self._copy_other_protocol(reader, writer)
+                await self._copy_unread(reader, writer)
         except (OSError, EOFError, SkillError):
             pass  # The worker sees its connection end, as it would without a gateway.
         except asyncio.CancelledError:
@@ -113,9 +122,8 @@ class Relay:
                     self._target.host, self._target.port, self._over_tls, first
                 )
             far = self._far
-            self._owner.note(
-                with_port(far.host, far.port)
-            )  # A connection can outlast the call that opened it.
+            # A connection can outlast the call that opened it.
+            self._owner.note(with_port(far.host, far.port))
             target, lines, used = await self._with_keys(request, far)
             body, is_last = requests.arrived()
             self._is_far_idle = False
@@ -127,15 +135,19 @@ class Relay:
             while 100 <= (answer := await far.answers.head()).status < 200 and answer.status != 101:
                 far.answers.arrived()
                 writer.write(self._head_of(answer, frozenset()))
+                await writer.drain()
             for key in used if answer.status == 401 else ():
                 key.forget()
             if answer.status == 101:
                 await self._copy_websocket(request, answer, requests, writer, far)
                 return False
-            goes_on = request.keep_alive and request.version != "1.0"
+            goes_on = request.keep_alive and request.version != "1.0" and not request.is_websocket
             await self._send_answer(request, answer, writer, far, goes_on)
             is_uploaded = not uploading or uploading.done()
-            self._is_far_idle = answer.keep_alive and is_uploaded and far.answers.is_between_messages
+            is_in_step = far.answers.is_between_messages and (
+                request.method in _TAKE_A_BODY or not request.has_body
+            )
+            self._is_far_idle = answer.keep_alive and is_uploaded and is_in_step
             if not self._is_far_idle:
                 far.close()
             return goes_on and is_uploaded
@@ -147,23 +159,15 @@ class Relay:
             if uploading:
                 uploading.cancel()
 
-    async def _first_byte(self, near: socket.socket) -> bytes:
-        """Nothing where the far side speaks first, as SSH and mail servers do."""
-        loop = asyncio.get_running_loop()
-        ends = [near, self._first.socket] if self._first else [near]
-        spoken = asyncio.Event()
-        try:
-            with suppress(BlockingIOError):
-                return near.recv(1, socket.MSG_PEEK)
-            for end in ends:
-                loop.add_reader(end.fileno(), spoken.set)
-            await spoken.wait()
-        finally:
-            for end in ends:
-                loop.remove_reader(end.fileno())
-        with suppress(BlockingIOError):
-            return near.recv(1, socket.MSG_PEEK)
-        return b""
+    async def _first_bytes(self, near: socket.socket) -> bytes:
+        """Nothing where the far side speaks unasked, as SSH and mail servers do."""
+        far = [self._first.socket] if self._first else []
+        if not _peek(near):
+            await _until_readable(near, *far)
+        if (start := _peek(near)) == _SSH and far:
+            await _until_readable(*far)  # An HTTP method could start the same way, but its server is silent.
+            return b""
+        return start
 
     async def _accept(self, near: socket.socket) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(READ_BYTES)
@@ -178,13 +182,18 @@ class Relay:
 
     def _check_host(self, request: Head) -> None:
         """Many sites share an address, and a request for another of them must not carry this one's key."""
-        stated, target = request.by_name.get(b"host", b""), self._target
-        if request.target.startswith((b"/", b"*")) and stated in self._known_hosts:
-            return
-        name = stated.decode("latin-1").lower().removesuffix(f":{target.port}").strip("[]").rstrip(".")
-        if name not in target.names or not request.target.startswith((b"/", b"*")):
-            raise SkillPermissionError(f"A request to {target.host} must name that host in its Host header.")
-        self._known_hosts.add(stated)
+        if not sites.asks_for(request, self._host_headers):
+            host = self._target.host
+            raise SkillPermissionError(f"A request to {host} must name that host in its Host header.")
+
+    async def _checked_hello(self, reader: asyncio.StreamReader) -> bytes:
+        hello, names = await sites.read_hello(reader)
+        if not names <= self._target.names:
+            host = self._target.host
+            error = SkillPermissionError(f"A connection to {host} must name that host as its TLS server.")
+            self._owner.note_failure(host, self._target.port, error)
+            raise error
+        return hello
 
     async def _with_keys(self, request: Head, far: Upstream) -> tuple[bytes, bytes, list[Key]]:
         """The request's target and header lines with real values, and the keys that they hold."""
@@ -258,14 +267,18 @@ class Relay:
         )
         await streams.both_ways(streams.copy(requests.reader, far.writer), inward, far.writer)
 
-    async def _copy_other_protocol(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Such as a database on the same machine as an API. It gets no key."""
+    async def _copy_unread(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, start: bytes = b""
+    ) -> None:
+        """TLS that stays closed, or another protocol, such as a database's beside an API. It gets no key."""
         first, self._first, self._is_far_idle = self._first, None, False
         host, port = self._target.host, self._target.port
         first = first or await self._owner.upstreams.dial(host, port)
         far = self._far = await Upstream.open(first, host, port, None)
         if not first.forwarder:  # The worker would talk to the proxy itself, about any host.
-            inward = streams.copy(far.answers.reader, writer, self._target.keys)
+            far.writer.write(start)
+            # A mask would hold back bytes of TLS that look like the start of a key, and stall the client.
+            inward = streams.copy(far.answers.reader, writer, () if start else self._target.keys)
             await streams.both_ways(streams.copy(reader, far.writer), inward, far.writer)
 
 
@@ -276,6 +289,23 @@ def error_response(error: SkillError) -> bytes:
         b"HTTP/1.1 %d %b\r\n%b: %b\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\n"
         b"Connection: close\r\n\r\n%b"
     ) % (status, status.phrase.encode(), ERROR_HEADER, error.code.encode(), len(body), body)
+
+
+def _peek(connection: socket.socket) -> bytes:
+    with suppress(BlockingIOError):
+        return connection.recv(len(_SSH), socket.MSG_PEEK)
+    return b""
+
+
+async def _until_readable(*ends: socket.socket) -> None:
+    loop, spoken = asyncio.get_running_loop(), asyncio.Event()
+    try:
+        for end in ends:
+            loop.add_reader(end.fileno(), spoken.set)
+        await spoken.wait()
+    finally:
+        for end in ends:
+            loop.remove_reader(end.fileno())
 
 
 async def _upload(request: Head, requests: Messages, far: Upstream) -> None:

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 
 from skillyard.sandbox.gateway.http import READ_BYTES, ProtocolError
-from skillyard.sandbox.gateway.keys import Key, same_length_mask
+from skillyard.sandbox.gateway.keys import Key
 from skillyard.skills.hiding import HiddenStream
 
-MAX_WEBSOCKET_MESSAGE = 64 << 20
+WEBSOCKET_FRAGMENT_BYTES = 1 << 20
+_MAX_CONTROL_BYTES = 125
+"""Also the longest payload whose size fits the second byte of its frame."""
 _FINAL, _RESERVED_BITS, _CONTROL, _MASKED = 0x80, 0x70, 0x08, 0x80
 
 
@@ -16,16 +17,14 @@ class Mask:
     """Masks keys in one body or message."""
 
     def __init__(self, keys: Sequence[Key]) -> None:
-        self._streams = [
-            HiddenStream(key.redactor, partial(key.redactor.replace, replacement_for=same_length_mask))
-            for key in keys
-        ]
+        self._streams = [(key, HiddenStream(key.redactor, key.masked)) for key in keys]
 
     def feed(self, data: bytes, is_last: bool = False) -> bytes:
         if not self._streams:
             return data
         text = data.decode("latin-1")
-        for stream in self._streams:
+        for key, stream in self._streams:
+            stream.redactor = key.redactor  # A token may have been renewed since the last piece.
             text = stream.feed(text, is_last)
         return text.encode("latin-1")
 
@@ -58,8 +57,8 @@ async def both_ways(outward: Awaitable[None], inward: Awaitable[None], far: asyn
 async def copy_websocket(
     first: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, keys: Sequence[Key]
 ) -> None:
-    """A server's frames (RFC 6455). A message goes on whole, since a key may span its fragments."""
-    early, message, kind = bytearray(first), bytearray(), 0
+    """A server's frames (RFC 6455). A long message goes on in fragments, and one mask covers them all."""
+    early, message, kind, mask = bytearray(first), bytearray(), 0, Mask(keys)
 
     async def read(size: int) -> bytes:
         taken = bytes(early[:size])
@@ -68,23 +67,33 @@ async def copy_websocket(
 
     while True:
         flags, size = await _frame_head(read)
-        if len(message) + size > MAX_WEBSOCKET_MESSAGE:
-            raise ProtocolError
-        payload = await read(size)
-        if not flags & _CONTROL:
-            message += payload
-            kind = flags & 0xF or kind
-            if not flags & _FINAL:
-                continue
-            flags, payload, message = _FINAL | kind, bytes(message), bytearray()
-        size = len(payload)
-        length = bytes([size]) if size < 126 else b"~" + size.to_bytes(2) if size < 1 << 16 else b""
-        writer.write(bytes([flags]) + (length or b"\x7f" + size.to_bytes(8)) + Mask(keys).feed(payload, True))
-        await writer.drain()
+        if flags & _CONTROL:
+            await _send_frame(writer, flags, Mask(keys).feed(await read(size), is_last=True))
+            continue
+        kind = flags & 0xF or kind
+        while len(message) + size > WEBSOCKET_FRAGMENT_BYTES:
+            part = await read(WEBSOCKET_FRAGMENT_BYTES - len(message))
+            await _send_frame(writer, kind, mask.feed(bytes(message) + part))
+            message, kind, size = bytearray(), 0, size - len(part)
+        message += await read(size)
+        if flags & _FINAL:
+            await _send_frame(writer, _FINAL | kind, mask.feed(bytes(message), is_last=True))
+            message.clear()
+
+
+async def _send_frame(writer: asyncio.StreamWriter, flags: int, payload: bytes) -> None:
+    if (size := len(payload)) <= _MAX_CONTROL_BYTES:
+        length = bytes([size])
+    else:
+        length = b"\x7e" + size.to_bytes(2) if size < 1 << 16 else b"\x7f" + size.to_bytes(8)
+    writer.write(bytes([flags]) + length + payload)
+    await writer.drain()
 
 
 async def _frame_head(read: Callable[[int], Awaitable[bytes]]) -> tuple[int, int]:
     flags, size = await read(2)
     if flags & _RESERVED_BITS or size & _MASKED:  # Compressed or scrambled, so a key could not be found.
+        raise ProtocolError
+    if flags & _CONTROL and size > _MAX_CONTROL_BYTES:
         raise ProtocolError
     return flags, size if size < 126 else int.from_bytes(await read(2 if size == 126 else 8))

@@ -62,7 +62,7 @@ class Upstream:
 
     def send_head(self, method: bytes, target: bytes, lines: bytes, body: bytes) -> None:
         if proxy := self.connection.forwarder:
-            target = b"http://%b%b" % (with_port(self.host, self.port).encode(), target)
+            target = b"http://%b%b" % (with_port(self.host, self.port).encode(), target.removeprefix(b"*"))
             lines += proxy.login
         self.writer.write(b"%b %b HTTP/1.1\r\n%b\r\n%b" % (method, target, lines, body))
 
