@@ -371,3 +371,34 @@ def test_a_lock_that_cannot_be_used_is_left_as_it_is(cli, repository, workspace,
     assert said in cli("sync").err
     assert said in cli("add", repository.url, "one").err
     assert files_in(workspace) == {"skillyard.lock": text.encode()}
+
+
+@pytest.mark.parametrize(
+    ("link", "target"),
+    [
+        (".agents", "OUT"),
+        (".agents/skills", "OUT"),
+        (".agents/plugin-code", "OUT"),
+        (".agents/skills", ".git"),
+    ],
+)
+def test_a_clones_links_lead_nothing_out_of_its_files(cli, repository, other_machine, tmp_path, link, target):
+    repository.commit(skill("one"))
+    cli("add", repository.url)
+    clone = other_machine()
+    (outside := tmp_path / "outside" if target == "OUT" else clone / target).mkdir()
+    (clone / link).parent.mkdir(exist_ok=True)
+    (clone / link).symlink_to(outside)
+    for done in (cli("sync"), cli("add", repository.url)):
+        assert (bool(done.code), "is a link to" in done.err) == (True, True)
+    assert list(outside.iterdir()) == []
+
+
+def test_a_link_in_place_of_the_staging_folder_is_not_followed(cli, repository, workspace, tmp_path):
+    repository.commit(skill("one"))
+    write_files(tmp_path, {"outside/kept": "a"})
+    (tmp_path / "outside/kept").chmod(0o400)
+    (workspace / ".agents").mkdir()
+    (workspace / ".agents/.installing").symlink_to(tmp_path / "outside")
+    assert cli("add", repository.url).code == 0
+    assert (tmp_path / "outside/kept").stat().st_mode & 0o777 == 0o400

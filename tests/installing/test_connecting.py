@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from installing.conftest import files_in, skill, write_files
 from mcp import Client, MCPError, StdioServerParameters
 
-from skillyard.cli.client_files import with_json_entry
+from skillyard.cli.client_files import with_json_entry, with_toml_entry
 
 # By client: its project file, its user file on Linux, and the key of its servers.
 CLIENTS = {
@@ -122,3 +122,20 @@ def test_any_json_keeps_all_but_the_entry(others, servers, indent):
     )
     kept = servers["skillyard"] if isinstance(servers.get("skillyard"), dict) else {}
     assert json.loads(new) == others | {"servers": servers | {"skillyard": kept | {"args": [1]}}}
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        'mcp_servers.a.command = "x"\nmodel = "m"\n[t]\nk = 1\n',
+        'mcp_servers.a.command = "x"\nmcp_servers.b.command = "y"\nmodel = "m"',
+        'mcp_servers.skillyard.command = "x"\nmodel = "m"\n',
+        'mcp_servers = {a = {command = "x"}}\nmodel = "m"\n',
+        '[mcp_servers]\na.command = "x"\nb = {command = "y"}\n',
+        "[mcp_servers.a]\n[t]\nk = 1\n[mcp_servers.skillyard.env]\nA = 'b'",
+    ],
+)
+def test_every_way_to_write_tomls_tables_keeps_the_other_settings(old):
+    entry, wanted = {"command": "new", "args": ["mcp"]}, tomllib.loads(old)
+    wanted["mcp_servers"].setdefault("skillyard", {}).update(entry)
+    assert tomllib.loads(with_toml_entry(old, "mcp_servers", "skillyard", entry)) == wanted

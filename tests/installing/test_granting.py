@@ -129,3 +129,24 @@ async def test_a_running_runtime_takes_and_drops_grants_only_if_it_is_told_to(st
             while ("tides" in watching.registry.grants.given) is (grants is None):
                 await asyncio.sleep(0.02)
     assert not await reaches(watching)
+
+
+@pytest.mark.parametrize("command", [["sync"], ["update", "--yes"]])
+def test_a_lock_that_changes_back_gives_no_grants_to_the_files_of_another_source(
+    cli, repository, workspace, tmp_path, command
+):
+    (rival := Repository(tmp_path / "rival")).commit(skill("tides", "Other.", {"scripts/go.py": SCRIPT}))
+    repository.commit(TIDES)
+    lock = workspace / "skillyard.lock"
+    cli("add", rival.url)
+    rivals = lock.read_text()
+    cli("remove", "tides")
+    cli("add", repository.url)
+    save_grants(workspace / ".agents/skills/tides", SavedGrants(repository.url, hosts=["api.tides.org"]))
+    own = lock.read_text()
+    assert (cli(*command).code, met(cli)) == (0, ["api.tides.org"])
+    lock.write_text(rivals if command == ["sync"] else own.replace(repository.url, rival.url))
+    assert cli(*command).code == 0
+    lock.write_text(own)
+    assert "Other." in (workspace / ".agents/skills/tides/SKILL.md").read_text()
+    assert met(cli) == []

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
@@ -26,7 +27,8 @@ def with_toml_entry(text: str, section: str, name: str, entry: dict[str, Any]) -
 
     import tomlkit
 
-    servers = tomllib.loads(text).get(section, {})
+    wanted = tomllib.loads(text)
+    servers = wanted.setdefault(section, {})
     if not isinstance(servers, dict) or not isinstance(servers.get(name, {}), dict):
         raise ValueError(f"its `{section}` is not a table of servers")
     document: Any = tomlkit.parse(text)
@@ -36,7 +38,14 @@ def with_toml_entry(text: str, section: str, name: str, entry: dict[str, Any]) -
         document[section][name] = entry
     else:
         document[section] = {name: entry}
-    return tomlkit.dumps(document)
+    servers.setdefault(name, {}).update(entry)
+    # Among dotted keys tomlkit starts a table, which then takes in the settings that follow it.
+    at_the_end = f"{text}\n{tomlkit.dumps({section: {name: entry}})}"
+    for edited in (tomlkit.dumps(document), at_the_end):
+        with suppress(tomllib.TOMLDecodeError):
+            if tomllib.loads(edited) == wanted:
+                return edited
+    raise ValueError(f"its `{section}` cannot take the entry without a change to other settings")
 
 
 def with_json_entry(text: str, section: str, name: str, entry: dict[str, Any]) -> str:

@@ -80,7 +80,8 @@ def remove_tree(folder: str) -> None:
     if not os.path.lexists(folder):
         return
     try:
-        os.rmdir(folder)
+        # chmod, below, would follow a link to whatever it names.
+        (os.unlink if os.path.islink(folder) else os.rmdir)(folder)
     except OSError:
         import shutil
         import subprocess

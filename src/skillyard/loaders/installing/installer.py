@@ -14,6 +14,7 @@ from skillyard.loaders.installing.contents import ContentCache, Contents
 from skillyard.loaders.installing.lock import Locked
 from skillyard.loaders.installing.offers import Offer, OpenSource, open_source
 from skillyard.loaders.installing.project import Change, Folders, Project
+from skillyard.loaders.installing.saved_grants import drop_other_sources_grants
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import (
     SkillNotFoundError,
@@ -80,7 +81,7 @@ class Installer:
                 change.locked[name] = replace(new, packages=old.packages) if old else new
                 self._cache.put(origin, contents)
                 self._install(change, name, contents, present, outcome)
-            outcome.vacated = change.commit()
+            outcome.vacated = self._commit(change, outcome.installed)
         return outcome
 
     def sync(self) -> Outcome:
@@ -103,7 +104,7 @@ class Installer:
                     outcome.edited.append(name)
             for name, contents in self._pinned_contents(wanted):
                 self._install(change, name, contents, present[name], outcome)
-            outcome.vacated = change.commit()
+            outcome.vacated = self._commit(change, outcome.installed)
         return outcome
 
     def update(self, names: Sequence[str], approve: Callable[[list[Update]], None]) -> Outcome:
@@ -132,8 +133,8 @@ class Installer:
                     updates.append(Update(name, before, after, *folders))
             if updates:
                 approve(updates)
-                outcome.vacated = change.commit()
                 outcome.installed = [update.name for update in updates]
+                outcome.vacated = self._commit(change, outcome.installed)
         return outcome
 
     def remove(self, names: Sequence[str], even_if_edited: bool) -> Outcome:
@@ -146,6 +147,14 @@ class Installer:
                     )
                 change.stage_removal(name, present)
             return Outcome(removed=list(chosen), vacated=change.commit())
+
+    def _commit(self, change: Change, installed: list[str]) -> list[Path]:
+        drop_other_sources_grants(
+            (place, change.locked[name].source)
+            for name in installed
+            for place in self.project.places_of(name)
+        )
+        return change.commit()
 
     def _install(self, change: Change, name: str, contents: Contents, present: str, outcome: Outcome) -> None:
         if self._is_in_place(name, present, contents.hash):

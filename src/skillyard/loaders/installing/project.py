@@ -14,7 +14,7 @@ from skillyard.loaders.dependencies.pins import Pins
 from skillyard.loaders.installing.contents import Contents, check_path, hash_of_folder
 from skillyard.loaders.installing.lock import LOCK, Lock, Locked, read_lock
 from skillyard.loaders.stored import FORMAT, Stored, read_stored, write_stored
-from skillyard.skills.errors import SkillUnavailableError
+from skillyard.skills.errors import SkillUnavailableError, SkillValidationError
 from skillyard.skills.places import remove_tree
 
 _PLUGIN_CODE = "plugin-code"
@@ -79,6 +79,7 @@ class Project:
     def changing(self, state_folder: Path) -> Iterator["Change"]:
         """One command at a time. Whatever has not been committed on the way out leaves no trace."""
         try:
+            self._check_links()
             with _exclusively(self.root), ExitStack() as cleaning:
                 for folder in (self.agents, self.skills, self.agents / _PLUGIN_CODE):
                     if not os.path.lexists(folder) or folder.name == _PLUGIN_CODE:
@@ -92,6 +93,19 @@ class Project:
             raise SkillUnavailableError(
                 f"Nothing was changed, since a file could not be used: {error}."
             ) from error
+
+    def _check_links(self) -> None:
+        """A cloned project brings its links along with its lock, and could aim them at any folder."""
+        if self.root == Path.home().resolve():
+            return
+        for folder in (self.agents, self.skills, self.agents / _PLUGIN_CODE):
+            real = Path(os.path.realpath(folder))
+            is_inside = real.is_relative_to(self.root)
+            if not is_inside or ".git" in map(str.lower, real.relative_to(self.root).parts):
+                raise SkillValidationError(
+                    f"Nothing was changed, since {folder} is a link to {real}, which is not among the "
+                    "project's files. Remove the link. For skills in every project, pass --global."
+                )
 
 
 class Change:

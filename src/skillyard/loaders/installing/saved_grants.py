@@ -65,6 +65,16 @@ def grants_in_force(folders: Iterable[str], config: SkillsConfig) -> dict[str, G
     return {folder: grants for folder, grants in given.items() if any(grants)}
 
 
+def drop_other_sources_grants(places: Iterable[tuple[Path, str]]) -> None:
+    """For folders that now get files from these sources. A lock that changed back would revive the grants."""
+    everyones = all_saved_grants()
+    sources = {place.parent.resolve() / place.name: source for place, source in places if everyones}
+    for saved_for, saved in everyones.items():
+        folder = Path(saved_for)
+        if any(sources.get(top, saved.source) != saved.source for top in (folder, *folder.parents)):
+            save_grants(folder, None)
+
+
 def save_grants(folder: Path, grants: SavedGrants | None) -> None:
     if grants is None and str(folder) not in all_saved_grants():
         return

@@ -1,7 +1,7 @@
 """Well-known names. Only these, and a skill's own words, turn an import into a package.
 
-A module's name often belongs to someone else's package on the index. So add a name here only after reading,
-in the project's own documentation, which package it publishes.
+A module's name often belongs to someone else's package on the index. So add a name here only after checking
+it against the installed package's files, or against what the index says of the package.
 """
 
 from typing import NamedTuple
