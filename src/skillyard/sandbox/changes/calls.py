@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from skillyard.sandbox.cancellation import despite_cancellation
 from skillyard.sandbox.changes.history import MAX_LISTED, Change, listing
 from skillyard.sandbox.changes.recorder import Refused
 from skillyard.skills.call import Call
@@ -101,10 +102,4 @@ async def recording_unwatched(call: Call) -> AsyncIterator[None]:
 
 async def to_its_end(work: Callable[[], T]) -> T:
     """Run in a thread. A cancellation waits for it, so that no file changes after the call has ended."""
-    running = asyncio.get_running_loop().run_in_executor(None, work)
-    try:
-        return await asyncio.shield(running)
-    finally:
-        while not running.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([running])
+    return await despite_cancellation(asyncio.get_running_loop().run_in_executor(None, work))
