@@ -115,6 +115,8 @@ def change_files_under_a_timer(folder, rounds):
             os.chmod(made, 0o700)
             os.rename(made, moved := f"{made}.moved")
             Path(moved, "file").write_text("text")
+            assert os.path.exists(moved)
+            assert os.listdir(moved) == ["file"]
             shutil.rmtree(moved)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

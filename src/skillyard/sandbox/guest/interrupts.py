@@ -7,12 +7,15 @@ Shells, Node and Go cope. Python neither sets that flag nor repeats calls that i
 import errno
 import os
 import signal
+import sys
 from collections.abc import Callable
 from functools import cache, update_wrapper, wraps
 from typing import Any
 
 _BROKERED = """chmod fchmod chown fchown lchown utime truncate mkdir rmdir remove unlink rename replace link
-symlink kill killpg setsid setpgid setpgrp getpgid"""
+symlink kill killpg setsid setpgid setpgrp mkfifo mknod
+stat lstat readlink listdir scandir chdir execv execve"""
+"""Those of the last line wait for the broker only where it stands in for the mount of /tmp."""
 
 
 class _Repeated:
@@ -52,6 +55,7 @@ def _repeat_calls() -> None:
     for name in _BROKERED.split():
         plain = getattr(os, name)
         setattr(os, name, repeated := _Repeated(plain))
+        setattr(sys.modules[os.name], name, repeated)  # `import` looks for files with these.
         for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if plain in supporting:
                 supporting.add(repeated)
