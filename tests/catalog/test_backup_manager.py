@@ -586,7 +586,8 @@ async def test_killing_every_process_midway_loses_nothing(call, here, verb):
         "restore": ["backup=b.tar.zst", "destination=out"],
     }
     with subprocess.Popen([*COMMAND, f"backup-manager.{verb}_backup", *arguments[verb]]) as host:
-        begun = eventually(lambda: [f for f in here.glob(".skillyard-*/**/*") if f.stat().st_size > 1 << 20])
+        staged = SkillsConfig().lasting_folder() / "outputs"
+        begun = eventually(lambda: [f for f in staged.glob(f"*{here}/**/*") if f.stat().st_size > 1 << 20])
         family = [*psutil.Process(host.pid).children(recursive=True), host]
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for process in family:
@@ -596,7 +597,8 @@ async def test_killing_every_process_midway_loses_nothing(call, here, verb):
     assert begun
     assert Path("b.tar.zst").read_bytes() == before
     assert not os.path.exists("out")
-    (leftover,) = here.glob(".skillyard-*")
+    assert not list(here.glob(".skillyard-*"))
+    (leftover := here / ".skillyard-0123456789abcdef").mkdir()  # As on a disk that lacks the state folder
     assert leftover.name in paths((await call("create", source=".", destination="next"))["left_out"])
 
 

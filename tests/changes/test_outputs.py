@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from changes.trees import fill, killed_at, tree
 
-from skillyard import DestinationPath, Runtime, SkillsConfig, skill
+from skillyard import Context, DestinationPath, OutputPath, Runtime, SkillsConfig, final_place, skill
 
 
 def make(runtime, code, out="out", **more):
@@ -49,13 +49,16 @@ async def test_a_child_that_the_function_did_not_wait_for_finishes_the_output(ru
     assert ("still running" in error.message, (workspace / "out").read_text()) == (True, "1\n2\n")
 
 
-async def test_a_script_cannot_harm_another_calls_unfinished_output(begin, workspace):
-    runtime, written, go = await begin(), asyncio.Event(), asyncio.Event()
+@pytest.mark.parametrize("can_hide", [True, False])
+async def test_a_script_cannot_harm_another_calls_unfinished_output(begin, workspace, tmp_path, can_hide):
+    runtime = await begin(state_dir=(tmp_path if can_hide else workspace) / "state")
+    written, go, places = asyncio.Event(), asyncio.Event(), []
 
     @skill
     async def slow(out: DestinationPath) -> None:
         """Write a file, and wait."""
         out.write_text("whole")
+        places.extend([out, final_place(out)])
         written.set()
         await go.wait()
 
@@ -63,9 +66,30 @@ async def test_a_script_cannot_harm_another_calls_unfinished_output(begin, works
     (workspace / "dir").mkdir()
     call = asyncio.create_task(runtime.executor.execute("slow", {"out": "dir/out"}))
     await written.wait()
-    await runtime.sh("echo > dir/.skillyard-*/out; chmod 0 dir/.skillyard-*; rm -rf dir; mv dir other")
+    seen = (await runtime.sh(f"ls -A dir; cat {places[0]}; true")).unwrap().output
+    assert (not seen, places[1]) == (can_hide, workspace / "dir/out")
+    folder = places[0].parent
+    await runtime.sh(f"echo > {folder}/out; mkfifo {folder}/pipe; chmod 0 {folder}; rm -rf dir; mv dir other")
+    assert os.listdir(folder) == ["out"]
     go.set()
     assert ((await call).is_ok(), (workspace / "dir/out").read_text()) == (True, "whole")
+
+
+async def test_an_unfinished_output_can_be_passed_on_and_leaves_nothing_behind(runtime, workspace, tmp_path):
+    @skill
+    async def twice(out: OutputPath, context: Context) -> str:
+        """Have one call make the output, and another edit it."""
+        await context.call("tools.make", {"out": str(out), "code": "out.write_text('a')"})
+        await context.call(
+            "tools.edit", {"path": str(out), "code": "path.write_text(path.read_text() + 'b')"}
+        )
+        return str(out)
+
+    (abandoned := tmp_path / "state/outputs/.skillyard-0123456789abcdef").mkdir(parents=True)
+    os.utime(abandoned, (0, 0))
+    runtime.registry.register(twice)
+    assert (await runtime.executor.execute("twice", {"out": "a/out"})).unwrap().output == f"{workspace}/a/out"
+    assert ((workspace / "a/out").read_text(), os.listdir(abandoned.parent)) == ("ab", [])
 
 
 async def test_a_kill_while_files_are_added_leaves_none_and_a_second_try_works(workspace, tmp_path):

@@ -237,8 +237,16 @@ class Host:
                 process.kill()
         assert eventually(lambda: not self.processes(processes.__contains__))
 
+    @property
+    def outputs(self):
+        return self.root / "state/outputs"
+
     def leftover_folders(self):
-        return [*self.temporary.glob("skillyard-*"), *self.workspace.rglob(".skillyard-*")]
+        return [
+            *self.temporary.glob("skillyard-*"),
+            *self.workspace.rglob(".skillyard-*"),
+            *self.outputs.glob("*"),
+        ]
 
 
 def _filters(pid):

@@ -105,7 +105,7 @@ def test_cancellation_ends_every_process_and_drops_the_output(host, runner, case
     host.ask("cancel", order=order)
     assert host.finish(order).code == "cancelled"
     assert host.runaways() == []
-    assert list(host.workspace.rglob(".skillyard-*")) == []
+    assert [*host.workspace.rglob(".skillyard-*"), *host.outputs.iterdir()] == []
     assert not (host.workspace / "half.txt").exists()
 
 
@@ -118,7 +118,7 @@ def test_killing_the_host_leaves_no_process_and_no_folder(own_host, mode):
         host.running(runner, "write_then_sleep", skill="produce", grant=name, path=name)
     # A daemon's first parent may still be on its way out.
     assert eventually(lambda: len(host.runaways()) == 2 * len(RUNNERS))
-    assert {folder.parent for folder in host.leftover_folders()} == {host.temporary, host.workspace}
+    assert {folder.parent for folder in host.leftover_folders()} == {host.temporary, host.outputs}
     psutil.Process(host.pid).kill()
     assert host.keeper.wait(PATIENCE) == 0
     assert host.leftover_folders() == []

@@ -136,7 +136,7 @@ def test_killing_the_host_leaves_no_guest_and_no_folder(own_host, wasm):
     host.running(wasm, "spin", skill="view", grant="notes.txt")
     host.value(wasm, "echo")
     assert len(host.helpers()) == 3
-    assert {folder.parent for folder in host.leftover_folders()} == {host.temporary, host.workspace}
+    assert {folder.parent for folder in host.leftover_folders()} == {host.temporary, host.outputs}
     psutil.Process(host.pid).kill()
     assert host.keeper.wait(PATIENCE) == 0
     assert host.leftover_folders() == []

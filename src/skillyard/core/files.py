@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import stat
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from skillyard.core import delivery
 from skillyard.core.arguments import OVERWRITE, map_paths
 from skillyard.core.delivery import Move
 from skillyard.core.registry import Entry
+from skillyard.core.staging import Staging
 from skillyard.sandbox.changes.calls import note_change, to_its_end
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.skills import jsonvalue
@@ -23,7 +23,7 @@ from skillyard.skills.errors import (
     SkillValidationError,
 )
 from skillyard.skills.paths import STAGED_MODES, STAGING_NAME, PathGrants, PathMode
-from skillyard.skills.places import is_within, pinned, remove_tree, within_any
+from skillyard.skills.places import is_within, pinned, within_any
 
 MAX_PATHS = 1000
 _MAX_NAMED = 10
@@ -45,8 +45,12 @@ class CallFiles:
             map_paths(given, entry.validator.schema, self._note_typed)
         self._overwrite = given.get(OVERWRITE) is True
         held = call.bounded_by and call.bounded_by.grants
-        self._real_path = workspace.checker(filter(os.path.isdir, [*held.read, *held.write]) if held else ())
-        self._staging_name = ""
+        callers = list(call.parent.with_callers()) if call.parent else []
+        self._real_path = workspace.checker(
+            filter(os.path.isdir, [*held.read, *held.write]) if held else (),
+            staging=[folder for caller in callers if caller.grants for folder in caller.grants.staging],
+        )
+        self._staging: Staging | None = None
         self._staged: dict[str, str] = {}
         self._suffixed: dict[str, tuple[str, str]] = {}
         """By a file that was written with a suffix added, the path that was given, and where it will go."""
@@ -62,15 +66,15 @@ class CallFiles:
             call.arguments = map_paths(call.arguments, entry.validator.schema, self._check)
         if entry.skill.edits_workspace:
             self._grant_workspace()
-        for caller in call.parent.with_callers() if call.parent else ():
+        for caller in callers:
             covered = caller.grants.read if caller.grants else []
             if self.outputs or self.edited or not all(within_any(path, covered) for path in self.inputs):
                 caller.is_cacheable = False
 
     def stage(self) -> None:
-        """Grant the paths for one attempt. Outputs go to a private folder beside their place."""
+        """Grant the paths for one attempt. Outputs go to a private folder."""
         call = self._call
-        self._staging_name = f".skillyard-{os.urandom(8).hex()}"
+        self._staging = staging = Staging(self._workspace.unfinished_outputs)
         self._staged, self._suffixed, call.change = {}, {}, {}
         named = self.inputs or self.outputs or self.edited
         grants = call.attempt.grants = PathGrants(self.inputs, self.edited) if named else None
@@ -80,17 +84,12 @@ class CallFiles:
             anchor = path if self._takes_additions(path) else os.path.dirname(path)
             while not os.path.lexists(anchor):
                 anchor = os.path.dirname(anchor)
-            staging, below = os.path.join(anchor, self._staging_name), os.path.relpath(path, anchor)
             try:
-                with pinned(anchor) as folder:
-                    os.makedirs(
-                        os.path.join(folder, self._staging_name, os.path.dirname(below)), exist_ok=True
-                    )
+                self._staged[path] = staging.prepare(path, anchor, hide=self._can_hide(path))
             except OSError as error:
                 raise SkillValidationError(f"{path} cannot be written: {error.strerror}.") from error
-            self._staged[path] = os.path.normpath(os.path.join(staging, below))
-            if grants and staging not in grants.staging:
-                grants.staging.append(staging)
+        if grants:
+            grants.staging += staging.folders.values()
         if not self._entry.validator.names_paths:
             return
         arguments = map_paths(call.arguments, self._entry.validator.schema, self._staged_name)
@@ -126,13 +125,12 @@ class CallFiles:
         call.metadata["files"] = [move.path for move in moves]
 
     def discard(self) -> None:
-        for staging in self._call.grants.staging if self._call.grants else ():
-            with suppress(OSError), pinned(os.path.dirname(staging)) as folder:
-                remove_tree(os.path.join(folder, self._staging_name))
+        if self._staging:
+            self._staging.remove()
 
     def with_final_paths(self, value: Any) -> Any:
         """What a skill says of its outputs names their real place, not the private folder."""
-        if not self._staged:
+        if not (self._staged and self._staging):
             return value
         encoded = jsonvalue.encode_output(value, self._call.definition.name)
         for written, (given, meant) in self._suffixed.items():
@@ -140,8 +138,17 @@ class CallFiles:
             either = b"|".join(re.escape(jsonvalue.encode(path)[1:-1]) for path in (written, given))
             final = jsonvalue.encode(meant)[1:-1].replace(b"\\", b"\\\\")
             encoded = re.sub(rb"(?:%b)(?![\w-]|\.\w)" % either, final, encoded)
-        private = jsonvalue.encode(os.sep + self._staging_name)[1:-1]
-        return jsonvalue.decode(encoded.replace(private, b""))
+        for private in (self._staging.holder, os.sep + self._staging.name):
+            encoded = encoded.replace(jsonvalue.encode(private)[1:-1], b"")
+        return jsonvalue.decode(encoded)
+
+    def _can_hide(self, output: str) -> bool:
+        """Inside a granted folder the state folder is closed as a whole, to this call too."""
+        workspace = self._workspace
+        is_closed = within_any(
+            workspace.unfinished_outputs, (*workspace.readable, *self.inputs, *self.edited)
+        )
+        return within_any(output, workspace.readable) and not (is_closed or self._is_passed_on(output))
 
     def _note_typed(self, text: str, mode: PathMode) -> str:
         self._typed.add((text, mode))

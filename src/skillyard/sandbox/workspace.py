@@ -57,6 +57,8 @@ class Workspace:
         self.secrets = [str(config.state_folder()), *map(real_path, config.closed_paths())]
         if config.audit_dir is not None and is_within(self.base, str(config.audit_folder())):
             raise ValueError(f"audit_dir is closed to skills, so it cannot hold the workspace {self.base}.")
+        self.unfinished_outputs = str(config.lasting_folder() / "outputs")
+        """Where calls make their outputs, so that no other call sees them."""
         records = str(config.lasting_folder() / "changes")
         self.history: ChangeHistory | None = ChangeHistory(
             records, self.base, config.undo_limit_mb, config.undo_days, self._find_secrets
@@ -93,19 +95,21 @@ class Workspace:
         ]
 
     def checker(
-        self, more_tops: Iterable[str] = (), *, for_agent: bool = False
+        self, more_tops: Iterable[str] = (), *, for_agent: bool = False, staging: Sequence[str] = ()
     ) -> Callable[[str, PathMode, list[str] | None], str]:
         """Gives, for one call, the real path that an argument names. With no roots, it may lie anywhere.
 
         `for_agent` is for the `workspace` pack, which may change by path what its shell may change.
+        `staging` holds the private folders of the call's callers, which are open wherever they lie.
         """
-        return partial(self._check, [*self.readable, *more_tops], cache(self._protected), for_agent)
+        return partial(self._check, [*self.readable, *more_tops], cache(self._protected), for_agent, staging)
 
     def _check(
         self,
         all_tops: list[str],
         protected: Callable[[tuple[str, ...]], tuple[list[str], list[str]]],
         for_agent: bool,
+        staging: Sequence[str],
         text: str,
         mode: PathMode,
         roots: list[str] | None,
@@ -114,15 +118,15 @@ class Workspace:
             path = real_path(text, self.base)
         except ValueError as error:
             raise SkillValidationError(f"{text!r} is not a path: {error}.") from error
-        if roots is not None and not within_any(path, roots):
+        if roots is not None and not within_any(path, (*roots, *staging)):
             raise SkillPermissionError(self._outside(text, mode))
-        tops = (*self.readable, *self.opened)
+        tops = (*self.readable, *self.opened, *staging)
         named = max((top for top in tops if is_within(path, top)), key=len, default="")
         parts = path.removeprefix(named).split(os.sep)
         hidden, read_only = protected((*(top for top in all_tops if is_within(path, top)), self._home))
         # A folder that the operator named is open, even under a name such as ~/.local.
         read_only = [place for place in read_only if not is_within(named, place)]
-        if within_any(path, hidden) or any(map(SECRET_NAMES.match, parts)):
+        if (within_any(path, hidden) and named not in staging) or any(map(SECRET_NAMES.match, parts)):
             raise SkillPermissionError(
                 f"{text} holds secrets, so no skill may use it. Pass a copy of what it needs."
             )

@@ -1,5 +1,6 @@
 """Parameter types that name files. The sandbox grants these paths, and nothing else of the user's."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,7 +46,17 @@ InPlacePath = Annotated[Path, PathMarker("in_place")]
 
 def final_place(output: Path) -> Path:
     """Where an output will be once the call has succeeded."""
-    return Path(*(part for part in output.parts if not STAGING_NAME.fullmatch(part)))
+    parts = output.parts
+    first = next(filter(STAGING_NAME.fullmatch, parts), "")
+    if parts.count(first) > 1:  # The folder lies elsewhere, and the real path follows its first name.
+        parts = (output.anchor, *parts[parts.index(first) :])
+    return Path(*(part for part in parts if not STAGING_NAME.fullmatch(part)))
+
+
+def with_its_holder(staging: str) -> str:
+    """What to remove along with a private folder. One that lies out of sight has another around it."""
+    name = os.path.basename(staging)
+    return staging[: staging.index(name) + len(name)] if STAGING_NAME.fullmatch(name) else staging
 
 
 class Recording(Struct, frozen=True):

@@ -13,7 +13,7 @@ from skillyard.sandbox.changes.restoring import Restoration
 from skillyard.sandbox.changes.store import ROLLED_BACK, UNDONE, Store, Stored
 from skillyard.sandbox.git.rules import GitRules
 from skillyard.skills.errors import SkillError
-from skillyard.skills.paths import STAGING_NAME, Recording
+from skillyard.skills.paths import STAGING_NAME, Recording, with_its_holder
 from skillyard.skills.places import pinned, remove_tree
 
 _GRACE_NS = 10**9
@@ -81,7 +81,7 @@ def roll_back(recorder: Recorder, alive_until: int | None = None) -> dict[str, s
     ended = alive_until or time.time_ns()
     # First, since removing a staged name of a delivered file would make that look newly changed.
     items = recorder.leave_all(alive_until)
-    for staging in journal.staging:
+    for staging in map(with_its_holder, journal.staging):
         if STAGING_NAME.fullmatch(name := os.path.basename(staging)):
             with suppress(OSError), pinned(os.path.dirname(staging)) as parent:
                 remove_tree(os.path.join(parent, name))

@@ -49,6 +49,7 @@ from skillyard.sandbox.messages import (
     Warm,
     describe_fault,
 )
+from skillyard.skills.paths import with_its_holder
 from skillyard.skills.places import remove_tree
 
 if sys.platform != "linux":
@@ -364,7 +365,7 @@ class Supervisor:
             unstarted = [message.policy for message, _ in self._waiting if isinstance(message, Spawn)]
             for policy in [*unstarted, *(worker.policy for worker in self._workers.values())]:
                 for folder in policy.staging:
-                    remove_tree(folder)
+                    remove_tree(with_its_holder(folder))
             remove_tree(self._scratch_root)
         finally:
             os._exit(0)

@@ -24,6 +24,7 @@ from skillyard.sandbox.wasm.orders import (
     Stop,
     decode_answer,
 )
+from skillyard.skills.paths import with_its_holder
 from skillyard.skills.places import pinned, remove_tree
 
 _NO_ACCESS = Access()
@@ -56,7 +57,7 @@ def main() -> None:
 def _end_with_the_host(channel: "Channel") -> None:
     try:
         os.read(0, 1)
-        for path in filter(None, [channel.access.view, *channel.access.staging]):
+        for path in filter(None, [channel.access.view, *map(with_its_holder, channel.access.staging)]):
             with suppress(OSError), pinned(os.path.dirname(path)) as folder:
                 remove_tree(os.path.join(folder, os.path.basename(path)))
     finally:
