@@ -72,6 +72,16 @@ async def test_a_timeout_ends_only_that_command(start_agent, namespaces, waits):
     assert await agent.fails(IS_ALIVE.format("child"))
 
 
+async def test_a_cancelled_command_is_asked_only_once_to_end(agent, workspace):
+    heard = asyncio.Queue()
+    command = "trap '' TERM; : > log; (trap 'echo asked >> log' TERM; echo ready; while :; do :; done)"
+    running = asyncio.create_task(agent.call("shell", command=command, on_progress=heard.put_nowait))
+    await heard.get()
+    running.cancel()
+    await asyncio.wait([running])
+    assert (workspace / "log").read_text().count("asked") <= 1  # On a busy machine SIGKILL may come first.
+
+
 async def test_output_streams_and_a_cancelled_command_keeps_it(agent):
     await agent.ok("A=1")
     heard = asyncio.Queue()

@@ -36,6 +36,8 @@ class Groups:
         """A `lifeline` ends the worker's group if the supervisor dies, where no PID namespace does."""
         self.worker = worker
         self._lifelines = {worker: lifeline}
+        self.terminated: set[tuple[int, int]] = set()
+        """The shell command that is being ended, with each of its processes that has had SIGTERM."""
 
     def __contains__(self, group: int) -> bool:
         return group in self._lifelines
@@ -109,8 +111,12 @@ def signal_command(groups: Groups, command: int, number: int) -> None:
                     stopped.add(pid)
         if len(stopped) == count:
             break
-    for each_signal in (number, signal.SIGCONT):
-        for pid in stopped:
+    # A second SIGTERM makes bash, like many programs, give up its cleaning, in which it saves the session.
+    is_polite = number == signal.SIGTERM
+    targets = {pid for pid in stopped if not (is_polite and (command, pid) in groups.terminated)}
+    groups.terminated = {(command, pid) for pid in stopped}
+    for each_signal, pids in ((number, targets), (signal.SIGCONT, stopped)):
+        for pid in pids:
             with suppress(OSError):
                 os.kill(pid, each_signal)
 
