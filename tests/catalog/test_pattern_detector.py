@@ -53,6 +53,12 @@ def test_a_season_that_grows_with_the_level_is_no_anomaly_and_hides_none():
     assert (found["row"], found["expected"]) == (16, approx(usual, rel=0.05))
 
 
+def test_three_years_of_steep_growth_have_no_odd_decembers():
+    months = [date(2021 + month // 12, month % 12 + 1, 1).isoformat() for month in range(36)]
+    sales = np.linspace(100, 400, 36) * np.resize([1] * 11 + [1.8], 36) * (1 + noise(36) / 60)
+    assert detect("anomalies", {"month": months, "sales": sales.tolist()})["count"] == 0
+
+
 @pytest.mark.parametrize("namespaces", [True, False])
 async def test_each_detector_reads_a_file_confined(start, workspace, namespaces):
     runtime = await start(enable_builtin=True, namespaces=namespaces)

@@ -7,7 +7,7 @@ from numpy.polynomial import Polynomial
 from scipy import special
 
 from . import Result
-from .seasons import separate_seasons
+from .seasons import Season, separate_seasons
 from .series import Series, moving_median, persistence, resolution, robust_line, spread, thinned
 from .source import Array
 
@@ -22,6 +22,8 @@ _LONGEST_PAUSE = 10
 _GROWTH = 1.1
 """How far the level must move before it matters whether the seasons move with it."""
 _CLEARLY_LESS = 0.9
+_STRONG_SEASON = 0.5
+_FEW_CYCLES = 4.5
 
 
 def find_anomalies(
@@ -71,19 +73,29 @@ def _in_bulk(series: Series, false_alarms: float) -> tuple[Array, Array]:
 def _in_time(series: Series, false_alarms: float) -> tuple[Array, Array]:
     """Each value is judged against the slow course, against its neighbours, and as part of a stretch."""
     values, floor = series.values, _floor(series.values)
-    rest = separate_seasons(series)[1]
-    course = _baseline(series.times, rest)
-    departures = rest - course
+    _, course, departures = _decomposed(series)
     if values.min() >= 0 and course.max() > _GROWTH * course.min():
         # Seasons that grow with the level are even in logarithms. The shift makes room for noughts.
         shift = 0 if values.min() else values.mean() / 20
-        seasons, rest = separate_seasons(replace(series, values=np.log(values + shift)))
-        if seasons:
-            ratios = rest - _baseline(series.times, rest)
-            if _misfit((values + shift) * -np.expm1(-ratios)) < _CLEARLY_LESS * _misfit(departures):
-                scores, ratios = _judged(ratios, false_alarms, floor / (np.median(values) + shift))
-                return scores, (values + shift) * -np.expm1(-ratios)
+        seasons, _, ratios = _decomposed(replace(series, values=np.log(values + shift)))
+        # Under a weak season, logarithms would fit better only because they shrink the peaks.
+        is_strong = any(season.strength > _STRONG_SEASON for season in seasons)
+        if is_strong and _misfit((values + shift) * -np.expm1(-ratios)) < _CLEARLY_LESS * _misfit(departures):
+            scores, ratios = _judged(ratios, false_alarms, floor / (np.median(values) + shift))
+            return scores, (values + shift) * -np.expm1(-ratios)
     return _judged(departures, false_alarms, floor)
+
+
+def _decomposed(series: Series) -> tuple[list[Season], Array, Array]:
+    """Give the seasons, the slow course, and what neither explains."""
+    seasons, rest = separate_seasons(series)
+    bend = np.zeros(len(rest))
+    if seasons and 20 <= len(rest) < _FEW_CYCLES * seasons[0].period:
+        # Over few cycles, a bend in the course passes for part of the season. So look again without it.
+        bend = Polynomial.fit(series.times, moving_median(rest, 3), 2)(series.times)
+        seasons, rest = separate_seasons(replace(series, values=series.values - bend))
+    course = _baseline(series.times, rest)
+    return seasons, bend + course, rest - course
 
 
 def _misfit(departures: Array) -> float:
