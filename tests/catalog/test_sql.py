@@ -174,3 +174,21 @@ def test_generated_queries_give_what_sqlite_gives(tmp_path):
         for sql in (_generated(chance) for _ in range(300)):
             found = [tuple(row.values()) for row in to_records(engine.run(sql, None, 100)[1].collect())]
             assert found == [pytest.approx(row) for row in reference.execute(sql)], sql
+
+
+def test_a_query_of_few_of_many_columns_still_checks_every_row(query):
+    rows = [",".join(f"c{place}" for place in range(40))]
+    rows += [",".join(str(row * place % 9973) for place in range(40)) for row in range(1, 400)]
+    sql, total = "SELECT sum(c30) FROM data", sum(row * 30 % 9973 for row in range(1, 400))
+    assert query(sql, "\n".join(rows)) == [(total,)]
+    with pytest.raises(SkillValidationError, match="c25"):
+        query("SELECT cc25 FROM data", "\n".join(rows))
+    rows[300] += ",1"
+    with pytest.raises(SkillValidationError, match=r"Row 301 .* has 41 fields"):
+        query(sql, "\n".join(rows))
+
+
+@pytest.mark.parametrize("hours", ["7:30", "37:30"])
+def test_a_sum_of_hours_is_told_how_to_be_written(query, hours):
+    with pytest.raises(SkillValidationError, match=r"sum\(epoch\(column\)\)"):
+        query("SELECT sum(hours) FROM data", f"who,hours\nAnn,{hours}\nBob,2:00\n")

@@ -68,6 +68,15 @@ def hours(*counts):
         ("1.5|2.50|3.20", [1.5, 2.5, 3.2]),
         ("1.10|1.25|2.00", [1.1, 1.25, 2]),
         ("2E3|1.5E2", [2000, 150]),
+        ("2h45|11h05|8h", hours(2.75, 11 + 5 / 60, 8)),
+        ("$2,400|$13,000", [2400, 13000]),
+        ("3.100 €|85 €", [3100, 85]),
+        ("45.000 ₫|310.000 ₫", [45000, 310000]),
+        ("Fr. 2'100.50|Fr. 8.00", [2100.5, 8]),
+        ("٤٥|١٣٠", [45, 130]),
+        ("9/2023|10/2023", [date(2023, 9, 1), date(2023, 10, 1)]),
+        ("08.2023|09.2023|10.2023", [date(2023, 8, 1), date(2023, 9, 1), date(2023, 10, 1)]),
+        ("10.2013|11.1987", [10.2013, 11.1987]),
     ],
 )
 def test_common_spellings_are_read(column, cells, values):
@@ -93,6 +102,14 @@ def test_common_spellings_are_read(column, cells, values):
         "3.1|3.2|3.10",
         "7.8|7.9|7.10|7.11",
         "4E2|1234|7E1",
+        "14€|3€50|9€",
+        "1,659 €|1,712 €|2 €",
+        "KWD 1.250|KWD 40",
+        "Ł40|Ł300",
+        "09MAR2023|21APR2023",
+        "09-Mar|21-Apr",
+        "Thu Mar  9 08:00:00 2023|Fri Apr 21 17:30:00 2023",
+        "3/19/2023 8:00 AM PST|11/2/2023 9:00 AM PST",
     ],
 )
 def test_what_cannot_be_read_keeps_its_spelling_and_is_in_doubt(column, cells):
@@ -124,6 +141,47 @@ def test_a_column_named_like_a_code_keeps_a_late_nought(column):
     assert column(cells, "Version", decimal=".")[0][-1] == 2.1
 
 
+def test_prices_typed_with_and_without_a_nought_are_numbers(column):
+    assert column("4.50|4.5|7", "Price") == ([4.5, 4.5, 7], None)
+
+
+def test_a_timesheet_loses_its_total_and_a_timetable_nothing(read):
+    assert read("day,hours\nMon,7:45\nTue,8:30\nWed,9:00\nTotal,25:15\n").rows == 3
+    table = read("stop,at\nA,7:45\nB,8:30\nC,9:00\nD,19:15\n")
+    assert (table.rows, table.possible_total) == (4, None)
+
+
+@pytest.mark.parametrize(
+    ("rows", "named"),
+    [
+        ("a;n / Europe;977 / x;412 / y;309 / z;256", "Row 2, 'Europe'"),
+        ("a;n / x;41 / y;92 / z;35 / Kokku;168 / Keskmine;56", "Row 5, 'Kokku'"),
+        ("a;n / x;41 / y;92 / Total;133 / Budget;150 / Left;17", "Row 6, 'Left'"),
+        ("a;n / x;412 / y;95 / Kokku;507", "Row 4, 'Kokku'"),
+    ],
+)
+def test_a_sum_in_an_unusual_place_stops_sums(read, rows, named):
+    with pytest.raises(SkillValidationError, match=named):
+        read(table_of(rows)).refuse_totals(["n"])
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("line", ["Made by the till, with returns\nand refunds", "Option: on", "Limit{}7"])
+@pytest.mark.parametrize("lines", [15, 100])
+def test_a_short_table_is_found_below_a_long_preamble(read, delimiter, line, lines):
+    rows = "item,shop,n,cost\nink,Lund,2,4\npen,Visby,1,9\n".replace(",", delimiter)
+    table = read(f"{line.format(delimiter)}\n" * lines + rows)
+    assert table.frame.collect()["cost"].to_list() == [4, 9]
+    assert table.metadata["rows_left_out"][0]["count"] == lines * (1 + line.count("\n"))
+
+
+@pytest.mark.parametrize(
+    "text", ["| a | n |\n|:--|--:|\n| x | 4 |\n| y | 9 |", " a | n\n---+---\n x | 4\n y | 9"]
+)
+def test_a_rule_below_the_header_is_no_row(read, text):
+    assert read(text).frame.collect()["n"].to_list() == [4, 9]
+
+
 def table_of(rows):
     return rows.replace(" / ", "\n") + "\n"
 
@@ -148,6 +206,11 @@ def table_of(rows):
         ("a;n / x;10 / y;20 / z;30", 60),
         ("id;a;n / 1;x;5 / 2;y;7 / 3;z;1", 13),
         ("a;n / x;1 / y;1 / z;2 / x;4", 8),
+        ("a;n / x;4 / Total;4", 4),
+        ("a;n / North;13 / x;4 / y;9 / South;8 / z;2 / w;6 / Grand Total;21", 21),
+        ("id;n / 701;4 / 655;9 / 930;3 / ;16", 16),
+        ("a;n / x;4 / y;9 / z;5 / Average;6", 18),
+        ("a;n / Ann;4 / Bob;9 / Cy;5 / Max;7", 25),
     ],
 )
 def test_totals_are_found_by_their_sums(read, rows, total):

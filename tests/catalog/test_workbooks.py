@@ -96,10 +96,17 @@ def test_a_sheet_becomes_text_as_it_is_shown(path):
     document = read_workbook(path, markdown=True)
     assert "| 00501 | 40%[^1] | [shop](https://example.org/) |" in document.text
     assert document.text.endswith("[^1]: Comment on C2: Agreed in May")
+    assert "shop <https://example.org/>" in read_workbook(path, markdown=False).text
     assert not re.search("secret|cost|99", document.text)
     assert document.metadata == {"sheets": ["Stock"], "hidden_rows_left_out": 1, "hidden_columns_left_out": 1}
     assert rows(path) == [("00501", 99, 0.4, "shop"), ("secret", None, None, None)]
     assert "Hidden rows are included" in read_table(path).metadata["notes"][0]
+
+
+def test_a_merged_number_that_names_its_rows_holds_for_each(path):
+    with sheet_of(path, ["item", "Order No", "n"], ["nail", None, 2], ["bolt", None, 5]) as (sheet, _):
+        sheet.merge_range("B2:B3", 7001)
+    assert rows(path) == [("nail", 7001, 2), ("bolt", 7001, 5)]
 
 
 def test_a_merged_label_holds_for_its_rows_and_a_merged_amount_counts_once(path):

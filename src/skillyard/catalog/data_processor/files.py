@@ -101,7 +101,7 @@ class Sources:
                 raise SkillLimitError(f"{message} Select fewer rows or columns.") from None
             if isinstance(error, duckdb.PermissionException) or "extension" in message:
                 message = f"{_NO_FILES} {message.split('.')[0]}."
-            elif "(TIME)" in message or "sum(INTERVAL)" in message:
+            elif "sum(TIME" in message or "sum(INTERVAL)" in message:
                 message += " To add up durations in hours, write sum(epoch(column)) / 3600."
             raise SkillValidationError(" ".join([message, *self._doubts[:3]])) from None
         except RecursionError:

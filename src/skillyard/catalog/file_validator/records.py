@@ -31,6 +31,8 @@ def _delimited(subject: Subject) -> Iterator[Fault]:
             fault(error.message, row=row and int(row[1]))
         ]
         return
+    if not (encoding := table.metadata.get("encoding", "utf")).startswith("utf"):
+        subject.notes.append(f"The text is read as {encoding}.")
     left_out = table.metadata.get("rows_left_out", [])
     subject.notes += [
         f"Rows that are not data ({entry['reason']}): {', '.join(map(str, entry['rows']))}."

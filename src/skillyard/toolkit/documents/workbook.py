@@ -14,7 +14,7 @@ from .render import render
 def read_workbook(path: Path, markdown: bool) -> Document:
     pages, hidden, counts, comments, lacks_details = [], [], Counter[str](), 0, False
     for number, sheet in enumerate(read_sheets(path, for_display=True), 1):
-        blocks = _blocks(sheet, counts, first_comment=comments + 1)
+        blocks = _blocks(sheet, counts, comments + 1, spells_links=not markdown)
         comments += len(blocks) - 1
         body = render(blocks, markdown)
         title = render([paragraph(sheet.name, heading=1)], markdown)
@@ -35,7 +35,7 @@ def read_workbook(path: Path, markdown: bool) -> Document:
     )
 
 
-def _blocks(sheet: Sheet, counts: Counter[str], first_comment: int) -> list[Block]:
+def _blocks(sheet: Sheet, counts: Counter[str], first_comment: int, spells_links: bool) -> list[Block]:
     """Give the table of the visible cells, and then a note for each comment."""
     details, (top, left) = sheet.details, sheet.corner
     all_rows, all_columns = range(top, top + len(sheet.rows)), range(left, left + sheet.width)
@@ -50,6 +50,11 @@ def _blocks(sheet: Sheet, counts: Counter[str], first_comment: int) -> list[Bloc
             marks[place] = [Span(f"[^{first_comment + len(notes)}]", frozenset({"note"}))]
             text = f"Comment on {name_of(place)}: {' '.join(comment.split())}"
             notes.append(Paragraph([Span(text)], marker=f"{marks[place][0].text}:"))
+    if spells_links:
+        for place, link in details.links.items():
+            is_in_table = place[0] in all_rows and place[1] in all_columns
+            if is_in_table and link.removeprefix("mailto:").rstrip("/") != sheet.shown(place).rstrip("/"):
+                marks[place] = [Span(f" <{link}>"), *marks.get(place, ())]
     cells = [
         [
             [

@@ -15,6 +15,8 @@ SPELT = (
     r"(?:(?P<minutes>[0-9]{1,7}) ?(?:m|mins?|minutes?),? ?)?(?:(?P<seconds>[0-9]{1,9}(?:\.[0-9]{1,9})?) ?"
     r"(?:s|secs?|seconds?))?(?P<half>)$"
 )
+# French leaves the unit off the minutes: 1h30.
+_FRENCH = r"^([0-9]+ ?h ?[0-5][0-9])$"
 _CLOCK, _SPELT = re.compile(CLOCK), re.compile(SPELT)
 _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _DAY = 86_400 * 10**9
@@ -22,7 +24,7 @@ _DAY = 86_400 * 10**9
 
 def looks_like_time(text: str) -> bool:
     """One unit alone, as in `5m` or `3D`, is too often something else."""
-    if _CLOCK.match(text):
+    if _CLOCK.match(text) or re.fullmatch(_FRENCH, text):
         return True
     spelt = _SPELT.match(text)
     return spelt is not None and sum(map(bool, spelt.group(*_SECONDS))) >= (1 if text[:2] == "PT" else 2)
@@ -30,7 +32,7 @@ def looks_like_time(text: str) -> bool:
 
 def nanoseconds(text: pl.Expr, pattern: str) -> pl.Expr:
     """Give the length of each duration, or the time since midnight. It is null where the text is neither."""
-    part = text.str.extract_groups(pattern).struct.field
+    part = text.str.replace(_FRENCH, "${1}m").str.extract_groups(pattern).struct.field
     counts = {unit: part(unit).cast(pl.Float64) for unit in _SECONDS}
     half, hours = part("half").str.to_lowercase(), counts["hours"]
     counts["hours"] = pl.when(half.is_in(["a", "p"])).then(hours % 12 + 12 * (half == "p")).otherwise(hours)

@@ -186,6 +186,9 @@ class Typist:
     def _suggest(self, name: str) -> str:
         kinds = Counter(map(kind_of, self._samples[name]))
         del kinds["text"]
+        # Beside 1h30, 9h and 45 min are durations too.
+        if kinds["time"] and kinds["number"] and not any(map(FLOAT.fullmatch, self._samples[name])):
+            return "time"
         return kinds.most_common(1)[0][0] if kinds else "text"
 
     def _read_plain(self, kinds: dict[str, str], commas: bool) -> tuple[pl.LazyFrame, dict[str, pl.Expr]]:

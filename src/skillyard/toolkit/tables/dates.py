@@ -22,7 +22,8 @@ PATTERN = (
 )
 # A month and its year, as in Jun-24, `juin 2024` or 06/2024.
 MONTH = (
-    rf"^({_NAME})\.?(?:(?:[-/ ]| de )([12][0-9]{{3}})|(?:-| ?')([0-9]{{2}}))$|^([01][0-9])/([12][0-9]{{3}})$"
+    rf"^({_NAME})\.?(?:(?:[-/ ]| de )([12][0-9]{{3}})|(?:-| ?')([0-9]{{2}}))$"
+    r"|^([01]?[0-9])[/.]([12][0-9]{3})$"
 )
 ORDERS = ("dmy", "mdy", "ymd")
 USUAL_LATEST_YEAR = 2068
@@ -39,7 +40,10 @@ _NOT_DATE = re.compile(r"(?!\d\d\.\d\d\.\d\d$)\d\d?\.\d\d?\.\d\d?\.?$|\d+ \d+ \d
 
 def looks_like_date(text: str) -> bool:
     if month := _MONTH.match(text):
-        return not month[1] or month[1].lower() in locales.MONTH_NAMES
+        if month[1]:
+            return month[1].lower() in locales.MONTH_NAMES
+        # 01.2024 can only be a month, but 10.2024 is more often a number.
+        return 0 < int(month[4]) <= 12 and (text[0] == "0" if "." in text else month[5][:2] in ("19", "20"))
     if not (match := _DATE.match(text)) or _NOT_DATE.match(text):
         return False
     names = [name.lower() for name in match.group("a", "b") if not name.isdecimal()]
@@ -55,7 +59,7 @@ def parts(text: pl.Expr, whole_months: bool) -> pl.Expr:
     """Split dates into the columns that the other functions here read. A whole month starts on its first."""
     if whole_months:
         text = text.str.replace(MONTH, "${5}/${4}/${1} 1 ${2}${3}").str.replace_all("^//|/ 1 $", "")
-        text = text.str.replace("^([0-9]{4}/[0-9]{2})$", "${1}/1")
+        text = text.str.replace("^([0-9]{4}/[0-9]{1,2})$", "${1}/1")
     return text.str.extract_groups(PATTERN).name.prefix_fields("\0").struct.unnest()
 
 

@@ -20,7 +20,7 @@ from skillyard.toolkit.decoding import decoding_errors, encoding_of
 from . import dialects, layout
 from .columns import Typist
 from .dialects import UNUSED, remembered
-from .direct import agree, direct_types, inspect_bytes, is_in_range
+from .direct import agree, count_in_file, direct_types, inspect_bytes, is_in_range
 from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, col, gather
 
 _HEAD_CHARACTERS = 1 << 15
@@ -28,6 +28,8 @@ _SMALL_BYTES = 1 << 15
 _IN_MEMORY_BYTES = 192 << 20
 _BATCH_CELLS = 200_000
 _WIDE = 30
+# So many columns of numbers are parsed in any case, since a total shows by adding up in several.
+_KEPT_FOR_TOTALS = 8
 _IRREGULAR = re.compile(r"\r(?!\n|\Z)|\ufeff")
 
 
@@ -53,6 +55,8 @@ class _File:
     long: dict[int, int] = field(default_factory=dict)
     blank: list[int] = field(default_factory=list)
     absent_cells: int = 0
+    # The columns of numbers that the caller does not need, and that were not parsed.
+    unread: dict[str, type[pl.DataType]] = field(default_factory=dict)
 
     def read(self, typed: bool) -> Table:
         with self.path.open(encoding=self.encoding, newline="") as file:
@@ -88,29 +92,36 @@ class _File:
                     and not found.may_hold_identifiers
                     and (types := direct_types(self.delimiter, header.names, sample))
                 ):
-                    cells = scan(types)
+                    cells = self._scan_needed(starts[header.rows_above_data], '""' in head, types)
+                    cells = scan(types) if cells is None else cells
                 if cells is None:
                     cells = scan({})
             if cells is None:
                 file.seek(0)
                 cells = self._parse(self.dialect.split(file, typed or padded))
         cells = self._without_comments(cells)
-        cells, count = layout.trim(cells, header, self.options, self.report, self.blank)
+        cells, count = layout.trim(cells, header.without(self.unread), self.options, self.report, self.blank)
         self._check_ragged(cells)
         if not typed:
             return self.report.table(cells.drop(ROW), count)
         usual = "." if self.delimiter in (",", UNUSED) else None
         typist = Typist(cells, self.options, self.report, self.in_memory, usual)
         texts = [name for name, dtype in cells.collect_schema().items() if dtype == pl.String]
-        return self.report.table(typist.convert(texts), count)
+        frame = typist.convert(texts)
+        if self.unread:
+            present = {*frame.collect_schema(), *self.unread}
+            frame = frame.select(
+                pl.lit(None, self.unread[name]).alias(name) if name in self.unread else col(name)
+                for name in header.names
+                if name in present
+            )
+        return self.report.table(frame, count)
 
     def _is_sparse(self, size: int) -> bool:
         """Tell whether polars, which fills up blank and short lines, would make far more cells than bytes."""
         if len(self.header.names) < _WIDE:
             return False
-        with self.path.open("rb") as file:
-            lines = sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 16), b""))
-        return lines * len(self.header.names) > 2 * size
+        return count_in_file(self.path, "\n") * len(self.header.names) > 2 * size
 
     def _first_rows(self, file: Iterable[str], trim: bool) -> tuple[list[list[str]], list[str], list[int]]:
         """Give the first rows, their lines, and how many lines come before each row."""
@@ -123,7 +134,9 @@ class _File:
             starts.append(len(lines))
             # Empty rows above the table do not count, however many they are.
             started = started or any(map(str.strip, row))
-            if not (wanted := wanted - started):
+            # Nor do those of a long preamble, which have one cell each.
+            may_be_preamble = len(rows) < dialects.MOST_PREAMBLE_ROWS and not any(row[1:])
+            if not (wanted := wanted - (started and not may_be_preamble)):
                 break
         # A comment is one cell, however many delimiters it holds. A header may start with # too.
         is_comment = [bool(row and re.match(dialects.COMMENT, row[0])) for row in rows]
@@ -144,23 +157,52 @@ class _File:
             rows[0].insert(0, "")
         return rows, lines, starts
 
-    def _scan(
+    def _split(
         self, skipped_lines: int, quotes_empty_cells: bool, types: dict[str, type[pl.DataType]]
-    ) -> pl.LazyFrame | None:
-        """Give the cells if polars can split every row."""
-        names, start = self.header.names, self.header.rows_above_data + 1
-        cells = pl.scan_csv(
+    ) -> pl.LazyFrame:
+        return pl.scan_csv(
             self.path,
             has_header=False,
             separator=self.delimiter,
             skip_lines=skipped_lines,
-            schema={name: types.get(name, pl.String) for name in names},
+            schema={name: types.get(name, pl.String) for name in self.header.names},
             null_values=[""] if quotes_empty_cells else None,
             missing_columns="insert",
             truncate_ragged_lines=False,
             glob=False,
             credential_provider=None,
         )
+
+    def _scan_needed(
+        self, skipped_lines: int, quotes_empty_cells: bool, types: dict[str, type[pl.DataType]]
+    ) -> pl.LazyFrame | None:
+        """Give a wide file's cells without most of the numbers that the caller will not use."""
+        names, needed = self.header.names, self.options.needed
+        if needed is None or not self.in_memory:
+            return None
+        spare = [name for name in names[1:-1] if name in types and name.lower() not in needed]
+        unread = {name: types[name] for name in spare[_KEPT_FOR_TOTALS:]}
+        if len(unread) * 2 < len(names):
+            return None
+        cells = self._split(skipped_lines, quotes_empty_cells, types)
+        try:
+            frame = cells.select(col(name) for name in names if name not in unread).collect()
+        except pl.exceptions.PolarsError:
+            return None
+        # Polars overlooks long rows when it skips columns. If no row is short, the count shows them.
+        delimiters = count_in_file(self.path, self.delimiter, skipped_lines)
+        is_even = not frame[names[-1]].has_nulls() and delimiters == frame.height * (len(names) - 1)
+        if not (is_even and all(is_in_range(frame[name]) for name in types if name not in unread)):
+            return None
+        self.unread = unread
+        return frame.lazy().with_row_index(ROW, self.header.rows_above_data + 1)
+
+    def _scan(
+        self, skipped_lines: int, quotes_empty_cells: bool, types: dict[str, type[pl.DataType]]
+    ) -> pl.LazyFrame | None:
+        """Give the cells if polars can split every row."""
+        names, start = self.header.names, self.header.rows_above_data + 1
+        cells = self._split(skipped_lines, quotes_empty_cells, types)
         try:
             if self.in_memory:
                 frame = cells.collect()

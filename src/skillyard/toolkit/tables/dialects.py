@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, islice, product
+from itertools import accumulate, groupby, islice, product
 
 from skillyard import SkillValidationError
 
@@ -19,10 +19,16 @@ COMMENT = r"^(?:#(?:[^0-9]|$)|//)"
 _ROWS = 120
 # In order of preference: a comma is often a decimal mark or punctuation, and a tab hardly ever.
 _USUAL, _RARE = "\t;,|", "\1#^~: "
+_IN_PROSE = ": "
+# Even rows score 1, and a first line that is split too adds 0.3.
+_CLEAR_SCORE, _RARE_PENALTY = 1.15, 0.15
+MOST_PREAMBLE_ROWS = 1000
+# Punctuation has a space after it, and words have only one between them.
+_SEPARATORS = tuple(map(re.compile, ("\t", ";(?! )", ",(?! )", r"\|", "  +")))
 _STATED = re.compile(r'"?sep=([^"\r\n])')
 _QUOTED = re.compile(r'"[^"]*"')
 # What is left in a cell of a file that was split at the wrong character.
-_LEFT_OVER = re.compile(r"""\t|[;|](?! )|,(?![ 0-9])|(?<![0-9]),[0-9]|[;,|] ?"|"[;,|]""")
+_LEFT_OVER = re.compile(r"""\t|[;|](?! )|,(?![ 0-9])|(?<![0-9]),[0-9]|[;,|] ?"|"[;,|]|[#^~]"[^"]""")
 
 csv.field_size_limit(1 << 30)
 
@@ -94,11 +100,35 @@ def sniff(head: str, delimiter: str | None = None, is_whole: bool = True) -> Dia
         for line, count in zip(lines, quotes_above, strict=False)
         if count % 2 or not re.match(COMMENT, line)
     ]
-    lines = (uncommented if len(uncommented) > 1 else lines)[: 4 * _ROWS]
+    lines = uncommented if len(uncommented) > 1 else lines
+    best, score = _best_dialect(lines[: 4 * _ROWS], delimiter)
+    # A preamble can outweigh a table, so the lines below it are judged again without it.
+    if not delimiter and score < _CLEAR_SCORE and (start := _preamble_length(lines)) > 1:
+        below, score_below = _best_dialect(lines[start : start + 4 * _ROWS], None)
+        if score_below >= max(score, 1):
+            return below
+    return best
+
+
+def _preamble_length(lines: list[str]) -> int:
+    """Count the lines above the largest run of lines that have the same number of some separator."""
+    unquoted = [_QUOTED.sub("", line).strip() for line in lines[:MOST_PREAMBLE_ROWS]]
+    runs = []
+    for separator in _SEPARATORS:
+        start = 0
+        for count, run in groupby(len(separator.findall(line)) for line in unquoted):
+            length = len(list(run))
+            if length > 1 and count * length >= 4:
+                runs.append((count * length, start))
+            start += length
+    return max(runs, default=(0, 0))[1]
+
+
+def _best_dialect(lines: list[str], delimiter: str | None) -> tuple[Dialect, float]:
     text = "".join(lines)
     best, most = Dialect(delimiter or UNUSED), 0.0
     for each in delimiter or filter(text.__contains__, _USUAL + _RARE):
-        if each in _RARE and most > 1.15:
+        if each in _IN_PROSE and most > _CLEAR_SCORE:
             break
         sign = re.escape(each)
         in_singles = len(re.findall(rf"(?m)(?:^|{sign}) *'(?:[^'\n]|''|\\')*' *(?={sign}|\r?$)", text))
@@ -108,7 +138,7 @@ def sniff(head: str, delimiter: str | None = None, is_whole: bool = True) -> Dia
             dialect = Dialect(each, quote, escapes)
             if (score := _score(dialect, lines, is_stated=bool(delimiter))) > most:
                 best, most = dialect, score
-    return best
+    return best, most
 
 
 def _score(dialect: Dialect, lines: list[str], is_stated: bool) -> float:
@@ -133,7 +163,8 @@ def _score(dialect: Dialect, lines: list[str], is_stated: bool) -> float:
     text = _QUOTED.sub("", "".join(lines[:_ROWS]))
     is_punctuation = text.count(delimiter) == text.count(f"{delimiter} ")
     score = (even - 0.4 * dirty - 0.5 * torn) / len(rows) + 0.3 * has_header - 0.05 * is_punctuation
-    score -= 0.6 * only_ends_lines + 0.15 * (delimiter in _RARE)
+    may_be_text = delimiter in _IN_PROSE or (delimiter in _RARE and width < 4)
+    score -= 0.6 * only_ends_lines + _RARE_PENALTY * may_be_text
     # Single quotes are tried only where many fields have them.
     score += 0.02 * (dialect.quote == "'")
     return max(score, 0.01)

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,17 @@ def inspect_bytes(path: Path, delimiter: str) -> Findings:
                 quotes += len(places)
     found.has_proper_quotes &= quotes % 2 == 0
     return found
+
+
+def count_in_file(path: Path, character: str, skipped_lines: int = 0) -> int:
+    """Count an ASCII character below the first lines, within quotes or not."""
+    with path.open("rb") as file:
+        for _ in range(skipped_lines):
+            file.readline()
+        blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
+        return sum(
+            int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character))) for block in blocks
+        )
 
 
 def _has_padding(codes: NDArray[np.uint8], delimiter: str) -> bool:

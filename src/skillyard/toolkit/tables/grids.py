@@ -11,6 +11,7 @@ import polars as pl
 
 from . import layout
 from .columns import Typist, kind_of
+from .lookalikes import CODE_NAME
 from .number_formats import as_clock, shown
 from .sheet_details import Place, name_of
 from .sheets import Sheet
@@ -54,13 +55,15 @@ def read_sheet(sheet: Sheet, options: Options, report: Report) -> Table:
     return read_grid(rows, options, report, top + 1, merged, unsaved)
 
 
-def _fill_merged(rows: Sequence[Any], merged: Iterable[tuple[int, int, int]], first_record: int) -> None:
+def _fill_merged(
+    rows: Sequence[Any], merged: Iterable[tuple[int, int, int]], first_record: int, names: Sequence[str]
+) -> None:
     """A label that is merged down holds for each of its rows. An amount would then count twice."""
     for first, last, column in merged:
         if first_record <= first < len(rows) and 0 <= column < len(rows[first]):
             value = rows[first][column]
             is_amount = kind_of(text := as_text(value) or "") == "number" and not _YEAR.fullmatch(text)
-            if column == 0 or not is_amount:
+            if column == 0 or not is_amount or CODE_NAME.search(names[column]):
                 for row in rows[first + 1 : last + 1]:
                     row[column] = value
 
@@ -81,7 +84,7 @@ def read_grid(
     ]
     header = layout.find_header(head, options, report)
     first_record = max(header.rows_above_data - first_row + 1, 0)
-    _fill_merged(rows, merged, first_record)
+    _fill_merged(rows, merged, first_record, header.names)
     body = rows[first_record:]
     columns, stored_as_numbers = [], set()
     for name, values in zip_longest(header.names, zip_longest(*body), fillvalue=()):

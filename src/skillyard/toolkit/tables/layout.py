@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
 
 import polars as pl
 
@@ -13,17 +14,21 @@ from skillyard import SkillValidationError
 from . import numbers
 from .columns import kind_of
 from .dialects import COMMENT
+from .sums import TOTAL
 from .survey import MISSING
 from .table import ROW, Options, Report, cell_text, col, gather, unique_names
-from .totals import TOTAL, without_totals
+from .totals import without_totals
 
 HEAD_ROWS = 120
 _TAIL_ROWS = 30
+_LONG_PREAMBLE = 4
 _NOTE = re.compile(
     r"(?i)[*#©`]|(sources?|notes?)\s*(\(s\))?([:.\d]|- |$)|(generated|exported|printed|end of)\b"
     r"|\(?\d+ (rows?|records?)\b"
 )
 _COUNT = re.compile(rf"{TOTAL.pattern}(\W*$|[\w ]*[:=]|\s+\d)")
+# As Markdown, psql and sqlcmd draw it below the header.
+_RULE = re.compile(r"[-+=:]*(---|===|:--|--:)[-+=:]*")
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
 
 
@@ -32,6 +37,10 @@ class Header:
     names: list[str]
     labels: list[str]
     rows_above_data: int
+
+    def without(self, names: Collection[str]) -> "Header":
+        kept = {name: label for name, label in zip(self.names, self.labels, strict=True) if name not in names}
+        return Header(list(kept), list(kept.values()), self.rows_above_data)
 
 
 def find_header(head: Sequence[Sequence[str | None]], options: Options, report: Report) -> Header:
@@ -57,6 +66,9 @@ def find_header(head: Sequence[Sequence[str | None]], options: Options, report: 
     start = top + named
     if not named and options.header_row is None:
         report.note("The first row is read as data. If it is the header, set read_options.header_row.")
+    elif _is_rule(rows[start : start + 1]):
+        report.leave_out("rule", [start + 1])
+        start += 1
     elif options.header_row is None and _completes(rows[start:], labels):
         labels = _under_groups(labels, rows[start])
         start += 1
@@ -70,13 +82,20 @@ def find_header(head: Sequence[Sequence[str | None]], options: Options, report: 
     return Header(names, labels, start)
 
 
-def _filled(row: Sequence[str | None]) -> int:
+def _is_rule(rows: list[list[str]]) -> bool:
+    cells = list(filter(None, chain(*rows)))
+    return any(map(_RULE.fullmatch, cells)) and not "".join(cells).strip("-+=:")
+
+
+def _filled(row: Sequence[object]) -> int:
     return sum(map(bool, row))
 
 
 def _guess_header(rows: list[list[str]]) -> tuple[int, bool]:
     """Give the index of the table's first row, and whether it holds names."""
     counts = [_filled(row) for row in rows]
+    if top := _below_preamble(rows, counts):
+        return top, True
     usual = sorted(filter(None, counts))
     width = usual[len(usual) * 3 // 4]
     full = [index for index, count in enumerate(counts) if count * 2 > width]
@@ -104,6 +123,19 @@ def _guess_header(rows: list[list[str]]) -> tuple[int, bool]:
         if counts[index] and not is_title and (counts[index] > 1 or index == top - 1 or _is_value(row[0])):
             return index, _names(rows, index)
     return top, False
+
+
+def _below_preamble(rows: list[list[str]], counts: list[int]) -> int:
+    """Give the index of a row of names that is wider than the many lines above it, or 0 if there is none."""
+    for index, (count, above) in enumerate(zip(counts[1:], accumulate(counts, max), strict=False), 1):
+        if count <= above or _filled(counts[:index]) < _LONG_PREAMBLE or any(map(_is_value, rows[index])):
+            continue
+        below = list(filter(None, counts[index + 1 : index + 21]))
+        is_wider = sum(each > above for each in below) * 4 >= len(below) * 3
+        is_typed = any(map(_is_value, chain(*rows[index + 1 : index + 2])))
+        if is_wider and is_typed and not _is_table([row for row in rows[:index] if _filled(row) == above]):
+            return index
+    return 0
 
 
 def _is_value(cell: str) -> bool:
@@ -228,7 +260,7 @@ def trim(
         report.leave_out("footer", footer[ROW], (cell for row in footer.drop(ROW).rows() for cell in row))
         cells = cells.filter(pl.col(ROW) < footer[ROW][0])
     count = facts["rows"] - footer.height
-    if options.total_rows is not None or (options.footer_rows != 0 and count > 2):
+    if options.total_rows is not None or (options.footer_rows != 0 and count > 1):
         cells, totals = without_totals(cells, tail.head(tail.height - footer.height), count, options, report)
         count -= totals
     return cells, count

@@ -57,7 +57,14 @@ _IN_USE = {
 _SYMBOLS = {
     symbol for data in _DATA.values() for code, symbol in data["currency_symbols"].items() if code in _IN_USE
 }
-CURRENCIES = frozenset(_IN_USE | _SYMBOLS | {symbol.rstrip(".") for symbol in _SYMBOLS})
+# Everyday spellings that CLDR does not give as symbols.
+_EVERYDAY = "Euro Fr SFr TL lei đ 円 元 원 บาท грн \u0440\u0443\u0431"
+CURRENCIES = frozenset(
+    _IN_USE | _SYMBOLS | {symbol.rstrip(".") for symbol in _SYMBOLS} | {*_EVERYDAY.split()}
+)
+IN_THOUSANDTHS = frozenset(
+    code for code, (digits, *_) in get_global("currency_fractions").items() if digits > 2
+)
 
 
 def months_among(names: Collection[str]) -> dict[str, int] | None:

@@ -26,7 +26,11 @@ _QUANTITY = re.compile(
 _IDENTIFIER = re.compile(
     r"^0[0-9x]|^\+[0-9]+ |^\([0-9]+\) |[0-9](-[0-9]+){2}|[0-9](\.[0-9]+){3}|^[0-9]{5}-|[0-9][A-Z]+[0-9]"
 )
-_PERIOD = re.compile(r"(?i)(q[1-4]|h[12]|(w|kw|cw|week) ?[0-9]{1,2})[-/ '](fy ?)?([0-9]{2}){1,2}")
+_PERIOD = re.compile(
+    r"(?i)(q[1-4]|h[12]|(w|kw|cw|week) ?[0-9]{1,2})[-/ '](fy ?)?([0-9]{2}){1,2}|[0-9]{4}[mw][0-9]{1,2}"
+)
+_YEAR_LAST = re.compile(r"[0-9]{1,2}([-./])[0-9]{1,2}\1([0-9]{2}){1,2}\b,? +[0-9]{1,2}[:.h][0-9]{2}")
+_MONEY_NAME = re.compile(r"(?i)price|cost|amount|total|fee|paid|balance|value|rate")
 
 
 def are_codes(name: str, texts: Sequence[str]) -> bool:
@@ -35,6 +39,8 @@ def are_codes(name: str, texts: Sequence[str]) -> bool:
         return True
     if CODE_NAME.search(name):
         return any(re.fullmatch(r"[0-9]+(\.[0-9]*[1-9]0+|[eE][0-9]+)", text) for text in texts)
+    if _MONEY_NAME.search(name):
+        return False
     # Programs write a fixed number of decimals, or as few as they can. Both 1.9 and 1.10 is neither.
     fractions = {text.partition(".")[2] for text in texts} - {""}
     is_padded = any(fraction.endswith("0") and fraction[0] != "0" for fraction in fractions)
@@ -46,6 +52,18 @@ def are_codes(name: str, texts: Sequence[str]) -> bool:
     return (counts_on and follows_nine) or len(set(values)) < len(set(texts))
 
 
+def _is_date(text: str) -> bool:
+    """Tell whether this is a date that does not start with its year, such as 15JAN2024 or a log's stamp."""
+    words = re.findall(r"[^\W\d_]+", text)
+    months = [word for word in words if word.lower() in locales.MONTH_NAMES]
+    others = [word for word in words if word not in months and word.lower() not in locales.WEEKDAYS]
+    # What else a date holds is AM, PM or a zone.
+    is_spelt = len(months) == 1 and all(
+        word in ("AM", "PM") or (word.isupper() and len(word) <= 4 and ":" in text) for word in others
+    )
+    return len(text) <= 40 and bool(_YEAR_LAST.match(text) or (is_spelt and re.search("[0-9]", text)))
+
+
 def _is_quantity(text: str) -> bool:
     if len(text) > 40 or (_IDENTIFIER.search(text) and not re.search("[:/]| [^ 0-9(]{3}", text)):
         return False
@@ -53,17 +71,19 @@ def _is_quantity(text: str) -> bool:
         return True
     match = _QUANTITY.fullmatch(text)
     before = ((match and match["before"]) or "").strip(" -(")
-    is_month = before.lower().rstrip(".") in locales.MONTH_NAMES
     is_money = (before in locales.CURRENCIES and len(before) > 1) or (
         not before[-1:].isalnum() and before[-1:] not in "#_./"
     )
-    return bool(match) and (not before or is_month or is_money)
+    # A sign that was decoded wrongly, as Ł for £, is a letter that no code starts with.
+    return bool(match) and (not before or is_money or (len(before) == 1 and "\x7f" < before < "\u0250"))
 
 
 def missorts(sample: Sequence[str], values: pl.LazyFrame) -> bool:
     """Tell whether the `text` of `values` looks like quantities that the alphabet puts in the wrong order."""
     if len(set(sample)) < 2 or "".join(sample).isdecimal():
         return False
+    if sum(map(_is_date, sample)) * 4 >= len(sample) * 3:
+        return True
     if sum(map(_is_quantity, sample)) * 4 < len(sample) * 3:
         return False
     text = pl.col("text")

@@ -148,6 +148,9 @@ class Survey:
         )
         best = max(fits, key=facts.__getitem__)
         marks = [each for each in fits if facts[each] == facts["count"]]
+        if unit and len(marks) > 1 and facts["point"] != facts["comma"]:
+            seen, other = (".", ",") if facts["point"] else (",", ".")
+            marks = [other] if numbers.groups_thousands(unit, seen, self.sample) else marks
         whole = {each: not facts["point" if each == "." else "comma"] for each in marks}
         if facts["identifier"] or facts["spaced"] or (facts["huge"] and any(whole.values())):
             if marks:

@@ -35,7 +35,7 @@ class Options:
     missing_values: Sequence[str] = ()
     text_columns: Sequence[str] = ()
     needed: Collection[str] | None = None
-    """The only columns that the caller will use, in lower case. Others may be left unchecked."""
+    """The only columns that the caller will use, in lower case. Others may be unchecked or empty."""
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "Options":

@@ -7,169 +7,21 @@ hardly hit. A row that may be either is kept, and the table's `possible_total` s
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from . import numbers
+from . import clocks, numbers
+from .sums import CLOCK, HINT, IN_LABEL, MOST_ROWS_FOR_BARE_SUMS, TOTAL, WORDS, Match, Sums, parsed
 from .table import ROW, Options, PossibleTotal, Report, cell_text, col
 
-_WORDS = (
-    "totals?|totale|totaal|totalt|totaux|totales|totais|sum|summe|summa|suma|soma|somme|gesamt|insgesamt|razem|"
-    "ogółem|celkem|spolu|összesen|yhteensä|i alt|toplam|ukupno|jumlah|итого|всего|разом|σύνολο"
-)
-_PREFIXES = "(?:grand |sub-? ?|sous-|zwischen|gesamt|end|del)?"
-TOTAL = re.compile(rf"(?i)(?:{_PREFIXES}(?:{_WORDS})\b|[合总總小][計计]|[총합소]계)")
-_IN_LABEL = rf"(?i)(?:^|\W){_PREFIXES}(?:{_WORDS})(?:$|\W)|[合总總小][計计]|[총합소]계"
-_BARE = re.compile(rf"(?i)(?:grand )?(?:{_WORDS})\W*")
+_BARE = re.compile(rf"(?i)(?:grand )?(?:{WORDS})\W*")
+_SUBTOTAL = re.compile("(?i)sub|sous|zwischen|del|小|소")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count)\W*$")
 _NAMED = "it is named like one, although the other rows do not add up to it"
 _MOST_COLUMNS = 50
-# In a longer table, only a row with a word or an empty cell can close a group.
-_MOST_ROWS_FOR_BARE_SUMS = 5000
-# The odds against chance at which arithmetic alone proves a total.
-_PROOF = 2000
-_WINDOW = 256
-
-_Array = NDArray[Any]
-
-
-@dataclass
-class _Match:
-    """A row that equals the sum of some before it."""
-
-    place: int
-    columns: _Array
-    parts: int
-    odds: float
-
-
-class _Sums:
-    """The amounts of some rows, with what their labels show. `find` looks for the totals among them."""
-
-    def __init__(self, rows: pl.DataFrame, amounts: dict[str, str | None], labels: list[str]) -> None:
-        self.rows, self.names = rows, list(amounts)
-        self.values = _parsed(rows, amounts)
-        texts = rows.select(cell_text(name).alias(str(place)) for place, name in enumerate(labels))
-        self.labels = texts.select(pl.concat_str(pl.all(), separator=" ").str.strip_chars()).to_series()
-        self.has_word = self.labels.str.contains(_IN_LABEL).to_numpy()
-        empty = texts.select(pl.all() == "").to_numpy()
-        self.has_gap = np.asarray(empty[:, empty.mean(axis=0) <= 0.5].any(axis=1))
-        self.gaps = int(self.has_gap.sum())
-
-    @cached_property
-    def _steps(self) -> _Array:
-        """The unit that each column counts in, such as 0.01 or 10."""
-        cents = np.rint(np.abs(self.values[:, :1000]).clip(max=1e12) * 10_000).astype(np.int64)
-        steps: _Array = np.maximum(np.gcd.reduce(cents, axis=1), 1) / 10_000
-        return steps
-
-    def find(self, bare: bool) -> list[_Match]:
-        """Go through the rows in order. With `bare`, a row needs no word or gap to be tried."""
-        values, found = self.values, list[_Match]()
-        tried = np.ones(len(self.rows), bool) if bare else self.has_word | self.has_gap
-        # The sums and counts of the rows so far that are no totals, and what they were after each open group.
-        running = np.zeros((2, *values[:, :1].shape))
-        starts, place = [running], 0
-        while place < len(self.rows):
-            window = values[:, place : place + _WINDOW]
-            steps = np.stack([window, window != 0])
-            before = running + np.cumsum(steps, axis=2) - steps
-            # Right after a total may come one for several groups.
-            follows = bool(found) and found[-1].place == place - 1
-            options = [
-                (depth, 1 if 0 < depth < len(starts) - 1 else _WINDOW)
-                for depth in range(len(starts))
-                if follows or depth in (0, len(starts) - 1)
-            ]
-            matches = [
-                (match, depth)
-                for depth, reach in reversed(options[:1] + options[1:][-_WINDOW:])
-                if (match := self._first(place, (before - starts[depth])[:, :, :reach], tried))
-            ]
-            if not matches:
-                running, place = before[:, :, -1:] + steps[:, :, -1:], place + _WINDOW
-                continue
-            match, depth = min(matches, key=lambda pair: pair[0].place)
-            running = before[:, :, match.place - place, None]
-            starts, place = [*starts[: depth + 1], running], match.place + 1
-            found.append(match)
-        return found
-
-    def _first(self, start: int, parts: _Array, tried: _Array) -> _Match | None:
-        """Give the first row from `start` on that equals its `parts`, which are sums and their counts."""
-        (sums, counts), span = parts, slice(start, start + parts.shape[2])
-        stated, has_word = self.values[:, span], self.has_word[span, None]
-        size = np.abs(stated)
-        # Under a word, the parts may have been rounded.
-        step = np.minimum(self._steps[:, None], 1)
-        slack = np.where(
-            has_word & (counts > 1), np.clip(counts * step / 2, size * 1e-3, size * 0.02), size * 1e-9
-        )
-        equal = (stated != 0) & (np.abs(sums - stated) <= slack) & (counts >= 1)
-        agreeing, given = equal.any(axis=0).sum(axis=1), (stated != 0).any(axis=0).sum(axis=1)
-        most_parts = np.where(equal, counts, 0).max(axis=(0, 2))
-        # Shares and averages beside the sums do not add up, and so half of the columns are enough.
-        is_likely = (agreeing * 2 >= given) & (most_parts >= 2 - (self.has_gap[span] & (agreeing == given)))
-        for row in np.flatnonzero(tried[span] & (agreeing > 0) & (has_word[:, 0] | is_likely))[:1]:
-            units = np.where(equal[:, row], size[:, row] / self._steps, np.inf).min(axis=0)
-            columns, count = np.isfinite(units), int(most_parts[row])
-            odds = float(np.minimum(units[columns][:10], 1e6).prod()) * 2.0 ** min(count - 2, 40)
-            return _Match(start + int(row), columns, count, odds if count > 1 else 1)
-        return None
-
-    def judge(self) -> tuple[list[_Match], bool]:
-        """Give the totals, and whether they are sure. The last row must be one, or it is no table of sums."""
-        last, unsure = len(self.rows) - 1, list[_Match]()
-        for bare in (False, True) if last < _MOST_ROWS_FOR_BARE_SUMS else (False,):
-            found = self.find(bare)
-            if not found or found[-1].place != last:
-                continue
-            places = [match.place for match in found]
-            own = self.labels.gather(places)
-            is_marked = (self.has_word | self.has_gap)[places].all()
-            # A label that other rows have too is that of a record.
-            if not is_marked and self.labels.is_in(own.implode()).sum() > len(places):
-                continue
-            parts = max(match.parts for match in found)
-            # Groups that each end in the same gap, with no such gap elsewhere, are a layout.
-            is_layout = (
-                self.has_gap[places].all()
-                and self.gaps == len(places)
-                and (parts > 2 or (parts > 1 and len(found) > 1))
-            )
-            odds = np.prod([min(match.odds, _PROOF) for match in found[:20]])
-            if self.has_word[last] or is_layout or (odds >= _PROOF and (parts > 2 or len(found) > 1)):
-                return found, True
-            if parts > 2 or odds >= _PROOF or (parts > 1 and (len(found) > 1 or is_marked)):
-                unsure = unsure or found
-        if not unsure:
-            # Rows with the word are totals also where the last group has none.
-            return [
-                match for match in self.find(False) if self.has_word[match.place] and match.parts > 1
-            ], True
-        return unsure, False
-
-    def may_end_in_a_total(self) -> bool:
-        """Tell from a table's last rows alone whether it is worth reading all of them."""
-        if self.has_word.any():
-            return True
-        # A grand total may follow that of the last group.
-        for end in (-1, -2):
-            stated, above = self.values[:, end, None], self.values[:, end - 1 :: -1]
-            closes_a_run = ((stated != 0) & np.isclose(above.cumsum(axis=1)[:, 1:], stated, rtol=1e-9)).any(
-                axis=1
-            )
-            outweighs = np.abs(stated[:, 0]) > np.maximum(
-                np.abs(above.sum(axis=1)), np.abs(above).max(axis=1)
-            )
-            if 0 < (closes_a_run | outweighs).any(axis=0).sum() * 2 >= (stated != 0).any(axis=0).sum():
-                return True
-        return False
+# So few rows after the last total are more likely derived from it than records.
+_MOST_ROWS_AFTER = 3
 
 
 def without_totals(
@@ -187,11 +39,11 @@ def without_totals(
 
 
 def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report) -> list[int]:
-    statistics = list[int]()
+    statistics, with_statistics = list[int](), tail
     while tail.height > 2 and _STATISTIC.match(next(filter(None, tail.row(-1)[1:]), "").strip()):
         statistics, tail = [*statistics, tail[ROW][-1]], tail[:-1]
     amounts, labels = _roles(tail)
-    if not amounts or not labels or tail.height < 3:
+    if not amounts or not labels or tail.height < 2:
         return []
     cells = cells.select(ROW, *map(col, [*amounts, *labels])).filter(pl.col(ROW) <= tail[ROW][-1])
     is_whole = count - len(statistics) == tail.height
@@ -199,33 +51,36 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
     # Totals that stand above their rows are found by reading from the bottom up.
     for upwards, end in ((False, tail), (True, head.reverse())):
         # A first row that merely is the largest is common, in tables that are sorted by size.
-        if upwards and not any(re.search(_IN_LABEL, str(head[name][0])) for name in labels):
+        is_named = upwards and any(re.search(IN_LABEL, str(head[name][0])) for name in labels)
+        if upwards and not is_named and count > MOST_ROWS_FOR_BARE_SUMS:
             continue
-        sums = _Sums(end, amounts, labels)
-        if not (upwards or sums.may_end_in_a_total()):
+        sums = Sums(end, amounts, labels)
+        if not (is_named or sums.may_end_in_a_total()):
             continue
         if not is_whole:
             rows = cells.collect(engine="streaming")
-            sums = _Sums(rows.reverse() if upwards else rows, amounts, labels)
+            sums = Sums(rows.reverse() if upwards else rows, amounts, labels)
         found, is_sure = sums.judge()
+        if upwards and not is_named:
+            # A first row such as World is a record too, and people select it.
+            is_first = bool(found) and found[-1].place == len(sums.rows) - 1 and found[-1].odds >= HINT
+            found, is_sure = found if is_first else [], False
+        elif not (found or upwards) and sums.has_word[-1] and count <= MOST_ROWS_FOR_BARE_SUMS:
+            found, is_sure = sums.headings(), True
         rows_found = sorted(sums.rows[ROW].gather([match.place for match in found]))
         # A bare Total in each group is a category of official statistics, which people select by.
         names = sums.labels.gather([match.place for match in found if not sums.has_gap[match.place]])
         is_category = len(labels) > 1 and len(names) > 1 and _has_bare_word(sums.rows, labels, found)
         if found and is_sure and not is_category:
-            # Where some totals add up, others of that name which do not must not pass for records.
-            for place in sorted(
-                set(np.flatnonzero(sums.has_word).tolist()) - {match.place for match in found}
-            ):
-                if TOTAL.match(label := sums.labels[place]):
-                    _doubt([sums.rows[ROW][place]], label, _NAMED, list(amounts), labels, report, rows_found)
-                    break
+            _doubt_rows_beside(sums, found, upwards, report)
             return rows_found + (statistics if tail[ROW][-1] in rows_found else [])
         if found:
             columns = [name for name, adds in zip(amounts, found[-1].columns, strict=True) if adds]
             label = sums.labels[found[-1].place]
             _doubt(rows_found, label, "it equals the sum of other rows", columns, labels, report)
             return []
+    if statistics and _is_mean(cells, with_statistics, amounts):
+        return statistics
     for rows in (tail.reverse(), head):
         for number, *texts in rows.select(ROW, *map(col, labels)).iter_rows():
             if label := next(
@@ -236,11 +91,32 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
     return []
 
 
+def _doubt_rows_beside(sums: Sums, found: list[Match], upwards: bool, report: Report) -> None:
+    """Where some totals add up, others of that name, or a few rows below the last, may be no records."""
+    totals = {match.place for match in found}
+    named = [place for place in np.flatnonzero(sums.has_word).tolist() if place not in totals]
+    places, reason = [place for place in named if TOTAL.match(sums.labels[place])][:1], _NAMED
+    if not (places or upwards or _SUBTOTAL.match(sums.labels[max(totals)])):
+        filled = np.flatnonzero(sums.values.any(axis=(0, 2)))
+        places, reason = filled[filled > max(totals)].tolist(), "it follows the last total"
+    if 0 < len(places) <= _MOST_ROWS_AFTER:
+        rows, sure = (sorted(sums.rows[ROW].gather(each)) for each in (places, list(totals)))
+        _doubt(rows, sums.labels[places[-1]], reason, list(sums.amounts), sums.label_names, report, sure)
+
+
+def _is_mean(cells: pl.LazyFrame, tail: pl.DataFrame, amounts: dict[str, str | None]) -> bool:
+    """Tell whether one of the rows of `tail` below `cells` holds their mean. Max may be a person's name."""
+    rows = cells.collect(engine="streaming")
+    stated = parsed(tail.filter(pl.col(ROW) > rows[ROW][-1]), amounts)
+    means = parsed(rows, amounts).mean(axis=1, keepdims=True)
+    return bool(((stated != 0) & np.isclose(stated, means, rtol=0.005)).any(axis=0).all(axis=1).any())
+
+
 def _is_word(text: str) -> bool:
     return bool(TOTAL.fullmatch(text.strip(" :*")))
 
 
-def _has_bare_word(rows: pl.DataFrame, labels: list[str], found: list[_Match]) -> bool:
+def _has_bare_word(rows: pl.DataFrame, labels: list[str], found: list[Match]) -> bool:
     texts = rows[[match.place for match in found[:20]]].select(cell_text(name).alias(name) for name in labels)
     return all(any(map(_BARE.fullmatch, row)) for row in texts.iter_rows())
 
@@ -271,31 +147,27 @@ def _roles(tail: pl.DataFrame) -> tuple[dict[str, str | None], list[str]]:
         numeric = list(filter(numbers.looks_like_number, texts))
         # A column of years or of row numbers has the label where there is no column of text.
         is_labelled = bool(texts) and texts[-1] not in numeric and any(map(str.isalpha, texts[-1]))
-        if len(numeric) * 2 > len(texts) and not is_labelled and not _counts_rows(numeric):
+        if _ends_in_longest_time(texts):
+            amounts[column.name] = CLOCK
+        elif len(numeric) * 2 > len(texts) and not is_labelled and not _counts_rows(numeric):
             amounts[column.name] = next(filter(None, map(numbers.unit_of, numeric)), None)
         elif texts and (len(numeric) < len(texts) or len(texts) < len(column)):
             labels.append(column.name)
+    # Where all are numbers, a total shows by the cell that it leaves empty in the first column.
+    if not labels and len(amounts) > 1 and tail[first := tail.columns[1]][-1] is None and first in amounts:
+        del amounts[first]
+        labels = [first]
     return dict(list(amounts.items())[:_MOST_COLUMNS]), labels[:_MOST_COLUMNS]
+
+
+def _ends_in_longest_time(texts: list[str]) -> bool:
+    """Tell hours such as 7:30 that may end in their sum from the times at which things happened."""
+    if len(texts) < 2 or not all(":" in text and clocks.looks_like_time(text) for text in texts):
+        return False
+    lengths = pl.select(clocks.nanoseconds(pl.lit(pl.Series(texts)), clocks.CLOCK)).to_series().to_numpy()
+    return bool(lengths[-1] >= 1.2 * lengths[:-1].max())
 
 
 def _counts_rows(texts: list[str]) -> bool:
     first = int(texts[0]) if texts[0].isdecimal() else 0
     return len(texts) > 3 and texts == [str(first + step) for step in range(len(texts))]
-
-
-def _parsed(rows: pl.DataFrame, amounts: dict[str, str | None]) -> _Array:
-    """Give the values by decimal mark, row and column. A cell that is no number counts as nothing."""
-    values, names = np.zeros((2, len(amounts), rows.height)), list(amounts)
-    by_unit: dict[str | None, list[int]] = {}
-    for place, (name, unit) in enumerate(amounts.items()):
-        if (column := rows[name]).dtype.is_numeric():
-            values[:, place] = column.to_numpy()
-        else:
-            by_unit.setdefault(unit, []).append(place)
-    # One long column takes far less planning than an expression for each.
-    for unit, places in by_unit.items():
-        texts = pl.concat([rows[names[place]].alias("text") for place in places]).to_frame()
-        bare = texts.select(numbers.bare(cell_text("text"), unit))
-        parsed = bare.select(numbers.parse(pl.col("text"), mark).alias(mark) for mark in ".,")
-        values[:, places] = parsed.to_numpy().T.reshape(2, len(places), -1)
-    return np.nan_to_num(values.swapaxes(1, 2), posinf=0, neginf=0)
