@@ -22,6 +22,9 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import yaml
+from fuzz_files import change_records, locks, needs
+from fuzz_gateway import dns_queries, http_requests
+from fuzz_inputs import soup, value
 
 from skillyard import Pack, SkillDefinition, SkillError, SkillExecutor, SkillRegistry
 from skillyard.loaders.arguments import read_command_line
@@ -32,19 +35,6 @@ from skillyard.sandbox.workers import FunctionWorker
 from skillyard.skills.call import Call, Listeners
 from skillyard.skills.yamlfile import parse_yaml
 from skillyard.toolfs import ToolFS
-
-
-def soup(random, pieces, most=8):
-    return "".join(random.choice(pieces) for _ in range(random.randint(0, most)))
-
-
-def value(random, leaves, keys="ab0", depth=3):
-    kind, size = random.randrange(4) if depth else 0, random.randrange(4)
-    if kind == 2:
-        return [value(random, leaves, keys, depth - 1) for _ in range(size)]
-    if kind == 3:
-        return {random.choice(keys): value(random, leaves, keys, depth - 1) for _ in range(size)}
-    return random.choice(leaves)
 
 
 class Pipe(Process):
@@ -331,6 +321,11 @@ WATCHED = {
     scripts: "loaders.arguments",
     paths: "toolfs|core.mounts",
     references: "compose.references|compose.steps",
+    http_requests: "sandbox.gateway.http",
+    dns_queries: "sandbox.gateway.lookups",
+    change_records: "sandbox.changes.journal",
+    locks: "loaders.installing|loaders.stored",
+    needs: "loaders.needs",
 }
 TARGETS = {each.__name__: each for each in WATCHED}
 

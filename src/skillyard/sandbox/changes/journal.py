@@ -167,6 +167,8 @@ class Journal:
         while True:
             body = start + _LENGTH_BYTES
             start = body + int.from_bytes(data[start:body], "little")
+            if start > len(data):
+                return journal
             try:
                 record = _decode(data[body:start])
             except msgspec.DecodeError:
@@ -180,7 +182,10 @@ class Journal:
                 journal = cls(folder, workspace, record)
             if journal is None:
                 return None
-            journal.apply(record, journal.absolute(getattr(record, "path", b"")))
+            path = journal.absolute(getattr(record, "path", b""))
+            if isinstance(record, Again) and path not in journal.paths:  # Damage, so the rest is in doubt.
+                return journal
+            journal.apply(record, path)
             journal.length = start
 
     def apply(self, record: Record, path: str) -> None:
