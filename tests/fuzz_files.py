@@ -24,7 +24,7 @@ def journal_in(data):
 
 
 async def change_records(random):
-    """A journal that is cut anywhere gives just its whole records, and a damaged one never crashes its reader."""
+    """A journal that is cut anywhere gives just its whole records, and damage never crashes its reader."""
     records, sizes, states = [Header(1, "ada", "skill", 0, True)], {}, [{}]
     for at in range(random.randint(0, 6)):
         path, size = random.choice([b"a", b"b/\xff", b"c\n"]), random.randrange(200)
@@ -57,7 +57,7 @@ async def change_records(random):
 
 
 async def locks(random):
-    """A lock is refused with its name, or is read as plain JSON gives it, with nothing that git would obey."""
+    """A lock is refused by name, or read as plain JSON gives it, with nothing that git would obey."""
     odd = [None, 2, 1e999, "", "\ud800", "-u x", "ext::sh -c x", "../up", "a" * 39, "a" * 40 + "\n", "./a"]
     entry = {"source": "https://h.test/a.git", "path": "a", "hash": "h", "ref": "v1", "commit": "a" * 40}
     entry["packages"] = {"added": ["b"]}
@@ -95,7 +95,7 @@ PYTHON += ["importlib.import_module(_)", "os.environ.get()", "os.system(*_)", "X
 
 
 async def needs(random):
-    """Each clue names a line that exists and nothing but a package to install, and noise hides no later need."""
+    """A clue names a real line and nothing but a package to install, and noise hides no later need."""
     noise = soup(random, WORDS, 14)
     code = "\n".join(random.choice(PYTHON) for _ in range(random.randint(1, 5)))
     for mark in ("(_", "[_", " _", "*_"):

@@ -47,7 +47,7 @@ async def requests_in(data, size):
 
 
 async def http_requests(random):
-    """Requests are read as they were meant however they are cut up, and damage never adds a line to a head."""
+    """Requests are read as meant however they are cut up, and damage never adds a line to a head."""
     written = [request(random, may_offer_http2=not at) for at in range(random.randint(1, 3))]
     data = b"".join(each for each, _ in written)
     for size in (len(data), random.randint(1, 40)):
@@ -78,7 +78,7 @@ async def answers_to(query):
 
 
 async def dns_queries(random):
-    """Only the granted name gets an address, by the layout of RFC 1035, and only plain names are looked for."""
+    """Only the granted name gets an address, in RFC 1035's layout, and only plain names are looked for."""
     odd = [b"api", b"test", b"api.test", b"\0", b"a b", b"\xff", b"\\", b"test\n", b"x" * 63]
     labels = [random.choice([b"api", b"API"]), b"test"]
     if random.randrange(2):

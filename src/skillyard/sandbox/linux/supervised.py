@@ -83,7 +83,7 @@ class Supervisor:
         self._to_load: Warm | None = None
         self._loaded: set[str] = set()
         self._connecting: set[asyncio.Task[None]] = set()
-        self._loop.add_reader(self._socket, self._read)
+        self._loop.add_reader(self._socket, self._on_readable)
         self.send(setup)
 
     def can_take_orders(self) -> bool:
@@ -134,6 +134,12 @@ class Supervisor:
         """Read what it has already sent, which the event loop may not have come to yet."""
         while self._socket.fileno() >= 0 and _is_readable(self._socket.fileno()):
             self._read()
+
+    def _on_readable(self) -> None:
+        self._read()
+        # uvloop stops watching a socket once it has reported an error, so this may be the last notice.
+        if self._socket.fileno() >= 0 and _has_lost_its_reader(self._socket.fileno()):
+            self.catch_up()
 
     def _read(self) -> None:
         try:
