@@ -3,6 +3,8 @@
 import pytest
 from changes.trees import fill
 
+from skillyard import ParallelSkills, SkillPipeline
+
 # It changes the first letter whenever a line arrives, and needs no further help from the broker for that.
 WRITERS = {
     "open": "os.pwrite(file, line[:1], 0)",
@@ -41,6 +43,27 @@ async def test_a_file_that_stays_open_is_recorded_for_each_command(runtime, work
         assert [change["path"] for change in result.metadata.get("changes", [])] == expected
     for earlier in ("ald", "0ld"):
         assert (runtime.changes.undo().left, (workspace / "data").read_text()) == ({}, earlier)
+
+
+async def test_a_command_that_fails_or_is_ended_lists_its_changes(runtime):
+    failed = (await shell(runtime, "touch a; false")).unwrap()
+    ended = await runtime.executor.execute("workspace.shell", {"command": "touch b; sleep 99", "timeout": 3})
+    listed = [each.metadata["changes"] for each in (failed, ended.unwrap_err())]
+    assert listed == [[{"path": name, "kind": "added"}] for name in "ab"]
+
+
+@pytest.mark.parametrize("kind", [SkillPipeline, ParallelSkills])
+async def test_a_composition_that_fails_lists_the_changes_of_all_its_steps(runtime, kind):
+    composition = kind()
+    add = composition.add_stage if kind is SkillPipeline else composition.add_skill
+    for name, command in {"a": "touch a", "b": "touch b; exit 1"}.items():
+        add("do.sh", name, params={"args": [command]})
+    runtime.registry.register(composition.as_skill(runtime.registry, name="both"))
+    metadata = (await runtime.executor.execute("both")).unwrap_err().metadata
+    assert (sorted(each["path"] for each in metadata["changes"]), len(metadata["change_ids"])) == (
+        ["a", "b"],
+        2,
+    )
 
 
 async def test_a_refused_change_leaves_the_session_and_its_other_changes(runtime, workspace):

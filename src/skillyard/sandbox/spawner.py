@@ -3,7 +3,6 @@
 import os
 import sys
 from functools import cached_property
-from pathlib import PurePath
 
 from skillyard.sandbox.backend import Backend
 from skillyard.sandbox.backend import Program as Program
@@ -17,6 +16,7 @@ from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.paths import PathGrants
+from skillyard.skills.places import with_parents
 
 INSPECTION = "(inspection)"
 """The warm group of the workers that only describe a pack."""
@@ -125,5 +125,4 @@ def _linked(process: Process, link: Link) -> Process:
 def _root_needs_other_users_files(paths: tuple[str, ...]) -> bool:
     if sys.platform != "linux" or os.geteuid():
         return False
-    steps = {step for path in map(PurePath, paths) for step in (path, *path.parents)}
-    return any(os.stat(step).st_uid for step in steps)
+    return any(os.stat(step).st_uid for step in with_parents(paths))

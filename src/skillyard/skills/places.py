@@ -21,6 +21,16 @@ def within_any(path: str, folders: Iterable[str]) -> bool:
     return False
 
 
+def with_parents(paths: Iterable[str]) -> set[str]:
+    """The paths and every folder above them. Each call asks this, and `PurePath.parents` is slow."""
+    steps: set[str] = set()
+    for path in paths:
+        while path not in steps:
+            steps.add(path)
+            path = os.path.dirname(path)
+    return steps
+
+
 def around(path: str, excluded: Iterable[str]) -> list[str]:
     """The largest parts of `path` that hold nothing excluded, since a Landlock rule has no exceptions."""
     inside = [entry for entry in excluded if is_within(entry, path)]

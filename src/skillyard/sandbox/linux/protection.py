@@ -4,14 +4,13 @@ import errno
 import os
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from pathlib import PurePath
 
 from skillyard.sandbox.git.config import read_text
 from skillyard.sandbox.git.rules import GitRules
 from skillyard.sandbox.messages import Policy
 from skillyard.sandbox.names import OBEYED_NAMES, SECRET_SETTINGS, instructs_agents, is_library
 from skillyard.skills.paths import STAGING_NAME
-from skillyard.skills.places import is_within, within_any
+from skillyard.skills.places import is_within, with_parents, within_any
 
 
 class Protection:
@@ -134,8 +133,7 @@ class Protection:
     @cached_property
     def _fixed(self) -> set[str]:
         """What is protected or granted, and every folder that holds such a thing."""
-        paths = map(PurePath, (*self._policy.hidden, *self._policy.read_only, *self._writable))
-        return {str(step) for path in paths for step in (path, *path.parents)}
+        return with_parents((*self._policy.hidden, *self._policy.read_only, *self._writable))
 
 
 def _holds_instructions(top: str) -> bool:
