@@ -1,5 +1,7 @@
 """Each command of a shell session has a change of its own, and so does what runs in the background."""
 
+from functools import partial
+
 import pytest
 from changes.trees import fill
 
@@ -53,17 +55,18 @@ async def test_a_command_that_fails_or_is_ended_lists_its_changes(runtime):
 
 
 @pytest.mark.parametrize("kind", [SkillPipeline, ParallelSkills])
-async def test_a_composition_that_fails_lists_the_changes_of_all_its_steps(runtime, kind):
+async def test_a_composition_that_fails_lists_the_changes_of_all_its_steps(runtime, workspace, kind):
     composition = kind()
     add = composition.add_stage if kind is SkillPipeline else composition.add_skill
     for name, command in {"a": "touch a", "b": "touch b; exit 1"}.items():
         add("do.sh", name, params={"args": [command]})
     runtime.registry.register(composition.as_skill(runtime.registry, name="both"))
-    metadata = (await runtime.executor.execute("both")).unwrap_err().metadata
-    assert (sorted(each["path"] for each in metadata["changes"]), len(metadata["change_ids"])) == (
-        ["a", "b"],
-        2,
-    )
+    for run in (partial(runtime.executor.execute, "both"), partial(composition.execute, runtime.executor)):
+        metadata = (await run()).unwrap_err().metadata
+        assert sorted(each["path"] for each in metadata["changes"]) == ["a", "b"]
+        for change_id in reversed(metadata["change_ids"]):
+            runtime.changes.undo(change_id)
+        assert list(workspace.iterdir()) == []
 
 
 async def test_a_refused_change_leaves_the_session_and_its_other_changes(runtime, workspace):

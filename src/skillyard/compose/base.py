@@ -9,6 +9,7 @@ from skillyard.compose.binding import Intake, refuse_misspelling, without_paths
 from skillyard.compose.steps import INPUT, CallOptions, Invoke, Plan, Step, as_caller
 from skillyard.core.executor import SkillExecutor
 from skillyard.core.registry import SkillRegistry
+from skillyard.sandbox.changes.calls import combined
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition, SkillOptions
@@ -52,18 +53,27 @@ class Composition(ABC):
         """Run the steps as this caller. Every failure is an `Err`; only cancellation raises."""
         started = monotonic()
         metadata: dict[str, Any] = {}
+        run_step, changed = as_caller(executor, user_id, session_id, **options), []
+
+        async def invoke(step: Step, params: dict[str, Any]) -> Outcome:
+            outcome = await run_step(step, params)
+            told = (outcome.error if isinstance(outcome, Err) else outcome.value).metadata
+            if {"change_id", "changes"} <= told.keys() and not told.get("rolled_back"):
+                changed.append(told)
+            return outcome
+
         try:
             if not isinstance(params := {} if params is None else params, dict):
                 raise SkillValidationError(f"A {self.kind} takes its arguments as a dict.")
             prepared = self._prepare(executor.registry)
             refuse_misspelling(params, prepared.read, f"the {self.kind}")
             self._refuse_fixed(prepared, params)
-            output = await self._run(
-                prepared, as_caller(executor, user_id, session_id, **options), params, metadata
-            )
+            output = await self._run(prepared, invoke, params, metadata)
         except SkillError as error:
+            error.metadata = error.metadata | combined(changed)
             error.duration_ms = (monotonic() - started) * 1000
             return Err(error)
+        metadata |= combined(changed)
         return Ok(SkillResult(self.kind, True, output, None, (monotonic() - started) * 1000, False, metadata))
 
     def as_skill(self, registry: SkillRegistry, /, **options: Unpack[SkillOptions]) -> Skill:

@@ -35,14 +35,19 @@ def note_change(call: Call, change: Change | None, left: dict[str, str] | None =
 def note_nested(call: Call, nested: Sequence[Mapping[str, Any]]) -> None:
     """Add the changes of its nested calls, from their metadata. Each of them keeps its own id."""
     own = {} if "change_ids" in call.change else call.change  # Or an earlier attempt has added them.
-    parts = [*nested, own] if own else list(nested)
+    call.change = {**own, **combined([*nested, own] if own else nested)}
+    call.metadata |= call.change
+
+
+def combined(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The metadata that lists the changes of several calls, from that of each."""
+    if not parts:
+        return {}
     ids = [one for part in parts for one in part.get("change_ids", [part["change_id"]])]
     listed = [change for part in parts for change in part["changes"]]
-    merged = {**own, "change_id": ids[-1], "changes": listed[:MAX_LISTED]}
-    if more := len(listed[MAX_LISTED:]) + sum(part.get("changes_not_listed", 0) for part in parts):
-        merged["changes_not_listed"] = more
-    call.change = merged | {"change_ids": list(dict.fromkeys(ids))}
-    call.metadata |= call.change
+    merged = {"change_id": ids[-1], "changes": listed[:MAX_LISTED], "change_ids": list(dict.fromkeys(ids))}
+    more = len(listed[MAX_LISTED:]) + sum(part.get("changes_not_listed", 0) for part in parts)
+    return merged | {"changes_not_listed": more} if more else merged
 
 
 async def conclude(process: "Process", call: Call, *, roll_back: bool = False) -> None:
