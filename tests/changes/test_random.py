@@ -108,7 +108,8 @@ async def test_a_script_is_rolled_back_when_the_host_is_killed(mode, victims):
             for process in doomed:
                 with suppress(psutil.NoSuchProcess):
                     process.send_signal(number)
-        assert eventually(lambda: not host.processes())
+        # Twice, since one look can miss a process whose parent is reaped meanwhile.
+        assert eventually(lambda: not (host.processes() or host.processes()))
         if victims == "everything":
             assert tree(host.workspace) != before
             async with Runtime(SkillsConfig(workspace=host.workspace, state_dir=host.root / "state")):
