@@ -15,7 +15,9 @@ import aiohttp
 
 FILES = ["a.txt", "b.txt", "deep/c.txt"]
 # A command may be killed, lose its server, or outlive its supervisor for a moment and have its calls refused.
-LOOKS_KILLED = re.compile(r'"exit_code": 137|Killed|curl: \((7|52|56)\)|Function not implemented')
+LOOKS_KILLED = re.compile(
+    r'"exit_code": 137|Killed|curl: \((7|52|56)\)|Function not implemented|session_restarted'
+)
 
 
 class WrongAnswerError(Exception):
@@ -128,7 +130,7 @@ class Client:
     async def serve(self, _, word):
         """Replaces the session's background server. The last one is left for the session's end to stop."""
         await self.shell(
-            f"kill $SERVER 2> /dev/null; mkdir -p /tmp/site && cd /tmp/site && echo {word} > word && rm -f log\n"
+            f"kill $SERVER 2> /dev/null; mkdir -p /tmp/site; cd /tmp/site; echo {word} > word; rm -f log\n"
             "python3 -uSm http.server -b 127.0.0.1 0 &> log & SERVER=$!\n"
             "until grep -qs port log; do kill -0 $SERVER || { wait $SERVER; exit; }; sleep 0.05; done"
         )
@@ -168,7 +170,7 @@ class Client:
 
     def ran(self, answer):
         if self.succeeded(answer)["output"]["exit_code"]:
-            self.fail(answer, looks_killed=LOOKS_KILLED.search(json.dumps(answer["output"])))
+            self.fail(answer, looks_killed=LOOKS_KILLED.search(json.dumps(answer)))
         return answer
 
     async def call(self, skill, **arguments):

@@ -12,6 +12,7 @@ import base64
 import json
 import os
 import random
+import re
 import secrets
 import sys
 import tempfile
@@ -41,7 +42,7 @@ class Site:
 
     def __init__(self, folder, stack):
         self.folder, self.port, self.api_port = folder, free_port(), free_port()
-        self.key = KEY
+        self.key, self.open_files = KEY, []
         self.last_kill, self.kills, self.faults, self.outcomes = 0, 0, [], Counter()
         for name in ("workspace", "tmp"):
             (folder / name).mkdir()
@@ -88,6 +89,7 @@ class Site:
         await asyncio.sleep(2 * IDLE_SECONDS + 4)
         family = self.family()
         held = [*Path(f"/proc/{self.server.pid}/fd").iterdir()]
+        self.open_files.append(Counter(re.sub(r":\[\d+\]", "", target_of(each)) for each in held))
         held += [link for each in family for link in Path(f"/proc/{each.pid}/ns").glob("*")]
         kinds = tuple(f"{kind}:[" for kind in os.listdir("/proc/self/ns"))
         return {
@@ -147,6 +149,8 @@ async def soak(site, seconds):
         print(f"{name}: {level} before, {after[name]} after")
         if after[name] > level * (MEMORY_SLACK if name.startswith("memory") else 1):
             site.faults.append(f"{name} did not return to the starting level")
+    if opened := site.open_files[1] - site.open_files[0]:
+        print(f"Newly open: {dict(opened)}")
     wanted = {
         f"{each.user}/{each.name}/{name}": text for each in clients for name, text in each.files.items()
     }

@@ -3,6 +3,7 @@ import os
 import random
 
 import anyio
+import psutil
 import pytest
 
 from skillyard.sandbox.shell.output import KEPT_BYTES, Output
@@ -244,3 +245,19 @@ async def test_a_background_process_s_change_can_be_undone(agent, workspace):
     assert (await agent.call("undo", user="bob")).code == "not_found"
     await agent.call("undo")
     assert os.listdir(workspace) == ["go"]
+
+
+async def test_a_command_is_not_blamed_for_a_bash_that_died_before_it(agent, workspace):
+    await agent.ok("mkdir own; cd own")
+    await agent.ok("true", session="other")  # The first session is paused, so it reports the death late.
+    (bash,) = (
+        each
+        for each in psutil.process_iter(["name", "cwd"])
+        if each.info == {"name": "bash", "cwd": str(workspace / "own")}
+    )
+    keeper = bash.parent()
+    with anyio.fail_after(30):
+        while keeper.status() != psutil.STATUS_STOPPED:
+            await asyncio.sleep(0.01)
+    bash.kill()
+    assert await agent.ok(f"echo once >> {workspace}/log; cat {workspace}/log") == "once\n"

@@ -13,7 +13,8 @@ from skillyard.sandbox.messages import StartShell
 
 _NEEDS_UNIX = "The shell needs Linux or macOS."
 # The host sends `MARKER NUMBER SAVE_FIRST COMMAND` and a NUL. The answer, among the output, is
-# `MARKER NUMBER STATUS` between NULs. bash saves its state as it exits, and also first if it is told to.
+# `MARKER NUMBER STATUS` between NULs, and the status 999 comes first, to say that bash has taken the command.
+# bash saves its state as it exits, and also first if it is told to.
 # The loop is one line, so that bash counts the lines of an error from the command's start. It runs the
 # command outside any function, where `declare` would make a local variable, and reports in its condition,
 # which `break` and `continue` cannot skip. After `set -a` its own variables would be exported, and a long
@@ -38,6 +39,7 @@ __sy_next() {
     IFS= builtin read -r -d '' -u 60 __sy_command || builtin exit;
   done;
   __sy_number=${__sy_command:33:12};
+  builtin printf '\0%s %s 999\0' "$__sy_marker" "$__sy_number" >&61;
   if [[ ${__sy_command:46:1} == 1 ]]; then __sy_save; fi;
   __sy_command=${__sy_command:48};
   builtin export -n __sy_command __sy_number __sy_status;

@@ -16,6 +16,8 @@ from skillyard.skills.call import Call
 _FIRST_NUMBER = 10**11
 """A command's processes carry its number as a limit on memory, in KB, too large to limit anything."""
 _REPORT_END = re.compile(rb"(\d{1,12}) (\d{1,3})\x00")
+_TAKEN = 999
+"""The status in the report that bash has read a command."""
 _LONGEST_REPORT = 64
 _SECONDS_TO_CLEAN_UP = 0.1
 _SIGKILL = 9
@@ -71,7 +73,7 @@ class Session(Worker):
         self._report_start = b"\0%b " % self._marker.encode()
         self._undecided = b""
         """The end of the output, if it may be the start of a report."""
-        self._number = _FIRST_NUMBER
+        self._number = self._last_taken = _FIRST_NUMBER
         self._output_limit = start.output_limit
         self._news: asyncio.Future[None] | None = None
         self._is_running = self._is_resting = False
@@ -172,9 +174,13 @@ class Session(Worker):
         ):
             self._printed(self.command.stdout, data[:start])
             data = data[report.end() :]
-            # A report with the number 0 says that bash itself has ended.
-            if self._is_running and int(report[1]) in (0, self._number) and not self._is_over():
-                self.command.exit_code = int(report[2])
+            # The number 0 says that bash itself has ended. A command that it had not yet read is still in the
+            # pipe, and the next bash runs it.
+            number, status = int(report[1]) or self._last_taken, int(report[2])
+            if status == _TAKEN:
+                self._last_taken = number
+            elif self._is_running and number == self._number and not self._is_over():
+                self.command.exit_code = status
                 self._wake()
         start = data.rfind(b"\0", -_LONGEST_REPORT)
         if start >= 0 and self._marker.encode().startswith(data[start + 1 : start + 33]):
