@@ -122,7 +122,7 @@ def test_an_unconfined_guest_outlasts_the_deadline(control, tmp_path):
 def test_cancellation_ends_the_guest_and_drops_the_output(host, wasm):
     before = snapshot(host.workspace)
     order = host.running(wasm, "write_then_sleep", skill="produce", grant="half.txt")
-    assert [path.read_text() for path in host.workspace.rglob("half.txt")] == ["half"]
+    assert [path.read_text() for path in host.outputs.rglob("half.txt")] == ["half"]
     host.ask("cancel", order=order)
     assert host.finish(order).code == "cancelled"
     assert host.helpers() == []
