@@ -135,7 +135,9 @@ async def api(request):
 async def soak(site, seconds):
     await (runner := web.ServerRunner(web.Server(api))).setup()
     await web.TCPSite(runner, "127.0.0.1", site.api_port).start()
-    async with aiohttp.ClientSession(f"http://127.0.0.1:{site.port}") as session:
+    # Idle connections close early, or they would count among the descriptors of the server at rest.
+    connector = aiohttp.TCPConnector(keepalive_timeout=1)
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{site.port}", connector=connector) as session:
         clients = [Client(site, session, USERS[number % len(USERS)], number) for number in range(CLIENTS)]
         # So that the starting level has all that is loaded once.
         await asyncio.gather(*(each.work_until(time.monotonic() + WARMING_SECONDS) for each in clients))
