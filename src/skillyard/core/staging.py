@@ -36,7 +36,7 @@ class Staging:
                 os.mkdir(made := os.path.join(held, self.name))
                 self.folders[anchor] = os.path.join(anchor, self.name)
                 with suppress(OSError):
-                    if hide:
+                    if hide and sys.platform == "linux":  # No other system confines a script.
                         self._hide(made, anchor)
         below = os.path.relpath(path, anchor)
         with pinned(self.folders[anchor]) as held:
@@ -53,8 +53,6 @@ class Staging:
             self._lock = None
 
     def _hide(self, made: str, anchor: str) -> None:
-        if sys.platform != "linux":  # No other system confines a script.
-            return
         if self._lock is None:
             os.makedirs(hiding_place := os.path.dirname(self.holder), 0o700, exist_ok=True)
             if os.stat(hiding_place).st_dev != os.stat(made).st_dev:
@@ -62,22 +60,26 @@ class Staging:
             _remove_abandoned(hiding_place)
             os.mkdir(self.holder, 0o700)
             self._lock = os.open(self.holder, os.O_RDONLY)
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            _lock(self._lock)
         os.makedirs(parent := self.holder + anchor.rstrip("/"), exist_ok=True)
         os.rename(made, hidden := os.path.join(parent, self.name))
         self.folders[anchor] = hidden
 
 
+def _lock(folder: int) -> None:
+    """Raises OSError if a running call holds it."""
+    if sys.platform == "linux":
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
 def _remove_abandoned(hiding_place: str) -> None:
     """What a kill has left there, no user would find."""
-    if sys.platform != "linux":
-        return
     for name in os.listdir(hiding_place):
         with suppress(OSError):
             descriptor = os.open(holder := os.path.join(hiding_place, name), os.O_RDONLY)
             try:
                 if time.time() - os.fstat(descriptor).st_mtime > _STARTING_SECONDS:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _lock(descriptor)
                     remove_tree(holder)
             finally:
                 os.close(descriptor)
