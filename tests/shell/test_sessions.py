@@ -98,11 +98,15 @@ async def test_output_streams_and_a_cancelled_command_keeps_it(agent):
 
 
 async def test_a_session_outlives_a_cancel_scope_such_as_the_mcp_sdks(agent):
-    await agent.ok("A=1")
-    with anyio.CancelScope() as scope:  # It cancels anew at every `await`.
-        await agent.call("shell", command="echo started; sleep 600", on_progress=lambda _: scope.cancel())
-    assert scope.cancelled_caught
-    assert await agent.ok("echo $A") == "1\n"
+    # Often enough that a cancellation also meets `sleep` between its fork and its exec.
+    for number in range(20):
+        await agent.ok(f"A={number}")
+        scope = anyio.CancelScope()  # It cancels anew at every `await`.
+        with scope:
+            command = "echo started; sleep 600"
+            await agent.call("shell", command=command, on_progress=lambda _, scope=scope: scope.cancel())
+        assert scope.cancelled_caught
+        assert await agent.ok("echo $A") == f"{number}\n"
 
 
 async def test_options_outlive_an_exit_and_export_nothing_of_the_sessions(agent):

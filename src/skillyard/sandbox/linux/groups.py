@@ -36,7 +36,7 @@ class Groups:
         """A `lifeline` ends the worker's group if the supervisor dies, where no PID namespace does."""
         self.worker = worker
         self._lifelines = {worker: lifeline}
-        self.terminated: set[tuple[int, int]] = set()
+        self.terminated: set[tuple[int, int, str]] = set()
         """The shell command that is being ended, with each of its processes that has had SIGTERM."""
 
     def __contains__(self, group: int) -> bool:
@@ -112,13 +112,21 @@ def signal_command(groups: Groups, command: int, number: int) -> None:
         if len(stopped) == count:
             break
     # A second SIGTERM makes bash, like many programs, give up its cleaning, in which it saves the session.
+    # But one that reaches a child just before its exec is lost, so the new program gets its own.
     is_polite = number == signal.SIGTERM
-    targets = {pid for pid in stopped if not (is_polite and (command, pid) in groups.terminated)}
-    groups.terminated = {(command, pid) for pid in stopped}
+    programs = {pid: (command, pid, _program_of(pid)) for pid in stopped}
+    targets = {pid for pid in stopped if not (is_polite and programs[pid] in groups.terminated)}
+    groups.terminated = set(programs.values())
     for each_signal, pids in ((number, targets), (signal.SIGCONT, stopped)):
         for pid in pids:
             with suppress(OSError):
                 os.kill(pid, each_signal)
+
+
+def _program_of(pid: int) -> str:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/exe")
+    return ""
 
 
 def _exists(send: Callable[[int, int], None], number: int) -> bool:
