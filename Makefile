@@ -27,7 +27,7 @@ test: .venv/has-dev
 # The newest Python, in a build that lacks some of the usual system calls, on the tests of a call's whole path.
 test-conda: .venv/has-dev
 	test -d .venv/conda || micromamba create --quiet --yes --prefix $(CURDIR)/.venv/conda --channel conda-forge python=3.14
-	$(BIN)/uv pip install --quiet --python .venv/conda/bin/python --compile-bytecode --editable '.[testing]'
+	$(BIN)/uv pip install --quiet --python .venv/conda/bin/python --compile-bytecode --editable '.[testing,files]'
 	.venv/conda/bin/pytest --numprocesses 4 $(ON_EVERY_PYTHON)
 
 lint: .venv/has-dev

@@ -15,7 +15,7 @@ def test_every_rule_holds_here(cli):
     done = cli("doctor", "--json")
     checks = by_name(done)
     assert {name: checks[name]["status"] for name in RULES} == dict.fromkeys(RULES, "ok")
-    assert (done.code, checks["extra documents"]["status"]) == (0, "ok")
+    assert (done.code, checks["extra files"]["status"]) == (0, "ok")
     assert {checks[name]["status"] for name in FACILITIES} == {"ok"} or checks["namespaces"][
         "status"
     ] == "absent"

@@ -44,7 +44,7 @@ async def execute(args: Namespace) -> int:
 def _extras() -> Iterator[Check]:
     lacking: dict[str, list[str]] = {}
     for found in map(_EXTRA_REQUIREMENT.fullmatch, metadata.requires("skillyard") or ()):
-        if found and found[2] not in ("all", "bench", "dev"):
+        if found and found[2] not in ("all", "bench", "dev", "testing"):
             packages = lacking.setdefault(found[2], [])
             marker = Marker(found[0].partition(";")[2])
             if marker.evaluate({"extra": found[2]}) and not any(metadata.distributions(name=found[1])):

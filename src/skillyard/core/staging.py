@@ -7,9 +7,6 @@ from contextlib import suppress
 
 from skillyard.skills.places import pinned, remove_tree
 
-if sys.platform == "linux":
-    import fcntl
-
 _STARTING_SECONDS = 60
 """A holder that is younger may be one that its call has yet to lock."""
 
@@ -69,6 +66,8 @@ class Staging:
 def _lock(folder: int) -> None:
     """Raises OSError if a running call holds it."""
     if sys.platform == "linux":
+        import fcntl
+
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 

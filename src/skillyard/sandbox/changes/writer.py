@@ -61,7 +61,7 @@ class JournalWriter:
         kept = os.open(os.path.join(self.journal.folder, name), os.O_WRONLY | os.O_CREAT | BINARY, 0o600)
         offset, copied = os.lseek(kept, 0, os.SEEK_END), 0
         try:
-            if sys.platform == "linux":
+            if sys.platform == "linux" and hasattr(os, "copy_file_range"):  # conda's Python lacks it.
                 with suppress(OSError):  # It shares the blocks where the file system can.
                     while copied < size and (
                         more := os.copy_file_range(source.fileno(), kept, size - copied)
