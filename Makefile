@@ -19,15 +19,18 @@ demo: .venv/has-core
 	@$(BIN)/python examples/demo.py
 endif
 
-# Four even on two cores, since many tests wait for a deadline or a server.
+# Four even on two cores, since many tests wait for a deadline or a server. The tests start thousands of
+# processes, and those that may not write bytecode would each compile the source again.
 test: .venv/has-dev
 	@.ci/system-packages
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 # The newest Python, in a build that lacks some of the usual system calls, on the tests of a call's whole path.
 test-conda: .venv/has-dev
 	test -d .venv/conda || micromamba create --quiet --yes --prefix $(CURDIR)/.venv/conda --channel conda-forge python=3.14
 	$(BIN)/uv pip install --quiet --python .venv/conda/bin/python --compile-bytecode --editable '.[testing,files]'
+	.venv/conda/bin/python -m compileall -q src
 	.venv/conda/bin/pytest --numprocesses 4 $(ON_EVERY_PYTHON)
 
 lint: .venv/has-dev
