@@ -103,9 +103,9 @@ class Sums:
         size = np.abs(stated)
         # Under a word, the parts may have been rounded.
         step = np.minimum(self._steps[:, None], 1)
-        slack = np.where(
-            has_word & (counts > 1), np.clip(counts * step / 2, size * 1e-3, size * 0.02), size * 1e-9
-        )
+        rounding = np.clip(counts * step / 2, size * 1e-3, size * 0.02)
+        # Otherwise only a float's error is allowed, which is less than one unit even of a large amount.
+        slack = np.where(has_word & (counts > 1), rounding, np.minimum(size * 1e-9, step / 2))
         equal = (stated != 0) & (np.abs(sums - stated) <= slack) & (counts >= 1)
         agreeing, given = equal.any(axis=0).sum(axis=1), (stated != 0).any(axis=0).sum(axis=1)
         most_parts = np.where(equal, counts, 0).max(axis=(0, 2))
