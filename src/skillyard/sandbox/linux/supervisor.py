@@ -216,12 +216,15 @@ class Supervisor:
 
     def _warm(self, wanted: Warm) -> None:
         """A worker chose these names, so they load in a thread that is confined and then ends."""
-        ruleset = self._confinement.system_ruleset()
-        ruleset.allow(self._scratch_root, landlock.WRITE)
-        for path in wanted.sources:
-            with suppress(OSError):
-                ruleset.allow(path, landlock.READ)
-        self._confinement.bind_thread(ruleset)
+        try:
+            ruleset = self._confinement.system_ruleset()
+            ruleset.allow(self._scratch_root, landlock.WRITE)
+            for path in wanted.sources:
+                with suppress(OSError):
+                    ruleset.allow(path, landlock.READ)
+            self._confinement.bind_thread(ruleset)
+        except OSError:  # Such as a lack of descriptors. Each worker then imports them itself.
+            return
         warming.load(wanted)
 
     def _fork(self, spawn: Spawn, streams: list[int]) -> bool:
