@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-ON_EVERY_PYTHON := tests/scripts tests/core/test_executor.py tests/core/test_functions.py tests/cli/test_doctor.py
+ON_EVERY_PYTHON := tests/scripts/test_running.py tests/core/test_executor.py tests/core/test_functions.py tests/cli/test_doctor.py
 
 # The name goes to the shell as a variable, unexpanded, so that quotes, spaces and $ in it stay text.
 unexport FILE

@@ -101,11 +101,11 @@ def test_unconfined_code_outlasts_the_deadline(any_host):
 @through("write_then_sleep")
 def test_cancellation_ends_every_process_and_drops_the_output(host, runner, case):
     order = host.running(runner, case, skill="produce", grant="half.txt", path="half.txt")
-    assert len(host.runaways()) == 2
+    assert eventually(lambda: len(host.runaways()) == 2)  # A daemon's first parent may be on its way out.
     host.ask("cancel", order=order)
     assert host.finish(order).code == "cancelled"
     assert host.runaways() == []
-    assert [*host.workspace.rglob(".skillyard-*"), *host.outputs.iterdir()] == []
+    assert [*host.workspace.rglob(".skillyard-*"), *host.outputs.glob("*")] == []
     assert not (host.workspace / "half.txt").exists()
 
 

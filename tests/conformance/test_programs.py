@@ -33,7 +33,12 @@ USES = {
     "unix-sockets": ("serve_on_unix_sockets", {}, ["served"] * 3),
     "pipes": ("shell", {"command": "for p in p /tmp/p; do mkfifo $p; echo a > $p & cat $p; done"}, "a\na\n"),
     "terminals": ("interrupt_a_job", {}, True),
-    "proc": ("shell", {"command": "ps -eo comm= | grep -cx -e ps -e bash -e systemd -e init"}, "2\n"),
+    "proc": (
+        "shell",
+        # Not through a pipe, whose other end is a second bash until it has become grep.
+        {"command": 'ps -eo comm= > "$TMPDIR/ps"; grep -cx -e ps -e bash -e systemd -e init "$TMPDIR/ps"'},
+        "2\n",
+    ),
     "watching": ("watch_own_folders", {}, ["watched"] * 2),
     "shared-memory": ("forkserver_pool", {}, [1, 2]),
 }

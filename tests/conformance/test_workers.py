@@ -102,7 +102,7 @@ def test_a_crash_fails_its_own_call_and_no_other(host, runner, case):
     outcome = host.call(runner, case)
     assert outcome.code == "failed"
     assert CRASHES[case] in outcome.value
-    assert len(host.runaways()) == 1
+    assert eventually(lambda: len(host.runaways()) == 1)
     cancel(host, neighbour)
 
 

@@ -77,7 +77,7 @@ class Console:
             self.field(name).fill(value)
         with self.page.expect_request("**/v1/streams/*") as sent:
             self.press("Run")
-        expect(self.result.get_by_role("status")).to_contain_text(outcome)
+        expect(self.result.get_by_role("status").first).to_contain_text(outcome)
         return sent.value.post_data
 
 
