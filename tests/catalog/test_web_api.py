@@ -240,6 +240,12 @@ async def test_paging_that_goes_wrong_keeps_its_items_and_says_why(web, site, ot
     assert other.requests == []
 
 
+async def test_a_first_page_whose_list_is_null_is_empty_but_a_misspelt_path_is_refused(web, site):
+    url = site.serve({"/": reply({"items": None, "total": 0})})
+    assert (await web.output(GET_ALL, url=url, items_path="items"))["items"] == []
+    assert "Set items_path" in await web.error(GET_ALL, url=url, items_path="item")
+
+
 @pytest.mark.parametrize("password", ["X", "api_token"])
 async def test_a_key_given_as_the_users_name_is_hidden(site, tmp_path, password):
     key = "abcdefghij1234567890"

@@ -48,7 +48,9 @@ class Paging:
         if isinstance(page, dict) and (page.get("error") or page.get("errors")):
             said = msgspec.json.encode(page.get("error") or page["errors"]).decode()[:500]
             raise SkillExecutionError(f"The API gave an error in place of a page: {said}")
-        if page == {} or (found is None and not is_first):
+        # On the first page, a missing list may be a misspelt items_path. One that is null is not.
+        is_null = isinstance(page, dict) and self.items_path in page
+        if page == {} or (found is None and (is_null or not is_first)):
             return []
         keys = f" The page has: {', '.join(list(page)[:30])}." if isinstance(page, dict) else ""
         if not is_first:
