@@ -1,6 +1,7 @@
 """The options that every command takes."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 
 from skillyard.skills.definition import LIMIT_UNITS
 from skillyard.skills.errors import did_you_mean
@@ -87,18 +88,19 @@ def add_json_option(parser: ArgumentParser) -> None:
 def _host(text: str) -> str:
     from skillyard.skills.hosts import parse_host
 
-    try:
-        parse_host(text)
-    except ValueError as error:
-        raise ArgumentTypeError(str(error)) from error
-    return text
+    return _checked_by(parse_host, text)
 
 
 def _network_grant(text: str) -> str:
     from skillyard.skills.grants import parse_network_grant
 
+    return _checked_by(parse_network_grant, text)
+
+
+def _checked_by(parse: Callable[[str], object], text: str) -> str:
+    """argparse shows the message of an ArgumentTypeError, but not that of a ValueError."""
     try:
-        parse_network_grant(text)
+        parse(text)
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from error
     return text
