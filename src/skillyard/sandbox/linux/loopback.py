@@ -6,6 +6,7 @@ import os
 import socket
 import struct
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import IPv4Address, IPv6Address
@@ -62,7 +63,7 @@ def as_socket(descriptor: int) -> Iterator[socket.socket]:
         wrapped.detach()
 
 
-class Loopback:
+class Loopback(ABC):
     """Knows the ports on which a worker listens. Subclasses keep everyone else from them."""
 
     def __init__(self) -> None:
@@ -70,8 +71,8 @@ class Loopback:
         self._listening: dict[int, int] = {}
         """By socket, the port as the worker knows it."""
 
-    def new_socket(self, family: int, kind: int, protocol: int) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def new_socket(self, family: int, kind: int, protocol: int) -> int: ...
 
     def bind(self, descriptor: int, raw: bytes) -> bytes | None:
         """Gives the name that the worker should see, if that is not the kernel's."""
