@@ -78,10 +78,15 @@ class SkillSettings(_Settings):
 
 class StepSettings(_Section, kw_only=True):
     skill: str
+    """A short name in this pack, or any skill's full name. A step with no other key can be just the name."""
     params: dict[str, Any] | None = None
+    """Fixed values and references."""
     output_key: str | None = None
+    """The name of its output, also for references."""
     rename: dict[str, str] | None = None
+    """In a chain: keys of its output, and the next step's parameters for them."""
     when: dict[str, Any] | None = None
+    """In a router: arguments, and the value or list of values that each must have."""
 
 
 class CompositionSettings(SkillSettings):
@@ -94,22 +99,33 @@ class CompositionSettings(SkillSettings):
 
 class Manifest(_Settings, kw_only=True):
     name: str = ""
-    """Beside a SKILL.md, which has a name of its own, it may be left out."""
+    """Its skills are `NAME.FUNCTION`. Only beside a SKILL.md, which has a name of its own, may it be left
+    out."""
     version: str = "0.0.0"
+    """Of the pack and its skills."""
     description: str = ""
+    """What the pack is for."""
     module: str | None = None
+    """The Python file whose public functions are its skills."""
     wasm: str | None = None
+    """A WebAssembly file, in place of `module`."""
     dependencies: list[str] = msgspec.field(default_factory=list)
+    """The Python packages that it needs."""
     mount_path: str | None = None
+    """Its ToolFS path, if that is not `/toolfs/NAME`."""
     default_skill: str | None = None
+    """The skill that the bare ToolFS path runs."""
     extra: str = ""
-    """The extra of Skillyard's that installs the libraries that it imports."""
+    """The extra of Skillyard's that installs its libraries. An error about a missing module then names it."""
     settings: dict[str, Any] | None = None
-    """The JSON Schema of `context.settings`."""
+    """The JSON Schema of what the operator may set, which its functions read in `context.settings`."""
     sealed: list[str] = msgspec.field(default_factory=list)
-    """Skills that get workers of their own, no settings, and no calls to other skills."""
+    """Skills that handle untrusted code, such as templates. They get workers of their own, no settings, no
+    turns and no calls to other skills."""
     skills: dict[str, SkillSettings] = msgspec.field(default_factory=dict)
+    """By name, the options of single skills."""
     compositions: dict[str, CompositionSettings] = msgspec.field(default_factory=dict)
+    """By name, skills that are made of other skills."""
 
     def __post_init__(self) -> None:
         if self.name and not PACK_NAME.fullmatch(self.name):

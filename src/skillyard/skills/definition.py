@@ -46,35 +46,63 @@ class SkillDefinition:
     """All that a skill declares: its name and schemas, what it asks for, and its limits. It holds no code."""
 
     name: str
+    """By default the function's."""
     description: str
+    """What a model is told that it does. By default the function's docstring."""
     parameters_schema: dict[str, Any] = field(default_factory=dict)
+    """The JSON Schema of its arguments. By default it comes from the type hints."""
     category: str = "general"
+    """For listings and search."""
     requires_confirmation: bool = False
+    """The caller is asked first, through the `confirm` callback."""
     cacheable: bool = False
+    """Its successes are remembered."""
     timeout_seconds: float = UNSTATED_TIMEOUT
+    """For each attempt. Unless it is stated, the config's `default_timeout_seconds` applies."""
     permissions: list[str] = field(default_factory=list)
+    """What a caller must hold to list or run it."""
     pack: str | None = None
     source: Source = "injected"
     version: str = "0.0.0"
+    """A new one makes its cached results stale."""
     tags: list[str] = field(default_factory=list)
+    """For search. A skill with `search-hidden` is never found."""
     capabilities: list[str] = field(default_factory=list)
+    """For search."""
     supported_formats: list[str] = field(default_factory=list)
+    """For search."""
     aliases: list[str] = field(default_factory=list)
+    """Other names that reach it."""
     examples: list[str] = field(default_factory=list)
+    """Requests in the words that its users would type, for search."""
     output_schema: dict[str, Any] | None = None
+    """The JSON Schema of its output. By default it comes from the type hints."""
     read_only: bool = False
+    """A hint for clients."""
     idempotent: bool = False
+    """A hint for clients. It is also retried after a timeout."""
     uses_cache_folder: bool = False
+    """It gets a `context.cache_folder`, which outlasts the call."""
     sandbox_level: SandboxLevel = "none"
+    """`none` runs in the host process. `basic`, a pack's default, keeps a warm worker for the same pack, user
+    and grants. `strict` takes a fresh process for each call, as does every call that names a path."""
     requires_network: bool = False
+    """It runs only once the operator has granted hosts. A pack need not ask, but if one of its skills does,
+    the others get none."""
     runs_programs: bool = False
     """It gets the operator's PATH, terminals, /proc and a /tmp of its own, as every script does."""
     environment: list[str] = field(default_factory=list)
+    """The host variables that it asks for. The operator grants each with `--secret` or `--allow-env`."""
     memory_limit_mb: int = 256
+    """For the call and its children together."""
     process_limit: int = 64
+    """Processes at once. Threads may number 16 times as many."""
     scratch_limit_mb: int = 256
+    """What its scratch folder may hold."""
     file_limit_mb: int = 1024
+    """The largest file or `OutputPath` folder that it may write, and the room for its cache folders."""
     output_limit_mb: int = 64
+    """Its result and what it prints, together."""
     overruled_by: dict[str, Literal["limits", "update"]] = field(default_factory=dict)
     """The limits that the operator has replaced, and how. The registry fills it in."""
 

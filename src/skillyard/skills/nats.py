@@ -28,16 +28,28 @@ class Server(NamedTuple):
 
 class NatsSettings(msgspec.Struct, frozen=True):
     url: _Secret = ""
+    """`nats://HOST:PORT`, or `tls://HOST:PORT` to insist on TLS. List all of a cluster's servers, with
+    commas, since no other is tried. `--nats` replaces this key alone."""
     user: _Secret = ""
+    """With `password`, a login. It can also stand in the URL, where other users' `ps` shows it."""
     password: _Secret = ""
+    """Text or `{env: NAME}`, as `url`, `user` and `token` may be."""
     token: _Secret = ""
+    """A login in place of those two."""
     credentials_file: str = ""
+    """A user's `.creds` file."""
     nkey_file: str = ""
+    """A file with a user's seed."""
     ca_file: str = ""
+    """The authorities to trust, in place of the system's."""
     certificate_file: str = ""
+    """A client certificate."""
     key_file: str = ""
+    """Its key, if that is in another file."""
     silence_seconds: Annotated[float, msgspec.Meta(ge=2, le=3600)] = 5.0
+    """When a silent peer counts as lost. At least 2."""
     max_transfer_mb: Annotated[float, msgspec.Meta(gt=0, lt=1e9)] = 2048
+    """What one call may carry each way."""
 
     def __repr__(self) -> str:
         return "NatsSettings(...)"

@@ -9,10 +9,13 @@ from skillyard.skills.errors import did_you_mean
 
 class UserLimits(NamedTuple):
     calls_per_minute: float = inf
+    """The steady rate."""
     burst: float | None = None
     """Calls that may come at once. By default, a minute's worth."""
     max_concurrent: float = inf
+    """Slots that the user may hold. Further calls wait."""
     max_queued: float = inf
+    """Calls that may be open beyond those. Further ones are refused."""
 
 
 def parse_user_limits(stated: Mapping[str, Mapping[str, float]]) -> dict[str | None, UserLimits]:

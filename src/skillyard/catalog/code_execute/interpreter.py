@@ -45,7 +45,7 @@ def code_execute(
     Returns `stdout`, `stderr`, the `value` of the last expression (its repr if it is not JSON) and the
     `files` made in the current folder. It is CPython with the installed libraries, numpy among them.
     Top-level `await` works. There is no network, pip or stdin, and nothing is kept between calls. It reads
-    none of the user's files but `input_paths`. The default limits are 60 seconds and 1 GB.
+    none of the user's files but `input_paths`. The default limits are 60 seconds and 4 GB.
 
     `call_skill("name", key=value)` gives another skill's output, or raises `SkillError` with `code` and
     `message`. For several at once: `await asyncio.gather(*(call_skill_async("name", n=n) for n in ns))`.

@@ -18,12 +18,17 @@ class Locked(Struct, omit_defaults=True):
     source: str
     """A git URL, or a folder. One inside the project starts with `./`."""
     path: str
-    """Of the skill's folder in the source."""
+    """The skill's folder in the source."""
     hash: str
+    """`sha256:`, then the SHA-256 of what `sha256sum` prints for all its files, in the order of their
+    paths."""
     ref: str = ""
     """What `update` follows. With none, the default branch."""
     commit: str = ""
+    """Absent for a plain folder or uncommitted changes. `sync` then needs the folder as it was, or the
+    cache."""
     packages: Pins | None = None
+    """The packages that were installed for it, beyond those that its own files declare."""
 
     def __post_init__(self) -> None:
         if not (is_url(self.source) or self.source.startswith("./") or os.path.isabs(self.source)):

@@ -23,20 +23,36 @@ _NOT_SUPPORTED = {
 
 class ServerSettings(msgspec.Struct, forbid_unknown_fields=True):
     type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    """Optional: `stdio`, `http`, or `sse` for the older transport."""
     command: str = ""
+    """Starts a server that speaks over stdio."""
     args: list[str] = []
+    """The command's arguments."""
     env: dict[str, str | int | float | Variable] = {}
+    """Its variables, beside those that any script gets."""
     cwd: str | None = None
+    """Where it starts. By default, in the config file's folder."""
     confined: bool = True
+    """`false` gives it all the rights of your account, no undo, and only the variables in `env`. `npx` and
+    `uvx` then need `PATH` and `HOME` there."""
     read_paths: list[str] = []
+    """More that this server may read. A folder among its `args` is not a grant."""
     write_paths: list[str] = []
+    """More that it may change."""
     url: str | Variable = ""
+    """A server over Streamable HTTP, in place of a command."""
     headers: dict[str, str | Variable] = {}
+    """Sent with each request to `url`."""
     disabled: bool = False
+    """Leaves the server out."""
     permissions: list[str] = []
+    """What a caller must hold, for all its tools."""
     requires_confirmation: bool | list[str] = False
+    """`true`, or a list of its tools."""
     cacheable: list[str] = []
+    """A list of its tools. The server's own hints cache nothing."""
     start_timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 10
+    """Seconds in which it must list its tools. A runtime's start waits that long at most."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
