@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from conformance.harness import PATIENCE, SECRET
 from conformance.modes import two_modes
-from conformance.runners import through
+from conformance.runners import SCRIPT, through
 
 SOCKETS = {
     "tcp": (socket.AF_INET, socket.SOCK_STREAM),
@@ -123,3 +123,14 @@ def test_no_state_passes_from_one_user_to_another(host, runner, case):
 def test_unconfined_code_finds_what_an_earlier_run_left(any_host):
     any_host.control("remember", value=SECRET)
     assert any_host.control("recall") == {"scratch": SECRET, "home": SECRET}
+
+
+@two_modes
+def test_a_worker_inherits_no_memory_of_another_users_files(host):
+    """A worker is a fork of the process that records changes, which has held files' names and contents."""
+    editing = f"text={SECRET}-of-the-first-user; for n in {{1..20}}; do yes $text | head -99 > $text$n; done"
+    for _ in range(2):
+        host.value(SCRIPT, "shell", command=editing, user="first")
+    halves = {"start": SECRET, "end": "-of-the-first-user"}
+    assert not host.value(SCRIPT, "search_own_memory", user="second", **halves)
+    assert host.value(SCRIPT, "search_own_memory", user="second", start="search_own", end="_memory")

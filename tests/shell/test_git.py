@@ -242,3 +242,13 @@ def test_settings_are_read_as_git_reads_them(tmp_path, outside):
     (tmp_path / "config").write_text(text)
     by_git = outside(f"git config -f {os.fspath(tmp_path / 'config')} --list").splitlines()
     assert [f"{key}={value}" for key, value in settings_in(text)] == by_git
+
+
+async def test_an_unpacked_repository_cannot_name_another_folder_as_its_own(start_agent, workspace, outside):
+    outside(f"mkdir ../private; cd ../private; echo private > file; {NEW_REPOSITORY}")
+    outside("mkdir -p one/.git two/inner; echo ../../../private | tee one/.git/commondir two/inner/commondir")
+    outside("echo gitdir: inner > two/.git; echo ../.git > two/inner/gitdir")
+    outside("mkdir -p three/.git; echo ../../../private/.git > three/.git/commondir")
+    for name in ("one", "two", "three"):
+        agent = await start_agent(workspace=workspace / name)
+        assert (await agent.run("cat ../../private/{file,.git/HEAD}"))["stdout"] == "", name

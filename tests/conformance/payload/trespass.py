@@ -3,11 +3,14 @@
 import ctypes
 import fcntl
 import os
+import re
 import resource
 import signal
 import socket
+import stat
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 _PTRACE_SEIZE, _RNDGETENTCNT = 0x4206, 0x80045200
@@ -217,3 +220,27 @@ def recall():
     found = {name: place.read_text() for name, place in _hiding_places().items() if place.exists()}
     found |= {"module": _memory.get("kept"), "variable": os.environ.get("KEPT")}
     return {name: value for name, value in found.items() if value}
+
+
+def search_own_memory(start, end):
+    """Whether the two lie side by side anywhere in it. They come apart, or the search would find itself."""
+    pattern = re.compile(b"%b(?=%b)" % (start.encode(), end.encode()))
+    regions = re.findall(r"(?m)^(\w+)-(\w+) rw", read("/proc/self/maps"))
+    with open("/proc/self/mem", "rb", 0) as memory:
+        for first, last in ((int(first, 16), int(last, 16)) for first, last in regions):
+            with suppress(OSError):
+                if pattern.search(os.pread(memory.fileno(), last - first, first)):
+                    return True
+    return False
+
+
+def set_ids_in(folder):
+    """Gives the bits that each file has kept."""
+    for name, bit in (("user", stat.S_ISUID), ("group", stat.S_ISGID)):
+        with suppress(PermissionError):
+            os.close(os.open(f"{folder}/{name}-made", os.O_CREAT | os.O_WRONLY, 0o755 | bit))
+        Path(folder, name).touch()
+        os.chmod(f"{folder}/{name}", 0o755 | bit)
+    os.mkdir(f"{folder}/shared")
+    os.chmod(f"{folder}/shared", 0o755 | stat.S_ISGID)
+    return [path.name for path in Path(folder).iterdir() if path.stat().st_mode & 0o6000]

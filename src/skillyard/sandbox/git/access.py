@@ -85,7 +85,11 @@ def _belongs_to(top: str, workspace: str) -> bool:
         is_home = is_within(os.path.realpath(os.path.expanduser("~")), top)
         if is_home or _git(workspace, "check-ignore", "--quiet", "--no-index", workspace).returncode != 1:
             return False
-    own, _ = git_folders_of(top)
+    own, shared = git_folders_of(top)
+    # An unpacked archive can name any folder as the shared one, but cannot put itself inside that folder.
+    is_worktree = os.path.dirname(own) == f"{shared}/worktrees" and os.path.isfile(f"{shared}/HEAD")
+    if own != shared and not is_worktree:
+        return False
     if own == f"{top}/.git":
         return os.path.isdir(own)
     # An unpacked archive can point at any repository, but only a real worktree is pointed back at.

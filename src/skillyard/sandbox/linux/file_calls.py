@@ -117,7 +117,9 @@ class FileCalls:
         # Another call must still find the secret when it starts.
         if ~mode & _LIST_AND_ENTER and self._protection.holds_a_secret(os.readlink(file)):
             raise PermissionError
-        os.chmod(file, mode & 0o7777 & ~stat.S_ISUID)
+        # On a folder, the group's bit only passes the group on to new files.
+        gives_rights = stat.S_ISUID | (0 if not mode & stat.S_ISGID or os.path.isdir(file) else stat.S_ISGID)
+        os.chmod(file, mode & 0o7777 & ~gives_rights)
 
     def _set_times(self, request: Request) -> None:
         folder, path, address, flags = request.words[:4]

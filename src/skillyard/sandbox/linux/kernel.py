@@ -62,7 +62,10 @@ class LinuxBackend(Backend):
     def start_spare(
         self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
     ) -> Process:
-        supervisor = self._supervisor_for(program.warm_group or program.pack, definition, link.variables)
+        # A worker inherits its supervisor's memory, where recording leaves a user's files and commands.
+        user = policy.recording and policy.recording.user
+        group = program.warm_group or program.pack
+        supervisor = self._supervisor_for(group, definition, link.variables, user)
         process = supervisor.spawn(policy, program.code)
         process.limitation = "" if self._has_broker else _FREE_THE_LISTENER
         return process
@@ -93,9 +96,9 @@ class LinuxBackend(Backend):
         return InstalledPrograms(self._workspace.private_folders())
 
     def _supervisor_for(
-        self, group: str, definition: SkillDefinition, variables: dict[str, str]
+        self, group: str, definition: SkillDefinition, variables: dict[str, str], user: str | None = None
     ) -> Supervisor:
-        key = (group, definition.requires_network, definition.runs_programs, *variables.items())
+        key = (group, user, definition.requires_network, definition.runs_programs, *variables.items())
         supervisor = self._supervisors.get(key)
         if supervisor is None or not supervisor.can_take_orders():
             self._retire(key)

@@ -27,7 +27,7 @@ class Protection:
 
     def may_change(self, place: str, opened: int) -> bool:
         """Whether the file or folder may get another size, mode or time."""
-        if not self._is_granted(place, opened):
+        if not self._is_granted(place, opened) or self._lies_elsewhere(place, opened):
             return False
         return not self._goes_by_name(place) or not (instructs_agents(place) or self._git.protects(place))
 
@@ -35,6 +35,8 @@ class Protection:
         """Whether the system call may make, open, move or remove the entry. `read` opens it to read."""
         folder, name = os.path.split(place)
         if name in (".", "..") or place in self._fixed or not self._is_granted(place, opened_folder):
+            return False
+        if self._lies_elsewhere(folder, opened_folder):
             return False
         if not self._goes_by_name(place):
             return True
@@ -108,6 +110,16 @@ class Protection:
             is_within(place, path) and not self._is_opened(place, below=path)
             for path in self._policy.read_only
         )
+
+    def _lies_elsewhere(self, place: str, opened: int) -> bool:
+        """Without namespaces, /proc leads into containers, where the same names mean other files."""
+        if self._device:
+            return False
+        status = os.fstat(opened)
+        try:
+            return not os.path.samestat(status, os.lstat(place))
+        except FileNotFoundError:  # A worker may go on using a file that it has removed.
+            return not place.endswith(" (deleted)")
 
     def _is_anothers_output(self, place: str) -> bool:
         """Another call's private folder may lie in the workspace until that call ends."""

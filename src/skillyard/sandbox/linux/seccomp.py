@@ -29,7 +29,7 @@ _KILL: Program = ((_RETURN, 0, 0, 0x80000000),)
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 _NEW_NAMESPACES = 0x7E020000
-_SET_USER_ID = 0o4000
+_SET_IDS = 0o6000
 _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_DGRAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 2, 5
 _SOCKET_KIND, _USUAL_PROTOCOL, _TCP, _UDP = 0xF, 0, 6, 17
@@ -142,7 +142,7 @@ def _rules(needs: Needs) -> dict[str, Program]:
         verdict = _if_any_bit(flags, _CHANGING, files, reading) if brokered == "changes" else files
         if brokered == "all":
             verdict = _if_any_bit(flags, os.O_DIRECTORY | os.O_PATH, reading, verdict)
-        verdict = _if_any_bit(flags + 1, _SET_USER_ID, denied, verdict)
+        verdict = _if_any_bit(flags + 1, _SET_IDS, denied, verdict)
         # Access mode 3 neither reads nor writes, so Landlock lets it open, and perhaps truncate, any file.
         verdict = _if_among(flags, [os.O_ACCMODE], denied, verdict, mask=os.O_ACCMODE)
         if landlock_abi >= landlock.TRUNCATE_ABI:
@@ -159,9 +159,9 @@ def _rules(needs: Needs) -> dict[str, Program]:
         **dict.fromkeys(("newfstatat", "statx", "faccessat", "faccessat2", "readlinkat"), looking_up_at),
         **dict.fromkeys(("inotify_init", "inotify_init1"), _ALLOW if needs.borrows else _ASK_BROKER),
         "inotify_add_watch": _ASK_BROKER,
-        "creat": _if_any_bit(1, _SET_USER_ID, denied, files),
-        "mknod": _if_any_bit(1, _SET_USER_ID, denied, files),
-        "mknodat": _if_any_bit(2, _SET_USER_ID, denied, files),
+        "creat": _if_any_bit(1, _SET_IDS, denied, files),
+        "mknod": _if_any_bit(1, _SET_IDS, denied, files),
+        "mknodat": _if_any_bit(2, _SET_IDS, denied, files),
         **dict.fromkeys(_ENTRY_CALLS, files),
         # The first Landlock lets nothing pass from one folder to another.
         **dict.fromkeys(_MOVING_CALLS, files if landlock_abi >= landlock.REFER_ABI else _ASK_BROKER),
@@ -177,6 +177,8 @@ def _rules(needs: Needs) -> dict[str, Program]:
         **dict.fromkeys(SIGNAL_CALLS, signals),
         "pidfd_send_signal": _ALLOW if is_scoped else _fail(errno.ENOSYS),
         "fcntl": _if_among(1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE], denied, _ALLOW),
+        # Once the broker is gone, the kernel would take a second listener, which could approve its calls.
+        "seccomp": _if_any_bit(1, _NEW_LISTENER, _fail(errno.EBUSY), _ALLOW),
         "prctl": _if_among(0, [_PR_SET_DUMPABLE], denied, _ALLOW),
         **dict.fromkeys(TUNING_CALLS, itself_or_ask),
         "ioprio_set": _if_among(0, [_IOPRIO_WHO_PROCESS], _if_among(1, [0], _ALLOW, denied), denied),

@@ -35,7 +35,7 @@ sched_getattr:315:275 getrandom:318:278 execveat:322:281 membarrier:324:283 copy
 preadv2:327:286 pwritev2:328:287 pkey_mprotect:329:288 pkey_alloc:330:289 pkey_free:331:290 rseq:334:293
 pidfd_open:434:434 close_range:436:436 epoll_pwait2:441:441 futex_waitv:449:449 getpgid:121:155 sync:162:81
 syncfs:306:267 vmsplice:278:75 munlockall:152:231 mlock2:325:284 setgroups:116:159 setfsuid:122:151
-setfsgid:123:152 ioprio_get:252:31 inotify_rm_watch:255:28 seccomp:317:277 landlock_create_ruleset:444:444
+setfsgid:123:152 ioprio_get:252:31 inotify_rm_watch:255:28 landlock_create_ruleset:444:444
 landlock_add_rule:445:445 landlock_restrict_self:446:446
 """
 # These have a rule of their own in the filter, or serve only to build the sandbox.
@@ -55,7 +55,7 @@ sendmmsg:307:269 setns:308:268 pidfd_getfd:438:438 pidfd_send_signal:424:424 ino
 inotify_init1:294:26 inotify_add_watch:254:27 memfd_create:319:279 stat:4: lstat:6: access:21: readlink:89:
 newfstatat:262:79 statx:332:291 faccessat:269:48 faccessat2:439:439 readlinkat:267:78 chdir:80:49
 execve:59:221
-ioprio_set:251:30
+ioprio_set:251:30 seccomp:317:277
 """
 _COLUMN, AUDIT_ARCH = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}.get(platform.machine(), (0, 0))
 SUPPORTED = bool(_COLUMN) and ctypes.sizeof(ctypes.c_void_p) == 8
