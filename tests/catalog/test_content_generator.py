@@ -208,6 +208,11 @@ async def test_a_server_that_is_loading_or_overloaded_is_asked_again(writer, cha
         ("Repeat: a </think> b", "a </think> b", "a </think> b"),
         ("Repeat: a </think> b", "Easy.</think>a </think> b", "a </think> b"),
         ("Which tags?", "Use <think> and </think>.", "Use <think> and </think>."),
+        ("Well?", "No <think> tag is wanted.\n</think>\n\nYes", "Yes"),
+        ("Is <think>a</think> XML?", "They quote <think>a</think>, a pair.</think>Yes", "Yes"),
+        ("Well?", "<think>\nI end with `</think>` or </think>.\n</think>\n\nYes", "Yes"),
+        ("Show it", "So:\n<think>\nHm\n</think>\nDone", "So:\n<think>\nHm\n</think>\nDone"),
+        ("Well?", "<think> Hm </think> Yes", "Yes"),
         (
             "Well?",
             [{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"type": "text", "text": "Yes"}],

@@ -42,8 +42,11 @@ _PAUSES = (0.5, 2, 6)
 _PASSING_FAULTS = (429, 500, 502, 503, 504, 529)  # 529 is Anthropic's "overloaded".
 _WHOLE = (None, "stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _OVERFLOW = re.compile("exceed_context_size_error|context_length_exceeded|maximum context length")
-_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
-_UNOPENED_THOUGHTS = re.compile(r"\A(?:(?!<think>).)*?</think>", re.DOTALL)
+_OPENING = re.compile(r"\s*<think>")
+# A tag that is only mentioned stands like a word, among spaces or in quotes.
+_TAG_IN_USE = re.compile(
+    r"""(?<![ `'"(])</think>|(?m:^)<think>(?=\n)|<think>(?![.,:;?!]?[\s`'")]|[.,:;?!]?\Z)"""
+)
 _SHORTEST_TOKEN = 20
 _OLD_CAP, _NEW_CAP = "max_tokens", "max_completion_tokens"
 
@@ -221,10 +224,29 @@ async def together(requests: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 def _without_thoughts(said: str, asked: str) -> str:
     """Where a chat template opens the thoughts itself, the reply holds only their closing tag."""
-    if _THOUGHTS.match(said):
-        return _THOUGHTS.sub("", said)
+    opening = _OPENING.match(said)
+    start = opening.end() if opening else 0
+    ends = _closing_tags(said, start)
     # A translation or a summary may repeat a tag of its text.
-    return _UNOPENED_THOUGHTS.sub("", said) if said.count("</think>") > asked.count("</think>") else said
+    if ends and (opening or len(ends) > len(_closing_tags(asked))):
+        return said[ends[0] :]
+    # No tag is sure to close them, so the first does, unless it is one of a pair in the answer.
+    before, closing, after = said[start:].partition("</think>")
+    is_own = closing and "<think>" not in before and said.count(closing) > asked.count(closing)
+    return after if opening or is_own else said
+
+
+def _closing_tags(text: str, start: int = 0) -> list[int]:
+    """Where each closing tag ends that has no opening one after `start`."""
+    ends, depth = [], 0
+    for tag in _TAG_IN_USE.finditer(text, start):
+        if tag[0] == "<think>":
+            depth += 1
+        elif depth:
+            depth -= 1
+        else:
+            ends.append(tag.end())
+    return ends
 
 
 def _chat_url(written: str) -> URL:
