@@ -8,6 +8,7 @@ from pathlib import Path
 import compressed_rtf
 import docx
 import pptx
+import pptx.chart.data
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -15,6 +16,8 @@ from hypothesis import strategies as st
 from skillyard import SkillError, SkillLimitError, SkillValidationError
 from skillyard.toolkit.documents import detect_type, read_document
 from skillyard.toolkit.documents.html import read_html
+from skillyard.toolkit.documents.metafiles import drawn_text
+from skillyard.toolkit.documents.render import render
 
 SAVED = Path(__file__).parent / "documents"
 SEEDED = settings(
@@ -174,13 +177,14 @@ def old_slide(*shapes):
     def record(kind, *parts, version=15):
         return struct.pack("<2HI", version, kind, sum(map(len, parts))) + b"".join(parts)
 
-    def shape(text, style=b"", runs=""):
+    def shape(text, style=b"", runs="", place=0):
         source = f'<s xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main"><a:p>{runs}</a:p></s>'
         package = zipped({"drs/shapexml.xml": source})
         extra = record(0xF122, struct.pack("<HI", 0xC3A9, len(package)), package, version=0x13)
         words = (0xFA8, text.encode()) if text.isascii() else (0xFA0, text.encode("utf-16-le"))
         atoms = [(0xF9F, struct.pack("<I", 4)), words, *[(0xFA1, style)] * bool(style)]
-        return record(0xF004, extra, record(0xF00D, *(record(*atom, version=0) for atom in atoms)))
+        anchor = record(0xF010, struct.pack("<4h", place, place, place + 200, place + 900), version=0)
+        return record(0xF004, extra, anchor, record(0xF00D, *(record(*atom, version=0) for atom in atoms)))
 
     drawing = record(0x40C, record(0xF002, record(0xF003, *(shape(*each) for each in shapes))))
     return compound_file({"PowerPoint Document": record(0x3EE, drawing)})
@@ -191,7 +195,7 @@ def test_struck_text_on_an_old_slide_is_marked_in_either_form(read):
     style = struct.pack("<IHIH 2I 2IHH 2I", 17, 0, 0x800, 1, 6, 0, 7, 0x20100, 0x100, 20, 4, 0)
     slide = old_slide(
         ("It is not due",),
-        ("It is not due", b"", run("no", "__ __ ") + run("sng", "___") + run("no", " ___")),
+        ("It is not due", b"", run("no", "__ __ ") + run("sng", "___") + run("no", " ___"), 500),
         ("Größe 9 😀 #1 70", style),
     )
     assert read(slide).text_with_notes == "It is not due\n\nIt is [-not-] due\n\nGröße [-9 😀 #1-] 70"
@@ -385,6 +389,95 @@ def test_a_slides_hand_made_shadow_comes_once(read):
         shapes.add_textbox(place, place, 9, 9).text_frame.text = text
     deck.save(content := io.BytesIO())
     assert read(content.getvalue()).text == "Sale\n\nNow\n\nSale"
+
+
+@pytest.mark.parametrize(
+    ("css", "element", "is_struck"),
+    [
+        (".a{LINE}.a{NONE}", "<i class=a>", False),
+        (".a{NONE}.a{LINE}", "<i class=a>", True),
+        ("p .a{NONE}.a{LINE}", "<i class=a>", False),
+        ("#b,u{LINE}p i.a{NONE}", "<i class=a id=b>", True),
+        (".a{LINE !important}#b{NONE}", "<i class=a id=b style='NONE'>", True),
+        ("#b{LINE}", "<i id=b style='text-decoration-line: underline'>", False),
+        ("", "<i style='LINE; NONE'>", False),
+        (".a{LINE}@media print{.a{NONE}}.a:hover{NONE}", "<i class=a>", True),
+        (".a{LINE}@media screen{.a{NONE}}", "<i class=a>", False),
+        (".a{LINE}.a{text-decoration-color:red}", "<i class=a>", True),
+        (".a{LINE}b{NONE}", "<i class=a><b>", True),
+        ("s{NONE}", "<s>", False),
+        ("del{NONE}", "<del>", True),
+    ],
+)
+@pytest.mark.parametrize("main_content", [False, True])
+def test_the_strongest_style_decides_whether_text_is_struck(css, element, is_struck, main_content):
+    page = f"<style>{css}</style><p>Now {element}90</b></i></s></del> 70" + " pounds for the whole set." * 12
+    page = page.replace("LINE", "text-decoration:line-through").replace("NONE", "text-decoration:none")
+    expected = "Now [-90-] 70" if is_struck else "Now 90 70"
+    assert expected in read_html(page, main_content=main_content).text
+
+
+def stacked_boxes(kind, boxes):
+    """A file with a box of 100 by 30 points for each place and text."""
+
+    def each(template, unit=1):
+        return "".join(
+            template.format(at=at * unit, w=100 * unit, h=30 * unit, text=text) for at, text in boxes
+        )
+
+    if kind == "ppt":
+        return old_slide(*((text, b"", "", at * 8) for at, text in boxes))
+    if kind == "rtf":
+        box = r"{{\shp{{\*\shpinst\shpleft{at}\shptop{at}\shpright9000\shpbottom1200{{\shptxt {text}}}}}}}"
+        return rb"{\rtf1 %b}" % each(box, 10).encode()
+    if kind in ("odp", "odt"):
+        frames = each('<d:frame x="{at}pt" y="{at}pt" width="3cm" height="1cm"><p>{text}</p></d:frame>')
+        body = f"<presentation><page>{frames}</page></presentation>" if kind == "odp" else f"<p>{frames}</p>"
+        content = f'<c xmlns:d="urn:oasis:names:tc:opendocument:xmlns:drawing:1.0"><body>{body}</body></c>'
+        return zipped({"mimetype": ".presentation" if kind == "odp" else ".text", "content.xml": content})
+    words = "<w:txbxContent><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:txbxContent>"
+    axes = "".join(f"<position{axis}><posOffset>{{at}}</posOffset></position{axis}>" for axis in "HV")
+    frame = '<spPr><a:xfrm><a:off x="{at}" y="{at}"/><a:ext cx="{w}" cy="{h}"/></a:xfrm></spPr>'
+    style = "position:absolute;margin-left:{at}pt;margin-top:{at}pt;width:{w}pt;height:{h}pt"
+    shapes = {
+        "docx": each(f'<anchor>{axes}<extent cx="{{w}}" cy="{{h}}"/><wsp>{words}</wsp></anchor>', 12_700),
+        "docx group": "<wgp>" + each(f"<wsp>{frame}{words}</wsp>") + "</wgp>",
+        "docx 2007": each(f'<shape style="{style}">{words}</shape>'),
+    }[kind]
+    drawing = docx.oxml.parse_xml(f"<w:drawing {docx.oxml.ns.nsdecls('w', 'a')}>{shapes}</w:drawing>")
+    (document := docx.Document()).add_paragraph().add_run().element.append(drawing)
+    document.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["docx", "docx group", "docx 2007", "odp", "odt", "ppt", "rtf"])
+def test_a_box_that_lies_on_its_twin_comes_once(read, kind):
+    boxes = [(10, "Sale"), (12, "Sale"), (12, "Now"), (90, "Sale")]
+    assert read(stacked_boxes(kind, boxes)).text == "Sale\n\nNow\n\nSale"
+
+
+def test_the_label_of_an_embedded_files_icon_is_read_but_not_an_equations_letters():
+    def record(kind, content):
+        return struct.pack("<IH", 3 + len(content) // 2, kind) + content
+
+    drawing = struct.pack("<2H14x", 1, 9) + record(0x2FA, bytes(10))
+    drawing += record(0x2FB, struct.pack("<h11xB4x", -12, 204)) + record(0x12D, b"\1\0")
+    drawing += record(0x521, struct.pack("<H6s2h", 5, "Отчёт".encode("cp1251"), 40, 5))
+    drawing += record(0xA32, struct.pack("<2h2H8x4s", 54, 5, 4, 2, b"2024"))
+    assert render(drawn_text(drawing), False) == "Отчёт\n2024"
+    assert render(drawn_text(drawing + record(0x626, b"MathType")), False) == ""
+
+
+def test_a_charts_values_are_as_typed_and_a_table_in_a_cell_has_no_empty_rows(read):
+    (values := pptx.chart.data.CategoryChartData()).categories = ["May"]
+    values.add_series("Rain", [0.1 + 0.2])
+    shapes = (deck := pptx.Presentation()).slides.add_slide(deck.slide_layouts[6]).shapes
+    shapes.add_chart(pptx.enum.chart.XL_CHART_TYPE.LINE, 0, 0, 9, 9, values)
+    deck.save(content := io.BytesIO())
+    assert read(content.getvalue()).text == "\tRain\nMay\t0.3"
+    (document := docx.Document()).add_table(1, 1).cell(0, 0).add_table(3, 4).cell(1, 1).text = "Deep"
+    document.save(content := io.BytesIO())
+    assert read(content.getvalue()).text == "; Deep"
 
 
 def test_an_endless_header_is_refused(read):

@@ -11,12 +11,12 @@ from skillyard import SkillExecutionError
 from .html_nodes import (
     BLOCKS,
     PICTURE_OF_TEXT,
-    STRUCK_ATTRIBUTE,
     children_of,
     formula,
     is_hidden,
     item_numbers,
 )
+from .html_struck import STRUCK_ATTRIBUTE, is_struck
 
 with warnings.catch_warnings(action="ignore"):  # Its downloader, which we do not use, misses PySocks.
     from trafilatura import extract, load_html
@@ -51,7 +51,7 @@ def _spell_out(page: LexborHTMLParser) -> None:
             node.replace_with(formula(node))
         elif node.tag == "img" and PICTURE_OF_TEXT.search(node.attrs.sget("class")):
             node.replace_with(node.attrs.sget("alt"))
-    struck = page.css(f"body :is(s, del, strike, [{STRUCK_ATTRIBUTE}])")
+    struck = list(filter(is_struck, page.css(f"body :is(s, del, strike, [{STRUCK_ATTRIBUTE}])")))
     struck_texts = {
         text.mem_id: text
         for node in struck

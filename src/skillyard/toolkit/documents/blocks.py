@@ -110,7 +110,9 @@ def flatten(blocks: Iterable[Block]) -> list[Span]:
     for block in blocks:
         if isinstance(block, Table):
             for row in block.rows:
-                spans += [Span("\n"), *[span for cell in row for span in (Span("; "), *cell)][1:]]
+                if filled := [at for at, cell in enumerate(row) if has_text(cell)]:
+                    cells = row[: filled[-1] + 1]
+                    spans += [Span("\n"), *[span for cell in cells for span in (Span("; "), *cell)][1:]]
         elif has_text(block.spans):
             spans += [Span(f"\n{block.marker} " if block.marker else "\n"), *block.spans]
     return [Span(spans[0].text[1:]), *spans[1:]] if spans else []

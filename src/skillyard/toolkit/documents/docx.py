@@ -10,9 +10,11 @@ from typing import Any, Literal, TypeAlias
 from xml.etree.ElementTree import Element
 
 from .blocks import Block, Document, Mark, Page, Paragraph, Span, Table, check_cells, flatten
+from .docx_places import NOWHERE, Place
 from .docx_styles import VALUE, ListDefinitions, Numbering, Settings, Styles, W, is_on, settings_of
 from .ooxml import ALTERNATIVES, A, M, Part, R, formula, graphic_blocks, open_package, whole_number
 from .render import render
+from .shadows import Shadows
 
 Changes: TypeAlias = Literal["accept", "reject", "show"]
 
@@ -62,6 +64,7 @@ class _Reader:
         self._labels: dict[tuple[str, str | None], str] = {}
         self._fields: list[_Field] = []
         self._floating: list[Block] = []
+        self._shadows = Shadows()
         self._style: str | None = None
         self.counts: Counter[str] = Counter()
 
@@ -118,10 +121,10 @@ class _Reader:
                 continue
             properties = element.find(f"{W}pPr")
             own = settings_of(properties)
-            outer = self._floating, self._style
-            self._floating, self._style = [], own.get("pStyle")
+            outer = self._floating, self._style, self._shadows
+            self._floating, self._style, self._shadows = [], own.get("pStyle"), Shadows()
             self._inline(element, _PLAIN, carried)
-            floating, (self._floating, self._style) = self._floating, outer
+            floating, (self._floating, self._style, self._shadows) = self._floating, outer
             # Where the paragraph's own mark is deleted, its words run on into the next.
             if properties is None or not self._is_dropped(properties.find(f"{W}rPr")):
                 yield self._paragraph(carried, self._styles.resolve(own.get("pStyle"), "pPr") | own)
@@ -262,12 +265,14 @@ class _Reader:
             self._fields.pop()
         return ""
 
-    def _drawing(self, element: Element) -> None:
+    def _drawing(self, element: Element, place: Place = NOWHERE) -> None:
+        place = place.within(element)
         # Word stores each text box twice, the second time for older programs.
         for child in element[:1] if element.tag == ALTERNATIVES else element:
             if child.tag == f"{W}txbxContent":
                 blocks = list(self._blocks(child))
-                self._floating += blocks
+                if not self._shadows.is_copy((place.origin, render(blocks, False)), *place.frame):
+                    self._floating += blocks
                 continue
             if child.tag == f"{A}graphicData":
                 self._floating += graphic_blocks(self._part, child)
@@ -276,7 +281,7 @@ class _Reader:
                 self._floating += self._part.drawn_text(child.get(f"{R}embed") or child.get(f"{R}id"))
             elif child.tag.endswith("}OLEObject"):
                 self.counts["embedded_files_left_out"] += 1
-            self._drawing(child)
+            self._drawing(child, place)
 
     def _label(self, kind: str, key: str | None) -> str:
         if (kind, key) not in self._labels:

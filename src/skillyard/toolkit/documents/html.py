@@ -13,16 +13,15 @@ from .html_nodes import (
     BLOCKS,
     HEADINGS,
     PICTURE_OF_TEXT,
-    STRUCK_ATTRIBUTE,
     children_of,
     formula,
     is_copy,
     is_hidden,
     item_numbers,
-    mark_struck,
     parse_html,
     rows_of,
 )
+from .html_struck import is_struck, mark_struck
 from .render import is_linkable, render
 
 _CODE = ("script", "style")
@@ -32,7 +31,7 @@ _UNSEEN = {
     *("rp", "rt", "noembed", "noframes", *_CODE),
 }
 _MARKS: dict[str, Mark] = {"b": "b", "strong": "b", "i": "i", "em": "i", "u": "u", "sup": "sup", "sub": "sub"}
-_MARKS |= {"s": "s", "strike": "s", "del": "s", "code": "code", "kbd": "code", "samp": "code", "tt": "code"}
+_MARKS |= {"code": "code", "kbd": "code", "samp": "code", "tt": "code"}
 _EMPTY: list[Span] = []
 _CONTROL = re.compile(r"[\0-\x1f]")
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
@@ -67,7 +66,7 @@ def read_html(
         metadata["title"] = title
     if page.tags("base") and (base := page.css_first("base[href]")):
         url = _absolute(url, base.attrs.sget("href"))
-    if "line-through" in (source + style_sheet).lower():
+    if "line-through" in (source + style_sheet).lower() or page.css_first("s, strike"):
         mark_struck(page, style_sheet)
     if main_content:
         from .article import article_of
@@ -165,7 +164,7 @@ class _Reader:
         return image.attrs.sget("alt") if is_words else ""
 
     def inside(self, node: LexborNode, tag: str, place: _Place) -> _Place:
-        if STRUCK_ATTRIBUTE in node.attrs:
+        if is_struck(node):
             place = place._replace(marks=place.marks | {"s"})
         if tag in _MARKS:
             return place._replace(marks=place.marks | {_MARKS[tag]})

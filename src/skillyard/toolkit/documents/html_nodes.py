@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from skillyard import SkillLimitError
 
@@ -19,15 +18,11 @@ BLOCKS = {
     *("legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre", "section", "summary", "table"),
     *("td", "textarea", "th", "tr", "ul", "script", "style", *HEADINGS),
 }
-STRUCK_ATTRIBUTE = "data-struck-out"
 PICTURE_OF_TEXT = re.compile("math|latex|equation|emoji", re.IGNORECASE)
 
 _MAX_DEPTH = 5000
 _STRETCH = re.compile(rb"(?:<[^<]*+){1,%d}" % _MAX_DEPTH)
 _HIDDEN = re.compile(r"(?<![\w-])display\s*:\s*none", re.IGNORECASE)
-_STRIKES = re.compile(r"text-decoration(?:-line)?\s*:[^;}]{0,80}line-through", re.IGNORECASE)
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
-_MOST_RULES = 100
 _NUMBER = re.compile(r"\s*(\d{1,9})")
 _SIGNS = {"mfrac": "/", "msup": "^", "msub": "_", "msubsup": "_^", "munder": "_", "munderover": "_^"}
 _NO_BAR = re.compile(r"0(?:\.0*)?[a-z]*")
@@ -66,23 +61,6 @@ def _check_depth(content: bytes) -> None:
             still_open.append("<table>" * bool(node.next and node.next.tag == "table") + f"<{node.tag}>")
         if len(still_open) > _MAX_DEPTH + 2:  # <html> and <body> are always there.
             raise SkillLimitError(f"The page nests more than {_MAX_DEPTH:,} tags deep. Close its tags.")
-
-
-def mark_struck(page: LexborHTMLParser, style_sheet: str = "") -> None:
-    """Give `STRUCK_ATTRIBUTE` to the elements that a style strikes out, as shops do with an old price."""
-    sheets = "".join([style_sheet, *(node.text() for node in page.tags("style"))])
-    rules = (rule.split("{")[-2:] for rule in _COMMENT.sub("", sheets).split("}") if "{" in rule)
-    selectors = [selector for selector, body in rules if _STRIKES.search(body)]
-    struck = [
-        node for node in page.css("[style*=line-through i]") if _STRIKES.search(node.attrs.sget("style"))
-    ]
-    # The style sheets of Tailwind and Bootstrap are seldom within the page, but these classes are known.
-    struck += page.css(".line-through, .text-decoration-line-through")
-    for selector in selectors[:_MOST_RULES]:
-        with suppress(SelectolaxError):
-            struck += page.css(selector.rpartition(";")[2])
-    for node in struck:
-        node.attrs[STRUCK_ATTRIBUTE] = "1"
 
 
 def is_hidden(node: LexborNode) -> bool:

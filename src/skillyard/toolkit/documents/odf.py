@@ -23,9 +23,11 @@ from .blocks import (
 from .docx_styles import NUMBER_FORMS, spell_number
 from .ooxml import Package, local_name, open_package, whole_number
 from .render import render
+from .shadows import Shadows, points
 
 _MAX_INHERITANCE = 30
 _MAX_SPACES = 200
+_LEAST_BOX_HEIGHT = 24
 _CHARACTERS = {"tab": "\t", "line-break": "\n"}
 # Deleted text lies in "tracked-changes", and "number" repeats a list's marker.
 _UNSEEN = {"tracked-changes", "number", "forms", "title", "desc", "ruby-text", "page-number", "binary-data"}
@@ -70,6 +72,22 @@ def _named(parent: Element, name: str, *deeper: str) -> Iterator[Element]:
             yield from _named(child, *deeper) if deeper else [child]
 
 
+def _once(elements: Iterable[Element]) -> Iterator[Element]:
+    shadows = Shadows()
+    return (element for element in elements if not _is_copy(element, shadows))
+
+
+def _is_copy(shape: Element, shadows: Shadows) -> bool:
+    if ":drawing:" not in shape.tag or "x" not in (given := _attributes(shape)):
+        return False
+    if given.get("anchor-type") == "as-char" or not (text := "".join(shape.itertext()).strip()):
+        return False
+    frame = [points(given.get(name, "")) for name in ("x", "y", "width", "height")]
+    # A box that grows with its text states only its least height.
+    frame[3] = frame[3] or _LEAST_BOX_HEIGHT
+    return shadows.is_copy((text, given.get("anchor-type"), given.get("anchor-page-number")), *frame)
+
+
 class _Reader:
     """Walks one file. It holds the styles, the lists' counters and the notes that have been cited so far."""
 
@@ -97,7 +115,7 @@ class _Reader:
         yield from self._margins("footer")
 
     def slide(self, slide: Element) -> Iterator[Block]:
-        for shape in sorted(slide, key=lambda shape: _get(shape, "class") != "title"):
+        for shape in _once(sorted(slide, key=lambda shape: _get(shape, "class") != "title")):
             blocks = self._blocks([shape])
             if _get(shape, "class") == "title":
                 yield Paragraph(flatten(blocks), heading=1)
@@ -154,7 +172,7 @@ class _Reader:
         return self._looks[style_name]
 
     def _blocks(self, elements: Iterable[Element], list_style: str = "", depth: int = 0) -> Iterator[Block]:
-        for element in elements:
+        for element in _once(elements):
             name = local_name(element)
             if name == "tracked-changes" and len(element):
                 self.counts["tracked_changes"] += len(element)
@@ -254,6 +272,7 @@ class _Reader:
                 spans.append(Span(text, marks, link))
 
         add(element.text and element.text.replace("\n", " "))
+        shadows = Shadows()
         for child in element:
             name = local_name(child)
             if name in ("note", "annotation"):
@@ -263,7 +282,7 @@ class _Reader:
             elif name in _CHARACTERS:
                 add(_CHARACTERS[name])
             elif ":drawing:" in child.tag:
-                floating += self._blocks([child])
+                floating += () if _is_copy(child, shadows) else self._blocks([child])
             elif name not in _UNSEEN or (":text:" in child.tag and name == "title"):
                 self._inline(child, look, _get(child, "href") if name == "a" else link, spans, floating)
             add(child.tail and child.tail.replace("\n", " "))

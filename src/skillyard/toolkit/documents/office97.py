@@ -26,8 +26,8 @@ from .blocks import (
     spans_of,
 )
 from .doc_lists import ListMarkers
-from .emf import drawn_text
-from .ppt_struck import with_struck_text_changed
+from .metafiles import drawn_text
+from .ppt_records import with_struck_text_changed, without_shadows
 from .render import render
 
 _Node: TypeAlias = dict[str, Any]
@@ -37,7 +37,7 @@ _SCRIPTS: dict[str, Mark] = {"superscript": "sup", "subscript": "sub"}
 
 
 def read_office97(path: Path, kind: Literal["doc", "ppt"], markdown: bool) -> Document:
-    content = path.read_bytes()
+    content = without_shadows(path.read_bytes()) if kind == "ppt" else path.read_bytes()
     tree = _tree(content, kind, path.name)
     notes = [f"Part of the file may be missing: {each}." for each in tree["metadata"].get("warnings") or []][
         :3
@@ -144,7 +144,7 @@ class _Reader:
                 case "image":
                     self.counts["pictures_left_out"] += 1
                     self.pictures += filter(None, [node.get("data")])
-                    if node.get("format") == "emf":
+                    if node.get("format") in ("emf", "wmf"):
                         yield from drawn_text(b64decode(node.get("data") or ""))
                 case "footnote" | "endnote":
                     label = (node.get("marker") or node["type"]).capitalize()

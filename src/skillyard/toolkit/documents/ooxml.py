@@ -15,8 +15,8 @@ from skillyard import SkillValidationError
 from skillyard.toolkit.archives import DAMAGE, check_listing, parse_xml
 
 from .blocks import Block, Span, Table, check_cells, paragraph
-from .emf import drawn_text
 from .formulas import side_by_side, term
+from .metafiles import drawn_text
 
 _SCHEMAS = "http://schemas.openxmlformats.org"
 A = f"{{{_SCHEMAS}/drawingml/2006/main}}"
@@ -26,6 +26,7 @@ R = f"{{{_SCHEMAS}/officeDocument/2006/relationships}}"
 ALTERNATIVES = f"{{{_SCHEMAS}/markup-compatibility/2006}}AlternateContent"
 
 _STRICT = re.compile(rb"""(xmlns(?::\w+)?=["'])http://purl\.oclc\.org/ooxml/(\w+)/""")
+_LONG_FRACTION = re.compile(r"-?\d{1,15}\.(?=\d{6})\d+(?<=[\d.]{17})(?:E-\d+)?")
 _PROPERTIES = {
     **{name: name for name in ("title", "subject", "keywords", "description", "category", "language")},
     "creator": "author",
@@ -79,7 +80,7 @@ class Part(NamedTuple):
         name = self.address(relation_id)
         return (
             drawn_text(self.package.read(name))
-            if name.lower().endswith(".emf") and name in self.package
+            if name.lower().endswith((".emf", ".wmf")) and name in self.package
             else []
         )
 
@@ -171,6 +172,21 @@ def whole_number(text: str | None, default: int = 0) -> int:
     return int(text) if text and text.isdecimal() and len(text) < 10 else default
 
 
+def signed_number(text: str | None) -> int:
+    return -whole_number(text[1:]) if text and text.startswith("-") else whole_number(text)
+
+
+def frame_of(shape: Element) -> tuple[int, int, int, int] | None:
+    """The corner, width and height that a drawn shape states for itself."""
+    corner, size = (shape.find(f"{{*}}spPr/{A}xfrm/{A}{name}") for name in ("off", "ext"))
+    if corner is None or size is None:
+        return None
+    x, y, width, height = map(
+        signed_number, (corner.get("x"), corner.get("y"), size.get("cx"), size.get("cy"))
+    )
+    return x, y, width, height
+
+
 def graphic_blocks(part: Part, graphic: Element) -> Iterator[Block]:
     """The words of a SmartArt diagram, or the title and the values of a chart."""
     for child in graphic:
@@ -189,7 +205,10 @@ def drawn_lines(element: Element) -> list[str]:
 def _chart_table(series: list[Element]) -> Table:
     def points(one: Element, *tags: str) -> dict[int, str]:
         found = [point for tag in tags for point in one.findall(f"{C}{tag}//{C}pt")]
-        return {whole_number(point.get("idx")): point.findtext(f"{C}v", "") for point in reversed(found)}
+        return {
+            whole_number(point.get("idx")): _as_typed(point.findtext(f"{C}v", ""))
+            for point in reversed(found)
+        }
 
     columns: list[tuple[str, dict[int, str]]] = []
     labels = None
@@ -201,6 +220,11 @@ def _chart_table(series: list[Element]) -> Table:
     check_cells(len(places) * len(columns))
     rows = [[name for name, _ in columns], *([values.get(at, "") for _, values in columns] for at in places)]
     return Table([[[Span(text)] for text in row] for row in rows])
+
+
+def _as_typed(value: str) -> str:
+    """Office stores 4.4 as 4.4000000000000004, and shows no more than 15 digits."""
+    return f"{float(value):.15g}" if _LONG_FRACTION.fullmatch(value) else value
 
 
 def formula(element: Element) -> str:

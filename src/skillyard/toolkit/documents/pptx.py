@@ -14,16 +14,18 @@ from .ooxml import (
     R,
     drawn_lines,
     formula,
+    frame_of,
     graphic_blocks,
     local_name,
     open_package,
     whole_number,
 )
 from .render import render
+from .shadows import Shadows
 
 P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
 
-_SHADOW_REACH = 6 * 12_700  # 6 points
+_LEAST_BOX_SIZE = 24 * 12_700  # 24 points
 _TITLES = ("title", "ctrTitle")
 _FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
 _LEFT_OUT = {f"{P}pic": "pictures_left_out", f"{P}oleObj": "embedded_files_left_out"}
@@ -125,20 +127,17 @@ def _from_master(slide: Part, seen: set[str]) -> Iterator[Block]:
 
 def _shapes(container: Element) -> Iterator[Element]:
     """Without a box that lies on one with the same text, as a hand-made shadow does."""
-    # Within a group, places have a scale of its own.
-    reach = _SHADOW_REACH if container.tag == f"{P}spTree" else 0
-    corners: dict[str, list[complex]] = {}
+    # A box that does not wrap may state any size, but within a group, sizes have a scale of their own.
+    least = _LEAST_BOX_SIZE if container.tag == f"{P}spTree" else 0
+    shadows = Shadows()
     for child in container[:1] if container.tag == ALTERNATIVES else container:
         if child.tag not in (f"{P}sp", f"{P}graphicFrame"):
             yield from _shapes(child)
             continue
-        if (offset := child.find(f"{P}spPr/{A}xfrm/{A}off")) is not None and not _role(child):
-            corner = complex(*(whole_number(offset.get(axis), -1) for axis in "xy"))
-            earlier = corners.setdefault("\n".join(drawn_lines(child)), [])
-            if min(corner.real, corner.imag) >= 0:
-                if any(abs(corner - other) < reach for other in earlier[-20:]):
-                    continue
-                earlier.append(corner)
+        if (frame := frame_of(child)) and not _role(child):
+            x, y, width, height = frame
+            if shadows.is_copy(tuple(drawn_lines(child)), x, y, max(width, least), max(height, least)):
+                continue
         yield child
 
 

@@ -10,6 +10,7 @@ from skillyard import SkillLimitError
 
 from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, flatten, has_text
 from .render import render
+from .shadows import Shadows
 
 MAX_DEPTH = 1000
 
@@ -41,9 +42,10 @@ _CHARACTERS = {
 _MARKS: dict[str, Mark] = {"b": "b", "i": "i", "ul": "u", "strike": "s", "striked": "s"}
 _MARKS |= {"super": "sup", "sub": "sub", "deleted": "del"}
 _MARKS_OFF = {"ulnone": {"u"}, "nosupersub": {"sup", "sub"}}
-_CODE_PAGES = {77: "mac-roman", 128: "cp932", 129: "cp949", 130: "johab", 134: "gbk", 136: "cp950"}
-_CODE_PAGES |= {161: "cp1253", 162: "cp1254", 163: "cp1258", 177: "cp1255", 178: "cp1256", 186: "cp1257"}
-_CODE_PAGES |= {204: "cp1251", 222: "cp874", 238: "cp1250", 254: "cp437", 255: "cp850"}
+CODE_PAGES = {77: "mac-roman", 128: "cp932", 129: "cp949", 130: "johab", 134: "gbk", 136: "cp950"}
+CODE_PAGES |= {161: "cp1253", 162: "cp1254", 163: "cp1258", 177: "cp1255", 178: "cp1256", 186: "cp1257"}
+CODE_PAGES |= {204: "cp1251", 222: "cp874", 238: "cp1250", 254: "cp437", 255: "cp850"}
+"""By the number that Windows gives to a font's character set."""
 _CHARACTER_SETS = {"mac": "mac-roman", "pc": "cp437", "pca": "cp850"}
 # The groups whose text does not stand in the running text, by where it goes. "" is nowhere.
 _DESTINATIONS = {
@@ -64,6 +66,7 @@ _DESTINATIONS = {
 _WRAPPERS = ("shpinst", "shppict", "do", "nesttableprops", "ud")
 """Marked as safe to skip, yet they hold text."""
 _LEFT_OUT = {"pict": "pictures_left_out", "object": "embedded_files_left_out"}
+_EDGES = ("shpleft", "shptop", "shpright", "shpbottom")
 _LINK = re.compile(r'\s*HYPERLINK\s+"([^"]+)"')
 _HEADING = re.compile(r"\s*(?:heading ([1-9])|title);?\s*", re.IGNORECASE)
 
@@ -78,6 +81,7 @@ class _Story:
     cells: list[list[Span]] = field(default_factory=list)
     marker: str = ""
     boxes: list[Block] = field(default_factory=list)
+    shadows: Shadows = field(default_factory=Shadows)
 
 
 @dataclass
@@ -94,6 +98,8 @@ class _Group:
     heading: int = 0
     list_level: int = 0
     in_table: bool = False
+    edges: tuple[int, ...] = (0, 0, 0, 0)
+    """Of the shape that it lies in, in the order of `_EDGES`."""
 
 
 def read_rtf(content: bytes, markdown: bool) -> Document:
@@ -164,7 +170,11 @@ class _Reader:
         if kind in self._margins and not text.isdecimal():
             self._margins[kind][text] = blocks
         elif kind == "box":
-            outer.story.boxes += blocks
+            left, top, right, bottom = group.edges
+            if not outer.story.boxes:
+                outer.story.shadows = Shadows()
+            if not outer.story.shadows.is_copy(text, left, top, right - left, bottom - top):
+                outer.story.boxes += blocks
         elif kind == "marker":
             outer.story.marker = text if re.search(r"\d|\w[.)]", text) else BULLET
         elif kind == "author":
@@ -224,14 +234,20 @@ class _Reader:
                 group.style, group.heading = number, self._headings.get(number, 0)
             case "outlinelevel":
                 group.heading = number + 1 if 0 <= number < 9 else 0
+            case "shp" | "shpgrp":  # The shapes within a group state their places in another way.
+                group.edges = (0, 0, 0, 0)
+            case _ if word in _EDGES:
+                group.edges = tuple(
+                    number if each == word else old for each, old in zip(_EDGES, group.edges, strict=True)
+                )
             case "uc":
                 group.stand_in_length = max(number, 0)
             case "f":
                 group.font = number
             case "deff":
                 self._default_font = number
-            case "fcharset" if number in _CODE_PAGES:
-                self._font_encodings[group.font] = _CODE_PAGES[number]
+            case "fcharset" if number in CODE_PAGES:
+                self._font_encodings[group.font] = CODE_PAGES[number]
             case "mac" | "pc" | "pca":
                 self._encoding = _CHARACTER_SETS[word]
             case "ansicpg":

@@ -1,7 +1,7 @@
-"""Finds the struck text of a PPT file, which office-oxide does not report. Records are as in [MS-PPT].
+"""Finds what office-oxide does not report of a PPT file: struck text and shadows. Records are as in [MS-PPT].
 
-The library does not say where in the file a text lay. So this makes a copy in which each struck letter is
-another one, and `office97` reads both and marks what differs.
+The library does not say where in the file a text lay, so both are done by changing a copy that it then reads.
+For struck text, each struck letter becomes another one, and `office97` reads both and marks what differs.
 """
 
 import io
@@ -18,9 +18,11 @@ from skillyard import SkillError
 from skillyard.toolkit.archives import DAMAGE, parse_xml
 
 from .ooxml import A
+from .shadows import Shadows
 
 _STREAM = "PowerPoint Document"
 _SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE = 0xF004, 0xF122, 0x0FA0, 0x0FA8, 0x0FA1
+_GROUP, _PLACE_IN_GROUP, _PLACE_ON_SLIDE = 0xF003, 0xF00F, 0xF010
 # For each field of a run's style, the bits that say that it is there, and its size
 _PARAGRAPH_FIELDS = {0xF: 2, 0x20: 4, **dict.fromkeys((0x10, 0x40, 0x80, 0x100, 0x400, 0x800), 2)}
 _PARAGRAPH_FIELDS |= dict.fromkeys((0x1000, 0x2000, 0x4000, 0x8000), 2)
@@ -43,7 +45,8 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
         stream = container.openstream(_STREAM).read()
         changed = bytearray(stream)
         shape_end, modern = 0, None
-        for (kind, start, end), following in pairwise([*_records(stream), (0, 0, 0)]):
+        records = _records(stream, _SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE)
+        for (kind, start, end), following in pairwise([*records, (0, 0, 0)]):
             if modern is not None and (start > shape_end or kind == _SHAPE):
                 is_complete, modern = False, None
             if kind == _SHAPE:
@@ -65,13 +68,39 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
     return None, is_complete
 
 
-def _records(stream: bytes) -> Iterator[tuple[int, int, int]]:
+def without_shadows(content: bytes) -> bytes:
+    """The file, with spaces for the text of each box that lies on one with the same text."""
+    with suppress(OSError, ValueError, struct.error), OleFileIO(file := io.BytesIO(content)) as container:
+        stream = container.openstream(_STREAM).read()
+        changed, groups, frame = bytearray(stream), [(len(stream), Shadows())], None
+        kinds = _GROUP, _SHAPE, _PLACE_IN_GROUP, _PLACE_ON_SLIDE, _WIDE_TEXT, _NARROW_TEXT
+        for kind, start, end in _records(stream, *kinds):
+            while groups[-1][0] < start:
+                groups.pop()
+            if kind == _GROUP:
+                groups.append((end, Shadows()))
+            if kind in (_PLACE_IN_GROUP, _PLACE_ON_SLIDE):
+                edges = struct.unpack_from("<4h" if end - start == 8 else "<4i", stream, start)
+                # On a slide the top comes before the left, which a distance does not depend on.
+                frame = edges[0], edges[1], edges[2] - edges[0], edges[3] - edges[1]
+                continue
+            is_text = kind in (_WIDE_TEXT, _NARROW_TEXT) and len(groups) > 1
+            if is_text and frame and groups[-1][1].is_copy(stream[start:end], *frame):
+                changed[start:end] = ((b" \0" if kind == _WIDE_TEXT else b" ") * (end - start))[: end - start]
+            frame = None
+        if changed != stream:
+            container.write_stream(_STREAM, bytes(changed))
+            return file.getvalue()
+    return content
+
+
+def _records(stream: bytes, *kinds: int) -> Iterator[tuple[int, int, int]]:
     """The type of each, and where its content starts and ends. A container is followed by what it holds."""
     at = 0
     while at + 8 <= len(stream):
         version, kind, size = struct.unpack_from("<2HI", stream, at)
         end = min(at + 8 + size, len(stream))
-        if kind in (_SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE):
+        if kind in kinds:
             yield kind, at + 8, end
         at = at + 8 if version & 15 == 15 else end
 
