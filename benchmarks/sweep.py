@@ -1,10 +1,10 @@
-"""Every built-in skill and every runner, through every front, on a small input and a large one.
+"""Every built-in skill and runner, the shell, undo, the gateway, files and jobs, on small and large inputs.
 
     python benchmarks/sweep.py [--only TEXT ...] [--fronts Python CLI HTTP MCP] [--save FILE]
     python benchmarks/sweep.py --show FILE ...
 
 It needs the extras `all` and `bench`, nats-server and PostgreSQL. It makes its own inputs and servers, keeps
-the default limits and checks every answer. The large input is ten times the usual one, which Python also
+the default limits and checks every answer. The large input is ten times the usual one, which one front also
 runs. No local model is installed; language.py times those.
 
 Time is processor time, of this process and all that it started, so it counts the client and the servers.
@@ -23,6 +23,7 @@ from contextlib import chdir
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+from sweeping import working  # noqa: F401  It adds its cases.
 from sweeping.cases import CASES
 from sweeping.fronts import FRONTS, CallError, python
 from sweeping.stage import stage
@@ -48,7 +49,7 @@ def measure(call, case, size, site, is_warm):
             call(*step)
         places = {key: arguments[key] for key in arguments.keys() & {"url", "destination"}}
         filled = {key: place.format(site=site, new=next(NUMBERS)) for key, place in places.items()}
-        return call(case.skill, arguments | filled)
+        return case.calls(call, arguments) if case.calls else call(case.skill, arguments | filled)
 
     def run(seconds):
         answers, times, before = [], [], family_cpu()
@@ -73,7 +74,7 @@ def measure(call, case, size, site, is_warm):
 def prepare(config, cases, factor):
     with python(config) as call:
         skills = {entry.definition.name for entry in call.runtime.registry.entries()}
-        builtin = {name for name in skills if not name.startswith(("script", "remote"))}
+        builtin = {name for name in skills if not name.startswith(("script", "remote", "granted", "keyed"))}
         if missing := builtin - {case.skill for case in CASES}:
             sys.exit(f"Add a case to sweeping/cases.py for: {', '.join(sorted(missing))}")
         for case in cases:
@@ -95,12 +96,13 @@ def sweep(cases, fronts, factor):
             for front in fronts:
                 with FRONTS[front](config) as call:
                     for case in cases:
-                        yield from run_case(call, front, case, site, factor)
+                        if case.only_front in ("", front):
+                            yield from run_case(call, front, case, site, factor)
 
 
 def run_case(call, front, case, site, factor):
     for label, size in sizes_of(case, factor).items():
-        if label == USUAL and front != "Python":
+        if label == USUAL and front != (case.only_front or "Python"):
             continue
         row = {
             "case": case.title,
@@ -133,7 +135,7 @@ def show(rows):
         if front != "Python" and (base := done.get((case, "Python", size))):
             more = row["cpu"] - base["cpu"]
             added[front].append((more, f"{more * 1e3:+8.1f} ms over {readable(base['cpu']):>10}  {name}"))
-        elif front == "Python" and size == LARGE and (usual := done.get((case, front, USUAL))):
+        elif size == LARGE and (usual := done.get((case, front, USUAL))):
             times = row["cpu"] / usual["cpu"]
             fault = "  FASTER THAN ITS JOB" * (times > MOST_GROWTH * row["count"] / usual["count"])
             growth.append((times, f"{times:5.1f}x to {readable(row['cpu']):>10}  {name}{fault}"))

@@ -28,6 +28,9 @@ class Case:
     """Gives the calls that prepare for the job."""
     each_time: Callable | None = None
     """Gives the calls that come before every run of the job, and are timed with it."""
+    calls: Callable | None = None
+    """For a job that is not one call of the skill. It takes the front and the arguments."""
+    only_front: str = ""
 
     @property
     def title(self):

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from msgspec import json
@@ -80,11 +80,15 @@ def over_http(config):
         port = next(line for line in server.stderr if line.startswith("Serving on")).rpartition(":")[2]
         headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
 
-        def call(skill, arguments):
-            connection = http.client.HTTPConnection("127.0.0.1", int(port))
-            connection.request("POST", f"/v1/skills/{skill}", json.encode(arguments), headers)
-            return output_of(json.decode(connection.getresponse().read()))
+        def request(method, path, body=None):
+            with closing(http.client.HTTPConnection("127.0.0.1", int(port))) as connection:
+                connection.request(method, path, body, headers)
+                return connection.getresponse().read()
 
+        def call(skill, arguments):
+            return output_of(json.decode(request("POST", f"/v1/skills/{skill}", json.encode(arguments))))
+
+        call.request = request
         yield call
 
 

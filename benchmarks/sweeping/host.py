@@ -2,8 +2,8 @@
 
 import sys
 
-from skillyard import Runtime
-from skillyard.cli import main, startup
+from skillyard import runtime
+from skillyard.cli import main
 
 
 async def echo(text: str) -> dict[str, str]:
@@ -11,12 +11,12 @@ async def echo(text: str) -> dict[str, str]:
     return {"text": text}
 
 
-class Host(Runtime):
+class Host(runtime.Runtime):
     async def start(self):
         await super().start()
         self.registry.register(echo)
 
 
 if __name__ == "__main__":
-    startup.Runtime = Host
+    runtime.Runtime = Host
     sys.exit(main())

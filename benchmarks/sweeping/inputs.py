@@ -18,6 +18,7 @@ FRAMES = (
     "We had a wonderful time with the {}, although the {} came late from the {}.",
     "People who work on the {} think that every {} should have a better {} next year.",
 )
+KEY = "sk-only-a-benchmark-4f9c2b7e"
 LAST = "Zanzibar"
 """Ends each text, so that an answer shows that all of it was read."""
 

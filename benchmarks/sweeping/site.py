@@ -6,10 +6,15 @@ from functools import cache
 
 from aiohttp import web
 
-from sweeping.inputs import html, paragraphs
+from sweeping.inputs import KEY, html, paragraphs, prose
 
 routes = web.RouteTableDef()
 page = cache(html)
+
+
+@cache
+def kilobytes_of_text(count):
+    return (prose(100).encode() * (count // 10 + 1))[: count * 1024]
 
 
 def numbers(request):
@@ -45,6 +50,18 @@ async def paged(request):
     count, number = numbers(request)
     following = {"Link": f'<{number + 1}>; rel="next"'} if number + 1 < count else {}
     return web.json_response([{"id": number * 100 + row} for row in range(100)], headers=following)
+
+
+@routes.get("/text/{kilobytes}")
+async def text(request):
+    return web.Response(body=kilobytes_of_text(*numbers(request)))
+
+
+@routes.get("/keyed/{kilobytes}")
+async def keyed(request):
+    if request.headers.get("Authorization") != f"Bearer {KEY}":
+        raise web.HTTPUnauthorized
+    return await text(request)
 
 
 @routes.get("/search")

@@ -15,6 +15,7 @@ from wasm import EXECUTE
 from wasmtime import wat2wasm
 
 from sweeping.fronts import started
+from sweeping.inputs import KEY
 
 ECHO = (
     "def warm(text: str) -> dict: return {'text': text}\ndef fresh(text: str) -> dict: return {'text': text}"
@@ -33,6 +34,9 @@ FILES = {
     "tools/pack.yaml": "{name: remote, module: tools.py}",
     "tools/tools.py": ECHO,
 }
+for pack in ("granted", "keyed"):
+    FILES[f"skills/{pack}/SKILL.md"] = f"---\nname: {pack}\ndescription: Counts the bytes at a URL.\n---"
+    FILES[f"skills/{pack}/scripts/fetch.sh"] = 'curl -sSf -H "Authorization: Bearer $SITE_KEY" "$1" | wc -c'
 
 
 @contextmanager
@@ -74,16 +78,21 @@ def stage(top):
         nats = f"nats://127.0.0.1:{stack.enter_context(listening(top, 'nats-server', '--addr', '127.0.0.1'))}"
         stack.enter_context(worker(top, nats))
         os.environ["SKILLYARD_POSTGRES_URL"] = stack.enter_context(postgres())
+        os.environ |= {"SWEEP_SITE": site, "SITE_KEY": KEY}
         config = {
             "enable_builtin": True,
-            "builtin_skills": ["default", "code_execute", "http_request"],
-            "anonymous_permissions": ["code_execute"],
+            "builtin_skills": ["default", "code_execute", "http_request", "workspace"],
+            "anonymous_permissions": ["code_execute", "workspace"],
             "skill_paths": ["skills"],
             "workspace": "workspace",
             "state_dir": "state",
             "audit": True,
             "allow_hosts": [host],
-            "secrets": {"shop": {"host": host, "type": "bearer", "token": "only-a-benchmark"}},
+            "allow_network": [f"granted:{host}"],
+            "secrets": {
+                "shop": {"host": host, "type": "bearer", "token": "only-a-benchmark"},
+                "SITE_KEY": {"host": host, "packs": ["keyed"]},
+            },
             "model_endpoint": {"url": f"{site}/v1", "model": "echo"},
             "web_search": {"provider": "searxng", "url": site},
         }
