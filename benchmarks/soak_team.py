@@ -1,183 +1,219 @@
-"""Four users use shells, servers, undo, keys, uploads and jobs on one server, while its workers are killed.
+"""One client of soak_team.py: the steps that it takes, and what each must answer and leave on the disk."""
 
-    pip install '.[all,bench]' && python benchmarks/soak_team.py [--seconds 600]
-
-It checks that each workspace ends as its calls say, that no key appears in an answer or a file, and that the
-server's resources return to their starting level. The exit code is 1 if any of these fails. It needs Linux.
-"""
-
-import argparse
 import asyncio
-import base64
 import json
 import os
 import random
 import re
-import secrets
-import sys
-import tempfile
 import time
-from collections import Counter
-from contextlib import ExitStack, suppress
+from collections import deque
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import aiohttp
-import psutil
-from aiohttp import web
-from soak import IDLE_SECONDS, MEMORY_SLACK, free_port, wait_for_port
-from soak_client import Client, contents_of
 
-from skillyard.sandbox.linux.confinement import PR_SET_CHILD_SUBREAPER
-from skillyard.sandbox.linux.syscalls import syscall
-
-USERS = ["ada", "bob", "cyd", "dan"]
-CLIENTS = 12
-WARMING_SECONDS = 15
-KEY = f"sk-{secrets.token_hex(16)}"
-KEY_FORMS = [KEY.encode(), KEY.encode().hex().encode(), base64.b64encode(KEY.encode())[:-4]]
+FILES = ["a.txt", "b.txt", "deep/c.txt"]
+# A command may be killed, lose its server, or outlive its supervisor for a moment and have its calls refused.
+LOOKS_KILLED = re.compile(
+    r'"exit_code": 137|Killed|curl: \((7|52|56)\)|Function not implemented|session_restarted'
+)
 
 
-class Site:
-    """One server. It only ever signals that process and its descendants."""
+class WrongAnswerError(Exception):
+    pass
 
-    def __init__(self, folder, stack):
-        self.folder, self.port, self.api_port = folder, free_port(), free_port()
-        self.key, self.open_files = KEY, []
-        self.last_kill, self.kills, self.faults, self.outcomes = 0, 0, [], Counter()
-        for name in ("workspace", "tmp"):
-            (folder / name).mkdir()
-        config = {
-            "builtin_skills": ["workspace"],
-            "workspace": "workspace",
-            "state_dir": "state",
-            "user_tokens": {user: f"token-of-{user}" for user in USERS},
-            "user_permissions": {user: ["workspace"] for user in USERS},
-            "secrets": {"API_KEY": {"host": f"localhost:{self.api_port}", "packs": ["workspace"]}},
-            "worker_idle_seconds": IDLE_SECONDS,
-            "shell_idle_seconds": IDLE_SECONDS,
-        }
-        (folder / "config.yaml").write_text(json.dumps(config))
-        syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
-        log = stack.enter_context((folder / "log").open("a"))
-        self.server = psutil.Popen(
-            [sys.executable, "-m", "skillyard", "serve", f"--port={self.port}", "--config=config.yaml"],
-            cwd=folder,
-            env=os.environ | {"TMPDIR": str(folder / "tmp"), "API_KEY": KEY},
-            stdout=log,
-            stderr=log,
-        )
-        stack.callback(self._stop)
-        wait_for_port(self.port)
 
-    def _stop(self):
-        self.server.terminate()
-        if psutil.wait_procs([self.server], timeout=20)[1]:
-            self.faults.insert(0, "the server did not stop")
-            self.server.kill()
+class KilledError(Exception):
+    """The call failed, and a kill explains it."""
 
-    async def kill_until(self, end):
-        chance = random.Random(1)
+
+class Client:
+    """Works in one folder of its user's workspace, and knows what each file there must hold."""
+
+    def __init__(self, site, session, user, number):
+        self.site, self.session, self.random = site, session, random.Random(number)
+        self.user, self.name = user, f"client{number}"
+        self.folder = site.folder / "workspace/skillyard-users" / self.user / self.name
+        self.words = (f"{self.name}-word{each}" for each in count())
+        self.files, self.trail = {}, deque(maxlen=12)
+        self.history = []
+        """For each change that can be undone, its id and the files before it."""
+
+    async def work_until(self, end):
+        steps = [self.write, self.shell_write, self.move, self.upload, self.remove, self.undo, self.undo]
+        steps += [self.job, self.cancel_job, self.cut_upload, self.serve, self.use_key, self.download]
         while time.monotonic() < end:
-            with suppress(psutil.NoSuchProcess, IndexError):
-                self.last_kill = time.monotonic()
-                chance.choice([each for each in self.family() if each.pid != self.server.pid]).kill()
-                self.kills += 1
-            await asyncio.sleep(chance.uniform(0.2, 2))
+            await asyncio.sleep(self.random.uniform(0, 0.3))
+            step, name = self.random.choice(steps), self.random.choice(FILES)
+            self.began, self.if_killed, word = time.monotonic(), [], next(self.words)
+            self.trail.append(f"{step.__name__} {name} {word}")
+            try:
+                await step(name, word)
+                self.site.outcomes[step.__name__] += 1
+                allowed = [self.files]
+            except KilledError as error:
+                self.trail.append(f"killed: {error}"[:200])
+                self.site.outcomes["killed"] += 1
+                allowed = [self.files, *self.if_killed]
+                self.history.clear()
+            except (WrongAnswerError, aiohttp.ClientError, TimeoutError) as error:
+                self.site.faults.append(f"{self.name}, {step.__name__}: {error!r}"[:700])
+                allowed = [contents_of(self.folder)]
+                self.history.clear()
+            self.files = contents_of(self.folder)
+            if self.files not in allowed:
+                self.site.faults.append(f"{self.files} in place of {allowed[0]}, after {[*self.trail]}")
 
-    async def at_rest(self):
-        # A worker ends when it has been idle, and as long after, its warm interpreter.
-        await asyncio.sleep(2 * IDLE_SECONDS + 4)
-        family = self.family()
-        held = [*Path(f"/proc/{self.server.pid}/fd").iterdir()]
-        self.open_files.append(Counter(re.sub(r":\[\d+\]", "", target_of(each)) for each in held))
-        held += [link for each in family for link in Path(f"/proc/{each.pid}/ns").glob("*")]
-        kinds = tuple(f"{kind}:[" for kind in os.listdir("/proc/self/ns"))
-        return {
-            "memory, MB": round(self.server.memory_info().rss / 2**20, 1),
-            "descriptors": sum(each.num_fds() for each in family),
-            "processes": len(family),
-            "mounts": len({line for each in family for line in lines_of(f"/proc/{each.pid}/mountinfo")}),
-            "namespaces": len({name for name in map(target_of, held) if name.startswith(kinds)}),
-            "scratch folders": len(os.listdir(self.folder / "tmp")),
-        }
+    async def write(self, name, word):
+        self.if_killed = [self.files | {name: word}]
+        answer = await self.call("write_file", path=f"{self.name}/{name}", content=word)
+        self.changed(answer["metadata"], self.files | {name: word})
 
-    def family(self):
-        """The server and all that it started. Orphans come to this process, which does not reap them."""
-        return [
-            each
-            for each in psutil.Process().children(recursive=True)
-            if each.ppid() != os.getpid() or each.status() != psutil.STATUS_ZOMBIE
-        ]
+    async def shell_write(self, name, word):
+        answer = await self.shell(self.writing(name, word))
+        self.changed(answer["metadata"], self.files | {name: word})
 
-    def look_for_key(self, content, place):
-        if any(form in content for form in KEY_FORMS):
-            self.faults.append(f"the key appears in {place}")
+    async def move(self, name, _):
+        target = self.random.choice([each for each in FILES if each != name])
+        if name in self.files:
+            after = without(self.files, name) | {target: self.files[name]}
+            self.if_killed = [after]
+            answer = await self.shell(f"cd {self.folder} && mkdir -p deep && mv {name} {target}")
+            self.changed(answer["metadata"], after)
+
+    async def upload(self, name, word):
+        answer = await self.ask("PUT", f"files/{self.name}/{name}", data=word)
+        self.changed(answer, self.files | {name: word})
+
+    async def cut_upload(self, name, word):
+        async def endless():
+            while True:
+                yield word.encode()
+                await asyncio.sleep(0.02)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.1):
+                await self.ask("PUT", f"files/{self.name}/{name}", data=endless())
+
+    async def download(self, name, _):
+        if name in self.files:
+            expect(await self.request("GET", f"files/{self.name}/{name}"), self.files[name].encode())
+
+    async def remove(self, name, _):
+        if name in self.files:
+            self.changed(await self.ask("DELETE", f"files/{self.name}/{name}"), without(self.files, name))
+
+    async def undo(self, *_):
+        if self.history:
+            change_id, before = self.history.pop()
+            await self.ask("GET", f"changes/{change_id}")
+            answer = await self.ask("POST", f"changes/{change_id}/undo")
+            expect(answer["left"], [])
+            self.files = before
+
+    async def job(self, name, word):
+        command = f"{self.writing(name, word)} && {self.asking_api(word)}"
+        job = await self.ask("POST", "jobs/workspace.shell", json={"command": command, "session": self.name})
+        answer = self.ran((await self.end_of(job))["result"])
+        self.changed(answer["metadata"], self.files | {name: word})
+
+    async def cancel_job(self, *_):
+        job = await self.ask(
+            "POST", "jobs/workspace.shell", json={"command": "sleep 60", "session": self.name}
+        )
+        await asyncio.sleep(self.random.uniform(0, 0.2))
+        await self.ask("DELETE", f"jobs/{job['id']}")
+        if (job := await self.end_of(job))["status"] != "cancelled":
+            raise WrongAnswerError(self.ran(job["result"]))
+
+    async def serve(self, _, word):
+        """Replaces the session's background server. The last one is left for the session's end to stop."""
+        await self.shell(
+            f"kill $SERVER 2> /dev/null; mkdir -p /tmp/site; cd /tmp/site; echo {word} > word; rm -f log\n"
+            "python3 -uSm http.server -b 127.0.0.1 0 &> log & SERVER=$!\n"
+            "until grep -qs port log; do kill -0 $SERVER || { wait $SERVER; exit; }; sleep 0.05; done"
+        )
+        answer = await self.shell("curl -sS $(grep -om1 'http://[0-9.:]*' /tmp/site/log)/word")
+        expect(answer["output"]["stdout"], f"{word}\n")
+
+    async def use_key(self, name, word):
+        """Saves an answer that repeats the key, so that it reaches the record of changes."""
+        said = f"{word} {'[secret'.ljust(len(self.site.key) - 1, '*')}]"
+        command = f"env; said=$({self.asking_api(word)}) && {self.writing(name, '$said')}"
+        self.if_killed.append(self.files | {name: said})
+        answer = await self.shell(command)
+        self.changed(answer["metadata"], self.files | {name: said})
+
+    def writing(self, name, text):
+        # A shell command's changes stay however it ends, so a kill may leave the file empty.
+        self.if_killed = [self.files | {name: ""}, self.files | {name: text}]
+        return f'mkdir -p {self.folder}/deep && printf %s "{text}" > {self.folder}/{name}'
+
+    def asking_api(self, word):
+        return f'curl -fsS -H "X-Key: $API_KEY" http://localhost:{self.site.api_port}/{word}'
+
+    def changed(self, record, files):
+        before, self.files = self.files, files
+        if "change_id" not in record:
+            raise WrongAnswerError(f"No change was recorded: {record}")
+        self.history.append((record["change_id"], before))
+
+    async def end_of(self, job):
+        async with asyncio.timeout(30):
+            while (job := await self.ask("GET", f"jobs/{job['id']}"))["status"] == "running":
+                await asyncio.sleep(0.05)
+        return job
+
+    async def shell(self, command):
+        return self.ran(await self.call("shell", command=command, session=self.name, timeout=30))
+
+    def ran(self, answer):
+        if self.succeeded(answer)["output"]["exit_code"]:
+            self.fail(answer, looks_killed=LOOKS_KILLED.search(json.dumps(answer)))
+        return answer
+
+    async def call(self, skill, **arguments):
+        return self.succeeded(await self.ask("POST", f"skills/workspace.{skill}", json=arguments))
+
+    def succeeded(self, answer):
+        if not answer["success"]:
+            self.fail(answer, looks_killed=answer["error"]["code"] in ("failed", "unavailable"))
+        return answer
+
+    def fail(self, answer, looks_killed):
+        problem = answer["error"] or answer["output"] | {"stdout": ""}
+        if looks_killed and self.site.last_kill > self.began - 1:
+            raise KilledError(problem)
+        raise WrongAnswerError(problem)
+
+    async def ask(self, method, route, **body):
+        answer = json.loads(await self.request(method, route, **body))
+        if answer.get("error") and not route.startswith("skills/"):
+            raise WrongAnswerError(answer)
+        return answer
+
+    async def request(self, method, route, **body):
+        headers = {"Authorization": f"Bearer token-of-{self.user}"}
+        async with self.session.request(method, f"/v1/{route}", headers=headers, **body) as response:
+            content = await response.read()
+        self.site.look_for_key(content + repr(response.raw_headers).encode(), f"the answer to {route}")
+        return content
 
 
-def lines_of(path):
-    return Path(path).read_text().splitlines()
+def expect(found, wanted):
+    if found != wanted:
+        raise WrongAnswerError(f"{found!r} in place of {wanted!r}")
 
 
-def target_of(link):
-    try:
-        return os.readlink(link)
-    except OSError:
-        return ""
+def without(files, name):
+    return {each: text for each, text in files.items() if each != name}
 
 
-async def api(request):
-    """Answers only to the real key, and carelessly repeats it."""
-    if request.headers.get("X-Key") != KEY:
-        return web.Response(status=401)
-    return web.Response(text=f"{request.path[1:]} {KEY}", headers={"X-Key": KEY})
-
-
-async def soak(site, seconds):
-    await (runner := web.ServerRunner(web.Server(api))).setup()
-    await web.TCPSite(runner, "127.0.0.1", site.api_port).start()
-    # Idle connections close early, or they would count among the descriptors of the server at rest.
-    connector = aiohttp.TCPConnector(keepalive_timeout=1)
-    async with aiohttp.ClientSession(f"http://127.0.0.1:{site.port}", connector=connector) as session:
-        clients = [Client(site, session, USERS[number % len(USERS)], number) for number in range(CLIENTS)]
-        # So that the starting level has all that is loaded once.
-        await asyncio.gather(*(each.work_until(time.monotonic() + WARMING_SECONDS) for each in clients))
-        before, end = await site.at_rest(), time.monotonic() + seconds
-        await asyncio.gather(site.kill_until(end), *(each.work_until(end) for each in clients))
-        after = await site.at_rest()
-    await runner.cleanup()
-
-    print(f"Steps: {dict(site.outcomes)}. Kills: {site.kills}")
-    for name, level in before.items():
-        print(f"{name}: {level} before, {after[name]} after")
-        if after[name] > level * (MEMORY_SLACK if name.startswith("memory") else 1):
-            site.faults.append(f"{name} did not return to the starting level")
-    if opened := site.open_files[1] - site.open_files[0]:
-        print(f"Newly open: {dict(opened)}")
-    wanted = {
-        f"{each.user}/{each.name}/{name}": text for each in clients for name, text in each.files.items()
-    }
-    found = contents_of(site.folder / "workspace/skillyard-users", outputs_too=True)
-    site.faults += [
-        f"the workspaces and the calls differ in {each}" for each in found.items() ^ wanted.items()
-    ]
-    site.faults += [f"{each} was left behind" for each in site.folder.glob("workspace/**/.skillyard-*")]
-    stored = [each for each in site.folder.rglob("*") if each.is_file()]
-    for each in stored:
-        site.look_for_key(each.read_bytes(), each)
-    print(f"Searched {len(stored)} files for the key, in {sorted(os.listdir(site.folder / 'state'))} too")
-    if "Traceback" in (log := (site.folder / "log").read_text()):
-        site.faults.insert(0, log[log.index("Traceback") :][:3000])
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=600)
-    seconds = parser.parse_args().seconds
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        asyncio.run(soak(site := Site(Path(folder).resolve(), stack), seconds))
-    print(f"Faults: {len(site.faults)}", *site.faults[:30], sep="\nFAULT: ")
-    return 1 if site.faults else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def contents_of(folder, outputs_too=False):
+    """An output on its way lies in a `.skillyard-*` folder, which only a server at rest must be rid of."""
+    found = {}
+    for top, folders, names in os.walk(folder):
+        folders[:] = [each for each in folders if outputs_too or not each.startswith(".skillyard-")]
+        found |= {str(Path(top, each).relative_to(folder)): Path(top, each).read_text() for each in names}
+    return found

@@ -58,6 +58,12 @@ async def test_nothing_that_a_command_does_hangs_or_loses_the_session(agent):
         assert state == {"exit_code": 0, "stdout": "sub 1 unset\n", "stderr": ""}, command
 
 
+async def test_a_command_whose_bash_is_killed_leaves_nothing_running(agent):
+    killed = await agent.run("sh -c 'echo $$ > /tmp/pid; kill -9 $PPID; exec sleep 600'; true")
+    assert killed["exit_code"] == 137
+    await agent.ok(f"while {IS_ALIVE.format('/tmp/pid')}; do sleep 0.01; done", timeout=20)
+
+
 @pytest.mark.parametrize("waits", ["sleep 600", "trap '' TERM; while :; do sleep 0.01; done"])
 async def test_a_timeout_ends_only_that_command(start_agent, namespaces, waits):
     agent = await start_agent(namespaces=namespaces)

@@ -180,6 +180,9 @@ class Session(Worker):
             if status == _TAKEN:
                 self._last_taken = number
             elif self._is_running and number == self._number and not self._is_over():
+                if not int(report[1]) and status == 128 + _SIGKILL:
+                    # What bash was waiting for must not go on changing files once the command has its answer.
+                    self.process.signal_command(number, _SIGKILL)
                 self.command.exit_code = status
                 self._wake()
         start = data.rfind(b"\0", -_LONGEST_REPORT)
