@@ -6,7 +6,7 @@ A part that lacks its folder is named as not run, and one that fails does not st
 results replace its earlier ones in the results file, so parts can be run apart. `--show` runs nothing.
 It exits with 1 if a part failed. A missed target is a result, and no failure.
 
-It leaves out the measurements of quality, and sweep.py, the soaks, conversion.py and model_endpoint.py.
+It leaves out the measurements of quality, and sweep.py, soak.py, conversion.py and model_endpoint.py.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""One client of soak_team.py: the steps that it takes, and what each must answer and leave on the disk."""
+"""The clients of soak.py that work in a workspace: their steps, and what each must leave on the disk."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ import aiohttp
 FILES = ["a.txt", "b.txt", "deep/c.txt"]
 # A command may be killed, lose its server, or outlive its supervisor for a moment and have its calls refused.
 LOOKS_KILLED = re.compile(
-    r'"exit_code": 137|Killed|curl: \((7|52|56)\)|Function not implemented|session_restarted'
+    r'"exit_code": 137|Killed|curl: \((3|7|35|52|56)\)|Function not implemented|session_restarted'
 )
 
 
@@ -31,10 +31,10 @@ class KilledError(Exception):
 class Client:
     """Works in one folder of its user's workspace, and knows what each file there must hold."""
 
-    def __init__(self, site, session, user, number):
-        self.site, self.session, self.random = site, session, random.Random(number)
+    def __init__(self, site, user, number):
+        self.site, self.random = site, random.Random(number)
         self.user, self.name = user, f"client{number}"
-        self.folder = site.folder / "workspace/skillyard-users" / self.user / self.name
+        self.folder = site.workspace_of(user) / self.name
         self.words = (f"{self.name}-word{each}" for each in count())
         self.files, self.trail = {}, deque(maxlen=12)
         self.history = []
@@ -43,6 +43,7 @@ class Client:
     async def work_until(self, end):
         steps = [self.write, self.shell_write, self.move, self.upload, self.remove, self.undo, self.undo]
         steps += [self.job, self.cancel_job, self.cut_upload, self.serve, self.use_key, self.download]
+        steps += [self.script, self.stopped_script]
         while time.monotonic() < end:
             await asyncio.sleep(self.random.uniform(0, 0.3))
             step, name = self.random.choice(steps), self.random.choice(FILES)
@@ -58,7 +59,9 @@ class Client:
                 allowed = [self.files, *self.if_killed]
                 self.history.clear()
             except (WrongAnswerError, aiohttp.ClientError, TimeoutError) as error:
-                self.site.faults.append(f"{self.name}, {step.__name__}: {error!r}"[:700])
+                self.site.faults.append(
+                    f"{self.name}, {step.__name__}: {error!r:.700}, after {[*self.trail]}"
+                )
                 allowed = [contents_of(self.folder)]
                 self.history.clear()
             self.files = contents_of(self.folder)
@@ -73,6 +76,17 @@ class Client:
     async def shell_write(self, name, word):
         answer = await self.shell(self.writing(name, word))
         self.changed(answer["metadata"], self.files | {name: word})
+
+    async def script(self, name, word):
+        """A kill takes back all that it has done, unless it had ended."""
+        self.if_killed = [self.files | {name: word}]
+        answer = await self.ask("POST", "skills/script.save", json={"args": [f"{self.name}/{name}", word]})
+        self.changed(self.succeeded(answer)["metadata"], self.files | {name: word})
+
+    async def stopped_script(self, *_):
+        answer = await self.ask("POST", "skills/script.wreck", json={"args": [self.name]})
+        if answer["error"]["code"] != "timeout":
+            self.succeeded(answer)
 
     async def move(self, name, _):
         target = self.random.choice([each for each in FILES if each != name])
@@ -98,7 +112,10 @@ class Client:
 
     async def download(self, name, _):
         if name in self.files:
-            expect(await self.request("GET", f"files/{self.name}/{name}"), self.files[name].encode())
+            expect(
+                await self.site.request(self.user, "GET", f"files/{self.name}/{name}"),
+                self.files[name].encode(),
+            )
 
     async def remove(self, name, _):
         if name in self.files:
@@ -130,9 +147,11 @@ class Client:
     async def serve(self, _, word):
         """Replaces the session's background server. The last one is left for the session's end to stop."""
         await self.shell(
-            f"kill $SERVER 2> /dev/null; mkdir -p /tmp/site; cd /tmp/site; echo {word} > word; rm -f log\n"
-            "python3 -uSm http.server -b 127.0.0.1 0 &> log & SERVER=$!\n"
-            "until grep -qs port log; do kill -0 $SERVER || { wait $SERVER; exit; }; sleep 0.05; done"
+            f"kill $SERVER 2> /dev/null; mkdir -p /tmp/site && rm -f /tmp/site/log || exit\n"
+            f"echo {word} > /tmp/site/word\n"
+            "python3 -uSm http.server -d /tmp/site -b 127.0.0.1 0 &> /tmp/site/log & SERVER=$!\n"
+            "until grep -qs port /tmp/site/log\n"
+            "do kill -0 $SERVER || { wait $SERVER; exit; }; sleep 0.05; done"
         )
         answer = await self.shell("curl -sS $(grep -om1 'http://[0-9.:]*' /tmp/site/log)/word")
         expect(answer["output"]["stdout"], f"{word}\n")
@@ -151,7 +170,7 @@ class Client:
         return f'mkdir -p {self.folder}/deep && printf %s "{text}" > {self.folder}/{name}'
 
     def asking_api(self, word):
-        return f'curl -fsS -H "X-Key: $API_KEY" http://localhost:{self.site.api_port}/{word}'
+        return f'curl -fsS -H "X-Key: $API_KEY" https://localhost:{self.site.api_port}/{word}'
 
     def changed(self, record, files):
         before, self.files = self.files, files
@@ -188,17 +207,10 @@ class Client:
         raise WrongAnswerError(problem)
 
     async def ask(self, method, route, **body):
-        answer = json.loads(await self.request(method, route, **body))
+        answer = json.loads(await self.site.request(self.user, method, route, **body))
         if answer.get("error") and not route.startswith("skills/"):
             raise WrongAnswerError(answer)
         return answer
-
-    async def request(self, method, route, **body):
-        headers = {"Authorization": f"Bearer token-of-{self.user}"}
-        async with self.session.request(method, f"/v1/{route}", headers=headers, **body) as response:
-            content = await response.read()
-        self.site.look_for_key(content + repr(response.raw_headers).encode(), f"the answer to {route}")
-        return content
 
 
 def expect(found, wanted):

@@ -1,0 +1,3 @@
+name: script
+skills:
+  wreck: {execution: {timeout: 0.5}}
