@@ -61,6 +61,14 @@ JUrvWO1Jfb8ObOqvGhcn5Xbd0mtgzuQ0MM3BK8V5oEKZCWNLf4hmkpoC6gDzR0Fiw6Cq3VQme8AYFz5g
 3Va4En7MCnNoUTYM4JoJjYXVXWyBzziofyRvNYp9p38+EscEke+W+B9OVJi3cwGqYLgNLM4MIMXAtvejmfEpRCgJ42FLD+DWrQAnRnnbKAW4
 qJ94RDL6H00=
 """
+VERSION_1_WITH_PASSPHRASE = """
+YWdlLWVuY3J5cHRpb24ub3JnL3YxCi0+IHNjcnlwdCB1V1haS0N0Z0hJMDlyVXp3Y3FGQnVRIDE4ClVoL0lERGgwTmtnRjJPVFY0S2VMYzgr
+c3NBSWNBQzJBV2ZlLytaMHVMU28KLS0tIFJRc0M5MFdZVzFxSUFRZEFQMlI2WDRYdG52dXJnSjhSN29yRW9PM3ZLWUkK8uCnqlvtwoG3r5GN
+0fT7PrQNbxc/LfBg3L/iYhlrYHkXGM8dR/8aObZJX2QLxq9OIAZiTUK3EzPG00XfHXWGiszM+VwmSy1NCTCdeD+8Ki6TCAWpZMGTgUlCIix3
+2AxXV2WGWeZ1J1h2uDarK/R+ra6IybcWFfRcqRBa1cTPoqnSoBK4UksvBcn8D9oiypAxylgm9UjALOhXykd+R0BDe7nTmal/uuT98dD+A0LQ
+TP+v1R2TIlC3W4lGTVf11liH90CXEeMyRAD+71Mi1ASRWWaYiqcm0s31eq5E22zjge/6wYJUle2dCw6v+I1b4fp+BwAkIkUM94lUyxdkoQvx
+1BCdKbBjsnV3grbnBxnmRCnSTLu+W8xOHvyyCDaQWNPWC4nAGq2dGV4H7gPBPZCWdLdkcSo16tVD66VWNrE=
+"""
 VERSION_1_WITH_GAPS = """
 KLUv/QRY7QgAVlE3IzCpVgcEScs9xt99qSEkGkTyd6EZMyA+tj1N4k8oiYMCJlhILgAtAC0AjpHAyJy9G5wvfgFAQh2JvKaKtdJugizjTAqa
 dhG7NiUnsXYTbMctMGGCAGZhlpTneUDiVcIBe7v5tElf3YDtFqw9rD04iEWc3bXkhu3q/UQRnvTZZXyOq8f2AsoaHyoHruzQi9zwqi6Bermy
@@ -245,6 +253,12 @@ async def test_a_backup_of_format_1_still_opens_whole(call, sample):
         "link": ((0o120777, time), "a.txt"),
     }
     assert os.path.samefile("out/a.txt", "out/same")
+
+
+async def test_a_backup_of_format_1_still_opens_with_its_passphrase(call):
+    write("old.age", base64.b64decode(VERSION_1_WITH_PASSPHRASE))
+    await call("restore", backup="old.age", destination="out", key="words")
+    assert {name: entry[3] for name, entry in picture("out").items()} == {".": False, "a.txt": b"first"}
 
 
 async def test_a_backup_of_format_1_still_names_its_gaps(call):

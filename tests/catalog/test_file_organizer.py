@@ -289,6 +289,13 @@ def test_a_journal_of_version_1_is_undone(folder, saved):
     assert sorted(snapshot(folder)) == ["Images", "b.png", LATIN_1]
 
 
+def test_a_name_that_became_protected_after_its_move_is_left_to_the_user(folder):
+    journal = move("AGENTS.md", "Documents/AGENTS.md") + move("a", "Documents/a").removeprefix(HEADER)
+    fill(folder, {".skillyard-undo/1.jsonl": journal, "Documents/AGENTS.md": "b", "Documents/a": "a"})
+    assert "move it back" in reasons(undo(folder)["not_undone"])["Documents/AGENTS.md"]
+    assert sorted(snapshot(folder)) == ["Documents", "Documents/AGENTS.md", "a"]
+
+
 def move(source, target):
     return HEADER + json.dumps({"from": source, "to": target, "size": 1, "mtime_ns": 1}) + "\n"
 

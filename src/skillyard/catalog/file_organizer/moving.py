@@ -21,6 +21,10 @@ _CURRENT_FOLDER = -100
 _NO_REPLACE = 1
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _PROGRESS_STEP = 1000
+_PROTECTED = (
+    "The journal gives a hidden or protected name, which no skill may move. If an earlier version of "
+    "Skillyard moved this, move it back to the top of the folder yourself."
+)
 
 
 class _Skipped(Exception):
@@ -118,7 +122,7 @@ def take_back(top: str, number: int, run: Run, progress: Progress) -> Undoing:
     for at, step in enumerate(reversed(run.steps), 1):
         if any(map(protection, step[:3])):
             called = step.target if isinstance(step, Move) else step.folder
-            undoing.problems[called] = "The journal gives a hidden or protected name, so it was not followed."
+            undoing.problems[called] = _PROTECTED
         elif isinstance(step, NewFolder):
             _remove_folder(top, step.folder, undoing)
         else:
