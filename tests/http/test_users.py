@@ -1,6 +1,7 @@
 """Users of one server are kept apart, and none can starve another."""
 
 import asyncio
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -61,6 +62,13 @@ async def test_each_user_has_files_that_no_other_caller_reaches(
     assert await call(None, "notes.read", path="old.txt") == "from before"
     old = await call("ada", "notes.read", path=str(workspace / "old.txt"))
     assert old == ("from before" if opens_everything else "permission_denied")
+
+
+async def test_users_files_stay_out_of_the_workspaces_repository(team, workspace):
+    subprocess.run(["git", "init", "--quiet"], cwd=workspace, check=True)
+    await (await team())("ada", "notes.write", path="own.txt", text="mine")
+    assert (workspace / "skillyard-users/ada/own.txt").exists()
+    assert subprocess.check_output(["git", "status", "--porcelain"], cwd=workspace) == b""
 
 
 async def test_a_team_can_share_one_workspace(team, workspace):

@@ -50,6 +50,11 @@ class Workspaces:
             os.mkdir(self._holder, 0o700)
         return self.common
 
+    def _keep_out_of_git(self) -> None:
+        """Or the operator's `git add` would commit every user's files, and show them to all."""
+        with suppress(OSError), open(os.path.join(self._holder, ".gitignore"), "x") as file:
+            file.write("*\n")
+
     def _own(self, user_id: str) -> Workspace:
         folder = os.path.join(self._holder, folder_name(user_id))
         try:
@@ -63,6 +68,7 @@ class Workspaces:
                 f"The workspace of {user_id!r} cannot be made: {error.strerror}. Let Skillyard's user write "
                 f"in {self.common.base}, or set shared_workspace: true."
             ) from error
+        self._keep_out_of_git()
         # A path that the operator has opened to everyone may hold the other users' folders.
         names = {*os.listdir(self._holder), *map(folder_name, self._config.user_tokens)}
         others = [path for name in sorted(names) if (path := os.path.join(self._holder, name)) != folder]
