@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+from dataclasses import dataclass
 
 import fastmcp
 import pytest
@@ -289,6 +290,23 @@ async def test_an_image_comes_without_the_structured_content_that_would_hide_it(
     assert promised == ["places"]
     assert [(each.content[-1].type, each.structured_content) for each in results] == [("image", None)] * 2
     assert plain.structured_content["city"] == "Oslo"
+
+
+@dataclass
+class Report:
+    title: str
+    figures: list[dict]
+
+
+async def test_so_does_an_image_deep_in_a_typed_output(serve):
+    async def report() -> Report:
+        """Report."""
+        return Report("Sales", [{"mime_type": "image/png", "data": PNG}])
+
+    async with (await serve(report)).client() as client:
+        await client.list_tools()
+        result = await client.call_tool("report")
+    assert (result.content[-1].type, result.structured_content) == ("image", None)
 
 
 async def test_a_long_name_is_listed_short_enough_for_cursor_and_answers_to_both(serve):

@@ -97,7 +97,9 @@ def _shows_images(result: ToolResult) -> bool:
 
 
 def _may_give_images(tool: Tool) -> bool:
-    """It writes a file, or its output has a `mime_type` or is an object whose keys are not stated."""
+    """It writes files, or a part of its output has a `mime_type` or is an object of unstated keys."""
+    if tool.definition and tool.definition.runs_programs:
+        return True
     stated = tool.definition and tool.definition.output_schema
     writes = f'"{PATH_KEYWORD}":"output"'.encode() in jsonvalue.encode(tool.input_schema)
     return writes or b'"mime_type"' in jsonvalue.encode(stated) or _has_unstated_objects(stated)
@@ -106,8 +108,9 @@ def _may_give_images(tool: Tool) -> bool:
 def _has_unstated_objects(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return schema is True
-    if options := schema.get("anyOf"):
-        return any(map(_has_unstated_objects, options))
+    members = [each for key in ("properties", "$defs") for each in schema.get(key, {}).values()]
+    if any(map(_has_unstated_objects, [*members, *schema.get("anyOf", ()), *schema.get("prefixItems", ())])):
+        return True
     if schema.get("type") == "array":
         return _has_unstated_objects(schema.get("items", "prefixItems" not in schema))
     is_mapping = schema.get("type") == "object" and "properties" not in schema
