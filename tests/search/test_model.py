@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
@@ -201,3 +202,16 @@ def test_a_folder_that_holds_no_usable_model_is_a_clear_error(tmp_path):
 def test_a_download_with_a_malformed_name_is_a_clear_error():
     with pytest.raises(SkillUnavailableError, match="cannot be downloaded"):
         download_model("not a/model/name")
+
+
+def test_the_default_model_is_the_revision_that_was_measured(model_folder, tmp_path, monkeypatch):
+    pinned = Path(model_folder)
+    assert pinned.name == "751bff37182d3f1213fa05d7196b954e230abad9"
+    # A cache that holds only a later main branch has no default model.
+    repository = tmp_path / "hub" / pinned.parents[1].name
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs/main").write_text(later := "0" * 40)
+    (repository / "snapshots").mkdir()
+    (repository / "snapshots" / later).symlink_to(pinned)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    assert load_embedder(tmp_path, None) is None
