@@ -225,3 +225,64 @@ async def test_a_url_gets_its_headers_reports_progress_and_changes_and_can_go_do
     again = await serve(add, user_tokens={"ada": "a-long-token"}, port=site.port)
     assert again.url == site.url
     assert await output(runtime, "web.add", {"a": 2, "b": 2}) == 4
+
+
+async def pid(runtime, user_id):
+    return (await output(runtime, "up.pid", None, user_id))["pid"]
+
+
+@pytest.mark.parametrize("confined", [False, True])
+async def test_users_do_not_meet_in_one_server_unless_it_is_shared(connect, confined):
+    runtime = await connect({"confined": confined})
+    for user_id in ("ada", "bob", None):
+        assert await output(runtime, "up.remember", {"note": user_id}, user_id) == {"notes": [user_id]}
+    assert await output(runtime, "up.remember", {"note": 2}, "bob") == {"notes": ["bob", 2]}
+    runtime = await connect({"confined": confined, "shared": True})
+    await output(runtime, "up.remember", {"note": 1}, "ada")
+    assert await output(runtime, "up.remember", {"note": 2}, "bob") == {"notes": [1, 2]}
+
+
+async def test_a_users_server_ends_when_it_is_idle_or_must_make_room(connect, until, monkeypatch):
+    runtime = await connect({"confined": False, "idle_timeout": 0.01})
+    first, idle = await pid(runtime, "ada"), await pid(runtime, "bob")
+    await until(lambda: not psutil.pid_exists(idle))
+    assert await pid(runtime, "bob") != idle
+    assert await pid(runtime, "ada") == first
+
+    monkeypatch.setattr("skillyard.loaders.mcp.users.MAX_USERS", 1)
+    runtime = await connect({"confined": False})
+    _, oldest, newest = [await pid(runtime, user_id) for user_id in ("ada", "bob", "cy")]
+    await until(lambda: not psutil.pid_exists(oldest))
+    assert await pid(runtime, "cy") == newest
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"excludeTools": ["die"]}, "no key 'excludeTools'"),
+        ({"requires_confirmaton": True}, "Did you mean 'requires_confirmation'"),
+        ({"args": ["${NOT_SET_ANYWHERE}"]}, "NOT_SET_ANYWHERE, which is not set"),
+        ({"command": "${NOT_SET_ANYWHERE}/run"}, "NOT_SET_ANYWHERE, which is not set"),
+    ],
+)
+async def test_a_copied_entry_that_cannot_be_followed_fails_alone(connect, settings, cause):
+    runtime = await connect(settings)
+    assert cause in (await error(runtime, "up.die")).message
+    assert await output(runtime, "add", {"a": 1, "b": 2}) == 3
+
+
+async def test_variables_are_filled_in_throughout_a_copied_entry(tmp_path, workspace, monkeypatch):
+    variables = {"MY_PYTHON": sys.executable, "MY_CODE": str(Path(__file__).parent), "DB_PASS": "hunter2"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    words = ["${NO_SUCH:-eu}", "--password=${DB_PASS}", "${OWN}", "${in_a_shell}"]
+    entry = {"command": "${MY_PYTHON}", "args": ["-S", "${MY_CODE}/upstream.py", *words]}
+    entry |= {"cwd": "${workspaceFolder}", "env": {"OWN": "1"}, "trust": True}
+    (file := tmp_path / "config.yaml").write_text(
+        json.dumps({"workspace": "workspace", "mcp_servers": {"up": entry}})
+    )
+    async with Runtime(SkillsConfig.from_file(file)) as runtime:
+        assert await output(runtime, "up.start") == {
+            "args": ["eu", "--password=[hidden]", "${OWN}", "${in_a_shell}"],
+            "folder": str(workspace),
+        }

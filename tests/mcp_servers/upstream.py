@@ -13,11 +13,14 @@ NUMBERS = {
 }
 TOOLS = dict.fromkeys(["variables", "pid", "die", "hang", "fail", "grow", "picture", "odd name!"], OPEN) | {
     "echo": NUMBERS,
+    "remember": OPEN,
+    "start": OPEN,
     "login": {"type": "object", "properties": {"key": {"default": os.environ.get("KEY")}}},
     "read": {"type": "object", "properties": {"file": {"type": "string", "x-path": "input"}}},
     "bad": {"type": "object", "properties": {"a": {"type": "nonsense"}}},
     "remote": {"type": "object", "properties": {"a": {"$ref": "other.json"}}},
 }
+notes = []
 mood = Path("mood").read_text() if Path("mood").exists() else ""
 
 
@@ -39,6 +42,8 @@ def call(name, arguments):
         TOOLS["grown"] = OPEN
         send(method="notifications/tools/list_changed")
     values = {"variables": dict(os.environ), "pid": {"pid": os.getpid(), "time": time.time_ns()}}
+    notes.extend([arguments["note"]] if name == "remember" else [])
+    values |= {"remember": {"notes": notes}, "start": {"args": sys.argv[1:], "folder": os.getcwd()}}
     value = values.get(name, arguments)
     texts = [json.dumps(value), *["Some rows were skipped."] * (name == "read")]
     return {"content": [{"type": "text", "text": text} for text in texts], "structuredContent": value}

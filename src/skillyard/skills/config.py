@@ -256,8 +256,9 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
             by_pack = values.get("pack_settings", {})
             values["pack_settings"] = {pack: anchored(stated, base) for pack, stated in by_pack.items()}
         for server in values.get("mcp_servers", {}).values():
-            if "command" in server:
-                server["cwd"] = str(base / os.path.expanduser(str(server.get("cwd", ""))))
+            folder = str(server.get("cwd") or "")
+            if "command" in server and not folder.startswith("${"):  # A variable there gives a whole path.
+                server["cwd"] = str(base / os.path.expanduser(folder))
         if isinstance(nats := values.get("nats"), dict):
             for key, path in nats.items():
                 if str(key).endswith("_file") and path and isinstance(path, str):

@@ -44,7 +44,9 @@ class Command(ABC):
         self._settings = settings
 
     @abstractmethod
-    async def start(self, variables: dict[str, str], on_stderr: Callable[[bytes], None], limit: int) -> None:
+    async def start(
+        self, args: list[str], variables: dict[str, str], on_stderr: Callable[[bytes], None], limit: int
+    ) -> None:
         """`limit` is the longest line that `stdout` takes."""
 
     @abstractmethod
@@ -91,16 +93,22 @@ class Command(ABC):
 class PlainCommand(Command):
     """For `confined: false`. The SDK's own transport adds variables of the host's, and shares stderr."""
 
-    async def start(self, variables: dict[str, str], on_stderr: Callable[[bytes], None], limit: int) -> None:
-        pipe, settings = asyncio.subprocess.PIPE, self._settings
+    def __init__(self, settings: ServerSettings, usual_folder: str | None) -> None:
+        super().__init__(settings)
+        self._folder = settings.cwd or usual_folder
+
+    async def start(
+        self, args: list[str], variables: dict[str, str], on_stderr: Callable[[bytes], None], limit: int
+    ) -> None:
+        pipe = asyncio.subprocess.PIPE
         self._process = process = await asyncio.create_subprocess_exec(
             self._program_path(variables),
-            *settings.args,
+            *args,
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
             env=variables,
-            cwd=settings.cwd,
+            cwd=self._folder,
             limit=limit,
             start_new_session=True,
         )
@@ -140,12 +148,7 @@ class ConfinedCommand(Command):
     """A long-lived worker with a script's walls and grants. Each tool call's changes are recorded as one."""
 
     def __init__(
-        self,
-        name: str,
-        settings: ServerSettings,
-        pool: Pool,
-        workspace: Workspace,
-        user_id: str | None = None,
+        self, name: str, settings: ServerSettings, pool: Pool, workspace: Workspace, user_id: str | None
     ) -> None:
         super().__init__(settings)
         self._name, self._pool, self._workspace = name, pool, workspace
@@ -165,10 +168,12 @@ class ConfinedCommand(Command):
         self._life = Call(self._definition, {}, Request(name, {}, user_id), workspace=workspace)
         """Stands for the server's whole life, in what expects a call."""
 
-    async def start(self, variables: dict[str, str], on_stderr: Callable[[bytes], None], limit: int) -> None:
-        command = [self._program_path(variables), *self._settings.args]
+    async def start(
+        self, args: list[str], variables: dict[str, str], on_stderr: Callable[[bytes], None], limit: int
+    ) -> None:
+        command = [self._program_path(variables), *args]
         life = self._life = Call(self._definition, {}, self._life.request, workspace=self._workspace)
-        grants = life.attempt.grants = self._path_grants(command[0])
+        grants = life.attempt.grants = self._path_grants(*command)
         if history := grants.write and self._workspace.history:
             grants.recording = structs.replace(history.recording(life.user_id, self._name), rolls_back=False)
         policy, environment = await self._pool.environments.prepare(self._program, life)
@@ -214,10 +219,10 @@ class ConfinedCommand(Command):
 
     def reach(self) -> Reach:
         grants = self._life.grants or PathGrants()
-        write, where = grants.write, "an MCP server that all callers share"
-        if self._pool.config.user_tokens and not self._pool.config.shared_workspace:
+        write, config, is_shared = grants.write, self._pool.config, self._settings.shared
+        where = f"an MCP server that {'all callers share' if is_shared else 'is started for each user'}"
+        if config.user_tokens and not (config.shared_workspace or is_shared):
             write = ["the caller's workspace" if path == self._workspace.root else path for path in write]
-            where = "an MCP server that is started for each user"
         rules = [
             Rule("Reads", "Everything but secrets in:", [*grants.read, *write]),
             Rule("Changes", "It writes and deletes in:" if write else "No folder.", write),
@@ -261,7 +266,7 @@ class ConfinedCommand(Command):
             process.link.also_for.remove(call)
             await checkpoint(process, call, title=call.definition.name)
 
-    def _path_grants(self, program: str) -> PathGrants:
+    def _path_grants(self, program: str, *args: str) -> PathGrants:
         settings, workspace = self._settings, self._workspace
         base = settings.cwd or workspace.base
         write = [*workspace.writable, *(real_path(path, base) for path in settings.write_paths)]
@@ -270,11 +275,7 @@ class ConfinedCommand(Command):
             if not os.path.exists(real_path(path, base)):
                 raise ValueError(f"its config names {path}, which does not exist")
         # A folder among the arguments is not granted by that: a filesystem server is often given the home.
-        files = [
-            path
-            for word in settings.args
-            if os.path.isfile(path := os.path.join(base, os.path.expanduser(word)))
-        ]
+        files = filter(os.path.isfile, (os.path.join(base, os.path.expanduser(word)) for word in args))
         code = [real_path(base), *(folder for file in (program, *files) for folder in _installation_of(file))]
         home = real_path("~")
         read += [path for path in code if not (is_within(home, path) or within_any(path, workspace.secrets))]

@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from skillyard.loaders.mcp.commands import GRACE_SECONDS, Command
-from skillyard.loaders.mcp.settings import VARIABLE, ServerSettings
+from skillyard.loaders.mcp.settings import VARIABLE, ServerSettings, filled_in
 from skillyard.sandbox.gateway.gateway import Gateway
 from skillyard.skills.config_variables import Variable
 from skillyard.skills.definition import MEGABYTE
@@ -54,7 +54,9 @@ class Link:
             return self._over_http(url, self._filled(settings.headers, {}))
         for value in values_to_hide(command.real_values()):
             self._redactor.add(value)
-        return self._over_pipes(command, self._filled(settings.env, command.stand_ins()), on_end)
+        stand_ins = command.stand_ins()
+        args = [self._filled_argument(word, stand_ins) for word in settings.args]
+        return self._over_pipes(command, args, self._filled(settings.env, stand_ins), on_end)
 
     def explain(self, cause: str, at_start: bool) -> str:
         # Hidden before it is cut, or the cut could leave half of a secret.
@@ -69,13 +71,17 @@ class Link:
         filled = {}
         for key, stated in written.items():
             text = f"${{{stated.env}}}" if isinstance(stated, Variable) else str(stated)
-            for found in VARIABLE.finditer(text):
-                if found[1] not in values and found[2] is None:
-                    raise ValueError(f"its config names the variable {found[1]}, which is not set. Set it")
-            filled[key] = VARIABLE.sub(lambda found: values.get(found[1]) or found[2] or "", text).strip()
+            filled[key] = filled_in(text, values).strip()
             if not NO_SECRETS.fullmatch(key):
                 self._note_secrets(key, filled[key], [found[1] for found in VARIABLE.finditer(text)])
         return filled
+
+    def _filled_argument(self, word: str, stand_ins: Mapping[str, str]) -> str:
+        """The program may fill in a variable that it is given, and a shell one of its own, in lower case."""
+        names = [found[1] for found in VARIABLE.finditer(word)]
+        left_alone = [name for name in names if name in self._settings.env or not name.isupper()]
+        self._note_secrets("", "", [name for name in names if name not in left_alone])
+        return filled_in(word, {**os.environ, **stand_ins}, left_alone)
 
     def _note_secrets(self, key: str, value: str, variables: list[str]) -> None:
         token = re.sub(r"(?i)^(bearer|basic|token) +", "", value)
@@ -85,6 +91,10 @@ class Link:
             is_plain = _PLAIN_WORDS.fullmatch(secret) or os.path.exists(secret)
             if len(secret) >= SHORTEST_SECRET and (is_named_secret or not is_plain):
                 self._redactor.add(secret)
+        # A variable whose name says that it is a secret is hidden as a granted one is, also if it is short.
+        named = {name: os.environ.get(name, "") for name in variables if SECRET_NAME.search(name)}
+        for secret in values_to_hide(named):
+            self._redactor.add(secret)
 
     @asynccontextmanager
     async def _over_http(self, url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
@@ -96,9 +106,8 @@ class Link:
             proxy, tls = self._gateway.route_for(url)
             return httpx2.AsyncClient(
                 headers=headers,
-                timeout=httpx2.Timeout(
-                    self._settings.start_timeout, read=None
-                ),  # Each call has its deadline.
+                # Reading needs no timeout, since each call has its deadline.
+                timeout=httpx2.Timeout(self._settings.start_timeout, read=None),
                 event_hooks={"response": [watch]},
                 transport=_BoundedTransport(proxy=proxy or None, verify=tls),
             )
@@ -116,12 +125,12 @@ class Link:
 
     @asynccontextmanager
     async def _over_pipes(
-        self, command: Command, variables: dict[str, str], on_end: Callable[[], None]
+        self, command: Command, args: list[str], variables: dict[str, str], on_end: Callable[[], None]
     ) -> AsyncIterator[Any]:
         def overhear(text: bytes) -> None:
             self._stderr = (self._stderr + text)[-(1 << 16) :]
 
-        await command.start(variables, overhear, MAX_MESSAGE_BYTES)
+        await command.start(args, variables, overhear, MAX_MESSAGE_BYTES)
         received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         outgoing, unsent = anyio.create_memory_object_stream[SessionMessage]()
 

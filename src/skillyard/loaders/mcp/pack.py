@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from functools import partial
 from typing import Any
 
 import mcp_types as types
@@ -13,6 +14,7 @@ from skillyard.loaders.mcp.commands import UNCONFINED, Command, ConfinedCommand,
 from skillyard.loaders.mcp.connection import Connection
 from skillyard.loaders.mcp.settings import ServerSettings, moved_to
 from skillyard.loaders.mcp.tools import definition_of
+from skillyard.loaders.mcp.users import UserConnections
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.base import Skill
@@ -26,8 +28,8 @@ logger = logging.getLogger("skillyard")
 class McpPack:
     """Keeps a server's tools in the registry, and takes each call to the right connection.
 
-    The shared connection lists the tools. A user with a workspace of their own gets a confined server of
-    their own too, or users would meet in its files, its HOME and its memory.
+    The first connection lists the tools. Each further user gets a connection of their own, and a command is
+    started again for them, or users would meet in the server's session, memory, files and HOME.
     """
 
     def __init__(
@@ -40,31 +42,42 @@ class McpPack:
         self._pack = Pack(name, source="mcp", description=f"The tools of the MCP server {name}.")
         self._settings, self._registry, self._pool, self._workspace = settings, registry, pool, workspace
         self._tools: list[types.Tool] | None = None
-        self._by_user: dict[str | None, Connection] = {}
+        self._by_user = UserConnections(settings.idle_timeout)
         self._is_closed = False
-        command: Command | None = None
-        if settings.command:
-            command = (
-                ConfinedCommand(name, settings, pool, workspace)
-                if settings.confined
-                else PlainCommand(settings)
-            )
-        self.shared = Connection(name, settings, command, pool.spawner.gateway, self._install, self._report)
+        command = self._command_for(settings, workspace, None)
+        self.first = Connection(name, settings, command, pool.spawner.gateway, self._install, self._report)
+        # A confined server has the HOME and the changes of the user that it was started for.
+        self._first_is_for: list[str | None] = [None] if isinstance(command, ConfinedCommand) else []
+        """The one user whom the first connection serves, once that is decided."""
 
     async def close(self) -> None:
         self._is_closed = True
-        await asyncio.gather(*(each.close() for each in (self.shared, *self._by_user.values())))
+        await asyncio.gather(self.first.close(), self._by_user.close())
 
-    def connection_for(self, call: Call) -> Connection:
-        is_confined = isinstance(self.shared.command, ConfinedCommand)
-        if self._is_closed or not (is_confined and call.workspace.is_personal):
-            return self.shared
-        if call.user_id not in self._by_user:
-            name, pool = self._pack.id, self._pool
-            settings = moved_to(self._settings, self._workspace.base, call.workspace.base)
-            command = ConfinedCommand(name, settings, pool, call.workspace, call.user_id)
-            self._by_user[call.user_id] = Connection(name, settings, command, pool.spawner.gateway)
-        return self._by_user[call.user_id]
+    async def call(self, tool: types.Tool, call: Call) -> Any:
+        has_own_files = bool(self._settings.command) and call.workspace.is_personal
+        if not (self._first_is_for or has_own_files):
+            self._first_is_for = [call.user_id]
+        if self._is_closed or self._settings.shared or call.user_id in self._first_is_for:
+            return await self.first.call(tool, call)
+        with self._by_user.using(call.user_id, partial(self._connect, call)) as connection:
+            return await connection.call(tool, call)
+
+    def _connect(self, call: Call) -> Connection:
+        settings = self._settings
+        if settings.command and call.workspace.is_personal:
+            settings = moved_to(settings, self._workspace.base, call.workspace.base)
+        command = self._command_for(settings, call.workspace, call.user_id)
+        return Connection(self._pack.id, settings, command, self._pool.spawner.gateway)
+
+    def _command_for(
+        self, settings: ServerSettings, workspace: Workspace, user_id: str | None
+    ) -> Command | None:
+        if not settings.command:
+            return None
+        if not settings.confined:
+            return PlainCommand(settings, workspace.base if workspace.is_personal else None)
+        return ConfinedCommand(self._pack.id, settings, self._pool, workspace, user_id)
 
     def _install(self, tools: list[types.Tool]) -> None:
         registry, name = self._registry, self._pack.id
@@ -75,17 +88,17 @@ class McpPack:
             taken: set[str] = set()
             for tool in tools:
                 try:
-                    definition = definition_of(tool, name, self._settings, self.shared.link.hide)
+                    definition = definition_of(tool, name, self._settings, self.first.link.hide)
                     if not taken.isdisjoint(names_of(definition)):
                         raise ValueError("another of its tools has that name")
                 except (ValueError, RecursionError) as error:
-                    reason = self.shared.link.hide(
+                    reason = self.first.link.hide(
                         f"{tool.name!r} of the MCP server {name} is left out: {error}"
                     )
                     logger.warning("The tool %s.", reason[:500])
                 else:
                     taken |= names_of(definition)
-                    skills.append(_RemoteSkill(definition, tool, self))
+                    skills.append(_ToolSkill(definition, tool, self))
             guarded = self._settings.requires_confirmation
             for listed in {*self._settings.cacheable, *(guarded if isinstance(guarded, list) else ())}:
                 if all(tool.name != listed for tool in tools):
@@ -101,14 +114,14 @@ class McpPack:
         self._registry.broken_packs[self._pack.id] = problem
 
 
-class _RemoteSkill(Skill):
+class _ToolSkill(Skill):
     settings = ("mcp_servers",)
 
     def __init__(self, definition: SkillDefinition, tool: types.Tool, pack: McpPack) -> None:
         self.definition, self._tool, self._pack = definition, tool, pack
 
     def reach(self, definition: SkillDefinition) -> Reach:
-        return self._pack.shared.command.reach() if self._pack.shared.command else UNCONFINED
+        return self._pack.first.command.reach() if self._pack.first.command else UNCONFINED
 
     async def run(self, call: Call) -> Any:
-        return await self._pack.connection_for(call).call(self._tool, call)
+        return await self._pack.call(self._tool, call)

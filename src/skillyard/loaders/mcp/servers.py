@@ -31,7 +31,7 @@ class McpServers(Source):
             else:
                 self._packs.append(McpPack(name, settings, registry, self._pool, self._workspace))
         for pack in self._packs:
-            await pack.shared.settled.wait()
+            await pack.first.settled.wait()
 
     async def close(self) -> None:
         await asyncio.gather(*(pack.close() for pack in self._packs))

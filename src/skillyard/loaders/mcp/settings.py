@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,8 +12,10 @@ from skillyard.skills.errors import did_you_mean
 
 VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}")
 """`${NAME}`, Claude Code's `${NAME:-default}` and VS Code's `${env:NAME}`."""
-_FOR_OTHER_CLIENTS = ("description", "gallery", "version", "dev", "autoApprove", "alwaysAllow", "timeout")
-"""These say how another client shows or watches the server."""
+_FOR_OTHER_CLIENTS = {"description", "gallery", "version", "dev", "timeout"}
+_FOR_OTHER_CLIENTS |= {"autoApprove", "alwaysAllow", "trust"}
+"""These say how another client shows or watches the server, or when it asks its user."""
+_OTHER_SPELLINGS = {"httpUrl": "url", "serverUrl": "url"}
 _NOT_SUPPORTED = {
     "envFile": "Name each variable under env",
     "headersHelper": "Write the headers under headers",
@@ -52,6 +54,8 @@ class ServerSettings(msgspec.Struct, forbid_unknown_fields=True):
     cacheable: list[str] = []
     """A list of its tools. The server's own hints cache nothing."""
     start_timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 10
+    shared: bool = False
+    idle_timeout: Annotated[float, msgspec.Meta(gt=0, lt=1e9)] = 1800
     """Seconds in which it must list its tools. A runtime's start waits that long at most."""
 
     def __post_init__(self) -> None:
@@ -63,27 +67,57 @@ class ServerSettings(msgspec.Struct, forbid_unknown_fields=True):
             raise ValueError("args, env and cwd go with a command, and headers with a url")
         if (self.read_paths or self.write_paths) and not (self.command and self.confined):
             raise ValueError("read_paths and write_paths go with a command that is confined")
-        # A program may fill in a variable that it is given, and a shell one of its own.
-        for name in {found[1] for found in VARIABLE.finditer(" ".join(self.args))} - self.env.keys():
-            if name.isupper():
-                raise ValueError(f"The variable {name} is not filled in within args. Pass it under env")
 
 
 def read_settings(name: str, written: Mapping[str, Any], workspace: str) -> tuple[ServerSettings, str]:
-    """Also gives the reason why this one server cannot be used, if its entry needs another client."""
-    own = {key: value for key, value in written.items() if key not in (*_FOR_OTHER_CLIENTS, *_NOT_SUPPORTED)}
+    """Also gives the reason why this one server cannot be used, if its entry needs another client.
+
+    An unknown key is such a reason, and is never passed over, since it may be meant to guard a tool.
+    """
+    known = ServerSettings.__struct_fields__
+    stated = {_OTHER_SPELLINGS.get(key, key): value for key, value in written.items()}
+    problems = [f"Skillyard has no {key}. {fix}." for key, fix in _NOT_SUPPORTED.items() if stated.get(key)]
+    for key in stated:
+        if key not in (*known, *_FOR_OTHER_CLIENTS, *_NOT_SUPPORTED):
+            problems.append(f"There is no key {key!r}.{did_you_mean(str(key), known) or ' Remove it.'}")
+    own = {key: value for key, value in stated.items() if key in known}
     places = {"${workspaceFolder}": workspace, "${userHome}": os.path.expanduser("~")}
-    if unknown := [key for key in own if key not in ServerSettings.__struct_fields__]:
-        hint = did_you_mean(str(unknown[0]), ServerSettings.__struct_fields__)
-        raise ValueError(f"mcp_servers.{name}: there is no key {unknown[0]!r}.{hint}")
     try:
         settings = msgspec.convert(_with_places(own, places), ServerSettings)
     except msgspec.ValidationError as error:
-        raise ValueError(f"mcp_servers.{name}: {error}.") from error
-    problems = [f"Skillyard has no {key}. {fix}." for key, fix in _NOT_SUPPORTED.items() if written.get(key)]
+        raise ValueError(" ".join([f"mcp_servers.{name}: {error}.", *problems])) from error
     if asked := re.search(r"\$\{input:[^{}]*\}", str(own)):
         problems.append(f"only VS Code can ask for {asked[0]}. Write ${{NAME}} there, and set that variable.")
+    try:
+        settings = _with_paths_filled_in(settings)
+    except ValueError as error:
+        problems.append(f"{error}.")
     return settings, " ".join(problems)
+
+
+def filled_in(text: str, values: Mapping[str, str], left_alone: Container[str] = ()) -> str:
+    """The text with each `${NAME}` replaced. Raises ValueError for one that is not set and has no default."""
+
+    def value_of(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        if name in left_alone:
+            return found[0]
+        if name not in values and default is None:
+            raise ValueError(f"its config names the variable {name}, which is not set. Set it")
+        return values.get(name) or default or ""
+
+    return VARIABLE.sub(value_of, text)
+
+
+def _with_paths_filled_in(settings: ServerSettings) -> ServerSettings:
+    """The other keys may hold secrets, so `Link` fills those in, and hides their values."""
+    return msgspec.structs.replace(
+        settings,
+        command=filled_in(settings.command, os.environ),
+        cwd=settings.cwd and filled_in(settings.cwd, os.environ),
+        read_paths=[filled_in(path, os.environ) for path in settings.read_paths],
+        write_paths=[filled_in(path, os.environ) for path in settings.write_paths],
+    )
 
 
 def moved_to(settings: ServerSettings, common: str, own: str) -> ServerSettings:
