@@ -52,7 +52,7 @@ class Site:
             "user_tokens": {user: f"token-of-{user}" for user in USERS},
             "user_permissions": {user: ["workspace"] for user in USERS},
             "secrets": {"API_KEY": {"host": f"https://localhost:{self.api_port}", "packs": ["workspace"]}},
-            "trusted_certificates": ["authority.pem"],
+            "trusted_certificates": "authority.pem",
             "max_concurrent_executions": 64,
             "max_workers": 96,
             "worker_idle_seconds": IDLE_SECONDS,
@@ -62,11 +62,11 @@ class Site:
         syscall("prctl", PR_SET_CHILD_SUBREAPER, 1)
         nats = shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
         self._start([nats, "-a", "127.0.0.1", "-p", nats_port, "-l", folder / "nats.log"], "tmp")
-        wait_for_port(nats_port)
+        self._wait_for_port(nats_port)
         self._remote_workers = [self._start_remote_worker() for _ in range(2)]
         packs = [f"--skills={pack}" for pack in (PACKS / "good", PACKS / "bad", PACKS / "script", "guest")]
         self.server = self._skillyard("serve", f"--port={self.port}", *packs, temporary="tmp")
-        wait_for_port(self.port)
+        self._wait_for_port(self.port)
 
     def workspace_of(self, user):
         return self.folder / "workspace/skillyard-users" / user
@@ -142,6 +142,13 @@ class Site:
         self._stack.callback(self._stop, process)
         return process
 
+    def _wait_for_port(self, port):
+        for _ in range(300):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                return
+            time.sleep(0.1)
+        raise TimeoutError(f"Nothing listens on port {port}. {(self.folder / 'log').read_text()}")
+
     def _stop(self, process):
         with suppress(psutil.NoSuchProcess):
             process.terminate()
@@ -153,14 +160,6 @@ class Site:
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-def wait_for_port(port):
-    for _ in range(600):
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return
-        time.sleep(0.1)
-    raise TimeoutError(f"Nothing listens on port {port}.")
 
 
 def target_of(link):

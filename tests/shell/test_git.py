@@ -1,9 +1,11 @@
 import os
 import random
+import tempfile
 
 import pytest
 
 from skillyard.sandbox.git.config import is_harmless_change, settings_in
+from skillyard.sandbox.git.credentials import without_credentials
 
 NEW_REPOSITORY = "git init -q; echo one > a; git add .; git commit -qm One"
 EVERYDAY_WORK = """set -e
@@ -252,3 +254,61 @@ async def test_an_unpacked_repository_cannot_name_another_folder_as_its_own(star
     for name in ("one", "two", "three"):
         agent = await start_agent(workspace=workspace / name)
         assert (await agent.run("cat ../../private/{file,.git/HEAD}"))["stdout"] == "", name
+
+
+@pytest.mark.parametrize("folder", [".", "sub"])
+async def test_git_works_without_the_tokens_in_a_repository_s_config(
+    start_agent, workspace, outside, folder, namespaces
+):
+    outside(f"mkdir sub; touch sub/b; {NEW_REPOSITORY}; git init -q sub/inner; echo inner > sub/.gitignore")
+    outside("mkdir -p .git/modules/lib; git init -q --bare .git/modules/lib/one")
+    agent = await start_agent(workspace=workspace / folder, namespaces=namespaces)
+    await agent.ok("git status")  # The tokens come while its session is open.
+    for git in ("git", "git -C sub/inner", "git -C .git/modules/lib/one"):
+        outside(f"{git} remote add origin https://ada:SECRET@git.example.invalid/a.git")
+    outside("git config http.extraHeader 'Authorization: SECRET'; git config alias.st status")
+    before = (workspace / ".git/config").read_text()
+    await agent.ok("set -e; echo x > new; git add -A; git commit -qm Two; git st; git switch -qc other")
+    assert await agent.ok("git remote get-url origin") == "https://git.example.invalid/a.git\n"
+    assert await agent.fails("git branch -u trunk && git config branch.other.merge")
+    assert (await agent.run(f"grep -r SECRET {workspace}/.git ."))["stdout"] == ""
+    inner = os.fspath(workspace / "sub/inner/.git/config")
+    assert (await agent.call("read_file", path=inner)).code == "permission_denied"
+    assert (workspace / ".git/config").read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "left"),
+    [
+        ("url = https://x-access-token:ghs_1@host/a@b", "url = https://host/a@b"),
+        ("url = http://ada:p@ss@host:81/a", "url = http://host:81/a"),
+        ("url = https://ghp_0123456789abcdefghij@host/a", "url = https://host/a"),
+        ('[url "https://oauth2:glpat@host/"]', '[url "https://host/"]'),
+        ("[http] extraHeader = Bearer \\\n1", "[http]"),
+        ("\tsmtpPass=1", ""),
+        ("oauth-token = 1", ""),
+        ('helper = "!f() { echo password=1; }; f"', ""),
+        ("url = https://ada@host/a", None),
+        ("url = ssh://git@host:22/a", None),
+        ("url = git@host:a", None),
+        ("url = https://x:skillyardstandin01@host/a", None),
+        ("askPass = ask\nhelper = store", None),
+    ],
+)
+def test_what_counts_as_a_credential_in_a_config(tmp_path, line, left):
+    (tmp_path / "HEAD").touch()
+    (tmp_path / "config").write_text(line)
+    assert without_credentials(os.fspath(tmp_path / "config")) == left
+
+
+async def test_git_s_own_program_finds_the_rest_of_a_repository_in_tmp(start_agent, outside, namespaces):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        outside(f"mkdir sub other; touch sub/b; echo private > other/c; {NEW_REPOSITORY}", top)
+        # git reads a file again if the index is no newer.
+        outside("touch -d yesterday a other/c; git update-index --refresh; echo private > untracked", top)
+        agent = await start_agent(workspace=f"{top}/sub", namespaces=namespaces)
+        await agent.ok("echo x > /tmp/own; cat /tmp/own > b; $(type -ap git | tail -1) commit -qam Two")
+        assert outside("git show --name-only --format=; cat sub/b", top) == "sub/b\nx\n"
+        trying = "cat ../other/c ../untracked; echo x > ../a; rm ../other/c; mkdir ../new"
+        assert (await agent.run(trying))["stdout"] == ""
+        assert outside("git status --short; ls", top) == "?? untracked\na\nother\nsub\nuntracked\n"

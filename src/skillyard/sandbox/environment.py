@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from skillyard.sandbox.git.access import GitAccess, find_access, write_support
+from skillyard.sandbox.git.credentials import configs_with_credentials, without_credentials
 from skillyard.sandbox.messages import Environment, Policy
 from skillyard.sandbox.plugins import plugin_root
 from skillyard.sandbox.spawner import Program, Spawner
@@ -49,12 +50,23 @@ class Environments:
             # A server's users must not share the repository that happens to hold all their workspaces.
             found = asyncio.to_thread(find_access, workspace.base, not workspace.is_personal)
             git = self._git[workspace.base] = await found
-        closed = [path for path in policy.hidden if is_within(path, workspace.base)]
+        outer_configs = [
+            path
+            for folder in git.folders
+            for path in configs_with_credentials(folder)
+            if path not in workspace.opened
+        ]
+        configs = {
+            path: text
+            for path in (*policy.hidden, *outer_configs)
+            if path not in workspace.secrets and (text := without_credentials(path)) is not None
+        }
+        closed = [path for path in policy.hidden if is_within(path, workspace.base) and path not in configs]
         # Inside a granted folder the state is covered as a whole, which keeps the HOMEs of others closed.
         is_covered = within_any(str(self._state), (*policy.read, *policy.write))
         try:
             home = "" if is_covered else await self._home(program, call)
-            support = write_support(self._state / "git", git, workspace.base, closed)
+            support = write_support(self._state / "git", git, workspace.base, closed, [*configs.values()])
         except OSError as error:
             raise SkillUnavailableError(
                 f"{call.definition.name} needs a HOME in {self._state}: {error.strerror}. Set state_dir to a "
@@ -73,6 +85,8 @@ class Environments:
             write=(*policy.write, *git_folders, *filter(None, [home])),
             read_only=(*(path for path in policy.read_only if path not in editable), *git.read_only),
             guarded=(*policy.guarded, *git_folders),
+            hidden=tuple(dict.fromkeys([*policy.hidden, *outer_configs])),
+            copies=tuple((path, f"{support}/configs/{number}") for number, path in enumerate(configs)),
             listed=git.listed,
             allows_git=True,
         )
@@ -84,10 +98,7 @@ class Environments:
                 rolls_back=recording.rolls_back and not for_shell,
             )
             policy = structs.replace(policy, recording=recording)
-        environment = _environment(program, workspace.base, home, support, plugin)
-        if git.listed:  # In a private /tmp, the way up to the repository leads over a mount.
-            environment.variables["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
-        return policy, environment
+        return policy, _environment(program, workspace.base, home, support, plugin)
 
     async def _policy_with_plugin(self, program: Program, call: Call, plugin: str | None) -> Policy:
         # A plugin's folder that holds the workspace also holds files that the user has not granted.

@@ -59,6 +59,8 @@ class Policy(Struct, frozen=True):
     """Folders in which it may see the names, and read nothing."""
     allows_git: bool = False
     """Lets it make a repository at the top of a guarded folder."""
+    copies: tuple[tuple[str, str], ...] = ()
+    """Some of the hidden files, each with the file that it reads in its place."""
 
     def packed(self) -> "Policy":
         """JSON must be Unicode, and the names that a search finds need not be. Each byte becomes a letter."""
@@ -69,7 +71,8 @@ class Policy(Struct, frozen=True):
 
     def _with_found_paths(self, convert: Callable[[str], str]) -> "Policy":
         hidden, read_only = tuple(map(convert, self.hidden)), tuple(map(convert, self.read_only))
-        return structs.replace(self, hidden=hidden, read_only=read_only)
+        copies = tuple((convert(path), copy) for path, copy in self.copies)
+        return structs.replace(self, hidden=hidden, read_only=read_only, copies=copies)
 
 
 class Code(Struct, frozen=True):

@@ -38,6 +38,8 @@ SECRET_NAMES = re.compile(f"(?!{_TEMPLATES})(?:{_SETTINGS}|(?!{_PUBLIC})(?:{_KEY
 """No skill may read these."""
 SECRET_SETTINGS = re.compile(f"(?!{_TEMPLATES})(?:{_SETTINGS})", re.IGNORECASE)
 """The secrets that other programs also obey. A skill may generate a key, but it may not make these."""
+STAND_IN_PREFIX = "skillyardstandin"
+"""Letters and digits alone, so that no encoding for a URL or a header changes a stand-in."""
 
 _RUN_BY_GIT = ".gitmodules .husky .githooks .pre-commit-config.yaml lefthook.y*ml .lefthook*"
 RUN_BY_GIT_NAMES = _any_of(_RUN_BY_GIT)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from skillyard.sandbox.git.credentials import configs_with_credentials
 from skillyard.sandbox.linux.folder_watch import FolderWatch
 from skillyard.sandbox.names import SECRET_NAMES
 
@@ -24,6 +25,7 @@ class _Listing(NamedTuple):
     """The folder's device, inode and times. Times of zero say that it must be listed again."""
     folders: tuple[str, ...]
     secrets: tuple[str, ...]
+    """With the git folders, each of which ends in a slash. Their configs can change with no notice."""
     is_watched: bool
 
 
@@ -55,7 +57,9 @@ class SecretSearch:
         with self._searching:
             began = time.monotonic()
             self._forget_what_has_changed(top)
-            found = self._found[top] if top in self._found else self._search(top)
+            found: list[str] = []
+            for path in self._found[top] if top in self._found else self._search(top):
+                found += configs_with_credentials(path[:-1]) if path.endswith("/") else [path]
             (self._quick.add if time.monotonic() - began < _QUICK_SECONDS else self._quick.discard)(top)
         return list(map(os.path.realpath, found))
 
@@ -128,11 +132,13 @@ class SecretSearch:
         if known and known.stamp[:2] != _stamp(status)[:2]:
             self._forget_tree(folder)
         is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-        folders, secrets = [], []
+        folders, secrets = [], [f"{folder}/"] if folder.endswith(".git") else []
         with os.scandir(folder) as entries:
             for entry in entries:
                 if SECRET_NAMES.match(entry.name):
                     secrets.append(entry.path)
+                elif entry.name == ".git" and entry.is_dir(follow_symlinks=False):
+                    secrets.append(f"{entry.path}/")
                 elif entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_THE_USERS:
                     folders.append(entry.path)
                     # It may have been the top of another search, and been swapped with no watch above it.

@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from skillyard.sandbox.changes.history import ChangeHistory
+from skillyard.sandbox.git.credentials import without_credentials
 from skillyard.sandbox.git.rules import GitRules
 from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES, instructs_agents
 from skillyard.sandbox.secret_search import SecretSearch
@@ -126,7 +127,8 @@ class Workspace:
         hidden, read_only = protected((*(top for top in all_tops if is_within(path, top)), self._home))
         # A folder that the operator named is open, even under a name such as ~/.local.
         read_only = [place for place in read_only if not is_within(named, place)]
-        if (within_any(path, hidden) and named not in staging) or any(map(SECRET_NAMES.match, parts)):
+        is_hidden = within_any(path, hidden) or (path != named and without_credentials(path) is not None)
+        if (is_hidden and named not in staging) or any(map(SECRET_NAMES.match, parts)):
             raise SkillPermissionError(
                 f"{text} holds secrets, so no skill may use it. Pass a copy of what it needs."
             )

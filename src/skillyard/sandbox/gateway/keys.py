@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus, urlencode
 
 import msgspec
 
+from skillyard.sandbox.names import STAND_IN_PREFIX
 from skillyard.skills.config_variables import Variable
 from skillyard.skills.errors import SkillExecutionError
 from skillyard.skills.hiding import Redactor
@@ -20,8 +21,6 @@ from skillyard.skills.secret_settings import ApiKey, Basic, Bearer, OAuth2, Plai
 Post: TypeAlias = Callable[[str, list[tuple[bytes, bytes]], bytes], Awaitable[tuple[int, bytes]]]
 """Sends headers and a body to a URL, and gives the answer's status and body."""
 
-STAND_IN_PREFIX = "skillyardstandin"
-"""Letters and digits alone, so that no encoding for a URL or a header changes a stand-in."""
 _KEY_LENGTH = 20
 _EARLY_SECONDS = 30
 _MAX_TOKENS = 8

@@ -110,12 +110,15 @@ def _git(folder: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
     return subprocess.CompletedProcess([], 128, b"")
 
 
-def write_support(parent: Path, access: GitAccess, workspace: str, closed: Sequence[str]) -> str:
+def write_support(
+    parent: Path, access: GitAccess, workspace: str, closed: Sequence[str], configs: Sequence[str]
+) -> str:
     """A folder for the sandbox to read, with git's `config` and, where files are closed, a `bin/git`.
 
-    It is named after its content, so it never changes under a running worker.
+    Each text of `configs` is in `configs/NUMBER`.
+    The folder is named after its content, so it never changes under a running worker.
     """
-    facts = jsonvalue.encode([sys.executable, _WRAPPER, ascii((access, workspace, closed))])
+    facts = jsonvalue.encode([sys.executable, _WRAPPER, ascii((access, workspace, closed, configs))])
     folder = parent / hashlib.sha256(facts).hexdigest()[:32]
     if folder.is_dir():
         # Only now and then, since a new time also makes the waiting spare worker useless.
@@ -131,6 +134,7 @@ def write_support(parent: Path, access: GitAccess, workspace: str, closed: Seque
     ]
     files = {"config": "".join(map(_config_entry, settings)), "ignore": access.ignored}
     files["template/info/exclude"] = ""
+    files |= {f"configs/{number}": text for number, text in enumerate(configs)}
     if closed or access.listed:
         files["closed"] = "\0".join([workspace, *closed])
         launch = shlex.join([sys.executable, "-I", "-S", _WRAPPER, str(folder)])

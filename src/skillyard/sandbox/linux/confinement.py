@@ -76,7 +76,7 @@ class Confinement:
     def filter_for(self, policy: Policy, scratch: Scratch) -> bytes:
         brokered: seccomp.Brokered = "metadata"  # Landlock alone refuses every change in a guarded folder.
         if self.setup.has_broker and (policy.guarded or scratch.kept_in_tmp or self.stands_in_for_mounts):
-            brokered = "all" if self.brokers_reading(policy) else "changes"
+            brokered = "all" if self.brokers_reading(policy) or scratch.shows_closed_files else "changes"
         needs = seccomp.Needs(
             self.setup.landlock_abi,
             brokered,
@@ -96,11 +96,13 @@ class Confinement:
         is_in_use = any(is_within(path, SHARED_MEMORY) for path in (*folders, *granted))
         if os.path.isdir(SHARED_MEMORY) and not is_in_use:
             folders.append(SHARED_MEMORY)  # multiprocessing keeps its locks there.
-        if not self._covers_tmp or within_any(TEMPORARY, granted):
+        if not self._covers_tmp or within_any(TEMPORARY, (*granted, *policy.listed)):
             return Scratch(folders)
-        inside = {path for path in (*granted, *self._system_in_tmp) if is_within(path, TEMPORARY)}
+        # git would take the files of a repository that did not show through for removed.
+        listed = [path for path in policy.listed if is_within(path, TEMPORARY)]
+        inside = {path for path in (*granted, *listed, *self._system_in_tmp) if is_within(path, TEMPORARY)}
         kept = sorted(path for path in inside if not within_any(os.path.dirname(path), inside))
-        return Scratch([*folders, TEMPORARY], tuple(kept))
+        return Scratch([*folders, TEMPORARY], tuple(kept), bool(listed))
 
     def apply(self, policy: Policy, code: Code, scratch: Scratch) -> int | None:
         """Confine this process for good. Gives the descriptor that the supervisor's broker must serve."""
@@ -115,8 +117,11 @@ class Confinement:
         os.chdir(scratch.folders[0])
         os.environ["HOME"] = os.environ["TMPDIR"] = scratch.folders[0]
         for path in (*scratch.folders, *policy.staging):
-            # A rule also covers what is mounted below it. The broker then makes the changes in /tmp.
-            ruleset.allow(path, READ if path == TEMPORARY and scratch.kept_in_tmp else WRITE)
+            if path == TEMPORARY and scratch.kept_in_tmp:
+                # A rule also covers what is mounted below it, so the broker does the rest in /tmp.
+                ruleset.allow(path, LIST if scratch.shows_closed_files else READ)
+            else:
+                ruleset.allow(path, WRITE)
         # Without it, a host's function could not import the neighbours that its policy names one by one.
         if code.root not in policy.read and os.path.isdir(code.root):
             ruleset.allow(code.root, LIST)

@@ -33,6 +33,8 @@ class Scratch(NamedTuple):
     """The first is its TMPDIR. With namespaces, the others are mounts that cover the host's."""
     kept_in_tmp: tuple[str, ...] = ()
     """The granted paths in the host's /tmp, which show through its own."""
+    shows_closed_files: bool = False
+    """Whether one of those is a folder that it may only list."""
 
 
 def enter() -> bool:
@@ -105,9 +107,12 @@ def arrange_mounts(policy: Policy, scratch: Scratch, with_terminals: bool) -> No
     _set_attributes(AT_FDCWD, b"/", _ATTR_READ_ONLY)
     for path, copy in copies:
         _attach(copy, path)
+    in_their_place = dict(policy.copies)
     for path in policy.hidden:
         with suppress(FileNotFoundError):  # It was removed just now.
-            if os.path.isdir(path):
+            if os.path.isfile(copy_path := in_their_place.get(path, "")):
+                _attach(_copy_of(copy_path, _ATTR_READ_ONLY), path)
+            elif os.path.isdir(path):
                 syscall("mount", b"tmpfs", os.fsencode(path), b"tmpfs", _MS_RDONLY, b"mode=0")
             elif os.path.exists(path):
                 _attach(_copy_of(os.devnull, _ATTR_READ_ONLY | _ATTR_NODEV), path)

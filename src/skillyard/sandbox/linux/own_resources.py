@@ -50,6 +50,7 @@ class OwnResources:
         self.sockets = Sockets(self._descriptors, loopback, unix, connect_outward)
         self._policy, self._protection, self._system = policy, protection, confinement.system_paths
         self._note = note
+        self._copies = {} if confinement.has_namespaces else dict(policy.copies)
         self._watches = Watches(groups, self._may_read, can_borrow())
         self._mounts = None
         if confinement.stands_in_for_mounts:
@@ -80,6 +81,9 @@ class OwnResources:
             try:
                 return for_files["openat"](request)
             except LeaveToLandlock:
+                if copy := self._copy_named_by(request):
+                    opened = request.keep(os.open(copy, os.O_RDONLY))
+                    return request.hand_over(opened, request.words[2] & os.O_CLOEXEC)
                 return self.special_files.open_pipe(request)
 
         handlers = for_files | {"openat": open_any, "symlinkat": self._links.noting(for_files["symlinkat"])}
@@ -93,6 +97,17 @@ class OwnResources:
         self.special_files.close()
         self._watches.close()
         self._descriptors.close()
+
+    def _copy_named_by(self, request: Request) -> str | None:
+        """For an `openat`, where no mount can put a hidden file's copy in its place."""
+        start, address, flags = request.words[:3]
+        if self._copies and not flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | os.O_DIRECTORY):
+            with suppress(OSError):
+                path = request.path(start, request.text(address), follow=True)
+                return self._copies.get(
+                    os.readlink(f"/proc/self/fd/{request.keep(os.open(path, os.O_PATH))}")
+                )
+        return None
 
     def _make_socket(self, make: Handler, request: Request) -> int | None:
         try:

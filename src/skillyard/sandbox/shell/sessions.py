@@ -5,13 +5,14 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
 from skillyard.sandbox.changes.calls import checkpoint
+from skillyard.sandbox.git.credentials import configs_with_credentials
 from skillyard.sandbox.messages import Environment
 from skillyard.sandbox.names import OBEYED_NAMES
 from skillyard.sandbox.pool import Pool
@@ -45,6 +46,8 @@ class OpenSession:
     environment: Environment | None = None
     protected: dict[str, tuple[int, int]] = field(default_factory=dict)
     """The protected files that its sandbox knows of, or that it wrote itself, each with its identity."""
+    outer_git_folders: list[str] = field(default_factory=list)
+    """Those of a repository above the workspace, which no search for secrets covers."""
     version: object = None
     """The workspace's `quick_version` when `protected` was last found complete."""
     cancelled_output: dict[str, str] | None = None
@@ -127,6 +130,7 @@ class Sessions:
         version = call.workspace.quick_version([*call.grants.read, *call.grants.write])
         is_known = version is not None and version == place.version
         protected = place.protected if is_known else await _protected_files(call)
+        protected = protected | _credentials_in(place.outer_git_folders)
         state, note = b"", self._why_ended.pop(key, "")
         if session := place.session:
             newcomer = next((path for path in protected if place.protected.get(path) != protected[path]), "")
@@ -153,7 +157,8 @@ class Sessions:
         session = await self._pool.fresh(start, program, call, spare=not state, policy=policy)
         self._pool.hand_over(session)
         place.session, place.setup, place.environment = session, setup, environment
-        place.protected, place.version = protected, version
+        place.outer_git_folders = [each for each in policy.guarded if each not in call.grants.write]
+        place.protected, place.version = protected | _credentials_in(place.outer_git_folders), version
         if note:
             call.metadata["session_restarted"] = note
         return session
@@ -213,7 +218,16 @@ async def _protected_files(call: Call) -> dict[str, tuple[int, int]]:
     closed = await call.workspace.find_closed(call.grants.read, call.grants.write)
     listed = [path for path in closed.read_only if not OBEYED_NAMES.match(os.path.basename(path))]
     found = {path: (0, 0) for path in listed if path not in call.workspace.made_by_agent}
-    for path in closed.hidden:
+    return found | _identities(closed.hidden)
+
+
+def _credentials_in(git_folders: list[str]) -> dict[str, tuple[int, int]]:
+    return _identities(path for folder in git_folders for path in configs_with_credentials(folder))
+
+
+def _identities(paths: Iterable[str]) -> dict[str, tuple[int, int]]:
+    found = {}
+    for path in paths:
         with suppress(OSError):
             status = os.stat(path)
             found[path] = status.st_ino, 0 if os.path.isdir(path) else status.st_mtime_ns
