@@ -171,11 +171,12 @@ def test_an_old_word_files_lists_have_their_numbers(read):
     )
 
 
+def record(kind, *parts, version=15):
+    return struct.pack("<2HI", version, kind, sum(map(len, parts))) + b"".join(parts)
+
+
 def old_slide(*shapes):
     """A PPT file of one slide. Each shape is its text, the style record of that, and PowerPoint's own XML."""
-
-    def record(kind, *parts, version=15):
-        return struct.pack("<2HI", version, kind, sum(map(len, parts))) + b"".join(parts)
 
     def shape(text, style=b"", runs="", place=0):
         source = f'<s xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main"><a:p>{runs}</a:p></s>'
@@ -457,15 +458,15 @@ def test_a_box_that_lies_on_its_twin_comes_once(read, kind):
 
 
 def test_the_label_of_an_embedded_files_icon_is_read_but_not_an_equations_letters():
-    def record(kind, content):
+    def step(kind, content):
         return struct.pack("<IH", 3 + len(content) // 2, kind) + content
 
-    drawing = struct.pack("<2H14x", 1, 9) + record(0x2FA, bytes(10))
-    drawing += record(0x2FB, struct.pack("<h11xB4x", -12, 204)) + record(0x12D, b"\1\0")
-    drawing += record(0x521, struct.pack("<H6s2h", 5, "Отчёт".encode("cp1251"), 40, 5))
-    drawing += record(0xA32, struct.pack("<2h2H8x4s", 54, 5, 4, 2, b"2024"))
+    drawing = struct.pack("<2H14x", 1, 9) + step(0x2FA, bytes(10))
+    drawing += step(0x2FB, struct.pack("<h11xB4x", -12, 204)) + step(0x12D, b"\1\0")
+    drawing += step(0x521, struct.pack("<H6s2h", 5, "Отчёт".encode("cp1251"), 40, 5))
+    drawing += step(0xA32, struct.pack("<2h2H8x4s", 54, 5, 4, 2, b"2024"))
     assert render(drawn_text(drawing), False) == "Отчёт\n2024"
-    assert render(drawn_text(drawing + record(0x626, b"MathType")), False) == ""
+    assert render(drawn_text(drawing + step(0x626, b"MathType")), False) == ""
 
 
 def test_a_charts_values_are_as_typed_and_a_table_in_a_cell_has_no_empty_rows(read):
@@ -478,6 +479,48 @@ def test_a_charts_values_are_as_typed_and_a_table_in_a_cell_has_no_empty_rows(re
     (document := docx.Document()).add_table(1, 1).cell(0, 0).add_table(3, 4).cell(1, 1).text = "Deep"
     document.save(content := io.BytesIO())
     assert read(content.getvalue()).text == "; Deep"
+
+
+def test_a_symbol_fonts_letters_are_the_signs_that_it_shows(read):
+    (document := docx.Document()).add_paragraph("5 ")
+    shapes = (deck := pptx.Presentation()).slides.add_slide(deck.slide_layouts[6]).shapes
+    (line := shapes.add_textbox(0, 0, 9, 9).text_frame.paragraphs[0]).text = "5 "
+    for paragraph in (document.paragraphs[0], line):
+        for text, font in [("m", "Symbol"), ("g ", "Arial"), ("\uf0e0", "Wingdings"), (" \uf0b3", "Symbol")]:
+            (run := paragraph.add_run()).text = text
+            run.font.name = font
+    files = [rb"{\rtf1{\fonttbl{\f1\fcharset2 Symbol;}{\f2 Wingdings;}}5 {\f1 m}g {\f2\'e0} {\f1\u-3917?}}"]
+    for each in (document, deck):
+        each.save(content := io.BytesIO())
+        files.append(content.getvalue())
+    assert [read(file).text for file in files] == ["5 μg → ≥"] * 3
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Поставка вина для магазина в течение недели", "cp1251"), ("L\u2019été à Genève", "mac-roman")],
+)
+def test_a_file_of_word_95_is_read_in_its_authors_code_page(read, text, encoding):
+    letters = text.encode(encoding) + b"\r"
+    places = 0x300, 0x300 + len(letters), len(letters)
+    header = struct.pack("<2H16xH2x2I20xI", 0xA5DC, 0x68, 256 * (encoding == "mac-roman"), *places)
+    document = read(compound_file({"WordDocument": header.ljust(0x300, b"\0") + letters}))
+    assert document.text == text
+    assert f"read as {encoding}" in document.notes[0]
+
+
+def test_an_old_slide_with_an_empty_title_keeps_its_body(read):
+    def atom(kind, *numbers):
+        return record(kind, struct.pack(f"<{len(numbers)}I", *numbers), version=0)
+
+    body = record(0xFA8, b"Agenda", version=0)
+    outline = record(0x3E8, record(0xFF0, atom(0x3F3, 2, 0, 2, 256, 0), atom(0xF9F, 0), atom(0xF9F, 1), body))
+    shapes = record(0xF003, record(0xF004, record(0xF00D, atom(0xF9E, 1))))
+    stream = outline + record(0x3EE, record(0x40C, record(0xF002, shapes)))
+    directory = atom(0x1772, 2 << 20 | 1, 0, len(outline))
+    user = atom(0xFF6, 20, 0xE391C05F, len(stream + directory), 0, 0)
+    stream += directory + atom(0xFF5, 256, 0, 0, len(stream), 1, 3, 0)
+    assert read(compound_file({"PowerPoint Document": stream, "Current User": user})).text == "Agenda"
 
 
 def test_an_endless_header_is_refused(read):

@@ -13,6 +13,7 @@ from olefile import OleFileIO
 
 from .blocks import BULLET
 from .docx_styles import Numbering, Settings, WordList
+from .word95 import FIRST_WORD_97_VERSION
 
 # The places of these tables in the file's header
 _STYLES, _CHARACTER_PAGES, _PARAGRAPH_PAGES, _PIECES, _LISTS, _LIST_USES = 1, 12, 13, 33, 73, 74
@@ -22,7 +23,6 @@ _OPERAND_SIZES = (1, 1, 2, 4, 2, 2, 0, 3)
 _FORMS = {1: "upperRoman", 2: "lowerRoman", 3: "upperLetter", 4: "lowerLetter", 22: "decimalZero"}
 _FORMS |= {23: "bullet", 255: "none"}
 _SLOTS = {level: f"%{level + 1}" for level in range(9)}
-_FIRST_WORD_97_VERSION = 0xC1
 _MAX_INHERITANCE = 30
 _PARAGRAPH_END = re.compile("[\r\x07\x0c]")
 _FIELD_CODE = re.compile("\x13[^\x13\x14\x15]*[\x14\x15]")
@@ -62,7 +62,7 @@ class _WordFile:
             self._tables: bytes = container.openstream("1Table" if flags & 0x200 else "0Table").read()
 
     def marked_paragraphs(self) -> Iterator[tuple[str, tuple[str, int]]]:
-        if self._version < _FIRST_WORD_97_VERSION or not self._table(_LIST_USES):
+        if self._version < FIRST_WORD_97_VERSION or not self._table(_LIST_USES):
             return
         numbering, styles = Numbering(dict(self._lists()).get), self._styles()
         runs = sorted(self._runs(_PARAGRAPH_PAGES))

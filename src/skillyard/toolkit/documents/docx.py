@@ -15,6 +15,7 @@ from .docx_styles import VALUE, ListDefinitions, Numbering, Settings, Styles, W,
 from .ooxml import ALTERNATIVES, A, M, Part, R, formula, graphic_blocks, open_package, whole_number
 from .render import render
 from .shadows import Shadows
+from .symbol_fonts import in_font, sign_of
 
 Changes: TypeAlias = Literal["accept", "reject", "show"]
 
@@ -23,16 +24,6 @@ _MARKS: dict[str, Mark] = {"b": "b", "i": "i", "u": "u", "strike": "s", "dstrike
 _SCRIPTS: dict[str, Mark] = {"superscript": "sup", "subscript": "sub"}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _NOTES = {"footnoteReference": "footnote", "endnoteReference": "endnote", "commentReference": "comment"}
-_SYMBOLS = {
-    "Symbol": dict(
-        zip(
-            "abcdefghijklmnopqrstuvwxyzDFGLPQSWY-\xa3\xa5\xae\xb0\xb1\xb3\xb4\xb7\xb8\xb9\xbb",
-            "αβχδεφγηιϕκλμνοπθρστυϖωξψζΔΦΓΛΠΘΣΩΨ-≤∞→°±≥×•÷≠≈",  # noqa: RUF001
-            strict=True,
-        )
-    ),
-    "Wingdings": dict(zip("JLo\xa8\xe0\xfb\xfc\xfd\xfe", "☺☹☐☐→✗✓☒☑", strict=True)),
-}
 _LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"([^"]+)"')
 _INDENTED_LIST = re.compile(r"list (?:bullet|number) ([2-5])")
 _PLAIN = Span("")
@@ -223,7 +214,9 @@ class _Reader:
                 continue
             if name in _NOTES:
                 spans.append(Span(self._label(_NOTES[name], child.get(f"{W}id")), frozenset(["note"])))
-            elif not (text := self._content(name, child)) or not all(each.showing for each in self._fields):
+            elif not (text := self._content(name, child, settings.get("font"))) or not all(
+                each.showing for each in self._fields
+            ):
                 continue
             elif is_hidden:
                 self.counts["hidden_characters_left_out"] += len(text)
@@ -231,17 +224,17 @@ class _Reader:
                 in_field = _LINK_FIELD.match(self._fields[-1].code) if self._fields else None
                 spans.append(Span(text, marks, in_field[1] if in_field else look.link))
 
-    def _content(self, name: str, element: Element) -> str:
+    def _content(self, name: str, element: Element, font: str | None) -> str:
         if name in ("t", "delText"):
-            return element.text or ""
+            return in_font(element.text or "", font)
         if name == "fldChar":
             return self._step_field(element)
         if name in ("instrText", "delInstrText") and self._fields:
             self._fields[-1].code = (self._fields[-1].code + (element.text or ""))[:4000]
         elif name == "sym":
             code = element.get(f"{W}char", "")[-2:]
-            glyph = chr(int(code, 16)) if re.fullmatch("[0-9a-fA-F]{2}", code) else ""
-            return _SYMBOLS.get(element.get(f"{W}font", ""), {}).get(glyph, "\N{REPLACEMENT CHARACTER}")
+            is_code = re.fullmatch("[0-9a-fA-F]{2}", code)
+            return sign_of(int(code, 16) if is_code else 0, element.get(f"{W}font"))
         elif name == "ruby":
             return "".join(text.text or "" for text in element.findall(f"{W}rubyBase//{W}t"))
         elif len(element):

@@ -36,7 +36,11 @@ def settings_of(properties: Element | None) -> Settings:
         return {}
     numbering = properties.find(f"{W}numPr")
     children = properties if numbering is None else (*properties, *numbering)
-    return {child.tag[len(W) :]: child.get(VALUE, "1") for child in children}
+    settings = {child.tag[len(W) :]: child.get(VALUE, "1") for child in children}
+    fonts = properties.find(f"{W}rFonts") if "rFonts" in settings else None
+    if fonts is not None and (font := fonts.get(f"{W}asciiTheme") or fonts.get(f"{W}ascii")):
+        settings["font"] = font
+    return settings
 
 
 def is_on(settings: Settings, name: str) -> bool:

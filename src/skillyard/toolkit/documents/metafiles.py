@@ -6,10 +6,13 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
+from skillyard.toolkit.decoding import encoding_of
+
 from .blocks import Block
 from .pieces import Piece
 from .reading_order import blocks_of
 from .rtf import CODE_PAGES
+from .shadows import Shadows
 
 # As in Microsoft's [MS-EMF]
 _TEXT_RECORD, _GLYPH_NUMBERS, _TWO_ADVANCES = 84, 0x10, 0x2000
@@ -17,15 +20,19 @@ _TEXT_FIELDS = struct.Struct("<36x2i3I16xI")
 # As in [MS-WMF]
 _WMF_HEADER = re.compile(rb"(?s)(?:\xd7\xcd\xc6\x9a.{18})?[\1\2]\0\x09\0.{14}")
 _TEXT_OUT, _EXTENDED_TEXT_OUT, _HAS_RECTANGLE, _SELECT, _DELETE = 0x0521, 0x0A32, 0x6, 0x012D, 0x01F0
-_NEW_FONT, _NEW_OTHERS, _SYMBOL_SET = 0x02FB, (0x00F7, 0x0142, 0x01F9, 0x02FA, 0x02FC, 0x06FF), 2
+_NEW_FONT, _NEW_OTHERS = 0x02FB, (0x00F7, 0x0142, 0x01F9, 0x02FA, 0x02FC, 0x06FF)
+_AUTHORS_SET, _SYMBOL_SET = 1, 2
 _EQUATION = re.compile(rb"MathType|Design Science|Equation Editor")
 
 
 def drawn_text(content: bytes) -> list[Block]:
     """Nothing for a picture of another type."""
     pieces: list[Piece] = []
+    shadows = Shadows()
     with suppress(struct.error):  # What comes before the damage still counts.
         for run in _emf_runs(content) if content[40:44] == b" EMF" else _wmf_runs(content):
+            if shadows.is_copy(run.text, run.left, run.baseline, run.right - run.left, run.height):
+                continue
             last = pieces[-1] if pieces else None
             if last and last.baseline == run.baseline and abs(run.left - last.right) < 0.3 * run.height:
                 pieces[-1] = last._replace(right=run.right, text=last.text + run.text)
@@ -73,7 +80,9 @@ def _wmf_runs(content: bytes) -> Iterator[Piece]:
             height, character_set = fonts.get(struct.unpack_from("<H", record)[0]) or (height, character_set)
         elif kind in (_TEXT_OUT, _EXTENDED_TEXT_OUT) and character_set != _SYMBOL_SET:
             x, y, letters, width = _wmf_text(kind, record)
-            text = letters.decode(CODE_PAGES.get(character_set, "cp1252"), "replace").replace("\0", "")
+            is_unnamed = character_set == _AUTHORS_SET and not letters.isascii()
+            encoding = encoding_of(letters) if is_unnamed else CODE_PAGES.get(character_set, "cp1252")
+            text = letters.decode(encoding, "replace").replace("\0", "")
             yield Piece(x, x + max(width or len(letters) * abs(height) / 2, 1), -y, abs(height) or 12, text)
 
 

@@ -1,5 +1,6 @@
 """Reads OpenDocument text and presentations."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -24,10 +25,12 @@ from .docx_styles import NUMBER_FORMS, spell_number
 from .ooxml import Package, local_name, open_package, whole_number
 from .render import render
 from .shadows import Shadows, points
+from .symbol_fonts import in_font
 
 _MAX_INHERITANCE = 30
 _MAX_SPACES = 200
 _LEAST_BOX_HEIGHT = 24
+_NUMBERED_FONT = re.compile(r"(?<=[a-z])\d+$")  # A font that is declared twice is named as in "Symbol1".
 _CHARACTERS = {"tab": "\t", "line-break": "\n"}
 # Deleted text lies in "tracked-changes", and "number" repeats a list's marker.
 _UNSEEN = {"tracked-changes", "number", "forms", "title", "desc", "ruby-text", "page-number", "binary-data"}
@@ -264,12 +267,13 @@ class _Reader:
     ) -> None:
         look = outer | self._look(_get(element, "style-name"))
         marks = _marks(look)
+        font = _NUMBERED_FONT.sub("", look.get("font-name", ""))
 
         def add(text: str | None) -> None:
             if text and look.get("display") == "none":
                 self.counts["hidden_characters_left_out"] += len(text)
             elif text:
-                spans.append(Span(text, marks, link))
+                spans.append(Span(in_font(text, font), marks, link))
 
         add(element.text and element.text.replace("\n", " "))
         shadows = Shadows()

@@ -27,8 +27,10 @@ from .blocks import (
 )
 from .doc_lists import ListMarkers
 from .metafiles import drawn_text
-from .ppt_records import with_struck_text_changed, without_shadows
+from .ppt_records import prepared, with_struck_text_changed
 from .render import render
+from .symbol_fonts import in_font
+from .word95 import recode_if_word95
 
 _Node: TypeAlias = dict[str, Any]
 
@@ -37,7 +39,7 @@ _SCRIPTS: dict[str, Mark] = {"superscript": "sup", "subscript": "sub"}
 
 
 def read_office97(path: Path, kind: Literal["doc", "ppt"], markdown: bool) -> Document:
-    content = without_shadows(path.read_bytes()) if kind == "ppt" else path.read_bytes()
+    content = prepared(path.read_bytes()) if kind == "ppt" else path.read_bytes()
     tree = _tree(content, kind, path.name)
     notes = [f"Part of the file may be missing: {each}." for each in tree["metadata"].get("warnings") or []][
         :3
@@ -48,6 +50,11 @@ def read_office97(path: Path, kind: Literal["doc", "ppt"], markdown: bool) -> Do
             is_complete &= _strike_differences(tree["sections"], _tree(changed, kind, path.name)["sections"])
         if not is_complete:
             notes.append("Some text is struck out but is not marked so here. Save the file as .pptx.")
+    elif encoding := recode_if_word95(content, tree["sections"]):
+        notes.append(
+            f"This file of Word 6 or 95 was read as {encoding}, without its tables' rows and without marks "
+            "on struck or deleted text. Save it as .docx."
+        )
     markers = ListMarkers(content) if kind == "doc" else None
     sections, reader, document = tree["sections"], _Reader(markers), Document([])
     pages = [(at, [slide]) for at, slide in enumerate(sections, 1)] if kind == "ppt" else [(None, sections)]
@@ -191,4 +198,5 @@ def _spans(node: _Node) -> list[Span]:
     if script := _SCRIPTS.get(node.get("vertical_align", "")):
         marks.add(script)
     link = node.get("hyperlink") or ""
-    return [Span(part.text, part.marks | marks, link) for part in spans_of(node.get("text", ""))]
+    text = in_font(node.get("text", ""), node.get("font_name"))
+    return [Span(part.text, part.marks | marks, link) for part in spans_of(text)]

@@ -1,6 +1,6 @@
-"""Finds what office-oxide does not report of a PPT file: struck text and shadows. Records are as in [MS-PPT].
+"""Makes up for what office-oxide misses in a PPT file, such as struck text. Records are as in [MS-PPT].
 
-The library does not say where in the file a text lay, so both are done by changing a copy that it then reads.
+The library does not say where in the file a text lay, so this changes a copy that it then reads.
 For struck text, each struck letter becomes another one, and `office97` reads both and marks what differs.
 """
 
@@ -10,7 +10,7 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from olefile import OleFileIO
 
@@ -23,6 +23,9 @@ from .shadows import Shadows
 _STREAM = "PowerPoint Document"
 _SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE = 0xF004, 0xF122, 0x0FA0, 0x0FA8, 0x0FA1
 _GROUP, _PLACE_IN_GROUP, _PLACE_ON_SLIDE = 0xF003, 0xF00F, 0xF010
+_SLIDE, _SLIDE_ENTRY, _OUTLINE, _OUTLINE_REFERENCE, _TEXT_HEADER = 0x03EE, 0x03F3, 0x0FF0, 0x0F9E, 0x0F9F
+_DIRECTORY = 0x1772
+_MOST_OUTLINE_TEXTS = 100
 # For each field of a run's style, the bits that say that it is there, and its size
 _PARAGRAPH_FIELDS = {0xF: 2, 0x20: 4, **dict.fromkeys((0x10, 0x40, 0x80, 0x100, 0x400, 0x800), 2)}
 _PARAGRAPH_FIELDS |= dict.fromkeys((0x1000, 0x2000, 0x4000, 0x8000), 2)
@@ -68,30 +71,68 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
     return None, is_complete
 
 
-def without_shadows(content: bytes) -> bytes:
-    """The file, with spaces for the text of each box that lies on one with the same text."""
+def prepared(content: bytes) -> bytes:
+    """A copy of the file from which the library reads each text once."""
     with suppress(OSError, ValueError, struct.error), OleFileIO(file := io.BytesIO(content)) as container:
         stream = container.openstream(_STREAM).read()
-        changed, groups, frame = bytearray(stream), [(len(stream), Shadows())], None
-        kinds = _GROUP, _SHAPE, _PLACE_IN_GROUP, _PLACE_ON_SLIDE, _WIDE_TEXT, _NARROW_TEXT
-        for kind, start, end in _records(stream, *kinds):
-            while groups[-1][0] < start:
-                groups.pop()
-            if kind == _GROUP:
-                groups.append((end, Shadows()))
-            if kind in (_PLACE_IN_GROUP, _PLACE_ON_SLIDE):
-                edges = struct.unpack_from("<4h" if end - start == 8 else "<4i", stream, start)
-                # On a slide the top comes before the left, which a distance does not depend on.
-                frame = edges[0], edges[1], edges[2] - edges[0], edges[3] - edges[1]
-                continue
-            is_text = kind in (_WIDE_TEXT, _NARROW_TEXT) and len(groups) > 1
-            if is_text and frame and groups[-1][1].is_copy(stream[start:end], *frame):
-                changed[start:end] = ((b" \0" if kind == _WIDE_TEXT else b" ") * (end - start))[: end - start]
-            frame = None
+        _blank_shadows(stream, changed := bytearray(stream))
+        _renumber_outline(stream, changed)
         if changed != stream:
             container.write_stream(_STREAM, bytes(changed))
             return file.getvalue()
     return content
+
+
+def _blank_shadows(stream: bytes, changed: bytearray) -> None:
+    """Put spaces for the text of each box that lies on one with the same text."""
+    groups, frame = [(len(stream), Shadows())], None
+    kinds = _GROUP, _SHAPE, _PLACE_IN_GROUP, _PLACE_ON_SLIDE, _WIDE_TEXT, _NARROW_TEXT
+    for kind, start, end in _records(stream, *kinds):
+        while groups[-1][0] < start:
+            groups.pop()
+        if kind == _GROUP:
+            groups.append((end, Shadows()))
+        if kind in (_PLACE_IN_GROUP, _PLACE_ON_SLIDE):
+            edges = struct.unpack_from("<4h" if end - start == 8 else "<4i", stream, start)
+            # On a slide the top comes before the left, which a distance does not depend on.
+            frame = edges[0], edges[1], edges[2] - edges[0], edges[3] - edges[1]
+            continue
+        is_text = kind in (_WIDE_TEXT, _NARROW_TEXT) and len(groups) > 1
+        if is_text and frame and groups[-1][1].is_copy(stream[start:end], *frame):
+            changed[start:end] = ((b" \0" if kind == _WIDE_TEXT else b" ") * (end - start))[: end - start]
+        frame = None
+
+
+def _renumber_outline(stream: bytes, changed: bytearray) -> None:
+    """A slide's shapes name their texts by number, in an outline that lies apart.
+
+    The library skips the empty texts as it counts, and so would lose the body under an empty title.
+    """
+    outlines: dict[int, list[bool]] = {}  # By a slide's id, whether each of its texts has words
+    ids: dict[int, int] = {}  # By where a slide starts
+    texts, outline_end = list[bool](), 0
+    kinds = _OUTLINE, _SLIDE_ENTRY, _TEXT_HEADER, _WIDE_TEXT, _NARROW_TEXT, _DIRECTORY
+    for kind, start, end in _records(stream, *kinds):
+        if kind == _OUTLINE:
+            outline_end = end
+        elif kind == _DIRECTORY:
+            numbers = (each for (each,) in struct.iter_unpack("<I", stream[start:end]))
+            for run in numbers:  # The first id and a count, and then that many places
+                ids |= {at + 8: key for key, at in enumerate(islice(numbers, run >> 20), run & 0xFFFFF)}
+        elif start > outline_end:
+            continue
+        elif kind == _SLIDE_ENTRY:
+            outlines[struct.unpack_from("<I", stream, start)[0]] = texts = []
+        elif kind == _TEXT_HEADER:
+            texts.append(False)
+        elif texts:
+            encoding = "utf-16-le" if kind == _WIDE_TEXT else "latin-1"
+            texts[-1] = bool(stream[start:end].decode(encoding, "replace").strip())
+    for kind, start, _ in _records(stream, _SLIDE, _OUTLINE_REFERENCE):
+        if kind == _SLIDE:
+            texts = outlines.pop(ids.get(start, -1), [])[:_MOST_OUTLINE_TEXTS]
+        elif (at := struct.unpack_from("<I", stream, start)[0]) < len(texts):
+            struct.pack_into("<I", changed, start, sum(texts[:at]) if texts[at] else len(texts))
 
 
 def _records(stream: bytes, *kinds: int) -> Iterator[tuple[int, int, int]]:

@@ -22,6 +22,7 @@ from .ooxml import (
 )
 from .render import render
 from .shadows import Shadows
+from .symbol_fonts import in_font, private_codes_in_font
 
 P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
 
@@ -192,4 +193,7 @@ def _span(part: Part, run: Element) -> Span:
     if (baseline := look.get("baseline", "0")).strip("0%"):
         marks.add("sub" if baseline.startswith("-") else "sup")
     links = (each.get(f"{R}id") for each in look.iter(f"{A}hlinkClick") if not each.get("action"))
-    return Span(run.findtext(f"{A}t", ""), frozenset(marks), part.address(next(links, None)))
+    fonts = {each.tag: each.get("typeface") for each in look}
+    text = private_codes_in_font(run.findtext(f"{A}t", ""), fonts.get(f"{A}sym"))
+    text = in_font(text, fonts.get(f"{A}latin"))
+    return Span(text, frozenset(marks), part.address(next(links, None)))

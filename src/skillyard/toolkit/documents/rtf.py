@@ -11,6 +11,7 @@ from skillyard import SkillLimitError
 from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, flatten, has_text
 from .render import render
 from .shadows import Shadows
+from .symbol_fonts import in_font
 
 MAX_DEPTH = 1000
 
@@ -118,6 +119,7 @@ class _Reader:
         self._groups = [_Group(_Story("body"))]
         self._encoding, self._default_font = "cp1252", 0
         self._font_encodings: dict[int | None, str] = {}
+        self._font_names: dict[int | None, str] = {}
         self._headings: dict[int, int] = {}
         self._margins: dict[str, dict[str, list[Block]]] = {"header": {}, "footer": {}}
         self._notes: list[Block] = []
@@ -263,7 +265,11 @@ class _Reader:
 
     def _write(self, text: str) -> None:
         group = self._groups[-1]
-        if group.story.kind == "styles":
+        if group.story.kind == "fonts":
+            self._font_names[group.font] = text.partition(";")[0].strip() or self._font_names.get(
+                group.font, ""
+            )
+        elif group.story.kind == "styles":
             if heading := _HEADING.fullmatch(text):
                 self._headings[group.style] = int(heading[1] or 1)
         elif not group.story.kind:
@@ -273,7 +279,8 @@ class _Reader:
         elif group.hidden:
             self.counts["hidden_characters_left_out"] += len(text)
         else:
-            group.story.spans.append(Span(text, group.marks, group.link))
+            shown = in_font(text, self._font_names.get(group.font))
+            group.story.spans.append(Span(shown, group.marks, group.link))
 
     def _end_paragraph(self, group: _Group) -> None:
         story = group.story
