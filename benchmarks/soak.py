@@ -63,6 +63,9 @@ async def soak(site, authority, seconds):
     # Idle connections close early, or they would count among the descriptors of the server at rest.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1)
     async with aiohttp.ClientSession(f"http://127.0.0.1:{site.port}", connector=connector) as site.session:
+        async with asyncio.timeout(60):
+            while b"far.once" not in await site.request(USERS[0], "GET", "skills"):
+                await asyncio.sleep(0.2)
         # So that the starting level has all that is loaded once.
         await work(site, [*team, *callers], WARMING_SECONDS)
         latencies = {"alone, before": await work(site, good, CALM_SECONDS)}

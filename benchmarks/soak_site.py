@@ -42,7 +42,6 @@ class Site:
             self.workspace_of(user).mkdir(parents=True)
         (folder / "guest/pack.yaml").write_text("name: guest\nwasm: echo.wasm\n")
         (folder / "guest/echo.wasm").write_bytes(wat2wasm(EXECUTE))
-        (folder / "authority.pem").write_text(authority.pem)
         config = {
             "builtin_skills": ["workspace"],
             "workspace": "workspace",
@@ -52,7 +51,7 @@ class Site:
             "user_tokens": {user: f"token-of-{user}" for user in USERS},
             "user_permissions": {user: ["workspace"] for user in USERS},
             "secrets": {"API_KEY": {"host": f"https://localhost:{self.api_port}", "packs": ["workspace"]}},
-            "trusted_certificates": "authority.pem",
+            "trusted_certificates": authority.pem,
             "max_concurrent_executions": 64,
             "max_workers": 96,
             "worker_idle_seconds": IDLE_SECONDS,

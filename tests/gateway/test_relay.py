@@ -6,6 +6,8 @@ import json
 import socket
 import ssl
 from contextlib import closing, suppress
+from ipaddress import ip_address
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import dns.message
@@ -15,7 +17,8 @@ from gateway.commands import KEY, python, read_head, tcp_server
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillyard.sandbox.gateway import dialing, link, lookups, relay, sites, streams
+from skillyard.sandbox.gateway import addresses, dialing, link, lookups, relay, sites, streams
+from skillyard.sandbox.gateway.http import ProtocolError
 from skillyard.sandbox.gateway.keys import Key, key_for
 from skillyard.skills.hosts import parse_host
 from skillyard.skills.secret_settings import OAuth2
@@ -118,6 +121,61 @@ async def test_a_granted_web_host_opens_no_other_site_at_its_address(
     requests = [f"{method} / HTTP/1.1\r\nHost: other.internal\r\n\r\n" for method in ("GET", "0")]
     assert await tool.output(sending("api.internal", site.server_port, *requests)) == ["403", ""]
     assert (len(site.requests), len(secure.requests)) == (1, 2)
+
+
+async def test_a_granted_name_opens_no_other_site_on_any_port_or_in_a_private_network(granted, site, secure):
+    for server in (site, secure):
+        server.serve({"/": reply("in")})
+    tool, plain = await granted("api.internal"), f"api.internal:{site.server_port}"
+    assert await tool.output(f"curl -sS https://{secure.named}/ http://{plain}/") == "inin"
+    error = await tool.error(f"curl -sS --connect-to ::{secure.named} https://other.internal/")
+    assert "must name that host as its TLS server" in error.message
+    lines = ["GET / HTTP/1.1", "_ / HTTP/1.1", "\r\nGET\t/\tHTTP/1.1", "GET x://other.internal/"]
+    requests = [f"{line}\r\nHost: other.internal\r\n\r\n" for line in lines]
+    assert await tool.output(sending("api.internal", site.server_port, *requests)) == ["403", "", "", ""]
+    assert (len(site.requests), len(secure.requests)) == (1, 1)
+
+
+async def test_other_protocols_reach_a_granted_name(granted):
+    starts = ["get key\r\n", "*1\r\n$4\r\nPING\r\n", "AMQP\0 x://", "ping", "PRI * HTTP/2.0\r\n\r\nSM"]
+
+    def answer(peer):
+        peer.sendall(b"%12d" % len(peer.recv(99)))
+
+    with tcp_server(answer) as port:
+        lengths = await (await granted("db.internal")).output(sending("db.internal", port, *starts))
+    assert list(map(int, lengths)) == list(map(len, starts))
+
+
+def test_a_request_that_comes_byte_by_byte_is_not_taken_for_another_protocol():
+    pieces, sent = iter(b"\n_ / HTTP/1.1\r\n"), bytearray()
+
+    async def read(_):
+        return bytes([next(pieces)])
+
+    writer = SimpleNamespace(write=sent.extend, drain=lambda: asyncio.sleep(0))
+    with pytest.raises(ProtocolError):
+        run(sites.copy_unless_http(SimpleNamespace(read=read), writer))
+    assert sent == b"\n_ / HTTP"
+
+
+async def test_all_public_addresses_leave_out_this_machines_own(granted, site, monkeypatch):
+    for module in (dialing, addresses):  # Loopback plays a public address that this machine has.
+        monkeypatch.setattr(module, "is_public", lambda _: True)
+    site.serve({"/": reply("in")})
+    command = f"curl -sS http://own.example.test:{site.server_port}/"
+    error = await (await granted("")).error(command)
+    assert f"--allow-network tool:127.0.0.1:{site.server_port}" in error.message
+    assert not site.requests
+    for host in ("own.example.test", "127.0.0.1"):
+        assert await (await granted("", host)).output(command) == "in"
+
+
+def test_a_device_on_the_same_ipv6_link_is_next_door():
+    own = ip_address("2001:db8:1:2::5")
+    assert addresses.is_next_door(ip_address("2001:db8:1:2:ffff::1"), own)
+    assert not addresses.is_next_door(ip_address("2001:db8:1:3::5"), own)
+    assert not addresses.is_next_door(ip_address("192.0.2.2"), ip_address("192.0.2.1"))
 
 
 async def test_ssh_works_on_a_host_that_has_a_key(granted):

@@ -34,6 +34,14 @@ def is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not any(address in each for each in _SPECIAL)
 
 
+def is_next_door(address: Address, own: Address) -> bool:
+    """Whether a public address is this machine's `own`, or lies on its IPv6 link, as a home's devices do.
+
+    No firewall stands in between, so such a host is as private as one on loopback.
+    """
+    return address in ip_network((own, 64 if own.version == 6 else 32), strict=False)
+
+
 def is_private_name(name: str) -> bool:
     """Nobody on the internet can own such a name, so to grant it is to grant a private host."""
     return "." not in name or name.endswith(_PRIVATE_DOMAINS)
@@ -56,6 +64,9 @@ class HostGrants:
     def rules(self) -> tuple[HostRule, ...]:
         return *self.hosts, *self.trusted, *self.services
 
+    def names(self, host: str, port: int) -> bool:
+        return any(rule.covers(host, port) for rule in self.rules())
+
     def admits(self, host: str, port: int | None = None) -> bool:
         """Whether a name may be looked up at all."""
         return self.public or any(rule.covers(host, port) for rule in self.rules())
@@ -68,7 +79,7 @@ class HostGrants:
             return False
         if is_public(address) if address else not is_private_name(host):
             return True
-        if address and any(rule.covers(str(address), port) for rule in self.rules()):
+        if address and self.names(str(address), port):
             return True
         return is_private_name(host) and any(rule.covers(host, port) for rule in self.hosts)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from skillyard.sandbox.gateway.addresses import HostGrants, is_private_name, is_public
+from skillyard.sandbox.gateway.addresses import HostGrants, is_next_door, is_private_name, is_public
 from skillyard.sandbox.gateway.proxies import Proxy, is_localhost, proxy_for
 from skillyard.skills.errors import SkillExecutionError, SkillPermissionError
 from skillyard.skills.grants import Grants
@@ -75,7 +75,14 @@ class Dialer:
         if not allowed:
             _check(grants, host, port, found[0])
         opened, address = await _first_to_answer(allowed, port, with_port(host, port))
-        return Connection(opened, not is_public(address))
+        is_private = not is_public(address)
+        # Only a connection tells from which of this machine's addresses a host is reached.
+        if not is_private and is_next_door(address, ip_address(opened.getsockname()[0])):
+            for granted in grants:
+                if not (granted.names(host, port) or granted.names(str(address), port)):
+                    opened.close()
+                    raise SkillPermissionError(granted.refusal(host, port, address))
+        return Connection(opened, is_private)
 
     async def _through(self, proxy: Proxy, grants: Sequence[HostGrants], host: str, port: int) -> Connection:
         found: list[Address] = []

@@ -223,9 +223,13 @@ class Link:
         )
 
     def _is_held_to_its_site(self, host: str, port: int, connection: Connection) -> bool:
-        """A public web server may be a CDN's, which serves strangers' sites at the same address."""
-        has_the_internet = all(grants.public for grants in self._grants_for(host, port))
-        return port in WEB_PORTS and not (has_the_internet or connection.is_private or address_in(host))
+        """A CDN or a company's ingress serves other sites at the same address, and on other ports too."""
+        limiting = [one for one in self._grants_for(host, port) if connection.is_private or not one.public]
+        if not limiting or address_in(host) or is_localhost(host):
+            return False
+        return port in WEB_PORTS or not all(
+            any(rule.port and rule.covers(host, port) for rule in grants.rules()) for grants in limiting
+        )
 
     def _grants_for(self, host: str, port: int | None) -> list[HostGrants]:
         """A service that the operator has set up for a built-in is open to callers that have the internet."""

@@ -24,7 +24,7 @@ from skillyard.skills.errors import SkillError, SkillExecutionError, SkillPermis
 from skillyard.skills.hosts import with_port
 
 ERROR_HEADER = b"Skillyard-Gateway-Error"
-_SSH = b"SSH-"
+_PEEKED_BYTES = 1024
 # Some servers skip the body of any other request, and then read it as the start of the next one.
 _TAKE_A_BODY = (b"POST", b"PUT", b"PATCH")
 _FOR_A_PROXY = frozenset([b"proxy-authorization", b"proxy-connection"])
@@ -82,7 +82,7 @@ class Relay:
             is_tls = start.startswith(sites.TLS_HANDSHAKE)
             self._over_tls = is_tls and self._target.opens_tls
             reader, writer = await self._accept(near)
-            may_be_http = start[:1].isalpha() or start[:1].isspace() or self._target.port in WEB_PORTS
+            may_be_http = self._target.port in WEB_PORTS or sites.REQUEST_LINE.match(start)
             if is_tls and not self._over_tls:
                 await self._copy_unread(reader, writer, await self._checked_hello(reader))
             elif is_tls or (start and may_be_http):
@@ -164,10 +164,7 @@ class Relay:
         far = [self._first.socket] if self._first else []
         if not _peek(near):
             await _until_readable(near, *far)
-        if (start := _peek(near)) == _SSH and far:
-            await _until_readable(*far)  # An HTTP method could start the same way, but its server is silent.
-            return b""
-        return start
+        return _peek(near)
 
     async def _accept(self, near: socket.socket) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(READ_BYTES)
@@ -276,10 +273,17 @@ class Relay:
         first = first or await self._owner.upstreams.dial(host, port)
         far = self._far = await Upstream.open(first, host, port, None)
         if not first.forwarder:  # The worker would talk to the proxy itself, about any host.
-            far.writer.write(start)
+
+            async def outward() -> None:
+                if start:
+                    far.writer.write(start)
+                else:
+                    await sites.copy_unless_http(reader, far.writer)
+                await streams.copy(reader, far.writer)
+
             # A mask would hold back bytes of TLS that look like the start of a key, and stall the client.
             inward = streams.copy(far.answers.reader, writer, () if start else self._target.keys)
-            await streams.both_ways(streams.copy(reader, far.writer), inward, far.writer)
+            await streams.both_ways(outward(), inward, far.writer)
 
 
 def error_response(error: SkillError) -> bytes:
@@ -293,7 +297,7 @@ def error_response(error: SkillError) -> bytes:
 
 def _peek(connection: socket.socket) -> bytes:
     with suppress(BlockingIOError):
-        return connection.recv(len(_SSH), socket.MSG_PEEK)
+        return connection.recv(_PEEKED_BYTES, socket.MSG_PEEK)
     return b""
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 from collections.abc import Collection
 
 from skillyard.sandbox.gateway.http import MAX_HEAD_BYTES, Head, ProtocolError
@@ -10,6 +11,11 @@ TLS_HANDSHAKE = b"\x16"
 _CLIENT_HELLO, _SERVER_NAME = 1, b"\0\0"
 _BEFORE_SESSION_ID = 38
 """A hello's type, length, version and random bytes."""
+REQUEST_LINE = re.compile(rb"\s*[A-Za-z-]+ (?:/|\S+ HTTP/1)")
+"""How an HTTP client starts."""
+_NAMES_A_SITE = re.compile(rb"\shttp/(?!2\.0)|://", re.IGNORECASE)
+_END_OF_LINE = re.compile(rb"[\n\0]")
+_OVERLAP_BYTES = 16
 
 
 def host_headers_for(names: Collection[str], port: int) -> frozenset[bytes]:
@@ -22,6 +28,22 @@ def asks_for(request: Head, host_headers: frozenset[bytes]) -> bool:
     """Any target but a path could name a site of its own. Behind a proxy, even `*@other.example` does."""
     is_own_target = request.target.startswith(b"/") or request.target == b"*"
     return is_own_target and request.by_name.get(b"host", b"").strip().lower() in host_headers
+
+
+async def copy_unless_http(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Pass on a client's first line as it comes, unless a web server could take it for a request after all.
+
+    Nothing is held back, since a client of another protocol may wait for an answer before its line ends.
+    """
+    line, has_ended = b"", False
+    while not has_ended and (data := await reader.read(MAX_HEAD_BYTES)):
+        seen = line[-_OVERLAP_BYTES:] + data if line else data.lstrip()
+        line, *rest = _END_OF_LINE.split(seen, maxsplit=1)
+        if _NAMES_A_SITE.search(line):
+            raise ProtocolError
+        has_ended = bool(rest)
+        writer.write(data)
+        await writer.drain()
 
 
 async def read_hello(reader: asyncio.StreamReader) -> tuple[bytes, set[str]]:
