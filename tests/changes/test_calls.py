@@ -182,3 +182,14 @@ async def test_a_call_reports_the_changes_of_its_nested_calls(runtime):
     metadata = (await runtime.executor.execute("both")).unwrap().metadata
     assert kinds(metadata) == {"notes.txt": "removed", "new": "added"}
     assert metadata["change_ids"][::-1] == [change.id for change in runtime.changes.list()]
+
+
+async def test_two_names_are_one_file_again_after_the_undo_of_two_removals(runtime, workspace):
+    os.link(workspace / "notes.txt", workspace / "same.txt")
+    linked = tree(workspace)
+    with (workspace / "notes.txt").open():  # So that no copy can be given the first file's number.
+        await runtime.sh("rm notes.txt")
+        await runtime.sh("rm same.txt")
+        runtime.changes.undo()
+        runtime.changes.undo()
+    assert tree(workspace) == linked

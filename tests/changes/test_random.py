@@ -5,10 +5,11 @@ import random
 import signal
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 
 import psutil
 import pytest
-from changes.trees import fill_at_random, install_packs, killed_at, tree
+from changes.trees import fill_at_random, install_packs, killed_at, swap_inodes, tree
 from conformance.harness import Host, eventually
 from conformance.modes import MODES
 
@@ -30,9 +31,10 @@ async def test_undo_walks_back_through_calls_and_its_own_undo_walks_forward(runt
             if await churned(runtime, 1000 + 3 * seed + call):
                 trees.append(tree(workspace))
         undos = []
-        for earlier in reversed(trees[:-1]):
+        for later, earlier in pairwise(reversed(trees)):
             undos.append(undone := runtime.changes.undo())
             assert (undone.left, tree(workspace)) == ({}, earlier), seed
+            swap_inodes(workspace, [name for name in earlier if earlier[name] != later.get(name)], seed)
         for undone, later in zip(reversed(undos), trees[1:], strict=True):
             assert (runtime.changes.undo(undone.change_id).left, tree(workspace)) == ({}, later), seed
 

@@ -1,6 +1,7 @@
 """What the tests of changes share."""
 
 import os
+import random
 import shutil
 import stat
 import sys
@@ -72,6 +73,18 @@ def tree(folder):
         )
         for path, status in statuses.items()
     }
+
+
+def swap_inodes(folder, names, seed):
+    """Leaves the tree as it is, but gives these files each other's numbers, as making them anew may."""
+    files = [folder / name for name in sorted(names) if stat.S_ISREG((folder / name).lstat().st_mode)]
+    kept = {path: (path.lstat(), path.read_bytes()) for path in files if path.lstat().st_nlink == 1}
+    spares = [path.rename(folder / f"spare-{number}") for number, path in enumerate(kept)]
+    random.Random(seed).shuffle(spares)
+    for spare, (path, (status, content)) in zip(spares, kept.items(), strict=True):
+        spare.rename(path).write_bytes(content)
+        path.chmod(status.st_mode)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def killed_at(step, work):

@@ -2,12 +2,14 @@
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from skillyard.sandbox.changes import store
 from skillyard.sandbox.changes.disk import Disk
 from skillyard.sandbox.changes.items import Item, items_of, state_left_at, unwatched_additions
-from skillyard.sandbox.changes.journal import JOURNAL, Journal
+from skillyard.sandbox.changes.journal import JOURNAL, Journal, State
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.sandbox.changes.restoring import Restoration
 from skillyard.sandbox.changes.store import ROLLED_BACK, UNDONE, Store, Stored
@@ -110,6 +112,7 @@ def undo(
             return None
         journal, items = loaded
         restoration = Restoration(journal, items, disk, recorder)
+        restoration.found_later = partial(_found_later, changes, target)
         to_leave = _obeyed_by_git(items) | shared_paths(changes, journal, target.ended)
         restoration.plan(to_leave, force=force, resuming=resuming)
         restoration.run()
@@ -119,6 +122,12 @@ def undo(
     finally:
         disk.relock()
         store.unlock(locked)
+
+
+def _found_later(changes: Store, target: Stored) -> Iterator[tuple[str, State]]:
+    for later in changes.finished():
+        if later.started > target.ended and (journal := _read_wherever(changes, later.id, later.folder)):
+            yield from ((path, touched.before) for path, touched in journal.paths.items() if touched.before)
 
 
 def _obeyed_by_git(items: list[Item]) -> dict[str, str]:

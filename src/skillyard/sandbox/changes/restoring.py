@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -40,6 +40,8 @@ class Restoration:
         self.restored: list[Item] = []
         self.failed = False
         """Whether the system refused a step, so that another try may get further."""
+        self.found_later: Callable[[], Iterable[tuple[str, State]]] = tuple
+        """Gives the paths that later changes touched, each with what lay there first."""
         self.uses_up_contents = False
         """Large files are moved out of the record, which takes no room, and not copied."""
 
@@ -65,9 +67,10 @@ class Restoration:
                 self._to_do[path] = item
             else:
                 self._leave(item, CHANGED_SINCE)
+        moving_away = {item.source for item in self._to_do.values() if item.source is not item} & as_left
         for item in list(self._to_do.values()):
             if item.before and item.before.is_file and item not in self._holders:
-                self._find_holder(item, as_left, force)
+                self._find_holder(item, as_left, force, may_stay=item not in moving_away)
         while self._leave_what_depends_on_the_left():
             pass
         self._find_other_names()
@@ -116,7 +119,7 @@ class Restoration:
             return _is_original(item, now) and now.size == item.before.size
         return (stat.S_IFMT(now.mode), now.target) == (stat.S_IFMT(item.before.mode), item.before.target)
 
-    def _find_holder(self, item: Item, as_left: set[Item], force: bool) -> None:
+    def _find_holder(self, item: Item, as_left: set[Item], force: bool, may_stay: bool) -> None:
         source, now = item.source, self._disk.state(item.path)
         if source and source is not item and self._disk.state(parked := self._parking_place(item)):
             self._holders[item] = parked
@@ -124,7 +127,7 @@ class Restoration:
             source and force and (state := self._disk.state(source.path)) and state.is_file
         ):
             self._holders[item] = source.path
-        elif now and _is_original(item, now) and (not item.content or now.links == 1):
+        elif may_stay and now and _is_original(item, now) and (not item.content or now.links == 1):
             self._holders[item] = item.path
         elif not (item.content and self.journal.holds(item.content)):
             if self._matches(item.path, now, item.before, None):
@@ -145,7 +148,16 @@ class Restoration:
             and item.before.links > 1
             and item.touched.node not in placed
         }
-        for path in files_with_inodes(self.journal.workspace, wanted.keys()) if wanted else ():
+        if not wanted:
+            return
+        # A later call may have removed that name, and its undo has then brought back a copy.
+        for path, found in self.found_later():
+            if path in self._items or not (item := wanted.get(found.inode)) or not item.before:
+                continue
+            is_same_file = (found.identity, found.mtime) == (item.before.identity, item.before.mtime)
+            if is_same_file and self._matches(path, self._disk.state(path), item.before, item.content):
+                self._names[item.touched.node] = path
+        for path in files_with_inodes(self.journal.workspace, wanted.keys()):
             now = self._disk.state(path)
             if (
                 not now
@@ -234,10 +246,13 @@ class Restoration:
             return
         if now.is_folder and item.before and item.before.is_folder:
             return
+        self._remove(item.path, os.rmdir if now.is_folder else os.unlink)
+
+    def _remove(self, path: str, remove: Callable[[str], None] = os.unlink) -> None:
         if self._recorder:
-            self._recorder.before_remove(item.path)
-        self._disk.at(item.path, os.rmdir if now.is_folder else os.unlink)
-        self._disk.modes.pop(item.path, None)
+            self._recorder.before_remove(path)
+        self._disk.at(path, remove)
+        self._disk.modes.pop(path, None)
 
     def _put_back(self, item: Item) -> None:
         path, before, disk = item.path, item.before, self._disk
@@ -268,6 +283,11 @@ class Restoration:
     def _put_file_back(self, item: Item, before: State) -> None:
         path, content, disk = item.path, item.content, self._disk
         holder, other_name = self._holders.get(item), self._names.get(item.touched.node)
+        if holder and other_name and self._are_two_files(holder, other_name):
+            # They were names of one file, and a later undo has brought one of them back as a copy.
+            self._remove(holder)
+            del self._holders[item]
+            holder = None
         if holder:
             if holder != path:
                 self._move(holder, path)
@@ -286,6 +306,10 @@ class Restoration:
         if content and not is_intact and self.journal.holds(content):
             self._write(path, content)
         self._names[item.touched.node] = path
+
+    def _are_two_files(self, path: str, other_path: str) -> bool:
+        first, second = self._disk.state(path), self._disk.state(other_path)
+        return bool(first and second and first.identity != second.identity)
 
     def _move_out_of_record(self, path: str, content: Content) -> bool:
         if self.uses_up_contents and content.file != CONTENTS:
@@ -311,4 +335,12 @@ class Restoration:
 
 
 def _is_original(item: Item, now: State) -> bool:
-    return bool(item.before and now.is_file and now.identity == item.before.identity)
+    """Whether this is the earlier file itself, or may stand in for it because its bytes were kept.
+
+    The number alone proves nothing, since the system gives a removed file's number to the next new one.
+    """
+    if not (item.before and now.is_file and now.identity == item.before.identity):
+        return False
+    left = item.source.after if item.source else None
+    times = (item.before.mtime, left.mtime) if left else (item.before.mtime,)
+    return bool(item.content) or (now.size == item.before.size and now.mtime in times)
