@@ -1,8 +1,8 @@
 """MCP calls and start-up, beside the SDK's high-level server and FastMCP. It needs wrk.
 
-Each server adds two integers in process. Over HTTP each is one worker on uvloop and httptools, Skillyard
-checks its token, and the peers run in their fastest mode, with JSON answers. Over stdio a bare client
-sends one call at a time. The start is that of the real `skillyard mcp`, with its built-in packs.
+Each server adds two integers, or runs the built-in `current_datetime`, in process. Over HTTP each is one
+worker on uvloop and httptools, Skillyard checks its token, and the peers run in their fastest mode, with
+JSON answers. Over stdio a bare client sends one call at a time. The start is that of `skillyard mcp`.
 Skillyard keeps its audit log, as its commands do by default. The peers keep no log.
 """
 
@@ -17,6 +17,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 TOKEN = "a-token-for-this-benchmark"
 TARGETS = {"FastMCP": 2, "SDK": 1}
@@ -28,6 +29,7 @@ ENVELOPE = {
 }
 HELLO = {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 ADD = {"name": "add", "arguments": {"a": 1, "b": 2}}
+TELL_TIME = {"name": "current_datetime", "arguments": {"timezone": "+05:30"}}
 
 
 async def add(a: int, b: int) -> int:
@@ -35,20 +37,15 @@ async def add(a: int, b: int) -> int:
     return a + b
 
 
-def serve_skillyard(listener, with_context):
-    from skillyard import Context, Runtime, SkillsConfig, skill
+def serve_skillyard(listener):
+    from skillyard import Runtime, SkillsConfig
     from skillyard.servers.http import HttpApp
     from skillyard.servers.http.server import Server, run
     from skillyard.servers.mcp import serve_stdio
 
-    @skill(name="add")
-    async def add_in_context(a: int, b: int, context: Context) -> int:
-        """Could call a skill that needs confirmation, so it runs in a task that can outlive the request."""
-        return a + b
-
     async def serve():
-        async with Runtime(SkillsConfig(audit=True, state_dir=os.getcwd())) as runtime:
-            runtime.registry.register(add_in_context if with_context else add)
+        async with Runtime(SkillsConfig(audit=True, state_dir=os.getcwd(), enable_builtin=True)) as runtime:
+            runtime.registry.register(add)
             await (
                 Server(HttpApp(runtime, token=TOKEN)).serve([listener]) if listener else serve_stdio(runtime)
             )
@@ -66,6 +63,14 @@ def serve_peer(name, listener):
 
         server, quiet = FastMCP("peer"), {"show_banner": False, "log_level": "ERROR"}
     server.tool()(add)
+
+    @server.tool()
+    async def current_datetime(timezone: str) -> str:
+        """Get the current date and time."""
+        from skillyard.catalog import clock  # Not earlier, where it would slow the peer's start.
+
+        return await clock.current_datetime.function(SimpleNamespace(metadata={}), timezone=timezone)
+
     if not listener:
         return server.run(**quiet)
     from serving import plain_uvicorn
@@ -112,34 +117,35 @@ def cpu_seconds(process):
 
 
 def check(result):
-    if result["structuredContent"] != {"result": 3}:
+    value = result["structuredContent"]["result"]
+    if value != 3 and not str(value).endswith("+05:30"):
         sys.exit(f"A wrong answer: {result}")
 
 
-def over_stdio(name, stack, seconds, version):
+def over_stdio(name, stack, seconds, version, call):
     process, ask = connect(own_command(name), stack, version)
-    check(ask("tools/call", ADD))
+    check(ask("tools/call", call))
 
     def measure():
         calls, before, started = 0, cpu_seconds(process), time.perf_counter()
         while (elapsed := time.perf_counter() - started) < seconds:
             calls += 1
-            check(ask("tools/call", ADD, calls))
+            check(ask("tools/call", call, calls))
         return elapsed / calls, (cpu_seconds(process) - before) / calls
 
     return measure
 
 
-def over_http(name, stack, seconds, options):
+def over_http(name, stack, seconds, call):
     import httpx2
     import serving
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [*own_command(name), *options, "--socket", str(listener.fileno())]
+        command = [*own_command(name), "--socket", str(listener.fileno())]
         process = spawn(command, stack, pass_fds=[listener.fileno()])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-    body = message("tools/call", ADD | {"_meta": ENVELOPE})
-    routing = {"MCP-Protocol-Version": MODERN, "Mcp-Method": "tools/call", "Mcp-Name": "add"}
+    body = message("tools/call", call | {"_meta": ENVELOPE})
+    routing = {"MCP-Protocol-Version": MODERN, "Mcp-Method": "tools/call", "Mcp-Name": call["name"]}
     serving.HEADERS |= routing | {"Accept": "application/json, text/event-stream"}
     script = Path(stack.enter_context(tempfile.TemporaryDirectory()), "request.lua")
     script.write_text(f"wrk.method = 'POST'\nwrk.body = '{body}'\n")
@@ -191,21 +197,19 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=1, help="of load in each round")
     parser.add_argument("--only", default="", help="a part of a title")
-    parser.add_argument("--context", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--serve", choices=SERVERS, help=argparse.SUPPRESS)
     parser.add_argument("--socket", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
         listener = args.socket and socket.socket(fileno=args.socket)
-        serve_skillyard(listener, args.context) if args.serve == "Skillyard" else serve_peer(
-            args.serve, listener
-        )
+        serve_skillyard(listener) if args.serve == "Skillyard" else serve_peer(args.serve, listener)
     else:
         for title, prepare, targets, *more in [
-            ("over HTTP", over_http, TARGETS, []),
-            ("over HTTP, with a Context", over_http, TARGETS, ["--context"]),
-            ("over stdio", over_stdio, TARGETS, MODERN),
-            (f"over stdio at {OLDER}", over_stdio, TARGETS, OLDER),
+            ("over HTTP", over_http, TARGETS, ADD),
+            ("current_datetime over HTTP", over_http, TARGETS, TELL_TIME),
+            ("over stdio", over_stdio, TARGETS, MODERN, ADD),
+            ("current_datetime over stdio", over_stdio, TARGETS, MODERN, TELL_TIME),
+            (f"over stdio at {OLDER}", over_stdio, TARGETS, OLDER, ADD),
             ("from spawn to first answer", from_spawn, {"FastMCP": 1}),
         ]:
             if args.only in title:

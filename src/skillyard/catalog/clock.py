@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from datetime import timezone as fixed_offset
-from functools import cache
+from functools import cache, lru_cache
 
 from skillyard import Context, SkillValidationError, skill, skill_param
 
@@ -52,9 +52,10 @@ async def current_datetime(context: Context, format: str = "iso", timezone: str 
     """Get the current date and time."""
     # It is async because handing it to a thread would take several times as long as the work.
     now = datetime.now(UTC).astimezone(find_zone(timezone.strip()))
-    context.metadata.update(timezone=str(now.tzinfo), iso=now.isoformat(timespec="seconds"))
+    iso = now.isoformat(timespec="seconds")
+    context.metadata.update(timezone=str(now.tzinfo), iso=iso)
     if format.lower() in ("", "iso", "iso8601", "iso 8601"):
-        return now.isoformat(timespec="seconds")
+        return iso
     if "%" not in format:
         raise SkillValidationError(
             f"The format {format!r} has no strftime codes. Write it like '%Y-%m-%d %H:%M:%S', or as 'iso'."
@@ -75,6 +76,7 @@ def _expand(code: re.Match[str], now: datetime) -> str:
     return now.strftime(code[0])
 
 
+@lru_cache(64)
 def find_zone(name: str) -> tzinfo | None:
     key = name.lower().replace(" ", "_")
     if key in ("", "local"):
