@@ -1,5 +1,7 @@
 import asyncio
 import json
+import re
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import SkillValidationError
+from skillyard.observe.audit.reader import Query
 from skillyard.servers.http import Request, connections
 
 POST, CHUNKED = "POST /v1/skills/keep", "Transfer-Encoding: chunked"
@@ -195,3 +198,30 @@ async def test_a_client_that_stops_reading_is_dropped_in_time_or_for_room(serve,
         while any(each.raddr == own_address for each in psutil.Process().net_connections()):
             await asyncio.sleep(0.1)
     assert len(await until_closed(reader)) < 30_000_000
+
+
+async def test_a_burst_is_on_record_before_it_is_answered_and_so_is_a_call_that_still_runs(
+    serve, add, hold, tmp_path
+):
+    client = await serve(add, hold, audit_dir=tmp_path / "audit")
+
+    def recorded():
+        records = map(json.loads, Query().lines_in(tmp_path / "audit"))
+        return {record.get("call_id"): record["outcome"] for record in records}
+
+    async def answered(reader):
+        head = await reader.readuntil(b"\r\n\r\n")
+        assert recorded()[int(re.search(rb"skillyard-call-id: (\d+)", head)[1])] == "ok"
+
+    connections = [await client.open("") for _ in range(21)]
+    for number, (_, writer) in enumerate(connections):
+        path = "add?a=1&b=2" if number != 10 else "hold"
+        writer.write(f"GET /toolfs/{path} HTTP/1.1\r\nHost: localhost\r\n".encode())
+        writer.write(f"Authorization: Bearer {client.token}\r\n\r\n".encode())
+    held, _ = connections.pop(10)
+    await asyncio.gather(*(answered(reader) for reader, _ in connections))
+    await hold.started.get()
+    await asyncio.sleep(0)
+    assert Counter(recorded().values()) == {"ok": 20, "started": 1}
+    hold.release.set()
+    await answered(held)

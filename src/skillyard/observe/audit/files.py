@@ -26,19 +26,19 @@ class Series:
         self._file = -1
         self._end = 0
 
-    def append(self, line: bytes) -> None:
-        """Raises OSError unless the line then stands whole in a file."""
-        is_joined = True
-        # If a writer died just before, the line has joined its fragment, and is written once more.
-        while is_joined:
+    def append(self, lines: bytes) -> None:
+        """Raises OSError unless each line then stands whole in a file."""
+        while lines:
             if self._file < 0 or (now := os.fstat(self._file)).st_size >= self.file_bytes or not now.st_nlink:
                 self._open_newest()
-            written = os.write(self._file, line)
+            written = os.write(self._file, lines)
             own_end, self._end = self._end, os.lseek(self._file, 0, os.SEEK_CUR)
             is_joined = (start := self._end - written) != own_end and not self._starts_line(start)
-            if written < len(line):
+            if written < len(lines):
                 self._end = 0
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            # If a writer died just before, the first line has joined its fragment, and is written once more.
+            lines = lines[: lines.index(b"\n") + 1] if is_joined else b""
 
     def close(self) -> None:
         file, self._file = self._file, -1

@@ -1,6 +1,7 @@
 """Turns each start and each ending into a record.
 
-They are written before the skill runs, and before its caller has the answer.
+They are written before the skill runs, and before its caller has the answer. `AuditLog.gathers` has the one
+exception.
 """
 
 import asyncio
@@ -24,6 +25,7 @@ from skillyard.observe.audit.record import CALLS, LOST, REFUSALS, STARTED, VERSI
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.function import FunctionSkill
 
 REFUSAL_SHARE = 0.2
 ALIKE_REFUSALS = 100
@@ -49,6 +51,14 @@ class AuditLog:
         self.folder = config.audit_folder()
         self.lost = 0
         """Records that could not be written."""
+        self.gathers = False
+        """Set by a server that calls `flush` before it sends anything.
+
+        A write costs more than a quick skill. So after the first record in one turn of the loop, those of
+        in-process functions wait for that turn's end, and a call that has ended by then needs no start.
+        """
+        self._unwritten: dict[ManagedCall | None, Ending] = {}
+        self._is_gathering = False
         limit = config.audit_limit_mb * MEGABYTE
         self._calls = Series(self.folder, CALLS, limit * (1 - REFUSAL_SHARE))
         self._refusals = Series(self.folder, REFUSALS, limit * REFUSAL_SHARE)
@@ -66,21 +76,42 @@ class AuditLog:
         """So that a call is on record while it runs, and after a kill."""
         start = Ending(None, call.user_id, STARTED, call=call, parent=call.parent)
         start.trace_id = tracing.current_trace_id()
-        self._write(self._calls, self._record(start))
+        self._add(start)
 
     def add_ending(self, ending: Ending) -> None:
         if not ending.refused:
-            self._write(self._calls, self._record(ending))
+            self._add(ending)
             return
         skill = ending.call.definition.name if ending.call else None
         if not self._is_one_too_many(_Kind(_text(ending.user_id), skill, ending.outcome, ending.status)):
-            self._write(self._refusals, self._record(ending))
+            self._write(self._refusals, [self._record(ending)])
+
+    def flush(self) -> None:
+        if self._unwritten:
+            unwritten, self._unwritten = self._unwritten, {}
+            self._write(self._calls, list(map(self._record, unwritten.values())))
 
     def close(self) -> None:
         atexit.unregister(self.close)
+        self.flush()
         self._end_window()
         self._calls.close()
         self._refusals.close()
+
+    def _add(self, ending: Ending) -> None:
+        call = ending.call
+        self._unwritten.pop(call, None)
+        self._unwritten[call] = ending
+        if self._is_gathering and call and isinstance(call.entry.skill, FunctionSkill):
+            return
+        self.flush()
+        if self.gathers and not self._is_gathering:
+            self._is_gathering = True
+            asyncio.get_running_loop().call_soon(self._end_turn)
+
+    def _end_turn(self) -> None:
+        self._is_gathering = False
+        self.flush()
 
     def _record(self, ending: Ending) -> Record:
         call = ending.call
@@ -113,7 +144,7 @@ class AuditLog:
             return f"{self._run}-{call.id}"
         return f"{self._run}-r{next(self._numbers)}"
 
-    def _write(self, series: Series, record: Record) -> None:
+    def _write(self, series: Series, records: list[Record]) -> None:
         unreported = self._losses.take() if self._losses.may_have_any else 0
         try:
             if unreported:
@@ -121,12 +152,13 @@ class AuditLog:
                 self._calls.append(_encode_lines([gap]))
                 logger.warning("The audit log is written again. Records lost: %d.", unreported)
                 unreported, self._is_failing = 0, False
-            series.append(_encode_lines([record]))
+            series.append(_encode_lines(records))
         except OSError as error:
-            is_lost = record.outcome != STARTED  # A start is no loss until its ending is one.
-            if unreported or is_lost:
-                self._losses.add(unreported + is_lost)
-            if is_lost and not self._is_failing:
+            # A start is no loss until its ending is one.
+            lost = sum(record.outcome != STARTED for record in records)
+            if unreported or lost:
+                self._losses.add(unreported + lost)
+            if lost and not self._is_failing:
                 self._is_failing = True
                 logger.warning(
                     "The audit log in %s cannot be written: %s. Calls go on, but unrecorded. "
@@ -134,7 +166,7 @@ class AuditLog:
                     self.folder,
                     error.strerror,
                 )
-            self.lost += is_lost
+            self.lost += lost
 
     def _is_one_too_many(self, kind: _Kind) -> bool:
         if monotonic() >= self._window_end:
@@ -154,7 +186,7 @@ class AuditLog:
         alike, self._alike, self._window_timer, self._window_end = self._alike, Counter(), None, 0.0
         for kind, number in alike.items():
             if number > ALIKE_REFUSALS:
-                self._write(self._refusals, self._summary(kind, number - ALIKE_REFUSALS))
+                self._write(self._refusals, [self._summary(kind, number - ALIKE_REFUSALS)])
 
     def _summary(self, kind: _Kind, number: int) -> Record:
         user, skill, outcome, status = kind

@@ -7,6 +7,7 @@ import asyncio
 import math
 import sys
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
 from typing import Any, cast
@@ -20,6 +21,7 @@ from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
 
 MAX_HEAD_BYTES = 1 << 17
+MAX_HELD_BYTES = 1 << 14
 MAX_CONNECTIONS = 10_000
 GRACE_SECONDS = 1
 SWEEP_SECONDS = 0.5
@@ -32,8 +34,8 @@ _TOO_LONG = b"The URL and headers are too long. Send arguments in a POST's body.
 class Connections:
     """All the connections of one server. It is also the ASGI app that tells each of its requests."""
 
-    def __init__(self, app: ASGIApp, config: SkillsConfig) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, config: SkillsConfig, before_sending: Callable[[], None]) -> None:
+        self._app, self.before_sending = app, before_sending
         # By default just above the minute for which proxies reuse an idle connection.
         self.patience = math.ceil(config.upload_timeout_seconds) + GRACE_SECONDS
         self._most_unread = LARGEST_BODIES_HELD * config.max_request_mb * MEGABYTE
@@ -121,13 +123,12 @@ class Connection(asyncio.Protocol):
 
     def end_request(self, scope: Scope) -> None:
         if scope is self._scope:  # Otherwise the next one, which was sent ahead, has begun already.
-            self._writer.flush()
             self._last_caller, self._scope, self.idle_since = self.owner, {}, monotonic()
             # Nothing tells where the unread rest of a chunked body ends, so no request may follow it.
             # To close at once could destroy the answer, which the client has yet to read.
             if self._room == math.inf and not self._transport.is_closing():
                 self._is_discarding = True
-                self._transport.write_eof()
+                self._writer.write_eof()
 
     def measure_unread(self, now: float) -> int:
         """The bytes of answers that wait here for the client. Also notes how fast it takes them."""
@@ -139,7 +140,7 @@ class Connection(asyncio.Protocol):
         return self._unread
 
     def close(self) -> None:
-        self._transport.close()
+        self._writer.close()
 
     def drop(self) -> None:
         """Close it at once, and free whatever it has not sent."""
@@ -148,7 +149,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._writer = _JoiningTransport(self._transport)
+        self._writer = _JoiningTransport(self._transport, self._connections.before_sending)
         self._connections.add(self)
         self._http.connection_made(cast(asyncio.Transport, self._writer))
 
@@ -183,34 +184,42 @@ class Connection(asyncio.Protocol):
             return
         if not self._scope:
             head = b"HTTP/1.1 400 Bad Request\r\ncontent-length: %d\r\nconnection: close\r\n\r\n"
-            self._transport.write(head % len(_TOO_LONG) + _TOO_LONG)
-        self._transport.close()
+            self._writer.write(head % len(_TOO_LONG) + _TOO_LONG)
+        self.close()
 
 
 class _JoiningTransport:
-    """Holds back the head of an answer of known length, so that it goes in one packet with the body."""
+    """Sends what was written in one turn of the loop together, when that turn ends.
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
+    A head then goes in one packet with its body, and a proxy or client that waits for several answers is
+    woken once for all of them. Waking it costs more than a quick skill's whole call.
+    """
+
+    def __init__(self, transport: asyncio.Transport, before_sending: Callable[[], None]) -> None:
+        self._transport, self._before_sending = transport, before_sending
         self.is_closing = transport.is_closing
-        self._head = b""
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._held = b""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if head := self._head:
-            self._head = b""
-            self._transport.write(head + data)
-        elif data.startswith(b"HTTP/1.1 ") and b"\r\ncontent-length:" in data:
-            self._head = data
-        else:
-            self._transport.write(data)
+        if not self._held:
+            self._call_soon(self.flush)
+        self._held += data
+        if len(self._held) > MAX_HELD_BYTES:  # Only the real transport can make a writer pause.
+            self.flush()
 
     def flush(self) -> None:
-        """The answer to HEAD has no body."""
-        if self._head and not self.is_closing():
-            self.write(b"")
+        held, self._held = self._held, b""
+        if held and not self.is_closing():
+            self._before_sending()
+            self._transport.write(held)
+
+    def write_eof(self) -> None:
+        self.flush()
+        self._transport.write_eof()
 
     def close(self) -> None:
         self.flush()

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import signal
 import socket
 from collections.abc import Callable, Coroutine
@@ -16,6 +17,7 @@ from skillyard.servers.http.connections import GRACE_SECONDS, Connection, Connec
 from skillyard.skills.errors import SkillUnavailableError
 
 _DRAIN_POLL_SECONDS = 0.1
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -33,7 +35,9 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run(work: Coroutine[Any, Any, None]) -> None:
-    """On uvloop, where there is one."""
+    """For a process that only serves. It runs on uvloop, where there is one."""
+    # The default is fewer objects than a few requests hold, so the collector would walk each of them.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         from uvloop import run as run_loop
     except ImportError:
@@ -51,7 +55,10 @@ def on_stop_signals(react: Callable[[], object]) -> None:
 
 class Server(uvicorn.Server):
     def __init__(self, app: HttpApp) -> None:
-        self._connections = connections = Connections(app, app.runtime.config)
+        if audit := app.runtime.executor.audit:
+            audit.gathers = True
+        before_sending = audit.flush if audit else lambda: None
+        self._connections = connections = Connections(app, app.runtime.config, before_sending)
         super().__init__(
             uvicorn.Config(
                 connections,
