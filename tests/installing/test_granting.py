@@ -150,3 +150,16 @@ def test_a_lock_that_changes_back_gives_no_grants_to_the_files_of_another_source
     lock.write_text(own)
     assert "Other." in (workspace / ".agents/skills/tides/SKILL.md").read_text()
     assert met(cli) == []
+
+
+def test_grants_last_through_an_update_but_not_through_an_edit(cli, repository, workspace):
+    repository.commit(TIDES)
+    cli("add", repository.url)
+    save_grants(folder := workspace / ".agents/skills/tides", SavedGrants(repository.url, ["api.tides.org"]))
+    repository.commit(skill("tides", "Newer.", {"scripts/go.py": SCRIPT}))
+    assert (cli("update", "--yes").code, met(cli)) == (0, ["api.tides.org"])
+    (folder / "scripts/pulled.py").write_text("print('from a commit of somebody else')")
+    cli("sync")
+    assert met(cli) == []
+    (folder / "scripts/pulled.py").unlink()
+    assert met(cli) == ["api.tides.org"]

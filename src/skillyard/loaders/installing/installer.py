@@ -14,7 +14,7 @@ from skillyard.loaders.installing.contents import ContentCache, Contents
 from skillyard.loaders.installing.lock import Locked
 from skillyard.loaders.installing.offers import Offer, OpenSource, open_source
 from skillyard.loaders.installing.project import Change, Folders, Project
-from skillyard.loaders.installing.saved_grants import drop_other_sources_grants
+from skillyard.loaders.installing.saved_grants import drop_other_sources_grants, keep_grants_through_update
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import (
     SkillNotFoundError,
@@ -154,7 +154,9 @@ class Installer:
             for name in installed
             for place in self.project.places_of(name)
         )
-        return change.commit()
+        vacated = change.commit()
+        keep_grants_through_update([place for name in installed for place in self.project.places_of(name)])
+        return vacated
 
     def _install(self, change: Change, name: str, contents: Contents, present: str, outcome: Outcome) -> None:
         if self._is_in_place(name, present, contents.hash):

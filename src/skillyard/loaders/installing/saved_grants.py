@@ -1,11 +1,14 @@
 """The hosts and keys that a person has granted in `setup`. They lie in the user's own config folder."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from skillyard.loaders.installing.project import Project, locked_entry
 from skillyard.loaders.stored import FORMAT, Stored, read_stored, write_stored
 from skillyard.skills.config import SkillsConfig, own_config_folder
 from skillyard.skills.errors import SkillUnavailableError
@@ -23,6 +26,8 @@ class SavedGrants(Struct, omit_defaults=True):
     """By variable, the one host that gets its real value."""
     variables: list[str] = []
     """Those whose real values the pack gets."""
+    hash: str = ""
+    """Of an installed skill's files. Any change but `update`'s or `sync`'s may be somebody else's code."""
 
     def __post_init__(self) -> None:
         for host in (*self.hosts, *self.keys.values()):
@@ -50,12 +55,12 @@ def all_saved_grants() -> dict[str, SavedGrants]:
 
 
 def saved_grants(folder: Path, everyones: dict[str, SavedGrants] | None = None) -> SavedGrants:
-    """Empty if they were given to a pack from another source."""
-    from skillyard.loaders.installing.project import locked_entry
-
+    """Empty if they were given to a pack from another source, or to one that has been edited since."""
     source = locked.source if (locked := locked_entry(folder)) else ""
     saved = (all_saved_grants() if everyones is None else everyones).get(str(folder))
-    return saved if saved and saved.source == source else SavedGrants(source)
+    if saved and saved.source == source and not (saved.hash and saved.hash != _installed_hash(folder)):
+        return saved
+    return SavedGrants(source)
 
 
 def grants_in_force(folders: Iterable[str], config: SkillsConfig) -> dict[str, GivenGrants]:
@@ -75,11 +80,22 @@ def drop_other_sources_grants(places: Iterable[tuple[Path, str]]) -> None:
             save_grants(folder, None)
 
 
+def keep_grants_through_update(places: Collection[Path]) -> None:
+    """For folders that have just got a new version from their own source."""
+    tops = {place.parent.resolve() / place.name for place in places}
+    for saved_for, saved in all_saved_grants().items():
+        if not tops.isdisjoint((folder := Path(saved_for), *folder.parents)):
+            save_grants(folder, saved)
+
+
 def save_grants(folder: Path, grants: SavedGrants | None) -> None:
+    """They hold for the folder as it is now."""
     if grants is None and str(folder) not in all_saved_grants():
         return
     from filelock import FileLock
 
+    if grants and grants.source:
+        grants = replace(grants, hash=_installed_hash(folder))
     file = grants_file()
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -88,3 +104,10 @@ def save_grants(folder: Path, grants: SavedGrants | None) -> None:
             write_stored(file, _File(FORMAT, others | ({str(folder): grants} if grants else {})))
     except OSError as error:
         raise SkillUnavailableError(f"The grants could not be saved in {file}: {error.strerror}.") from error
+
+
+def _installed_hash(folder: Path) -> str:
+    with suppress(OSError):
+        if held := Project.holding(folder):
+            return held[0].hash_of(held[1])
+    return "unreadable"
