@@ -48,6 +48,7 @@ def home(tmp_path, monkeypatch):
     }
     private = (".cargo/credentials.toml", ".local/share/keyrings/login", "project/notes", "diary")
     private += (".cargo/bin/.env", ".cargo/lib/app/secrets.yml", "project/credentials.json")
+    private += (".cargo/bin/jobs/nightly/.env", ".cargo/lib/app/conf/tls/live/server.key")
     links = {
         ".local/bin/tool": ".local/share/pipx/tool/bin/tool",
         ".local/bin/package": "npm/lib/node_modules/a/cli",
@@ -78,6 +79,7 @@ async def test_programs_on_the_operators_path_run_and_what_lies_beside_them_stay
     names = ["crate", "tool", "package", "managed", "loose"]
     assert (await run("; ".join(names))).split() == names
     assert await run(f"cat {' '.join(map(str, home))} 2>/dev/null; echo none") == "none\n"
+    assert "crate" in await run(f"ls {home[0].parent}/bin")
 
 
 async def test_an_application_under_opt_runs_without_its_settings(run, tmp_path, monkeypatch):

@@ -100,6 +100,8 @@ class Setup(Message):
     has_broker: bool = True
     has_hosts: bool = False
     """Whether its workers were granted any."""
+    listed: list[str] = []
+    """Folders of programs in which its workers may see every name."""
 
 
 class Spawn(Message):

@@ -51,12 +51,17 @@ class InstalledPrograms:
             self._add_program_folder(folder)
         self._add_managers()
         self.paths: list[str] = []
+        self.listed: list[str] = []
+        """Those that are granted only in parts, since they hold a secret. Programs must still list them."""
         for path in self._found:
             if not within_any(os.path.dirname(path), self._found):
                 # Settings lie beside programs in ~/bin as under /opt. Only there does a mode tell of them,
                 # since users may close all their own files to others.
                 by_mode = within_any(path, _INSTALLED_WHOLE)
-                self.paths += [path] if is_within(path, "/usr") else public_parts(path, by_mode=by_mode)
+                parts = [path] if is_within(path, "/usr") else public_parts(path, by_mode=by_mode)
+                self.paths += parts
+                if parts and parts != [path] and not any(is_within(folder, path) for folder in private):
+                    self.listed.append(path)
 
     def _add_managers(self) -> None:
         for variable, (usual, more_parts) in _MANAGER_HOMES.items():

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import site
 import stat
 import sys
@@ -44,7 +45,12 @@ _FOR_PROGRAMS = """
 """
 # Without resolv.conf, programs ask port 53 of their own machine, which leads to the gateway.
 _NAME_LOOKUP = "/etc/hosts /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
-_PRIVATE_DEPTH = 2
+_PUBLISHED = re.compile(
+    r"node_modules|site-packages|__pycache__|(?:python|pypy)\d[\d.t]*|gems|perl5|rustlib|testdata|Cellar"
+    r"|include|doc|man|locale|i18n|icons|fonts|terminfo|zoneinfo|texmf-dist"
+)
+"""Large trees that come whole from their makers. A key in one is a test's, and a search would take long."""
+_ALWAYS_SEARCHED_DEPTH = 2
 _INSIDE_A_PREFIX = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg")
 
 
@@ -56,21 +62,28 @@ def system_paths(runs_programs: bool) -> list[str]:
 
 
 def public_parts(path: str, *, by_mode: bool = True) -> list[str]:
-    """A path without the secrets near its top. `by_mode` counts a file closed to other users as one."""
+    """A path without the secrets in it. `by_mode` counts a file closed to other users as one."""
     if SECRET_NAMES.match(os.path.basename(path)):
         return []
-    private, folders = [], [path]
-    for _ in range(_PRIVATE_DEPTH):
-        entries: list[os.DirEntry[str]] = []
-        for folder in folders:
-            with suppress(OSError), os.scandir(folder) as listing:
-                entries += [entry for entry in listing if not entry.is_symlink()]
-        for entry in entries:
-            with suppress(OSError):
-                if SECRET_NAMES.match(entry.name) or (by_mode and not entry.stat().st_mode & stat.S_IROTH):
+    private, waiting = [], [(path, 1, False)]
+    while waiting:
+        folder, depth, is_published = waiting.pop()
+        is_published = is_published or bool(_PUBLISHED.fullmatch(os.path.basename(folder)))
+        if is_published and depth > _ALWAYS_SEARCHED_DEPTH:
+            continue
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in (entry for entry in entries if not entry.is_symlink()):
+                if SECRET_NAMES.match(entry.name) or (by_mode and _is_closed_to_others(entry)):
                     private.append(entry.path)
-        folders = [entry.path for entry in entries if entry.is_dir()]
+                elif entry.is_dir():
+                    waiting.append((entry.path, depth + 1, is_published))
     return around(path, private)
+
+
+def _is_closed_to_others(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):
+        return not entry.stat().st_mode & stat.S_IROTH
+    return False
 
 
 def _existing(patterns: list[str]) -> list[str]:

@@ -42,7 +42,7 @@ class Confinement:
         granted = [part for path in paths for part in around(path, setup.private)]
         granted += [part for path in setup.programs or () for part in around(path, setup.private)]
         granted += [*system.interpreter_paths(), *filter(None, [setup.certificates])]
-        listed = []
+        listed = list(filter(os.path.isdir, setup.listed))
         for entry in map(os.path.realpath, sys.path):
             if os.path.isdir(entry) and not within_any(entry, granted):  # A project installed for editing
                 granted += system.importable_paths(entry)

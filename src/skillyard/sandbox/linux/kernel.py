@@ -112,6 +112,7 @@ class LinuxBackend(Backend):
                 self._programs.paths if definition.runs_programs else None,
                 self._has_broker,
                 has_hosts=definition.requires_network,
+                listed=self._programs.listed if definition.runs_programs else [],
             )
             if definition.runs_programs:
                 variables = self._programs.variables | variables
