@@ -14,7 +14,8 @@ page = cache(html)
 
 @cache
 def kilobytes_of_text(count):
-    return (prose(100).encode() * (count // 10 + 1))[: count * 1024]
+    """With accents escaped, as many servers write them in JSON."""
+    return (rb"Caf\u00e9. " + prose(3).encode())[:1024] * count
 
 
 def numbers(request):

@@ -105,12 +105,11 @@ class Disk:
         """Whether any process has the file open or mapped for writing."""
         try:
             with self.open(path) as file:
-                _try_lease(file.fileno())
+                return is_being_written(file, if_unknown=if_unknown)
         except BlockingIOError:
             return True
-        except OSError:  # It is another user's file, or on a file system without leases.
+        except OSError:
             return if_unknown
-        return False
 
     def relock(self) -> None:
         for folder in sorted(self.modes, reverse=True):
@@ -140,15 +139,20 @@ def files_with_inodes(top: str, inodes: Container[int]) -> Iterator[str]:
                     yield entry.path
 
 
-def _try_lease(descriptor: int) -> None:
+def is_being_written(file: BinaryIO, *, if_unknown: bool = True) -> bool:
     """The kernel grants a read lease only if the file has no writer."""
-    if sys.platform == "linux":
+    if sys.platform != "linux":
+        return if_unknown
+    try:
         # Should one come in this instant, the holder is signalled, and SIGURG does nothing by default.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    else:
-        raise OSError(errno.ENOTSUP, "This system has no leases")
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except BlockingIOError:
+        return True
+    except OSError:  # It is another user's file, or on a file system without leases.
+        return if_unknown
+    return False
 
 
 def _refuse_links_in(folder: str) -> None:

@@ -11,7 +11,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from skillyard.sandbox.changes import store
-from skillyard.sandbox.changes.disk import Disk
+from skillyard.sandbox.changes.disk import Disk, is_being_written
 from skillyard.sandbox.changes.items import Item, items_of, kind_of, state_left_at, unwatched_additions
 from skillyard.sandbox.changes.journal import (
     After,
@@ -93,7 +93,8 @@ class Recorder:
             self.before_remove(new)
         try:
             for source, target in [(old, new), (new, old)] if exchange else [(old, new)]:
-                for path in self._all_of(source):
+                state = self._touch(source)
+                for path in self._inside(source) if state and state.is_folder else ():
                     self._touch(path)
                     self._touch(target + path.removeprefix(source))
         finally:
@@ -237,9 +238,9 @@ class Recorder:
                     self._append(Kept(self._originals[state.identity][0], None))
         self._relock()
 
-    def _all_of(self, top: str) -> Iterator[str]:
-        for path in self.disk.below(top):
-            if path != top and not self.recording.covers(path):
+    def _inside(self, top: str) -> Iterator[str]:
+        for path in islice(self.disk.below(top), 1, None):
+            if not self.recording.covers(path):
                 self._relock()
                 raise OSError(errno.EBUSY, "It holds another call's unfinished output", top)
             yield path
@@ -272,16 +273,16 @@ class Recorder:
         # A file that was linked and is still there could not be removed. Its link is no safe copy.
         if node in self.journal.kept and node not in self._linked:
             return
-        was_open = self.disk.has_writer(path)
         try:
             self._spend(state.size, path)
-            is_idle = goes and state.size >= LARGE_BYTES and state.links == 1 and not was_open
-            if content := self._begun().link(path, state.inode, state.size) if is_idle else None:
-                self._linked.add(node)
-            else:
-                with self.disk.open(path) as file:
+            with self.disk.open(path) as file:
+                was_open = is_being_written(file)
+                is_idle = goes and state.size >= LARGE_BYTES and state.links == 1 and not was_open
+                if content := self._begun().link(path, state.inode, state.size) if is_idle else None:
+                    self._linked.add(node)
+                else:
                     content = self._begun().copy(file, state.size)
-                self._linked.discard(node)
+                    self._linked.discard(node)
         except (Refused, FileNotFoundError):
             raise
         except PermissionError:

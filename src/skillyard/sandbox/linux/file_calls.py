@@ -6,7 +6,6 @@ import stat
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from skillyard.sandbox.changes.recorder import Recorder
@@ -71,21 +70,21 @@ class FileCalls:
     def _open(self, request: Request) -> int:
         words = request.words
         entry, flags, mode = self._entry(request, words[0], words[1]), int32(words[2]), words[3]
-        if not flags & (os.O_NOFOLLOW | os.O_EXCL):
-            entry = self._followed(request, entry)
+        if flags & (os.O_PATH | os.O_DIRECTORY):
+            raise LeaveToLandlock
+        kind = _kind_of(entry)
+        if kind == stat.S_IFLNK and not flags & (os.O_NOFOLLOW | os.O_EXCL):
+            kind = _kind_of(entry := self._followed(request, entry))
         if flags & os.O_CREAT:
             request.adopt_umask()
-        if flags & (os.O_PATH | os.O_DIRECTORY) or entry.name.endswith(b"/"):
-            raise LeaveToLandlock
         if self.unanswered.get(request.pid) == ("openat", entry.place):
             flags &= ~os.O_EXCL
-        changes_it, exists = flags & (os.O_ACCMODE | os.O_TRUNC), False
-        with suppress(FileNotFoundError):
-            if not stat.S_ISREG(os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False).st_mode):
+        changes_it, exists = flags & (os.O_ACCMODE | os.O_TRUNC), kind is not None
+        if exists:
+            if kind != stat.S_IFREG:
                 raise LeaveToLandlock
             if flags & os.O_CREAT and flags & os.O_EXCL:
                 raise FileExistsError(errno.EEXIST, entry.place)
-            exists = True
             # In its user namespace the supervisor could write a file that the user has made read-only.
             if changes_it and not os.access(entry.name, os.W_OK, dir_fd=entry.folder):
                 raise PermissionError(errno.EACCES, entry.place)
@@ -242,12 +241,12 @@ class FileCalls:
 
     def _entry_at(self, request: Request, path: bytes) -> Entry:
         """An entry that the worker may make, open or remove, with its folder held open."""
-        parent, name = os.path.split(path.rstrip(b"/"))
+        parent, _, name = path.rstrip(b"/").rpartition(b"/")
         try:
             folder = request.keep(os.open(parent, os.O_PATH | os.O_DIRECTORY))
         except OSError:
             raise LeaveToLandlock from None
-        place = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(name))
+        place = os.readlink(f"/proc/self/fd/{folder}").rstrip("/") + "/" + os.fsdecode(name)
         only_reads = request.name == "openat" and not request.words[2] & _CHANGING
         call = "read" if only_reads else request.name
         if not self._protection.may_replace(place, folder, call):
@@ -277,6 +276,16 @@ def _has_lost_its_name(place: str, descriptor: int) -> bool:
 def _is_only_name_of_a_file(entry: Entry) -> bool:
     status = os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False)
     return status.st_nlink == 1 and not stat.S_ISDIR(status.st_mode)
+
+
+def _kind_of(entry: Entry) -> int | None:
+    """The type bits of its mode, or None if nothing is there."""
+    if entry.name.endswith(b"/"):  # The slash would follow a link, to a place that has not been checked.
+        raise LeaveToLandlock
+    try:
+        return stat.S_IFMT(os.stat(entry.name, dir_fd=entry.folder, follow_symlinks=False).st_mode)
+    except FileNotFoundError:
+        return None
 
 
 def _exists(entry: Entry) -> bool:

@@ -6,7 +6,6 @@ import os
 import struct
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeAlias
 
 from skillyard.sandbox.linux.syscalls import AT_FDCWD
@@ -61,8 +60,7 @@ class Request:
         if self._own_umask is not None:
             os.umask(self._own_umask)
         for descriptor in self._opened:
-            with suppress(OSError):  # It is closed all the same, and the caller must have its answer.
-                os.close(descriptor)
+            os.closerange(descriptor, descriptor + 1)  # It raises nothing: the caller must have its answer.
 
     def answer(self, value: int = 0, error: int = 0, flags: int = 0) -> bool:
         """End the request with a result or an errno. Says whether the caller was still there to hear it."""

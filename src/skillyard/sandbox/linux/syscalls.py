@@ -60,6 +60,7 @@ ioprio_set:251:30 seccomp:317:277
 _COLUMN, AUDIT_ARCH = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}.get(platform.machine(), (0, 0))
 SUPPORTED = bool(_COLUMN) and ctypes.sizeof(ctypes.c_void_p) == 8
 AT_FDCWD = -100
+_NO_ARGUMENTS = (None,) * 6
 
 
 def _numbers(table: str) -> dict[str, int]:
@@ -73,8 +74,7 @@ NUMBERS = HARMLESS | _numbers(_OTHERS)
 
 def syscall(name: str, *arguments: int | bytes | ctypes.Array[Any] | None) -> int:
     # Registers that a call does not use must be zero for prctl, so all six are always passed.
-    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
-    result: int = _entry_point()(ctypes.c_long(NUMBERS[name]), *words, *[None] * (6 - len(words)))
+    result: int = _entry_point()(NUMBERS[name], *arguments, *_NO_ARGUMENTS[len(arguments) :])
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
@@ -92,5 +92,6 @@ def close_all_but_streams() -> None:
 @cache
 def _entry_point() -> Any:
     function = ctypes.CDLL(None, use_errno=True).syscall
-    function.restype = ctypes.c_long
+    # A pointer fills a whole register, and ctypes makes one of a number, of bytes or of a buffer.
+    function.argtypes, function.restype = [ctypes.c_void_p] * 7, ctypes.c_long
     return function
