@@ -69,6 +69,32 @@ async def test_a_composition_that_fails_lists_the_changes_of_all_its_steps(runti
         assert list(workspace.iterdir()) == []
 
 
+@pytest.mark.parametrize("as_skill", [False, True])
+async def test_one_undo_takes_back_every_step_of_a_composition(runtime, workspace, as_skill):
+    fill(workspace, {"notes": "0\n", "old": "old\n"})
+    pipeline, changes = SkillPipeline(), runtime.changes
+    steps = ["echo 1 >> notes; mv old moved; touch draft", "echo 2 >> notes; echo 2 >> moved", "mv draft new"]
+    for number, command in enumerate(steps):
+        pipeline.add_stage("do.sh", f"step{number}", params={"args": [command]})
+    runtime.registry.register(pipeline.as_skill(runtime.registry, name="all"))
+
+    def contents():
+        return {path.name: path.read_text() for path in workspace.iterdir()}
+
+    before = contents()
+    running = runtime.executor.execute("all") if as_skill else pipeline.execute(runtime.executor)
+    change_id, after = (await running).unwrap().metadata["change_id"], contents()
+    kinds = {"notes": "changed", "old": "removed", "moved": "added", "new": "added"}
+    assert dict(changes.get(change_id).changes) == kinds
+    assert {"+1", "moved draft to new"} <= set(changes.diff(change_id).splitlines())
+    undone = changes.undo(change_id)
+    assert (contents(), undone.left, dict(undone.changes).keys()) == (before, {}, kinds.keys())
+    assert [change.status for change in changes.list()] == ["applied", *["undone"] * 3]
+    changes.undo(undone.change_id)
+    assert (contents(), [change.status for change in changes.list()][2:]) == (after, ["applied"] * 3)
+    assert (changes.undo().left, contents()) == ({}, before)
+
+
 async def test_a_refused_change_leaves_the_session_and_its_other_changes(runtime, workspace):
     fill(workspace, {"big": "x" * (2 << 20)})
     error = (await shell(runtime, "kept=yes; touch new; rm big")).unwrap_err()

@@ -62,6 +62,9 @@ class Composition(ABC):
                 changed.append(told)
             return outcome
 
+        def all_changes() -> dict[str, Any]:
+            return combined(changed, executor.workspaces.of(user_id).history, user_id) if changed else {}
+
         try:
             if not isinstance(params := {} if params is None else params, dict):
                 raise SkillValidationError(f"A {self.kind} takes its arguments as a dict.")
@@ -70,10 +73,10 @@ class Composition(ABC):
             self._refuse_fixed(prepared, params)
             output = await self._run(prepared, invoke, params, metadata)
         except SkillError as error:
-            error.metadata = error.metadata | combined(changed)
+            error.metadata = error.metadata | all_changes()
             error.duration_ms = (monotonic() - started) * 1000
             return Err(error)
-        metadata |= combined(changed)
+        metadata |= all_changes()
         return Ok(SkillResult(self.kind, True, output, None, (monotonic() - started) * 1000, False, metadata))
 
     def as_skill(self, registry: SkillRegistry, /, **options: Unpack[SkillOptions]) -> Skill:

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from skillyard.sandbox.cancellation import despite_cancellation
-from skillyard.sandbox.changes.history import MAX_LISTED, Change, listing
+from skillyard.sandbox.changes.history import MAX_LISTED, Change, ChangeHistory, listing
 from skillyard.sandbox.changes.recorder import Refused
 from skillyard.skills.call import Call
 from skillyard.skills.errors import SkillError, SkillLimitError
@@ -33,19 +33,23 @@ def note_change(call: Call, change: Change | None, left: dict[str, str] | None =
 
 
 def note_nested(call: Call, nested: Sequence[Mapping[str, Any]]) -> None:
-    """Add the changes of its nested calls, from their metadata. Each of them keeps its own id."""
+    """Add the changes of its nested calls, from their metadata. One undo takes them all back."""
     own = {} if "change_ids" in call.change else call.change  # Or an earlier attempt has added them.
-    call.change = {**own, **combined([*nested, own] if own else nested)}
+    call.change = {**own, **combined([*nested, own] if own else nested, call.workspace.history, call.user_id)}
     call.metadata |= call.change
 
 
-def combined(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The metadata that lists the changes of several calls, from that of each."""
+def combined(
+    parts: Sequence[Mapping[str, Any]], history: ChangeHistory | None, user_id: str | None
+) -> dict[str, Any]:
+    """Makes one change of those of several calls, and gives its metadata from that of each."""
     if not parts:
         return {}
-    ids = [one for part in parts for one in part.get("change_ids", [part["change_id"]])]
+    ids = list(dict.fromkeys(one for part in parts for one in part.get("change_ids", [part["change_id"]])))
+    if history:
+        history.join(ids, user_id)
     listed = [change for part in parts for change in part["changes"]]
-    merged = {"change_id": ids[-1], "changes": listed[:MAX_LISTED], "change_ids": list(dict.fromkeys(ids))}
+    merged = {"change_id": ids[-1], "changes": listed[:MAX_LISTED], "change_ids": ids}
     more = len(listed[MAX_LISTED:]) + sum(part.get("changes_not_listed", 0) for part in parts)
     return merged | {"changes_not_listed": more} if more else merged
 

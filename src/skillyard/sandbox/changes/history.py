@@ -1,9 +1,10 @@
 """One workspace's changes, as programs, commands and servers use them."""
 
 import builtins
+import dataclasses
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from skillyard.sandbox.changes.disk import Disk
 from skillyard.sandbox.changes.items import Item, Kind, items_of, listed
 from skillyard.sandbox.changes.journal import JOURNAL, Journal
 from skillyard.sandbox.changes.recorder import Recorder, Refused
-from skillyard.sandbox.changes.store import ROLLED_BACK, UNDONE, Store, Stored, short_hash
+from skillyard.sandbox.changes.store import ROLLED_BACK, STEPS, UNDONE, Store, Stored, short_hash
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.errors import SkillLimitError, SkillNotFoundError
 from skillyard.skills.paths import Recording
@@ -115,17 +116,18 @@ class ChangeHistory:
     def list(self, user_id: str | None = None, limit: int = 20) -> builtins.list[Change]:
         """The newest first."""
         self.recover()
-        return [change for stored in self._own(user_id)[: max(limit, 0)] if (change := self._read(stored))]
+        return [change for stored in self._own(user_id)[: max(limit, 0)] if (change := self._whole(stored))]
 
     def get(self, change_id: str, user_id: str | None = None) -> Change:
         stored = self._find(change_id, user_id)
-        return self._read(stored) or self._missing(change_id)
+        return self._whole(stored) or self._missing(change_id)
 
     def diff(self, change_id: str, user_id: str | None = None) -> str:
         """Text files as a unified diff, and a line for each other change."""
-        stored = self._find(change_id, user_id)
-        journal, items = recovery.load(stored, self._store.workspace) or self._missing(change_id)
-        return diff_of(journal, items, self._find_secrets())
+        steps = self._store.with_steps(self._find(change_id, user_id))
+        loaded = [one for step in steps if (one := recovery.load(step, self._store.workspace))]
+        is_secret = self._find_secrets()
+        return "".join(diff_of(*one, is_secret) for one in loaded or self._missing(change_id))
 
     def undo(
         self,
@@ -144,16 +146,25 @@ class ChangeHistory:
         disk = Disk()
         recording = replace(self.recording(user_id, "undo"), undoes=target.id, forced=force)
         with self._ending(HostRecorder(recording, disk), " Or undo with --discard.") as recorder:
-            restoration = recovery.undo(
+            restorations = recovery.undo(
                 self._store, target, None if discard else recorder, disk, force=force, resuming=discard
             ) or self._missing(target.id)
-        own, journal = recorder.change, restoration.journal
+        own, workspace = recorder.change, self._store.workspace
         opposite: dict[Kind | None, Kind] = {"added": "removed", "removed": "added"}
-        changes = [
-            FileChange(shown_path(journal.workspace, item.path), opposite.get(item.kind, "changed"))
+        changes = _net(
+            FileChange(shown_path(workspace, item.path), opposite.get(item.kind, "changed"))
+            for restoration in restorations
             for item in listed(restoration.restored)
-        ]
-        return Undone(target.id, own.id if own else None, changes, self._shown(restoration.left))
+        )
+        left = {path: why for restoration in restorations for path, why in restoration.left.items()}
+        return Undone(target.id, own.id if own else None, changes, self._shown(left))
+
+    def join(self, change_ids: Sequence[str], user_id: str | None) -> None:
+        """Have the last of a call's changes stand for them all, so that one undo takes the call back."""
+        last = self._store.find(change_ids[-1]) if len(change_ids) > 1 else None
+        if last and last.owner == short_hash(_storable(user_id)):
+            with suppress(OSError), open(os.path.join(last.folder, STEPS), "w") as file:
+                file.write("\n".join(change_ids[:-1]))
 
     def recording(self, user_id: str | None, skill: str, *, rolls_back: bool = True) -> Recording:
         """What a supervisor needs to record a worker's changes."""
@@ -291,6 +302,14 @@ class ChangeHistory:
             "another workspace or for another user, name that one."
         )
 
+    def _whole(self, stored: Stored) -> Change | None:
+        """With the files of its earlier steps."""
+        *earlier, last = map(self._read, self._store.with_steps(stored))
+        if not (last and earlier):
+            return last
+        changes = _net(one for step in (*earlier, last) if step for one in step.changes)
+        return dataclasses.replace(last, changes=changes)
+
     def _read(self, stored: Stored, loaded: Loaded | None = None) -> Change | None:
         if not (loaded := loaded or recovery.load(stored, self._store.workspace)):
             return None
@@ -309,6 +328,20 @@ class ChangeHistory:
             f"You have no change {change_id[:50]!r} in {self._store.workspace}. `skillyard changes` lists "
             f"them. They are kept for {self._days:g} days, and up to undo_limit_mb."
         )
+
+
+def _net(in_order: Iterable[FileChange]) -> list[FileChange]:
+    """Each path once, with what became of it over several steps."""
+    was_there: dict[str, bool] = {}
+    is_there: dict[str, bool] = {}
+    for path, kind in in_order:
+        was_there.setdefault(path, kind != "added")
+        is_there[path] = kind != "removed"
+    return [
+        FileChange(path, "removed" if not is_there[path] else "changed" if before else "added")
+        for path, before in was_there.items()
+        if before or is_there[path]
+    ]
 
 
 def _status(folder: str) -> Status:

@@ -103,8 +103,19 @@ def roll_back(recorder: Recorder, alive_until: int | None = None) -> dict[str, s
 
 def undo(
     changes: Store, target: Stored, recorder: Recorder | None, disk: Disk, *, force: bool, resuming: bool
+) -> list[Restoration]:
+    """Take back a finished change, and then its earlier steps. Empty if it is no longer there."""
+    steps = reversed(changes.with_steps(target))
+    done = list(filter(None, (_undo_step(changes, step, recorder, disk, force, resuming) for step in steps)))
+    for restoration in done:  # Only now, since a refusal takes the whole undo back.
+        if restoration.restored or not restoration.left:
+            _mark_undone(changes, restoration.journal)
+    return done
+
+
+def _undo_step(
+    changes: Store, target: Stored, recorder: Recorder | None, disk: Disk, force: bool, resuming: bool
 ) -> Restoration | None:
-    """Take back a finished change. None if it is no longer there."""
     if (locked := store.lock(target.folder, wait=True)) is None:
         return None
     try:
@@ -116,8 +127,6 @@ def undo(
         to_leave = _obeyed_by_git(items) | shared_paths(changes, journal, target.ended)
         restoration.plan(to_leave, force=force, resuming=resuming)
         restoration.run()
-        if restoration.restored or not restoration.left:
-            _mark_undone(changes, journal)
         return restoration
     finally:
         disk.relock()
@@ -187,10 +196,12 @@ def _go_on_undoing(journal: Journal, recorder: Recorder, disk: Disk) -> bool:
     return False
 
 
-def _mark_undone(changes: Store, journal: Journal | None) -> None:
+def _mark_undone(changes: Store, journal: Journal) -> None:
     """Undoing an undo brings back the change that it undid, and so on down the line."""
-    is_undone = True
-    while journal:
-        store.set_mark(journal.folder, UNDONE, is_undone)
-        earlier = changes.find(journal.header.undoes) if journal.header.undoes else None
-        journal, is_undone = earlier and Journal.read(earlier.folder, changes.workspace), not is_undone
+    store.set_mark(journal.folder, UNDONE)
+    undone_id, is_undone = journal.header.undoes, False
+    while undone_id and (earlier := changes.find(undone_id)):
+        for step in changes.with_steps(earlier):
+            store.set_mark(step.folder, UNDONE, is_undone)
+        read = Journal.read(earlier.folder, changes.workspace)
+        undone_id, is_undone = read.header.undoes if read else "", not is_undone

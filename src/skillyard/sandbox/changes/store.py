@@ -20,6 +20,8 @@ if sys.platform != "win32":
 
 ROLLED_BACK, UNDONE = "rolled-back", "undone"
 """Empty files in a change's folder."""
+STEPS = "steps"
+"""In the folder of the last change that a call's nested calls made, the ids of the others, in order."""
 MAX_CHANGES = 1000
 """For one user in one workspace."""
 _BLOCK_BYTES = 4096
@@ -83,6 +85,16 @@ class Store:
 
     def find(self, change_id: str) -> Stored | None:
         return next(iter(_stored_in(self._done, f".{change_id}")), None)
+
+    def with_steps(self, last: Stored) -> list[Stored]:
+        """The changes that make up one with it, as far as they are still kept. It comes last."""
+        try:
+            with open(os.path.join(last.folder, STEPS)) as file:
+                ids = file.read().split()
+        except FileNotFoundError:
+            return [last]
+        owned = {stored.id: stored for stored in _stored_in(self._done) if stored.owner == last.owner}
+        return [*(owned[one] for one in ids if one in owned), last]
 
     def prune(self, limit_bytes: int, days: float) -> None:
         """Bound the changes of all workspaces together. Whoever holds the most loses their oldest first."""
