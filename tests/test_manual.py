@@ -24,7 +24,7 @@ from skillyard import SkillsConfig
 from skillyard.skills.builtin_settings import builtin_properties
 
 PROJECT = Path(__file__).resolve().parents[1]
-GENERATOR = runpy.run_path(PROJECT / "docs/generate.py")
+GENERATOR = runpy.run_path(str(PROJECT / "docs/generate.py"))
 PAGES = [*(PROJECT / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")), *GENERATOR["PAGES"]]
 BLOCK = re.compile(
     r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```\n(?:\n```text\n(.*?)^```)?', re.DOTALL | re.MULTILINE
@@ -111,9 +111,7 @@ def test_the_generated_references_are_current():
 
 
 def test_the_readme_or_an_index_lists_every_page():
-    indexes = [
-        PROJECT / name for name in ("README.md", "docs/built-in-skills.md", "docs/reference/README.md")
-    ]
+    indexes = [PROJECT / "README.md", PROJECT / "docs/built-in-skills.md"]
     listed = {file for index in indexes for file, _ in links_of(index)}
     assert [name_of(page) for page in PAGES[1:] if page not in listed] == []
 
@@ -126,4 +124,5 @@ def test_every_built_in_pack_has_its_notes():
 def test_the_configuration_page_has_every_key():
     page = (PROJECT / "docs/reference/configuration.md").read_text()
     keys = [*(field.name for field in dataclasses.fields(SkillsConfig)), *builtin_properties()]
-    assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == set(keys)
+    generated = "".join(part[0] for part in GENERATOR["PART"].finditer(page))
+    assert set(re.findall(r"^\| `(\w+)` \|", generated, re.MULTILINE)) == set(keys)

@@ -279,7 +279,7 @@ def test_the_commands_in_the_manual_work(cli, publish, write_skill):
     publish("alpha")
     publish("beta")
     write_skill({"requirements.txt": "beta"})
-    manual = (Path(__file__).parents[2] / "docs/reference/dependencies.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/skill-folders.md").read_text()
     lines = next(block for block in manual.split("```sh\n") if block.startswith("skillyard deps"))
     lines = lines.split("```")[0].splitlines()
     installed = [list(cli.installed(*shlex.split(line, comments=True)[2:])) for line in lines]

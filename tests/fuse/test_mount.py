@@ -217,7 +217,7 @@ def test_a_folder_that_a_mount_would_hide_is_refused(workspace, folder, words):
 
 def test_the_manuals_commands_give_what_it_shows(mount, shell):
     mount()
-    manual = (Path(__file__).parents[2] / "docs/reference/toolfs.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/other-apis.md").read_text()
     examples = re.findall(r"^\$ ((?:ls|cat) .*)\n([^$`]*)", manual, re.M)
     assert len(examples) >= 2
     for line, shown in examples:

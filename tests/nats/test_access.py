@@ -162,7 +162,7 @@ async def test_a_tls_url_never_falls_back_to_plain_text(team):
 
 
 async def test_the_subjects_that_the_manual_grants_are_enough_and_keep_the_roles_apart(team, request):
-    page = (request.config.rootpath / "docs/reference/workers.md").read_text()
+    page = (request.config.rootpath / "docs/reference/deployment.md").read_text()
     config = page.partition('title="nats.conf"\n')[2].partition("```")[0]
     url = demand(team, config.replace("$CALLER_PASSWORD", "c").replace("$WORKER_PASSWORD", "w"))
     as_caller, as_worker = url.replace("//", "//caller:c@"), url.replace("//", "//worker:w@")

@@ -1,4 +1,4 @@
-"""The sessions in docs/reference/workers.md, on this test's server."""
+"""The sessions in docs/reference/deployment.md, on this test's server."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from parity.processes import Command
 
 def test_the_sessions_do_what_the_page_says(server, workspace, request):
     page = (
-        (request.config.rootpath / "docs/reference/workers.md")
+        (request.config.rootpath / "docs/reference/deployment.md")
         .read_text()
         .replace("nats://127.0.0.1:4222", server.url)
     )

@@ -55,19 +55,19 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     skill_paths: Sequence[Location] = ()
     """Packs, or folders that hold packs."""
     auto_discover: bool = False
-    """Also loads the packs [found in the workspace and in installed packages](lexigram.md#discovery)."""
+    """Also loads the packs [found in the workspace and in installed packages](other-apis.md#discovery)."""
     enable_builtin: bool = False
     """Loads the [built-in skills](../built-in-skills.md). On the command line it is on."""
     builtin_skills: Sequence[str] | None = None
     """The built-in skills or packs to load. Unset is `[default]`, which stands for all but
     [`code_execute`, `http_request` and `workspace`](../built-in-skills.md#packs-that-you-turn-on)."""
     mcp_servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    """By pack name, an [MCP server](mcp.md#an-mcp-server-as-a-pack) whose tools become skills."""
+    """By pack name, an [MCP server](tools.md#an-mcp-server-as-a-pack) whose tools become skills."""
     nats: str | Mapping[str, Any] = field(default="", repr=False)
-    """The NATS server on which [workers](workers.md) serve packs: a URL, or [`url` with credentials and TLS
-    files](workers.md#credentials-and-tls)."""
+    """The NATS server on which [workers](deployment.md#workers-on-other-machines) serve packs: a URL, or
+    [`url` with credentials and TLS files](deployment.md#credentials-and-tls)."""
     search_model: str | None = None
-    """The [embedding model](search.md), or `none`. Unset is the default one, once it is downloaded."""
+    """The [embedding model](#local-models), or `none`. Unset is the default one, once it is downloaded."""
     pack_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     """By pack, the [settings](packs.md#settings) that its pack.yaml declares."""
     builtin_settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -91,7 +91,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """How many folders down from the top of a grant those names are closed. Unset is all the way. A number
     starts calls sooner in a very large tree, and leaves deeper secrets readable."""
     saved_grants: bool = False
-    """Also gives packs the hosts and keys that you [granted in `setup`](installing.md#hosts-and-keys). On
+    """Also gives packs the hosts and keys that you [granted in `setup`](skill-folders.md#hosts-and-keys). On
     the command line it is on."""
     allow_env: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By pack, the host variables whose real values it gets. They are hidden in its results and logs."""
@@ -124,8 +124,8 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     default_timeout_seconds: float = UNSTATED_TIMEOUT
     """For skills that state none. Until it is set, scripts get 300, so that a build can finish."""
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """By skill, pack or `*`: a `timeout` or [limits](packs.md#packyaml) that replace the skill's own. The
-    most specific wins."""
+    """By skill, pack or `*`: a `timeout` or [limits](packs.md#options-of-a-skill) that replace the skill's
+    own. The most specific wins."""
     max_retries: int = 2
     """For errors marked retryable."""
     max_concurrent_executions: int = 10
@@ -143,7 +143,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     # Models
     max_listed_skills: int = 40
-    """Past this many, a model finds skills [by search](providers.md#many-skills), the built-ins first."""
+    """Past this many, a model finds skills [by search](tools.md#many-skills), the built-ins first."""
     max_result_bytes: int = 40_000
     """Past it, an output becomes a preview and a handle. Also the size of a page. At least 1,000."""
     handle_ttl_seconds: float = 3600.0
@@ -153,15 +153,15 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     # Undo
     undo_limit_mb: float = 5000
-    """Disk for what [undoes changes](changes.md). Past it, whoever holds most loses the oldest. A call
-    whose changes alone need more is refused."""
+    """Disk for what [undoes changes](sandbox.md#the-record-of-changes). Past it, whoever holds most loses the
+    oldest. A call whose changes alone need more is refused."""
     undo_days: float = 30
     """How long a change can be undone."""
 
     # Audit and users
     audit: bool | None = None
-    """Keeps the [audit log](audit.md). Unset is on for every command, and in a program if `audit_dir` is
-    set."""
+    """Keeps the [audit log](deployment.md#the-audit-log). Unset is on for every command, and in a program if
+    `audit_dir` is set."""
     audit_dir: Location | None = None
     """A folder for the log alone, which no skill can reach. Unset is `audit` under `state_dir` if that is
     set, and else under the user's state folder."""
@@ -169,7 +169,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """Disk for the log. Past it, the oldest file goes."""
     user_limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """By user or `*`, [how often it may call and how many calls it may have
-    open](audit.md#limits-for-each-user)."""
+    open](deployment.md#limits-for-each-user)."""
 
     # Serving
     user_tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -199,11 +199,11 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     # The shell
     max_shell_sessions: int = 16
-    """Open [sessions](shell.md#sessions), of all users together. They do not count as workers."""
+    """Open [sessions](sandbox.md#sessions), of all users together. They do not count as workers."""
     shell_idle_seconds: float = 1800.0
     """How long a session is kept after its last command."""
     home_limit_mb: float = 4096
-    """The [lasting HOME](shell.md#home) of one pack, user and workspace."""
+    """The [lasting HOME](sandbox.md#home) of one pack, user and workspace."""
 
     # Workers
     max_workers: int = 16

@@ -44,7 +44,7 @@ def _combined(schema: Schema, root: Schema) -> Iterator[Any]:
 
 
 def check_expansion(root: Schema) -> None:
-    """A few references that each name the next twice would keep a validator busy for years."""
+    """Raise ValueError for a schema whose references multiply, which could keep a validator busy."""
     room, opaque = MAX_EXPANDED_SCHEMAS, 0
 
     def expand(schema: Any, path: tuple[int, ...]) -> None:

@@ -54,9 +54,11 @@ class ServerSettings(msgspec.Struct, forbid_unknown_fields=True):
     cacheable: list[str] = []
     """A list of its tools. The server's own hints cache nothing."""
     start_timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 10
-    shared: bool = False
-    idle_timeout: Annotated[float, msgspec.Meta(gt=0, lt=1e9)] = 1800
     """Seconds in which it must list its tools. A runtime's start waits that long at most."""
+    shared: bool = False
+    """All users share one connection or process. Set it for a server that cannot run twice."""
+    idle_timeout: Annotated[float, msgspec.Meta(gt=0, lt=1e9)] = 1800
+    """Seconds until a user's own idle connection or process is closed."""
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):

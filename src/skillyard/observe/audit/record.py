@@ -1,4 +1,4 @@
-"""One line of the log. docs/reference/audit.md describes each field."""
+"""One line of the log. docs/reference/deployment.md describes each field."""
 
 from datetime import datetime
 

@@ -6,7 +6,7 @@
     context.metadata.update(document.metadata)
     return document.text_with_notes
 
-The names below are public, and docs/reference/documents.md describes them. The modules may change. Each
+The names below are public, and docs/reference/toolkit.md describes them. The modules may change. Each
 library is loaded when a file first needs it.
 """
 

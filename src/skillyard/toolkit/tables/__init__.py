@@ -1,6 +1,6 @@
 """The one reader and writer of tables: CSV, JSON, JSON Lines, XML, spreadsheets, Parquet and SQLite.
 
-Any pack may use the names in `__all__`, which docs/reference/tables.md describes. The modules below are
+Any pack may use the names in `__all__`, which docs/reference/toolkit.md describes. The modules below are
 Skillyard's own, and may change. Importing this module is cheap: polars is loaded when a name first needs it.
 """
 

@@ -1,4 +1,4 @@
-"""The guarded HTTP client, for any pack that has the network. docs/reference/network.md describes it.
+"""The guarded HTTP client, for any pack that has the network. docs/reference/toolkit.md describes it.
 
     from skillyard.toolkit.web import Client
 

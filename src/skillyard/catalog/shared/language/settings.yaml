@@ -1,6 +1,6 @@
 properties:
   model_endpoint:
-    description: The [OpenAI-compatible API](models.md#the-model-endpoint) that writes, summarises and translates.
+    description: The [OpenAI-compatible API](configuration.md#the-model-endpoint) that writes, summarises and translates.
     type: object
     default: {}
     x-endpoint: {url: url, key: key}

@@ -1,7 +1,7 @@
 properties:
   language_models:
     description: >-
-      By kind, a [local model](models.md#local-models) in place of the default one: a name on the hub, a folder,
+      By kind, a [local model](configuration.md#local-models) in place of the default one: a name on the hub, a folder,
       or `none`.
     type: object
     default: {}
