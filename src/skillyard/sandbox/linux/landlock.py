@@ -10,10 +10,15 @@ from skillyard.sandbox.linux import syscalls
 from skillyard.sandbox.linux.syscalls import syscall
 from skillyard.skills.places import open_exactly
 
+# Versions 4 and 5 add TCP and ioctl on devices, which seccomp governs on every version.
 REFER_ABI = 2
+"""From Linux 5.19: moves and links between folders. Without it, the broker makes them."""
 TRUNCATE_ABI = 3
+"""From Linux 6.2. Without it, seccomp refuses an open that truncates without writing."""
 SCOPE_ABI = 6
+"""From Linux 6.12: signals and abstract sockets. Without it, the broker checks each signal."""
 UNIX_SOCKET_ABI = 9
+"""Unix sockets with a path. Without it, a worker has no Unix datagram sockets."""
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _MAKE_CHAR, _MAKE_SOCK, _MAKE_BLOCK, _TRUNCATE, _IOCTL_DEV = 1 << 6, 1 << 9, 1 << 11, 1 << 14, 1 << 15
