@@ -16,7 +16,7 @@ async def test_text_comes_as_it_is_on_disk_by_lines(agent, workspace):
     assert (beyond.output, beyond.metadata) == ("", {"lines": 4})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 async def test_an_edit_keeps_the_file_s_encoding_line_ends_and_mode(agent, workspace, encoding, line_end):
     text = "Le café est fermé.\nNous sommes désolés.\nÀ bientôt, chère cliente.\n".replace("\n", line_end)

@@ -50,7 +50,7 @@ def _report_failure(words: list[str]) -> int:
         if "--json" in split_at_dashes(words)[0]:
             output.print_json(envelope(Err(error)))
         else:
-            output.note(f"{error.code}: {error.message}")
+            output.note(error.with_code)
         return error.exit_code
 
 

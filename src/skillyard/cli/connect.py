@@ -16,7 +16,7 @@ from platformdirs import user_config_path
 from skillyard.cli import output
 from skillyard.cli.client_files import with_json_entry, with_toml_entry
 from skillyard.cli.startup import config_from
-from skillyard.loaders.stored import write_whole
+from skillyard.skills.disk import write_whole
 from skillyard.skills.errors import SkillUnavailableError, SkillValidationError, did_you_mean
 
 SERVER_NAME = "skillyard"

@@ -3,10 +3,8 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
-from skillyard.skills.definition import LIMIT_UNITS
+from skillyard.skills.config_checks import LIMITS
 from skillyard.skills.errors import did_you_mean
-
-_LIMITS = ("timeout", *LIMIT_UNITS)
 
 
 def add_shared_options(parser: ArgumentParser) -> None:
@@ -74,7 +72,7 @@ def add_shared_options(parser: ArgumentParser) -> None:
         default=[],
         type=_limit,
         metavar="KEY=N",
-        help=f"replace a limit of every skill: {', '.join(_LIMITS)}",
+        help=f"replace a limit of every skill: {', '.join(LIMITS)}",
     )
     add("--nats", metavar="URL", help="the NATS server on which workers serve their packs")
     add("--unconfined", action="store_true", help="where the system cannot confine skills, run them anyway")
@@ -129,9 +127,9 @@ def _variable_grant(text: str) -> tuple[str, str]:
 
 def _limit(text: str) -> tuple[str, float]:
     key, _, written = text.partition("=")
-    if key not in _LIMITS:
+    if key not in LIMITS:
         raise ArgumentTypeError(
-            f"there is no limit {key!r}.{did_you_mean(key, _LIMITS)} The limits are: {', '.join(_LIMITS)}"
+            f"there is no limit {key!r}.{did_you_mean(key, LIMITS)} The limits are: {', '.join(LIMITS)}"
         )
     try:
         if 0 < (number := float(written) if key == "timeout" else int(written)) < 1e9:

@@ -39,7 +39,7 @@ def one_line(text: str) -> str:
 
 
 def preview(name: str, value: Any) -> str:
-    shown = jsonvalue.encode(value).decode()
+    shown = jsonvalue.as_json(value)
     if (more := len(shown) - PREVIEW_LENGTH) > 0:
         shown = f"{shown[:PREVIEW_LENGTH]} (and {more:,} more characters)"
     return f"{one_line(name)} = {shown}"
@@ -64,7 +64,7 @@ def note(text: str) -> None:
 
 def print_json(value: Any) -> None:
     """Indented on a terminal, and one line in a pipe."""
-    text = jsonvalue.encode(value).decode()
+    text = jsonvalue.as_json(value)
     if sys.stdout.isatty():
         text = _CONTROLS_THAT_JSON_ALLOWS.sub(lambda c: f"\\u{ord(c[0]):04x}", msgspec.json.format(text))
     print_text(text)

@@ -59,5 +59,4 @@ def _is_flat(value: Any) -> bool:
 
 
 def _flat(value: Any, indent: str) -> str:
-    text = value if isinstance(value, str) else jsonvalue.encode(value).decode()
-    return indent + text.replace("\n", f"\n{indent}")
+    return indent + jsonvalue.as_text(value).replace("\n", f"\n{indent}")

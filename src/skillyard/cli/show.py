@@ -76,7 +76,7 @@ def _parameter(name: str, root: Schema) -> tuple[str, str, str]:
     if name in root.get("required", ()):
         notes.append("required")
     elif stated.get("default") is not None:
-        notes.append(f"default: {jsonvalue.encode(stated['default']).decode()}")
+        notes.append(f"default: {jsonvalue.as_json(stated['default'])}")
     kind = _type_words(schemas).replace("array", f"list of {_type_words(items)}" if items else "list")
     return name, kind, stated.get("description", "") + (f" ({'; '.join(notes)})" if notes else "")
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from skillyard.compose.references import own_copy
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import SkillDefinition
-from skillyard.skills.errors import SkillValidationError
+from skillyard.skills.errors import SkillValidationError, nearest_choice
 from skillyard.skills.paths import PATH_KEYWORD
 from skillyard.skills.schema import branches, member_schemas, types_of
 
@@ -50,7 +50,7 @@ class Intake(NamedTuple):
                     return stated
                 unbound = name
         if unbound in texts and not isinstance(previous, str | None):
-            stated[unbound] = jsonvalue.encode(previous).decode()
+            stated[unbound] = jsonvalue.as_json(previous)
         elif unbound:
             stated[unbound] = own_copy(previous)
         return stated
@@ -67,10 +67,7 @@ def refuse_misspelling(given: Mapping[str, Any], read: frozenset[str], subject: 
 
 @lru_cache(maxsize=1024)
 def _nearest(key: str, names: frozenset[str]) -> str | None:
-    from difflib import get_close_matches
-
-    by_folded = {name.casefold(): name for name in names}
-    return next((by_folded[near] for near in get_close_matches(key.casefold(), by_folded, 1, 0.8)), None)
+    return nearest_choice(key, names, likeness=0.8)
 
 
 def without_paths(schema: Any) -> Any:

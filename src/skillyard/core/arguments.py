@@ -50,3 +50,14 @@ def map_paths(
 
     changed: dict[str, Any] = visit(arguments, branches([root], root))
     return changed
+
+
+def paths_in(arguments: dict[str, Any], root: Schema) -> list[tuple[str, PathMode]]:
+    found = []
+
+    def note(path: str, mode: PathMode) -> str:
+        found.append((path, mode))
+        return path
+
+    map_paths(arguments, root, note)
+    return found

@@ -3,15 +3,15 @@
 import asyncio
 import hashlib
 import os
-import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from skillyard.core.registry import SkillRegistry
 from skillyard.skills.call import Call
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import make_private_folder, release_lock, take_lock
 from skillyard.skills.paths import PathGrants
 from skillyard.skills.places import remove_tree, sizes_under, within_any
 
@@ -29,17 +29,17 @@ async def with_cache_folder(registry: SkillRegistry, call: Call) -> AsyncIterato
     holder = state / "caches" / f"{owner}-{_digest(_reach_of(call, grants, closed.hidden))}"
     call.cache_folder = None
     # Inside a granted folder, the state is covered as a whole, which keeps other calls' caches closed.
-    lock = None if within_any(str(state), (*grants.read, *grants.write)) else _hold(holder)
-    if lock is None:
-        yield
-        return
-    call.cache_folder = holder / "files"
-    call.attempt.grants, grants.cache = grants, [str(call.cache_folder)]
-    try:
-        yield
-    finally:
-        os.close(lock)
-        await asyncio.to_thread(_trim, holder.parent, owner, definition.file_limit_mb * MEGABYTE)
+    with ExitStack() as held:
+        if within_any(str(state), (*grants.read, *grants.write)) or not _hold(holder, held):
+            yield
+            return
+        call.cache_folder = holder / "files"
+        call.attempt.grants, grants.cache = grants, [str(call.cache_folder)]
+        try:
+            yield
+        finally:
+            held.close()
+            await asyncio.to_thread(_trim, holder.parent, owner, definition.file_limit_mb * MEGABYTE)
 
 
 def _reach_of(call: Call, grants: PathGrants, hidden: tuple[str, ...]) -> object:
@@ -53,33 +53,19 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
-def _hold(holder: Path) -> int | None:
-    """A descriptor that keeps the folder from being removed, or None if it cannot be had just now."""
+def _hold(holder: Path, held: ExitStack) -> bool:
+    """Keep the folder from being removed. Says whether that is possible just now."""
     with suppress(OSError):
-        holder.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-        for folder in (holder.parent, holder, holder / "files"):
-            folder.mkdir(0o700, exist_ok=True)
+        make_private_folder(holder / "files")
         os.utime(holder)
-        return _lock(holder, alone=False)
-    return None
+        _lock(holder, held, shared=True)
+        return (holder / "files").is_dir()  # Another process may have removed it before the lock was had.
+    return False
 
 
-def _lock(holder: Path, alone: bool) -> int:
-    descriptor = os.open(holder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        if sys.platform != "win32":
-            import fcntl
-
-            fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-        os.stat(holder / "files")  # Another process may have removed it before the lock was had.
-    except BlockingIOError:
-        os.close(descriptor)
-        raise
-    except FileNotFoundError:
-        if not alone:
-            os.close(descriptor)
-            raise
-    return descriptor
+def _lock(holder: Path, held: ExitStack, *, shared: bool) -> None:
+    (holder / "lock").touch(0o600)
+    held.callback(release_lock, take_lock(holder / "lock", shared=shared))
 
 
 def _trim(root: Path, owner: str, room: int) -> None:
@@ -96,6 +82,7 @@ def _trim(root: Path, owner: str, room: int) -> None:
         if size <= room and time.time() - last_used[holder] < UNUSED_SECONDS:
             room -= size
             continue
-        with suppress(OSError), open(_lock(holder, alone=True)):
+        with suppress(OSError), ExitStack() as held:
+            _lock(holder, held, shared=False)
             remove_tree(str(holder / "files"))
             remove_tree(str(holder))

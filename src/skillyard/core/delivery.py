@@ -10,6 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from skillyard.sandbox.changes.recorder import Recorder
+from skillyard.skills.disk import missing_folders
 from skillyard.skills.errors import SkillValidationError
 from skillyard.skills.places import pinned
 
@@ -37,13 +38,13 @@ def flush(staged: str) -> None:
 
 def record(move: Move, recorder: Recorder) -> None:
     if recorder.recording.covers(move.path):
-        for folder in _missing_folders(move.path):
+        for folder in missing_folders(move.path):
             recorder.before_create(folder)
         recorder.before_arrival(move.staged, move.path)
 
 
 def deliver(move: Move) -> None:
-    for folder in _missing_folders(move.path):
+    for folder in missing_folders(move.path):
         with pinned(os.path.dirname(folder)) as parent, suppress(FileExistsError):
             os.mkdir(os.path.join(parent, os.path.basename(folder)))
     with pinned(os.path.dirname(move.staged)) as here, pinned(os.path.dirname(move.path)) as there:
@@ -76,14 +77,6 @@ def _replace(source: str, target: str) -> None:
     os.replace(source, target)
     if is_closed:
         os.chmod(target, mode)
-
-
-def _missing_folders(path: str) -> list[str]:
-    """Those above the path, the outermost first."""
-    missing: list[str] = []
-    while not os.path.isdir(path := os.path.dirname(path)):
-        missing.insert(0, path)
-    return missing
 
 
 def _files_in(path: str) -> Iterator[str]:

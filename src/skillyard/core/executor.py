@@ -29,9 +29,6 @@ from skillyard.skills.result import Err, Ok, Outcome, SkillResult
 Next: TypeAlias = Callable[[Call], Awaitable[Any]]
 Middleware: TypeAlias = Callable[[Call, Next], Awaitable[Any]]
 
-# The host's own code, a server that the operator configured, and a worker that applies its own grants.
-_ENFORCED_ELSEWHERE = ("injected", "mcp", "remote")
-
 
 class SkillExecutor:
     """Takes each request through the same checks, runs its skill, and turns any exception into an `Err`.
@@ -131,7 +128,7 @@ class SkillExecutor:
 
     def check_grants(self, definition: SkillDefinition) -> None:
         """What is built in, registered from code or configured gets what it declares. Others only ask."""
-        if definition.source not in _ENFORCED_ELSEWHERE and not self.registry.is_builtin(definition):
+        if definition.asks_for_grants and not self.registry.is_builtin(definition):
             self.permissions.check_requests(definition)
 
     async def is_confirmed(self, call: Call) -> bool:

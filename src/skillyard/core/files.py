@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from skillyard.core import delivery
-from skillyard.core.arguments import OVERWRITE, map_paths
+from skillyard.core.arguments import OVERWRITE, map_paths, paths_in
 from skillyard.core.delivery import Move
 from skillyard.core.registry import Entry
 from skillyard.core.staging import Staging
@@ -16,6 +16,7 @@ from skillyard.sandbox.changes.calls import note_change, to_its_end
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
+from skillyard.skills.disk import nearest_folder
 from skillyard.skills.errors import (
     SkillExecutionError,
     SkillLimitError,
@@ -40,9 +41,7 @@ class CallFiles:
         self._workspace = workspace = call.workspace
         # Only what the caller gave can ask to overwrite, or lie anywhere. A default is the pack's own choice.
         given = entry.validator.repair(call.request.params)[0] if entry.validator.names_paths else {}
-        self._typed: set[tuple[str, PathMode]] = set()
-        if call.request.paths_anywhere:
-            map_paths(given, entry.validator.schema, self._note_typed)
+        self._typed = set(paths_in(given, entry.validator.schema) if call.request.paths_anywhere else ())
         self._overwrite = given.get(OVERWRITE) is True
         held = call.bounded_by and call.bounded_by.grants
         callers = list(call.parent.with_callers()) if call.parent else []
@@ -81,9 +80,7 @@ class CallFiles:
         if grants and self.edited and self._workspace.history:
             grants.recording = self._workspace.history.recording(call.user_id, call.definition.name)
         for path in self.outputs:
-            anchor = path if self._takes_additions(path) else os.path.dirname(path)
-            while not os.path.lexists(anchor):
-                anchor = os.path.dirname(anchor)
+            anchor = path if self._takes_additions(path) else nearest_folder(path)
             try:
                 self._staged[path] = staging.prepare(path, anchor, hide=self._can_hide(path))
             except OSError as error:
@@ -150,10 +147,6 @@ class CallFiles:
         )
         return within_any(output, workspace.readable) and not (is_closed or self._is_passed_on(output))
 
-    def _note_typed(self, text: str, mode: PathMode) -> str:
-        self._typed.add((text, mode))
-        return text
-
     def _check(self, text: str, mode: PathMode) -> str:
         workspace = self._workspace
         if len(self.inputs) + len(self.outputs) + len(self.edited) >= MAX_PATHS:
@@ -190,8 +183,7 @@ class CallFiles:
         ]
 
     def _require_of_caller(self, caller: Call, path: str, mode: PathMode) -> None:
-        grants = caller.grants or PathGrants()
-        if not within_any(path, [*grants.write, *grants.staging, *(grants.read if mode == "input" else ())]):
+        if not (caller.grants and caller.grants.allows(path, mode)):
             raise SkillPermissionError(
                 f"{caller.definition.name} was not granted {path}, so it cannot pass it to "
                 f"{self._call.definition.name}. Make it a path parameter: InputPath, OutputPath or "

@@ -122,7 +122,7 @@ class SkillRegistry:
         if name in self.packs and not self._is_remote(name):
             return True
         entry = self._entries.get(self._aliases.get(name, name))
-        return entry is not None and entry.definition.source != "remote"
+        return entry is not None and not entry.definition.is_remote
 
     def is_builtin(self, definition: SkillDefinition) -> bool:
         pack = self.packs.get(definition.pack or "")
@@ -184,7 +184,7 @@ class SkillRegistry:
         self._drop(definition)
         self._updates.pop(definition.name, None)
         self._disabled.discard(definition.name)
-        if definition.source != "injected":
+        if not definition.is_hosts_own:
             self._removed.add(definition.name)
 
     def entries(self, pack: str | None = None) -> Iterator[Entry]:
@@ -320,7 +320,7 @@ class SkillRegistry:
 
     def _check_names(self, entries: list[Entry], replacing: dict[str, None]) -> None:
         for entry in entries:
-            if entry.definition.source != "remote":
+            if not entry.definition.is_remote:
                 self._displace_remote(entry.definition)
         claimed: set[str] = set()
         for name in (name for entry in entries for name in names_of(entry.definition)):

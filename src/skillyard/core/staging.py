@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import suppress
 
+from skillyard.skills.disk import release_lock, take_lock
 from skillyard.skills.places import pinned, remove_tree
 
 _STARTING_SECONDS = 60
@@ -46,7 +47,7 @@ class Staging:
                 remove_tree(os.path.join(parent, self.name))
         if self._lock is not None:
             remove_tree(self.holder)
-            os.close(self._lock)
+            release_lock(self._lock)
             self._lock = None
 
     def _hide(self, made: str, anchor: str) -> None:
@@ -56,29 +57,17 @@ class Staging:
                 return
             _remove_abandoned(hiding_place)
             os.mkdir(self.holder, 0o700)
-            self._lock = os.open(self.holder, os.O_RDONLY)
-            _lock(self._lock)
+            self._lock = take_lock(self.holder)
         os.makedirs(parent := self.holder + anchor.rstrip("/"), exist_ok=True)
         os.rename(made, hidden := os.path.join(parent, self.name))
         self.folders[anchor] = hidden
-
-
-def _lock(folder: int) -> None:
-    """Raises OSError if a running call holds it."""
-    if sys.platform == "linux":
-        import fcntl
-
-        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _remove_abandoned(hiding_place: str) -> None:
     """What a kill has left there, no user would find."""
     for name in os.listdir(hiding_place):
         with suppress(OSError):
-            descriptor = os.open(holder := os.path.join(hiding_place, name), os.O_RDONLY)
-            try:
-                if time.time() - os.fstat(descriptor).st_mtime > _STARTING_SECONDS:
-                    _lock(descriptor)
-                    remove_tree(holder)
-            finally:
-                os.close(descriptor)
+            holder = os.path.join(hiding_place, name)
+            if time.time() - os.stat(holder).st_mtime > _STARTING_SECONDS:
+                release_lock(take_lock(holder))  # Raises if its call still runs.
+                remove_tree(holder)

@@ -15,6 +15,7 @@ from skillyard.sandbox.changes.recorder import Refused
 from skillyard.sandbox.names import OBEYED_NAMES, SECRET_NAMES
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import nearest_folder
 from skillyard.skills.errors import (
     SkillLimitError,
     SkillNotFoundError,
@@ -72,10 +73,7 @@ class Upload:
         self._holding = ExitStack()
         self._file: BinaryIO | None = None
         self._is_finished = False
-        anchor = os.path.dirname(path)
-        while not os.path.lexists(anchor):
-            anchor = os.path.dirname(anchor)
-        self._staging = os.path.join(anchor, f".skillyard-{os.urandom(8).hex()}")
+        self._staging = os.path.join(nearest_folder(path), f".skillyard-{os.urandom(8).hex()}")
 
     def write(self, data: bytes) -> None:
         with _explained(self.path):

@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from skillyard.skills.disk import make_private_folder
 from skillyard.skills.errors import SkillLimitError, SkillUnavailableError
 
 MAX_SECONDS = 3600.0
@@ -17,7 +18,7 @@ def take_turn(folder: Path, owner: str, key: str, seconds: float, force: bool) -
     file = folder / "turns.sqlite"
     digest = hashlib.sha256(key.encode(errors="surrogatepass")).digest()  # A key may be long, or private.
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(folder)
         with closing(sqlite3.connect(file)) as turns, turns:
             return _take(turns, owner, digest, min(seconds, MAX_SECONDS), force)
     except (OSError, sqlite3.Error) as error:

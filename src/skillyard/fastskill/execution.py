@@ -130,7 +130,7 @@ class ToolService:
         """As `execute_service`, with the data as `text` and the metadata also at the top level."""
         result = await self._execution.execute_service(skill_id, tool_name, parameters, user_id, session_id)
         data = result["data"]
-        result["text"] = data if data is None or type(data) is str else jsonvalue.encode(data).decode()
+        result["text"] = None if data is None else jsonvalue.as_text(data)
         return {**result["metadata"], **result}
 
 
@@ -140,7 +140,7 @@ def _as_result(outcome: Outcome) -> dict[str, Any]:
         data, error, duration_ms, metadata = done.output, None, done.duration_ms, done.metadata
     else:
         failure = outcome.error
-        data, error = None, f"{failure.code}: {failure.message}"
+        data, error = None, failure.with_code
         duration_ms, metadata = failure.duration_ms, dict(failure.metadata)
     return {
         "success": error is None,

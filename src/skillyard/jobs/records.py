@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 from filelock import FileLock, Timeout
 
+from skillyard.skills.disk import make_private_folder
 from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.result import Err, envelope
 
@@ -175,7 +176,7 @@ class JobRecords:
             ) from error
 
     def _connect(self) -> sqlite3.Connection:
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        make_private_folder(self._folder)
         jobs = sqlite3.connect(self._folder / "jobs.sqlite", _WAIT_SECONDS, isolation_level=None)
         try:
             jobs.execute("PRAGMA auto_vacuum = FULL")

@@ -2,35 +2,19 @@
 
 import json
 import os
-import stat
 from collections.abc import Iterator
-from io import FileIO
 from typing import TYPE_CHECKING
 
 from skillyard.loaders.scan import FOREIGN_FOLDERS
 from skillyard.sandbox.names import SECRET_NAMES
+from skillyard.skills.disk import open_file
 from skillyard.skills.errors import SkillPermissionError, SkillValidationError
-from skillyard.skills.places import is_within, pinned
+from skillyard.skills.places import is_within
 
 if TYPE_CHECKING:
     from skillyard.sandbox.workspace import Workspace
 
 MAX_FILE_BYTES = 2 << 20
-_FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
-
-
-def open_file(path: str) -> FileIO:
-    """The regular file at a real path, unless a link has been put into the path since it was resolved."""
-    folder, name = os.path.split(path)
-    try:
-        with pinned(folder) as held:
-            file = FileIO(f"{held}/{name}", opener=lambda path, _: os.open(path, _FLAGS))
-    except OSError as error:
-        raise ValueError(f"it cannot be read: {error.strerror}.") from error
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise ValueError("it is not a regular file.")
-    return file
 
 
 def read_file(path: str) -> bytes:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from skillyard.loaders.bundled import open_file
+from skillyard.skills.disk import open_file
 
 
 def hash_of_files(root: str, paths: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from typing import TypeVar
 import msgspec
 
 import skillyard
+from skillyard.skills.disk import make_private_folder, write_whole
 
 T = TypeVar("T")
 
@@ -28,17 +29,11 @@ class Store:
 
     def write(self, subject: str, version: str, value: object) -> None:
         """One file for each subject, so that edits do not pile up."""
-        file = self._file(subject)
-        partial = file.with_suffix(f".{os.urandom(4).hex()}")
         # YAML can hold what JSON cannot, and so can a file name.
         with suppress(OSError, TypeError, ValueError):
-            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(exist_ok=True)
-            try:
-                partial.write_bytes(_stamp(version) + b"\n" + msgspec.json.encode(value))
-                partial.replace(file)
-            finally:
-                partial.unlink(missing_ok=True)
+            make_private_folder(self._folder)
+            content = _stamp(version) + b"\n" + msgspec.json.encode(value)
+            write_whole(self._file(subject), content, durable=False)
 
     def _file(self, subject: str) -> Path:
         return self._folder / hashlib.sha256(os.fsencode(f"{sys.prefix}\0{subject}")).hexdigest()[:32]

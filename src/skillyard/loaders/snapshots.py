@@ -2,16 +2,15 @@
 
 import os
 import shutil
-import sys
 import tempfile
 import weakref
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from skillyard.loaders.bundled import open_file
 from skillyard.loaders.scan import DOCUMENTS, FOREIGN_FOLDERS, is_code
 from skillyard.sandbox.names import SECRET_NAMES
+from skillyard.skills.disk import make_private_folder, open_file, release_lock, take_lock
 from skillyard.skills.places import is_within, remove_tree
 
 
@@ -40,22 +39,21 @@ class Snapshots:
     def start_again(self) -> None:
         lost = self._held
         self._open()
-        _unlock(lost)
+        release_lock(lost)
 
     def _open(self) -> None:
-        self._state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (home := self._state_folder / "snapshots").mkdir(exist_ok=True)
+        make_private_folder(home := self._state_folder / "snapshots")
         # One runtime at a time, or it could clear a folder that another has made and not yet locked.
-        turn = _lock(str(home), wait=True)
+        turn = take_lock(home, wait=True)
         try:
             for other in home.iterdir() if turn is not None else ():
                 with suppress(OSError):
-                    _unlock(_lock(str(other)))
+                    release_lock(take_lock(other))  # Only a runtime that has died holds none.
                     remove_tree(str(other))
             self._folder = tempfile.mkdtemp(dir=home)
-            self._held = _lock(self._folder)
+            self._held = take_lock(self._folder)
         finally:
-            _unlock(turn)
+            release_lock(turn)
 
     def take(self, folder: str, whole: bool = False) -> Snapshot:
         """Code is copied and all else is linked, except in a `whole` one, for guests that follow no link."""
@@ -66,7 +64,7 @@ class Snapshots:
 
     def close(self) -> None:
         remove_tree(self._folder)
-        _unlock(self._held)
+        release_lock(self._held)
 
 
 def _mirror(source: str, target: str, pack: str, whole: bool) -> None:
@@ -94,23 +92,3 @@ def _copy(path: str, copy: str) -> None:
     with source, open(copy, "wb") as target:
         shutil.copyfileobj(source, target)
         os.chmod(copy, os.fstat(source.fileno()).st_mode & 0o777)
-
-
-def _lock(folder: str, wait: bool = False) -> int | None:
-    """A lock ends with its process, so a folder that can be locked was left by one that died."""
-    if sys.platform == "win32":
-        return None
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
-
-
-def _unlock(descriptor: int | None) -> None:
-    if descriptor is not None:
-        os.close(descriptor)

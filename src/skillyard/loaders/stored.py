@@ -1,11 +1,11 @@
 """Reads and writes the small JSON files that must last: each has a version, and appears whole."""
 
-import os
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from skillyard.skills.disk import write_whole
 from skillyard.skills.errors import SkillUnavailableError
 
 FORMAT = 1
@@ -36,17 +36,3 @@ def read_stored(file: Path, kind: type[S], repair: str) -> S | None:
 def write_stored(file: Path, value: Stored) -> None:
     """Sorted and indented, so that a change makes a small diff."""
     write_whole(file, msgspec.json.format(msgspec.json.encode(value, order="deterministic")) + b"\n")
-
-
-def write_whole(file: Path, content: bytes) -> None:
-    partial = file.with_name(f".{file.name}.{os.urandom(4).hex()}")
-    try:
-        with partial.open("xb") as opened:
-            if file.exists():
-                partial.chmod(file.stat().st_mode & 0o777)
-            opened.write(content)
-            opened.flush()
-            os.fsync(opened.fileno())
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from skillyard.core.call import OK, Ending
+from skillyard.skills.errors import as_unicode
 
 KEPT_CALLS = 1000
 
@@ -70,4 +71,4 @@ class CallHistory:
 
 def _shown(name: object) -> str:
     """What a caller chose can be of any length, and need not be Unicode."""
-    return "" if name is None else str(name)[:200].encode(errors="backslashreplace").decode()
+    return "" if name is None else as_unicode(str(name)[:200])

@@ -67,7 +67,7 @@ class SkillyardSandbox(BaseSandbox):
             done = await self._shell.run(command, timeout, merged=True)
         except SkillError as error:
             code = _TIMED_OUT if isinstance(error, SkillTimeoutError) else 1
-            return ExecuteResponse(f"{error.code}: {error.message}", code)
+            return ExecuteResponse(error.with_code, code)
         return ExecuteResponse(done.stdout + done.stderr, done.exit_code, " bytes left out. " in done.stdout)
 
     async def _upload(self, path: str, content: bytes) -> FileUploadResponse:

@@ -12,6 +12,7 @@ from typing import BinaryIO
 from skillyard.skills import jsonvalue
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import make_private_folder
 from skillyard.skills.errors import SkillValidationError
 from skillyard.skills.places import remove_tree
 
@@ -74,8 +75,7 @@ class ResultStore:
     def _locked(self) -> Iterator[None]:
         from filelock import FileLock
 
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        make_private_folder(self._folder)
         with FileLock(self._folder / _LOCK, timeout=30):
             yield
 

@@ -45,10 +45,6 @@ def part_of(handle: str, steps: Iterable[str]) -> str:
     return "/".join([handle, *(quote(step, safe="") for step in steps)])
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsonvalue.encode(value).decode()
-
-
 def as_bytes(value: Any) -> bytes:
     """What a model reads: text as it is, and anything else as JSON."""
     return value.encode() if isinstance(value, str) else jsonvalue.encode(value)

@@ -1,13 +1,14 @@
 """Tells which parts of an outcome are images: `{"mime_type", "data"}` objects, and written files."""
 
 import base64
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from skillyard.skills.places import pinned
+from skillyard.skills.disk import open_file
 from skillyard.toolkit.images import image_type
 
 MAX_IMAGES = 4
@@ -59,16 +60,9 @@ def returned_images(value: Any, steps: tuple[str, ...] = ()) -> Iterator[tuple[A
 
 
 def written_image(path: str, most_bytes: int = MAX_ORIGINAL_BYTES + 1) -> Image | None:
-    parent, name = os.path.split(path)
-    if mime_type := SUFFIXES.get(os.path.splitext(name)[1].lower()):
-        # A script that runs meanwhile could put a link or a pipe in the file's place.
-        flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-        with (
-            suppress(OSError),
-            pinned(parent) as folder,
-            open(os.path.join(folder, name), "rb", opener=lambda at, mode: os.open(at, mode | flags)) as file,
-        ):
-            return _checked(mime_type, file.read(most_bytes) or b"")
+    if mime_type := SUFFIXES.get(os.path.splitext(path)[1].lower()):
+        with suppress(OSError, ValueError), io.BufferedReader(open_file(path)) as file:
+            return _checked(mime_type, file.read(most_bytes))
     return None
 
 

@@ -53,7 +53,7 @@ class SkillyardSandboxSession(BaseSandboxSession):
             raise errors.ExecTimeoutError(command=command, timeout_s=timeout, cause=error) from error
         except SkillError as error:
             # A limit or a refusal is for the model to read, and must not end the run.
-            return ExecResult(stdout=b"", stderr=f"{error.code}: {error.message}".encode(), exit_code=1)
+            return ExecResult(stdout=b"", stderr=error.with_code.encode(), exit_code=1)
         return ExecResult(stdout=done.stdout.encode(), stderr=done.stderr.encode(), exit_code=done.exit_code)
 
     async def read(self, path: Path, *, user: str | User | None = None) -> io.IOBase:

@@ -32,14 +32,14 @@ class ToolResult:
 
     @classmethod
     def of_error(cls, error: SkillError) -> "ToolResult":
-        return cls(f"{error.code}: {error.message}", None, {}, error)
+        return cls(error.with_code, None, {}, error)
 
     @property
     def full_text(self) -> str:
         """The text and then the metadata, for a front that has no other place for it."""
         if not self.metadata:
             return self.text
-        return f"{self.text}\n[metadata: {jsonvalue.encode(self.metadata).decode()}]"
+        return f"{self.text}\n[metadata: {jsonvalue.as_json(self.metadata)}]"
 
 
 class Bounds:

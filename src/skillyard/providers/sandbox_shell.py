@@ -92,7 +92,7 @@ class SandboxShell:
         try:
             done = await self.run(f"export LC_ALL=C; {command}")
         except SkillError as error:
-            raise OSError(errno.EIO, f"{error.code}: {error.message}", path) from error
+            raise OSError(errno.EIO, error.with_code, path) from error
         if done.exit_code:
             number = next((known for known in _KNOWN_ERRORS if os.strerror(known) in done.stderr), errno.EIO)
             raise OSError(errno.EACCES if number == errno.EROFS else number, done.stderr.strip(), path)

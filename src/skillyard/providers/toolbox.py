@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from skillyard.core.arguments import map_paths
+from skillyard.core.arguments import paths_in
 from skillyard.providers import handles
 from skillyard.providers.handle_store import ResultStore
 from skillyard.providers.images import IMAGE_MARK, MAX_IMAGES, Image, written_image
@@ -16,6 +17,7 @@ from skillyard.providers.previews import allowing_cuts, preview
 from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult
 from skillyard.providers.scaling import ImageFitter
 from skillyard.providers.schemas.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
+from skillyard.sandbox.changes.calls import to_its_end
 from skillyard.sandbox.names import is_library
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue
@@ -85,7 +87,7 @@ class Toolbox:
                     entry = self._registry.resolve(name)
                     self._executor.permissions.check_caller(entry.definition, user_id)
                     substitution = handles.Substitution(self._store, entry, user_id)
-                    arguments = await _to_the_end(substitution.apply, arguments)
+                    arguments = await to_its_end(partial(substitution.apply, arguments))
                 outcome = await self._executor.execute(
                     name,
                     arguments,
@@ -171,7 +173,7 @@ class Toolbox:
         is_described = name == DESCRIBE.name  # Its error is about the name in its arguments.
         if isinstance(error, SkillNotFoundError) and not is_described and self._registry.get(name) is None:
             error = self._not_found(error, name, user_id)
-        text = f"{error.code}: {error.message}"
+        text = error.with_code
         if len(text.encode()) > self._size:  # The end of a script's stderr says most.
             head, tail = text.encode()[: self._size // 3], text.encode()[-self._size // 2 :]
             text = (head + b" [cut] " + tail).decode(errors="ignore")
@@ -207,23 +209,19 @@ class Toolbox:
 
     def _written(self, done: SkillResult, arguments: Any, user_id: str | None) -> list[str]:
         """The files that this call made. A skill can put any path in its metadata, so that is not enough."""
-        outputs, files = [], done.metadata.get("files")
+        files = done.metadata.get("files")
         if not (isinstance(files, list) or "changes" in done.metadata):
             return []
         base = self._executor.workspaces.of(user_id).base
-
-        def note(text: str, mode: str) -> str:
-            if mode == "output":
-                outputs.append(real_path(text, base))
-            return text
-
         with suppress(SkillError):
             entry = self._registry.lookup(done.skill_name)
             if entry.skill.edits_workspace:  # The host itself writes the metadata of a script or a command.
                 changed = (os.path.join(base, each["path"]) for each in done.metadata.get("changes", ()))
                 return [path for path in changed if not is_library(path)]
-            map_paths(entry.validator.prepare(arguments, done.skill_name), entry.validator.schema, note)
-        return [path for path in dict.fromkeys(outputs) if isinstance(files, list) and path in files]
+            named = paths_in(entry.validator.prepare(arguments, done.skill_name), entry.validator.schema)
+            outputs = dict.fromkeys(real_path(text, base) for text, mode in named if mode == "output")
+            return [path for path in outputs if isinstance(files, list) and path in files]
+        return []
 
 
 def _listed(skill: SkillDefinition) -> Tool:
@@ -259,14 +257,3 @@ def _mentions_handle(arguments: Any) -> bool:
         return _HANDLE_MARK in jsonvalue.encode(arguments)
     except (TypeError, ValueError, RecursionError):
         return False  # The executor says what is wrong with them.
-
-
-async def _to_the_end(work: Callable[[Any], Any], argument: Any) -> Any:
-    """In a thread. A cancellation waits for it, so that what it has made can be cleared away."""
-    future = asyncio.get_running_loop().run_in_executor(None, work, argument)
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        with suppress(SkillError):
-            await future
-        raise

@@ -8,6 +8,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from skillyard.skills.disk import make_private_folder
+
 _log = logging.getLogger("skillyard.search")
 # The number covers the table and the way in which a document becomes a vector.
 FILE_NAME = "vectors-v1.sqlite"
@@ -46,7 +48,7 @@ class VectorStore:
             for _ in range(_ATTEMPTS):
                 try:
                     if not self._database:
-                        self._path.parent.mkdir(parents=True, exist_ok=True)
+                        make_private_folder(self._path.parent)
                     return (self._database or self._open(self._path)).execute(statement, values).fetchall()
                 except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
                     cause = str(error)

@@ -29,13 +29,19 @@ _LEAST = {
     "max_queued_requests": 0,
     "drain_seconds": 0,
     "max_listed_skills": 0,
+    "workspace_quota_mb": 0,
+    "home_limit_mb": 0,
+    "job_limit_mb": 0,
+    "job_ttl_seconds": 0,
+    "shell_idle_seconds": 0,
+    "max_shell_sessions": 1,
     "max_result_bytes": 1000,
     "handle_ttl_seconds": 1,
     "handle_limit_mb": 1,
     "audit_limit_mb": 0.01,
 }
 _TAKE_VARIABLES = ("secrets", "trusted_certificates", "proxy", "nats", "redis_url", "pack_settings")
-_LIMITS = ("timeout", *LIMIT_UNITS)
+LIMITS = ("timeout", *LIMIT_UNITS)
 
 
 def check_config(config: "SkillsConfig") -> None:
@@ -55,8 +61,8 @@ def check_config(config: "SkillsConfig") -> None:
         raise ValueError("secret_depth cannot be negative.")
     if config.cache_backend not in ("in_memory", "redis"):
         raise ValueError(f"There is no cache_backend {config.cache_backend!r}. Use 'in_memory' or 'redis'.")
-    for key in {key for limits in config.limits.values() for key in limits}.difference(_LIMITS):
-        raise ValueError(f"There is no limit {key!r}. The limits are: {', '.join(_LIMITS)}.")
+    if unknown := {key for limits in config.limits.values() for key in limits}.difference(LIMITS):
+        raise ValueError(f"There is no limit {min(unknown)!r}. The limits are: {', '.join(LIMITS)}.")
     for pack, stated in config.pack_settings.items():
         if not isinstance(stated, Mapping):
             raise TypeError(f"pack_settings.{pack} takes a mapping of the pack's settings to their values.")

@@ -122,6 +122,20 @@ class SkillDefinition:
                 raise TypeError(f"{self.name}: {setting} must be a list of strings, not one string.")
 
     @property
+    def is_remote(self) -> bool:
+        return self.source == "remote"
+
+    @property
+    def is_hosts_own(self) -> bool:
+        """Whether the host's code registered it, so that no reload brings it back."""
+        return self.source == "injected"
+
+    @property
+    def asks_for_grants(self) -> bool:
+        """The rest is the host's own code, a configured server, or on a worker with its own grants."""
+        return self.source in ("python", "folder", "wasm")
+
+    @property
     def runs_behind_gateway(self) -> bool:
         """Whether it runs in one of this runtime's worker processes, whose connections the gateway makes."""
         return self.sandbox_level != "none" and self.source not in ("wasm", "mcp", "remote")
@@ -138,15 +152,11 @@ class SkillDefinition:
         by_operator = f"--limit {key}=N or the config's `limits`"
         if self.overruled_by.get(setting) == "update":
             by_operator = "update_service or registry.update, which set it"
-        if self.source == "remote":
+        if self.is_remote:
             return f"it with {by_operator}, here and on its workers"
         if self.source == "mcp" or self.name.startswith("workspace.") or setting in self.overruled_by:
             return f"it with {by_operator}"
-        own = (
-            f"{setting} in its @skill decorator"
-            if self.source == "injected"
-            else f"execution.{key} in pack.yaml"
-        )
+        own = f"{setting} in its @skill decorator" if self.is_hosts_own else f"execution.{key} in pack.yaml"
         return f"{own}, or overrule it with {by_operator}"
 
     def exceeded(self, limit: str) -> SkillLimitError:

@@ -7,6 +7,11 @@ MAX_MESSAGE_LENGTH = 8000
 RETRY_AFTER = "retry_after_seconds"
 
 
+def as_unicode(text: str) -> str:
+    """With escapes for what cannot be encoded, such as the bytes of a file name that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 class SkillError(Exception):
     """A failed call. The message names the cause and the fix."""
 
@@ -22,11 +27,15 @@ class SkillError(Exception):
         message = str(message)
         if len(message) > MAX_MESSAGE_LENGTH:
             message = f"{message[:MAX_MESSAGE_LENGTH]} [cut]"
-        # A file name that is not Unicode would otherwise make the error itself impossible to send.
-        self.message = message.encode(errors="backslashreplace").decode()
+        self.message = as_unicode(message)
         self.retryable = retryable
         self.metadata = metadata or {}
         super().__init__(self.message)
+
+    @property
+    def with_code(self) -> str:
+        """The form in which every front shows it: `code: message`."""
+        return f"{self.code}: {self.message}"
 
 
 class SkillExecutionError(SkillError):
@@ -114,10 +123,15 @@ def as_skill_error(error: BaseException, skill_name: str) -> SkillError:
     return SkillExecutionError(f"{skill_name} raised {detail}")
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, with a leading space, or nothing."""
+def nearest_choice(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     by_folded = {choice.casefold(): choice for choice in choices}
-    nearest = get_close_matches(word[:200].casefold(), by_folded, n=1)
-    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    nearest = get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=likeness)
+    return by_folded[nearest[0]] if nearest else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, with a leading space, or nothing."""
+    nearest = nearest_choice(word, choices)
+    return "" if nearest is None else f" Did you mean {nearest!r}?"

@@ -33,6 +33,15 @@ encode = msgspec.json.Encoder(enc_hook=_simplify).encode
 decode = msgspec.json.Decoder().decode
 
 
+def as_json(value: Any) -> str:
+    return encode(value).decode()
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else as_json(value)
+
+
 def plain(value: Any) -> Any:
     """The value as dicts, lists and scalars."""
     return msgspec.to_builtins(value, enc_hook=_simplify, str_keys=True)

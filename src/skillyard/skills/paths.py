@@ -90,3 +90,7 @@ class PathGrants:
     cache: list[str] = field(default_factory=list)
     """The call's cache folder, if it has one. Unlike the others, it cannot be passed to another skill."""
     recording: Recording | None = None
+
+    def allows(self, path: str, mode: PathMode) -> bool:
+        """Whether the call may hand the path on to another skill."""
+        return within_any(path, [*self.write, *self.staging, *(self.read if mode == "input" else ())])

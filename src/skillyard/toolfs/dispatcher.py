@@ -190,7 +190,7 @@ def _metadata(target: Target | None, own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _failed(answer: Answer, error: SkillError) -> Answer:
-    answer["error"] = f"{error.code}: {error.message}"
+    answer["error"] = error.with_code
     answer.error, answer.call_id = error, error.call_id
     return answer
 
@@ -209,6 +209,6 @@ def _result(step: Step, target: Target | None, outcome: Outcome) -> Answer:
     )
     if isinstance(done, SkillError):
         return _failed(answer, done)
-    answer["content"] = output if isinstance(output, str) else jsonvalue.encode(output).decode()
+    answer["content"] = jsonvalue.as_text(output)
     answer.call_id = done.call_id
     return answer

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from skillyard.loaders.dependencies import environments_in, installer, npm, pack_key
 from skillyard.loaders.dependencies.pins import Pins
 from skillyard.loaders.dependencies.requirements import parse_need
-from skillyard.loaders.stored import write_whole
+from skillyard.skills.disk import write_whole
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.places import remove_tree
 

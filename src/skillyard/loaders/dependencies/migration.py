@@ -7,13 +7,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from skillyard.skills.disk import make_private_folder
 from skillyard.skills.places import remove_tree
 
 
 def install_lock(state_folder: Path) -> FileLock:
     """Held by whoever changes the packages under a folder."""
-    state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (state_folder / "libraries").mkdir(exist_ok=True)
+    make_private_folder(state_folder / "libraries")
     return FileLock(state_folder / "libraries" / "install.lock")
 
 

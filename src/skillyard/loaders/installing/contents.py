@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from skillyard.skills.disk import make_private_folder
 from skillyard.skills.errors import SkillValidationError
 
 LITTER = frozenset(("__pycache__", ".DS_Store"))
@@ -92,9 +93,7 @@ class ContentCache:
 
     def put(self, source: str, contents: Contents) -> None:
         with suppress(OSError):
-            if not self._folder.is_dir():
-                self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._folder.mkdir(exist_ok=True)
+            make_private_folder(self._folder)
             self._file(source, contents.hash).write_bytes(msgspec.msgpack.encode(contents))
 
     def _file(self, source: str, content_hash: str) -> Path:

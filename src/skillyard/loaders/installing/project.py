@@ -1,7 +1,6 @@
 """A project's installed skills and its lock, which change together or not at all."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from skillyard.loaders.dependencies.pins import Pins
 from skillyard.loaders.installing.contents import Contents, check_path, hash_of_folder
 from skillyard.loaders.installing.lock import LOCK, Lock, Locked, read_lock
 from skillyard.loaders.stored import FORMAT, Stored, read_stored, write_stored
+from skillyard.skills.disk import make_private_folder, release_lock, take_lock
 from skillyard.skills.errors import SkillUnavailableError, SkillValidationError
 from skillyard.skills.places import remove_tree
 
@@ -159,8 +159,7 @@ class Change:
         if self.receipts != self._old_receipts:
             # Without receipts, `sync` only takes more skills for edited than are.
             with suppress(OSError):
-                self._receipts_file.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._receipts_file.parent.mkdir(exist_ok=True)
+                make_private_folder(self._receipts_file.parent)
                 write_stored(
                     self._receipts_file, _Receipts(FORMAT, self.project.root.as_uri(), self.receipts)
                 )
@@ -208,12 +207,8 @@ def pin_packages(folder: Path, pins: Pins, state_folder: Path) -> None:
 def _exclusively(folder: Path) -> Iterator[None]:
     """The folder itself is locked, so that no file is left in the project for it."""
     with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-            with suppress(OSError):  # Some network file systems lock only files.
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with suppress(OSError):  # Some network file systems lock only files.
+            stack.callback(release_lock, take_lock(folder, wait=True))
         yield
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from skillyard.loaders.installing.project import Project, locked_entry
 from skillyard.loaders.stored import FORMAT, Stored, read_stored, write_stored
 from skillyard.skills.config import SkillsConfig, own_config_folder
+from skillyard.skills.disk import make_private_folder
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.grants import GivenGrants
 from skillyard.skills.hosts import parse_host
@@ -98,7 +99,7 @@ def save_grants(folder: Path, grants: SavedGrants | None) -> None:
         grants = replace(grants, hash=_installed_hash(folder))
     file = grants_file()
     try:
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(file.parent)
         with FileLock(file.with_suffix(".lock")):
             others = {key: saved for key, saved in all_saved_grants().items() if key != str(folder)}
             write_stored(file, _File(FORMAT, others | ({str(folder): grants} if grants else {})))

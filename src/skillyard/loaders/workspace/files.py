@@ -8,35 +8,28 @@ import shlex
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from importlib import import_module
 from itertools import islice
-from typing import Annotated, Any, BinaryIO, cast
+from typing import Annotated, Any, cast
 
 from msgspec import Meta
 
-from skillyard.loaders.bundled import open_file
+from skillyard.loaders.workspace.reading import MAX_READ_MB, encoding_of, shown_part
 from skillyard.sandbox.changes.calls import note_change
 from skillyard.sandbox.shell.sessions import Sessions
 from skillyard.skills.call import Call, Context
 from skillyard.skills.config import WORKSPACE_PACK
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import NO_LINK_OR_PIPE, missing_folders, open_file
 from skillyard.skills.errors import (
     SkillLimitError,
     SkillPermissionError,
-    SkillUnavailableError,
     SkillValidationError,
 )
-from skillyard.skills.extras import how_to_add
 from skillyard.skills.function import skill
 from skillyard.skills.paths import PathMode
 from skillyard.skills.places import is_within, pinned, within_any
-from skillyard.toolkit.images import image_type
 
-MAX_READ_MB = 8
-"""More text than this comes in several calls."""
 MAX_EDIT_MB = 64
-_HEAD_BYTES = 8192
-_BYTE_ORDER_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 _MAX_LINES_NAMED = 10
 
 
@@ -70,11 +63,11 @@ class FileSkills:
         except (SkillPermissionError, SkillValidationError):
             if (content := await self._from_a_session(call, path)) is None:
                 raise
-            return _read(io.BytesIO(content), path, offset, limit, call)
+            return shown_part(io.BytesIO(content), path, offset, limit, call)
 
         def read() -> Any:
             with _explained(path, "read"), io.BufferedReader(open_file(real)) as file:
-                return _read(file, path, offset, limit, call)
+                return shown_part(file, path, offset, limit, call)
 
         return await asyncio.to_thread(read)
 
@@ -120,7 +113,7 @@ class FileSkills:
                 data = file.read(MAX_EDIT_MB * MEGABYTE + 1)
             if len(data) > MAX_EDIT_MB * MEGABYTE:
                 raise SkillLimitError(f"{path} is over {MAX_EDIT_MB} MB. Edit it with sed in the shell.")
-            encoding = _encoding_of(data, path)
+            encoding = encoding_of(data, path)
             text = data.decode(encoding, "surrogateescape")
             if "\r\n" in text and text.count("\r\n") == text.count("\n"):
                 old, new = (each if "\r" in each else each.replace("\n", "\r\n") for each in (old, new))
@@ -156,10 +149,8 @@ def _checked(call: Call, path: str, mode: PathMode) -> str:
     real = workspace.checker(for_agent=True)(path, mode, roots)
     if os.path.isdir(real) or path.endswith("/"):
         raise SkillValidationError(f"{path} is a folder. Name a file, or list the folder with the shell.")
-    if caller := call.bounded_by:
-        held = caller.grants and [*caller.grants.write, *(caller.grants.read if mode == "input" else ())]
-        if not within_any(real, held or ()):
-            raise SkillPermissionError(f"{caller.definition.name} was not granted {path}.")
+    if (caller := call.bounded_by) and not (caller.grants and caller.grants.allows(real, mode)):
+        raise SkillPermissionError(f"{caller.definition.name} was not granted {path}.")
     for above in call.with_callers():
         above.is_cacheable = False
     return real
@@ -176,70 +167,6 @@ def _explained(path: str, verb: str) -> Iterator[None]:
         raise SkillValidationError(f"{path} cannot be {verb}: {error.strerror}.") from error
     except ValueError as error:
         raise SkillValidationError(f"{path}: {error}") from error
-
-
-def _read(file: BinaryIO, path: str, offset: int, limit: int | None, call: Call) -> Any:
-    most = MAX_READ_MB * MEGABYTE
-    head = file.read(most + 1)
-    if mime_type := image_type(head):
-        if len(head) > most:
-            raise SkillLimitError(f"{path} is over {MAX_READ_MB} MB. Make a smaller copy with the shell.")
-        return {"mime_type": mime_type, "data": head}
-    encoding = _encoding_of(head[: head.rfind(b"\n") + 1] if len(head) > most else head, path)
-    if encoding != "utf-8":
-        call.metadata["encoding"] = encoding
-    file.seek(0)
-    with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
-        return _some_lines(text, path, offset, limit, call)
-
-
-def _some_lines(text: io.TextIOWrapper, path: str, offset: int, limit: int | None, call: Call) -> str:
-    lines: list[str] = []
-    size = count = 0
-    for count, line in enumerate(_lines_of(text, path), 1):
-        if count <= offset:
-            continue
-        if len(lines) == limit or (size := size + len(line)) > MAX_READ_MB * MEGABYTE:
-            call.metadata["next_offset"] = count - 1
-            break
-        lines.append(line)
-    if offset and not lines:
-        call.metadata["lines"] = count
-    return "".join(lines)
-
-
-def _lines_of(text: io.TextIOWrapper, path: str) -> Iterator[str]:
-    while line := text.readline(MAX_READ_MB * MEGABYTE + 1):
-        if len(line) > MAX_READ_MB * MEGABYTE:
-            raise SkillLimitError(
-                f"{path} has a line of over {MAX_READ_MB} MB. Read parts with `cut` in the shell."
-            )
-        yield line
-
-
-def _encoding_of(data: bytes, path: str) -> str:
-    """A byte order mark stays in the text, so that an edit writes it back."""
-    if marked := _BYTE_ORDER_MARKS.get(data[:2]):
-        return marked
-    if b"\0" in data[:_HEAD_BYTES] or data.startswith(b"%PDF-"):
-        raise SkillValidationError(
-            f"{path} is neither text nor an image. Use a skill that reads its format, or the shell."
-        )
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return _guessed_encoding(data, path)
-    return "utf-8"
-
-
-def _guessed_encoding(data: bytes, path: str) -> str:
-    try:
-        # By name, since the toolkit depends on this package and not the other way round.
-        decoding = import_module("skillyard.toolkit.decoding")
-    except ImportError as error:
-        fix = how_to_add("documents")
-        raise SkillUnavailableError(f"{path} is not UTF-8, and reading it needs chardet. {fix}") from error
-    return str(decoding.encoding_of(data))
 
 
 def _only_place_of(old: str, text: str, path: str) -> int:
@@ -278,14 +205,9 @@ def _write(call: Call, real: str, data: bytes) -> None:
         mode = os.lstat(real).st_mode
         if not stat.S_ISREG(mode) or not mode & 0o222:
             raise ValueError("it is read-only, or no regular file.")
-    missing, folder = [], os.path.dirname(real)
-    while not os.path.lexists(folder):
-        missing.append(folder)
-        folder = os.path.dirname(folder)
     is_new, history = not os.path.lexists(real), call.workspace.history
-    flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     with history.record(call.user_id, call.definition.name) if history else nullcontext() as recorder:
-        for made in reversed(missing):
+        for made in missing_folders(real):
             with pinned(os.path.dirname(made)) as parent, suppress(FileExistsError):
                 if recorder:
                     recorder.before_create(made)
@@ -294,7 +216,9 @@ def _write(call: Call, real: str, data: bytes) -> None:
             if recorder:
                 recorder.before_write(real)
             place = os.path.join(parent, os.path.basename(real))
-            with open(place, "wb", opener=lambda name, usual: os.open(name, usual | flags, 0o666)) as file:
+            with open(
+                place, "wb", opener=lambda at, flags: os.open(at, flags | NO_LINK_OR_PIPE, 0o666)
+            ) as file:
                 file.write(data)
     note_change(call, recorder.change if recorder else None)
     call.workspace.note_made([real] if is_new else [])

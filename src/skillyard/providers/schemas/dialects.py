@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from skillyard.providers.schemas.flat import as_json, noted
+from skillyard.providers.schemas.flat import noted
 from skillyard.skills.hints import Schema
+from skillyard.skills.jsonvalue import as_json
 from skillyard.skills.schema import type_name
 from skillyard.skills.subschemas import map_subschemas
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
+from skillyard.skills.jsonvalue import as_json
 from skillyard.skills.schema import branches, types_of
 from skillyard.skills.subschemas import map_subschemas
 
@@ -46,10 +47,6 @@ def flatten(schema: Schema) -> Schema:
 
 def noted(schema: Schema, note: str) -> Schema:
     return schema | {"description": f"{schema.get('description', '')} {note}".strip()}
-
-
-def as_json(value: Any) -> str:
-    return jsonvalue.encode(value).decode()
 
 
 def _is_dropped(keyword: str) -> bool:

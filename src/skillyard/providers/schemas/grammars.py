@@ -6,8 +6,9 @@ One rule that they cannot convert fails the whole request, for every tool in it.
 import re
 from typing import Any
 
-from skillyard.providers.schemas.flat import as_json, noted
+from skillyard.providers.schemas.flat import noted
 from skillyard.skills.hints import Schema
+from skillyard.skills.jsonvalue import as_json
 from skillyard.skills.subschemas import map_subschemas
 
 _MOST_REPEATS = 1000

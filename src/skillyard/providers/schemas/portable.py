@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from skillyard.providers.schemas.dialects import alternatives, is_open, without_additional
-from skillyard.providers.schemas.flat import as_json, noted
+from skillyard.providers.schemas.flat import noted
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
+from skillyard.skills.jsonvalue import as_json
 
 _ANNOTATIONS = ("description", "default", "title")
 _NULL = {"type": "null"}

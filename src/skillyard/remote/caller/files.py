@@ -13,7 +13,7 @@ from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
-from skillyard.skills.errors import SkillExecutionError, SkillValidationError
+from skillyard.skills.errors import SkillExecutionError, SkillValidationError, as_unicode
 from skillyard.skills.hints import Schema
 from skillyard.skills.paths import STAGING_NAME, PathMode, final_place
 from skillyard.skills.places import is_within, within_any
@@ -41,7 +41,9 @@ class TravellingFiles:
     def with_own_paths(self, encoded: bytes, call_id: str) -> bytes:
         """What the skill says of its files names them as the caller knows them."""
         folders = {
-            b"%d" % index: jsonvalue.encode(_shown(str(final_place(Path(path)).parent).rstrip(os.sep)))[1:-1]
+            b"%d" % index: jsonvalue.encode(as_unicode(str(final_place(Path(path)).parent).rstrip(os.sep)))[
+                1:-1
+            ]
             for index, path in (self.inputs | self.outputs).items()
         }
         pattern = stand_in(call_id).encode() + rb"/(\d+)"
@@ -75,9 +77,5 @@ class TravellingFiles:
         ):
             return real
         if len(self.left_out) < MAX_LISTED:
-            self.left_out.append(_shown(path))
+            self.left_out.append(as_unicode(path))
         return None
-
-
-def _shown(path: str) -> str:
-    return path.encode(errors="backslashreplace").decode()

@@ -10,14 +10,13 @@ from typing import Any
 import msgspec
 from packaging.version import InvalidVersion, Version
 
-from skillyard.core.arguments import map_paths
+from skillyard.core.arguments import paths_in
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.toolnames import names_of
 from skillyard.remote.caller.roster import Peer
 from skillyard.remote.wire import Listing, Offer, OfferedSkill
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import NAME_PATTERN, Pack
-from skillyard.skills.paths import PathMode
 from skillyard.skills.validation import validator_for
 
 SCRIPT_NOTE = "It runs in its worker's workspace: the files that it reads and writes are there."
@@ -146,17 +145,10 @@ def _without_default_inputs(schema: dict[str, Any]) -> dict[str, Any]:
     """By such a default, a worker would choose which of the caller's files it is sent."""
     if not (validator := validator_for(schema)).names_paths:
         return schema
-    modes: list[PathMode] = []
-
-    def note(text: str, mode: PathMode) -> str:
-        modes.append(mode)
-        return text
-
     for name, member in schema.get("properties", {}).items():
         if isinstance(member, dict) and "default" in member:
-            modes.clear()
-            map_paths({name: member["default"]}, validator.schema, note)
-            if "input" in modes:
+            defaults = paths_in({name: member["default"]}, validator.schema)
+            if any(mode == "input" for _, mode in defaults):
                 del member["default"]
                 schema["required"] = list(dict.fromkeys([*schema.get("required", ()), name]))
     return schema

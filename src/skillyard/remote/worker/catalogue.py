@@ -27,7 +27,7 @@ class Catalogue:
     async def renewed(self, registry: SkillRegistry) -> Self:
         members: dict[str, list[Entry]] = {}
         for entry in registry.entries():
-            if entry.definition.source != "remote":
+            if not entry.definition.is_remote:
                 members.setdefault(entry.definition.pack or entry.definition.name, []).append(entry)
         packs = [(registry.packs.get(name) or _lone(name, found), found) for name, found in members.items()]
         broken = {name: why for name, why in registry.broken_packs.items() if name not in registry.packs}

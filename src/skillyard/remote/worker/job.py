@@ -7,7 +7,7 @@ from collections import deque
 from time import monotonic
 from typing import Any
 
-from skillyard.core.arguments import map_paths
+from skillyard.core.arguments import map_paths, paths_in
 from skillyard.core.executor import SkillExecutor
 from skillyard.core.registry import Entry
 from skillyard.observe import tracing
@@ -166,15 +166,13 @@ class Job:
                 raise refusal
             return places[text, mode]  # type: ignore[index]
 
-        def verify(text: str, _: PathMode) -> str:
-            if text not in paths:
-                raise refusal
-            return text
-
         located = map_paths(arguments, validator.schema, locate)
         # Coercion can find further paths, as in a list that is written as text.
-        if isinstance(coerced := validator.repair(located)[0], dict):
-            map_paths(coerced, validator.schema, verify)
+        coerced = validator.repair(located)[0]
+        if isinstance(coerced, dict) and any(
+            each not in paths for each, _ in paths_in(coerced, validator.schema)
+        ):
+            raise refusal
         return located
 
     def _admit(self, _: str, path: str) -> str:

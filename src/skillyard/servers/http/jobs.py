@@ -60,5 +60,5 @@ class JobRoutes:
 def described_question(key: str, call: Call) -> dict[str, Any]:
     """The schema tells a client which of the arguments are passwords."""
     skill = call.definition
-    arguments = jsonvalue.encode(call.arguments).decode()
+    arguments = jsonvalue.as_json(call.arguments)
     return {"key": key, "skill": skill.name, "arguments_json": arguments, "schema": skill.parameters_schema}

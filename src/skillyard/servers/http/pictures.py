@@ -8,11 +8,11 @@ from starlette.datastructures import QueryParams
 
 from skillyard.core.call import OK, Ending
 from skillyard.core.executor import SkillExecutor
-from skillyard.loaders.bundled import open_file
 from skillyard.observe.history import KEPT_CALLS
 from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import open_file
 from skillyard.skills.errors import SkillNotFoundError
 
 PICTURE = "/v1/picture"

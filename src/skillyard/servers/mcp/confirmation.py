@@ -111,7 +111,7 @@ def form_for(call: Call) -> Wire:
 def _question(call: Call) -> str:
     # Each is cut by itself, so that a long argument cannot push another out of sight.
     lines = [
-        f"{jsonvalue.encode(name).decode()}: {jsonvalue.encode(preview(value, 1000)).decode()}"
+        f"{jsonvalue.as_json(name)}: {jsonvalue.as_json(preview(value, 1000))}"
         + (" [cut]" if len(jsonvalue.encode(value)) > 1000 else "")
         for name, value in call.arguments.items()
     ]

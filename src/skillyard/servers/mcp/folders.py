@@ -18,13 +18,14 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from skillyard.core.permissions import missing_permissions
 from skillyard.core.registry import Entry
-from skillyard.loaders.bundled import Bundle, open_file
+from skillyard.loaders.bundled import Bundle
 from skillyard.loaders.instructions import InstructionSkill
-from skillyard.providers.handles import as_text
 from skillyard.runtime import Runtime
 from skillyard.servers.mcp.confirmation import Request
 from skillyard.servers.mcp.tools import Wire
+from skillyard.skills.disk import open_file
 from skillyard.skills.errors import SkillError
+from skillyard.skills.jsonvalue import as_text
 
 PAGE_SIZE = 100
 DOCUMENT = "SKILL.md"

@@ -126,7 +126,7 @@ class _Wire:
         self._executor.note_refusal(None, self._user_id, SkillLimitError(message))
         error = {"code": types.INVALID_REQUEST, "message": message}
         reply = {"jsonrpc": "2.0", "id": line.request_id, "error": error}
-        await self.write(f"{jsonvalue.encode(reply).decode()}\n")
+        await self.write(f"{jsonvalue.as_json(reply)}\n")
 
 
 def _skip_rest(line: bytes, source: BinaryIO) -> _TooLong:

@@ -10,7 +10,6 @@ import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
 from skillyard.providers import ToolResult
-from skillyard.providers.handles import as_text
 from skillyard.providers.previews import preview
 from skillyard.runtime import Runtime
 from skillyard.servers.mcp.confirmation import Request, form_for, is_yes
@@ -18,6 +17,7 @@ from skillyard.servers.mcp.running import RunningCall
 from skillyard.servers.mcp.tools import Wire, answer
 from skillyard.skills import jsonvalue
 from skillyard.skills.errors import SkillError, SkillExecutionError, SkillNotFoundError, error_with_code
+from skillyard.skills.jsonvalue import as_text
 from skillyard.skills.result import Err, Ok, SkillResult, envelope
 
 if TYPE_CHECKING:

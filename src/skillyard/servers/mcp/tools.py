@@ -9,12 +9,12 @@ import jsonschema_rs
 from mcp.shared.inbound import X_MCP_HEADER_KEY
 
 from skillyard.providers import Tool, ToolResult
-from skillyard.providers.handles import as_text
 from skillyard.providers.previews import CUT_KEY, METADATA_KEY
 from skillyard.providers.schemas.flat import flatten
 from skillyard.providers.schemas.grammars import for_grammars
 from skillyard.skills import jsonvalue
 from skillyard.skills.hints import Schema
+from skillyard.skills.jsonvalue import as_text
 from skillyard.skills.paths import PATH_KEYWORD
 
 Wire: TypeAlias = dict[str, Any]
