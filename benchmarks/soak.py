@@ -90,6 +90,7 @@ async def soak(site, authority, seconds):
 def check_files(site, team):
     wanted = {f"{each.user}/{each.name}/{name}": text for each in team for name, text in each.files.items()}
     found = contents_of(site.folder / "workspace/skillyard-users", outputs_too=True)
+    del found[".gitignore"]
     site.faults += [
         f"the workspaces and the calls differ in {each}" for each in found.items() ^ wanted.items()
     ]

@@ -12,11 +12,13 @@ from urllib.parse import quote
 
 import dns.message
 import pytest
+import uvloop
 from catalog.sites import reply
-from gateway.commands import KEY, python, read_head, tcp_server
+from gateway.commands import KEY, Commands, python, read_head, tcp_server
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skillyard import Runtime, SkillsConfig
 from skillyard.sandbox.gateway import addresses, dialing, link, lookups, relay, sites, streams
 from skillyard.sandbox.gateway.http import ProtocolError
 from skillyard.sandbox.gateway.keys import Key, key_for
@@ -176,6 +178,24 @@ def test_a_device_on_the_same_ipv6_link_is_next_door():
     assert addresses.is_next_door(ip_address("2001:db8:1:2:ffff::1"), own)
     assert not addresses.is_next_door(ip_address("2001:db8:1:3::5"), own)
     assert not addresses.is_next_door(ip_address("192.0.2.2"), ip_address("192.0.2.1"))
+
+
+def test_a_long_answer_comes_whole_from_a_host_with_a_key_on_the_servers_loop(
+    skills_folder, workspace, granted, secure, authority
+):
+    secure.serve({"/": reply("x" * 1_000_000)})
+    config = SkillsConfig(
+        workspace=workspace,
+        skill_paths=[skills_folder],
+        secrets={"API_KEY": {"host": secure.named, "packs": ["tool"]}},
+        trusted_certificates=authority.cert_pem.bytes().decode(),
+    )
+
+    async def main():
+        async with Runtime(config) as runtime:
+            return await Commands(runtime).output(f"curl -sS https://{secure.named}/ | wc -c")
+
+    assert uvloop.run(main()) == 1_000_000
 
 
 async def test_ssh_works_on_a_host_that_has_a_key(granted):

@@ -169,8 +169,9 @@ class Relay:
     async def _accept(self, near: socket.socket) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(READ_BYTES)
         tls = self._owner.trust.authority.context_for(self._target.names) if self._over_tls else None
-        transport, protocol = await loop.connect_accepted_socket(
-            lambda: asyncio.StreamReaderProtocol(reader),
+        protocol = asyncio.StreamReaderProtocol(reader)  # With TLS, uvloop gives back its own in its place.
+        transport, _ = await loop.connect_accepted_socket(
+            lambda: protocol,
             near,
             ssl=tls,
             ssl_shutdown_timeout=CONNECT_SECONDS if tls else None,
