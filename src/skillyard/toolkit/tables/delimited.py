@@ -17,13 +17,14 @@ import polars as pl
 from skillyard import SkillLimitError, SkillValidationError
 from skillyard.toolkit.decoding import decoding_errors, encoding_of
 
-from . import dialects, layout
+from . import dialects, headers, layout
 from .columns import Typist
 from .dialects import UNUSED, remembered
 from .direct import agree, count_in_file, direct_types, inspect_bytes, is_in_range
 from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, col, gather
 
-_HEAD_CHARACTERS = 1 << 15
+_HEAD_CHARACTERS = 1 << 17
+_END_BYTES = 1 << 13
 _SMALL_BYTES = 1 << 15
 _IN_MEMORY_BYTES = 192 << 20
 _BATCH_CELLS = 200_000
@@ -62,6 +63,8 @@ class _File:
         with self.path.open(encoding=self.encoding, newline="") as file:
             head = file.read(_HEAD_CHARACTERS)
             self.dialect = dialects.sniff(head, self.options.delimiter, len(head) < _HEAD_CHARACTERS)
+            if self.dialect.delimiter == UNUSED and head.count("\n") > dialects.MOST_PREAMBLE_ROWS:
+                self.dialect = dialects.sniff_end(self._last_lines())
             self.delimiter = self.dialect.delimiter
             is_utf8 = codecs.lookup(self.encoding).name.startswith("utf-8")
             found = inspect_bytes(self.path, self.delimiter)
@@ -71,7 +74,7 @@ class _File:
             file.seek(0)
             padded = f"{self.delimiter} {self.dialect.quote}" in head
             first, lines, starts = self._first_rows(file, typed or padded)
-            header = self.header = layout.find_header(first, self.options, self.report)
+            header = self.header = headers.find_header(first, self.options, self.report)
 
             size = self.path.stat().st_size
             cells_in_all = size * len(first) * len(header.names) / sum(map(len, lines))
@@ -100,7 +103,9 @@ class _File:
                 file.seek(0)
                 cells = self._parse(self.dialect.split(file, typed or padded))
         cells = self._without_comments(cells)
-        cells, count = layout.trim(cells, header.without(self.unread), self.options, self.report, self.blank)
+        cells, count = layout.trim(
+            cells, header.without(self.unread), self.options, self.report, self.blank, typed
+        )
         self._check_ragged(cells)
         if not typed:
             return self.report.table(cells.drop(ROW), count)
@@ -117,6 +122,11 @@ class _File:
             )
         return self.report.table(frame, count)
 
+    def _last_lines(self) -> list[str]:
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - _END_BYTES, 0))
+            return file.read().decode(self.encoding, "ignore").splitlines(keepends=True)[1:]
+
     def _is_sparse(self, size: int) -> bool:
         """Tell whether polars, which fills up blank and short lines, would make far more cells than bytes."""
         if len(self.header.names) < _WIDE:
@@ -128,16 +138,9 @@ class _File:
         rows: list[list[str]] = []
         lines: list[str] = []
         starts = [0]
-        wanted, started = layout.HEAD_ROWS + (self.options.header_row or 0), False
-        for row in self.dialect.split(remembered(file, lines), trim):
+        for row in headers.head_of(self.dialect.split(remembered(file, lines), trim), self.options):
             rows.append([] if not rows and row and row[0].startswith("sep=") else row)
             starts.append(len(lines))
-            # Empty rows above the table do not count, however many they are.
-            started = started or any(map(str.strip, row))
-            # Nor do those of a long preamble, which have one cell each.
-            may_be_preamble = len(rows) < dialects.MOST_PREAMBLE_ROWS and not any(row[1:])
-            if not (wanted := wanted - (started and not may_be_preamble)):
-                break
         # A comment is one cell, however many delimiters it holds. A header may start with # too.
         is_comment = [bool(row and re.match(dialects.COMMENT, row[0])) for row in rows]
         widths = {len(row) for row, comment in zip(rows, is_comment, strict=True) if row and not comment}

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, groupby, islice, product
+from itertools import groupby, islice, product, takewhile
 
 from skillyard import SkillValidationError
 
@@ -16,6 +16,7 @@ from .columns import kind_of
 # Splits nothing, for a file of one column.
 UNUSED = "\x1f"
 COMMENT = r"^(?:#(?:[^0-9]|$)|//)"
+_COMMENT = re.compile(COMMENT)
 _ROWS = 120
 # In order of preference: a comma is often a decimal mark or punctuation, and a tab hardly ever.
 _USUAL, _RARE = "\t;,|", "\1#^~: "
@@ -90,24 +91,43 @@ def sniff(head: str, delimiter: str | None = None, is_whole: bool = True) -> Dia
     if not delimiter and (stated := _STATED.match(head)):
         delimiter = stated[1]
     lines = [line for line in io.StringIO(head, newline="") if line.strip("\r\n")]
-    lines = lines if is_whole else lines[:-1] or lines
-    # A line within a quoted field is no comment.
-    quotes_above = accumulate(
-        (0 if re.match(COMMENT, line) else line.count('"') for line in lines), initial=0
-    )
-    uncommented = [
-        line
-        for line, count in zip(lines, quotes_above, strict=False)
-        if count % 2 or not re.match(COMMENT, line)
-    ]
-    lines = uncommented if len(uncommented) > 1 else lines
+    lines = (lines if is_whole else lines[:-1] or lines)[: MOST_PREAMBLE_ROWS + _ROWS]
+    lines = _without_comments(lines)
     best, score = _best_dialect(lines[: 4 * _ROWS], delimiter)
+    if delimiter:
+        return best
     # A preamble can outweigh a table, so the lines below it are judged again without it.
-    if not delimiter and score < _CLEAR_SCORE and (start := _preamble_length(lines)) > 1:
+    if score < _CLEAR_SCORE and (start := _preamble_length(lines)) > 1:
         below, score_below = _best_dialect(lines[start : start + 4 * _ROWS], None)
         if score_below >= max(score, 1):
+            best, lines = below, lines[start:]
+    # Settings may have a delimiter of their own, which the table below them lacks.
+    last = list(takewhile(lambda line: best.delimiter not in line, reversed(lines)))[::-1]
+    if 1 < len(last) < len(lines) and '"' not in lines[-len(last) - 1]:
+        below, score_below = _best_dialect(last[: 4 * _ROWS], None)
+        is_prose = below.delimiter in _RARE or f"{below.delimiter} " in last[0]
+        if score_below >= _CLEAR_SCORE and not is_prose and not re.search("[0-9],[0-9]", last[0]):
             return below
     return best
+
+
+def sniff_end(lines: list[str]) -> Dialect:
+    """Judge by its last lines a file whose start has one column, since that may be a very long preamble."""
+    dialect, score = _best_dialect(lines[-_ROWS // 6 :], None)
+    is_prose = dialect.delimiter in _RARE or f"{dialect.delimiter} " in "".join(lines[-1:])
+    is_amounts = all(_is_amount(line.strip()) for line in lines[-3:])
+    return dialect if score >= _CLEAR_SCORE and not (is_prose or is_amounts) else Dialect(UNUSED)
+
+
+def _without_comments(lines: list[str]) -> list[str]:
+    kept, quotes = [], 0
+    for line in lines:
+        # A line within a quoted field is no comment.
+        is_comment = _COMMENT.match(line)
+        if quotes % 2 or not is_comment:
+            kept.append(line)
+        quotes += 0 if is_comment else line.count('"')
+    return kept if len(kept) > 1 else lines
 
 
 def _preamble_length(lines: list[str]) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from . import layout
+from . import headers, layout
 from .columns import Typist, kind_of
 from .lookalikes import CODE_NAME
 from .number_formats import as_clock, shown
@@ -78,11 +78,9 @@ def read_grid(
 ) -> Table:
     """`merged` has each range's first row, last row and column, and `unsaved` a formula by column."""
     check_width(width := max(map(len, rows), default=0))
-    top = rows[: layout.HEAD_ROWS + (options.header_row or 0)]
-    head = [[None] * width] * (first_row - 1) + [
-        [*map(as_text, row), *[None] * (width - len(row))] for row in top
-    ]
-    header = layout.find_header(head, options, report)
+    texts_by_row = ([*map(as_text, row), *[None] * (width - len(row))] for row in rows)
+    head = [[None] * width] * (first_row - 1) + list(headers.head_of(texts_by_row, options))
+    header = headers.find_header(head, options, report)
     first_record = max(header.rows_above_data - first_row + 1, 0)
     _fill_merged(rows, merged, first_record, header.names)
     body = rows[first_record:]

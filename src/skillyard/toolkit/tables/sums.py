@@ -21,7 +21,7 @@ WORDS = (
 _PREFIXES = "(?:grand |sub-? ?|sous-|zwischen|gesamt|end|del)?"
 TOTAL = re.compile(rf"(?i)(?:{_PREFIXES}(?:{WORDS})\b|[合总總小][計计]|[총합소]계)")
 IN_LABEL = rf"(?i)(?:^|\W){_PREFIXES}(?:{WORDS})(?:$|\W)|[合总總小][計计]|[총합소]계"
-# In a longer table, only a row with a word or an empty cell can close a group.
+# In a longer table, only the last rows and those with a word or an empty cell can close a group.
 MOST_ROWS_FOR_BARE_SUMS = 5000
 # The odds against chance at which arithmetic alone proves a total.
 _PROOF = 2000
@@ -51,6 +51,8 @@ class Sums:
         self.rows, self.amounts, self.label_names = rows, amounts, labels
         self.values = parsed(rows, amounts)
         texts = rows.select(cell_text(name).alias(str(place)) for place, name in enumerate(labels))
+        if not labels:
+            texts = pl.repeat("", rows.height, eager=True).to_frame()
         self.labels = texts.select(pl.concat_str(pl.all(), separator=" ").str.strip_chars()).to_series()
         self.has_word = self.labels.str.contains(IN_LABEL).to_numpy()
         empty = texts.select(pl.all() == "").to_numpy()
@@ -64,10 +66,11 @@ class Sums:
         steps: _Array = np.maximum(np.gcd.reduce(cents, axis=1), 1) / 10_000
         return steps
 
-    def find(self, bare: bool) -> list[Match]:
-        """Go through the rows in order. With `bare`, a row needs no word or gap to be tried."""
+    def find(self, bare_rows: int) -> list[Match]:
+        """Go through the rows in order. The last `bare_rows` need no word or gap to be tried."""
         values, found = self.values, list[Match]()
-        tried = np.ones(len(self.rows), bool) if bare else self.has_word | self.has_gap
+        tried = self.has_word | self.has_gap
+        tried[len(tried) - bare_rows :] = True
         # The sums and counts of the rows so far that are no totals, and what they were after each open group.
         running = np.zeros((2, *values[:, :1].shape))
         starts, place = [running], 0
@@ -121,9 +124,10 @@ class Sums:
     def judge(self) -> tuple[list[Match], bool]:
         """Give the totals, and whether they are sure. The last row must be one, or it is no table of sums."""
         last, unsure = len(self.rows) - 1, list[Match]()
-        for bare in (False, True) if last < MOST_ROWS_FOR_BARE_SUMS else (False,):
-            found = self.find(bare)
-            if not found or found[-1].place < last - bare:
+        # The last row is also tried alone, since a sum by chance above it, as in 1, 2, 3, would hide it.
+        for bare_rows in (0, last + 1 if last < MOST_ROWS_FOR_BARE_SUMS else 2, 1):
+            found = self.find(bare_rows)
+            if not found or found[-1].place < last - (bare_rows > 1):
                 continue
             if found[-1].place < last:
                 # An average or the like, in a language that we do not know, may follow the total.
@@ -136,7 +140,7 @@ class Sums:
             own = self.labels.gather(places)
             is_marked = (self.has_word | self.has_gap)[places].all()
             # A label that other rows have too is that of a record.
-            if not is_marked and self.labels.is_in(own.implode()).sum() > len(places):
+            if not is_marked and self.label_names and self.labels.is_in(own.implode()).sum() > len(places):
                 continue
             parts = max(match.parts for match in found)
             # Groups that each end in the same gap, with no such gap elsewhere, are a layout.
@@ -148,20 +152,19 @@ class Sums:
             odds = np.prod([min(match.odds, _PROOF) for match in found[:20]])
             if self.has_word[last] or is_layout or (odds >= _PROOF and (parts > 2 or len(found) > 1)):
                 return found, True
-            if parts > 2 or odds >= HINT or (parts > 1 and (len(found) > 1 or is_marked)):
+            # Among two parts, only the likes of 1, 2, 3 and 10, 20, 30 are too common to raise a doubt.
+            if parts > 2 or (parts > 1 and (odds > 3 or len(found) > 1 or is_marked)):
                 unsure = unsure or found
         if not unsure:
             # Rows with the word are totals also where the last group has none.
-            return [
-                match for match in self.find(False) if self.has_word[match.place] and match.parts > 1
-            ], True
+            return [match for match in self.find(0) if self.has_word[match.place] and match.parts > 1], True
         return unsure, False
 
     def headings(self) -> list[Match]:
         """Give a pivot table's subtotals, which stand above their rows, if its last row bears them out."""
         last = len(self.rows) - 1
         upwards = Sums(self.rows[:-1].reverse(), self.amounts, self.label_names)
-        found = [replace(match, place=last - 1 - match.place) for match in upwards.find(bare=True)]
+        found = [replace(match, place=last - 1 - match.place) for match in upwards.find(bare_rows=last)]
         rest = np.delete(self.values[:, :-1], [match.place for match in found], axis=1).sum(axis=1)
         stated = self.values[:, -1]
         if not (found and ((stated != 0) & np.isclose(rest, stated)).any()):

@@ -12,6 +12,7 @@ _NO_VALUE = "na n/a #n/a n.a. nan null none nil - -- \N{EN DASH} \N{EM DASH} \\n
 MISSING = frozenset(f"{_NO_VALUE} {_NO_VALUE.upper()} {_NO_VALUE.title()} NaN <NA> NaT".split()) | {""}
 _TIMES = "\0times"
 _CODES_SEEN = 10_000
+_NEAR_THE_TOP = 10
 
 
 @dataclass
@@ -272,5 +273,7 @@ class Survey:
             self.name,
             kind,
             f"{example!r} in row {row} is not a {kind} like the others. Correct it, or list it in "
-            "read_options.missing_values, or list the column in read_options.text_columns.",
+            "read_options.missing_values, or list the column in read_options.text_columns."
+            + " If the table starts further down, set read_options.header_row."
+            * (row <= _NEAR_THE_TOP),
         )

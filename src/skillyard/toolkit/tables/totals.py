@@ -43,7 +43,7 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
     while tail.height > 2 and _STATISTIC.match(next(filter(None, tail.row(-1)[1:]), "").strip()):
         statistics, tail = [*statistics, tail[ROW][-1]], tail[:-1]
     amounts, labels = _roles(tail)
-    if not amounts or not labels or tail.height < 2:
+    if not amounts or tail.height < 2:
         return []
     cells = cells.select(ROW, *map(col, [*amounts, *labels])).filter(pl.col(ROW) <= tail[ROW][-1])
     is_whole = count - len(statistics) == tail.height
@@ -130,8 +130,9 @@ def _doubt(
     report: Report,
     sure: Sequence[int] = (),
 ) -> None:
+    quoted = f", {label[:60]!r}," if labels else ""
     message = (
-        f"Row {rows[-1]}, {label[:60]!r}, may be a total: {reason}. It is kept, so a sum may count "
+        f"Row {rows[-1]}{quoted} may be a total: {reason}. It is kept, so a sum may count "
         f"twice. Set read_options.total_rows to {sorted([*sure, *rows])[:200]} to leave it out, or to "
         f"{list(sure)[:200]} if it is data."
     )
