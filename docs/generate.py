@@ -125,7 +125,7 @@ def fields(name):
     for key, field, text in documented_fields(resolve_name(name)):
         assert text, f"{name}.{key} needs a docstring."
         default = shown(field.value.value) if isinstance(field.value, ast.Constant) else ""
-        rows.append((f"`{key}`", text + f" Default: {default}." * (default not in UNSAID_DEFAULTS)))
+        rows.append((f"`{key}`", text if default in UNSAID_DEFAULTS else f"{text} Default: {default}."))
     return table(["Key", "Meaning"], rows)
 
 
@@ -133,12 +133,13 @@ def skill_options():
     """The options of `@skill`, with their names in pack.yaml and their defaults."""
     function = SkillDefinition("function", "")
     texts = {key: text for key, _, text in documented_fields(SkillDefinition)}
+    manifest_keys = {key: f"`{key}`" for key in SkillSettings.__struct_fields__}
+    manifest_keys |= {key: f"`execution.{key}`" for key in Execution.__struct_fields__}
     of_scripts = PROGRAM_DEFAULTS | {"timeout_seconds": PROGRAM_TIMEOUT}
     rows = []
     for option in SkillOptions.__annotations__:
         key = {"timeout_seconds": "timeout", "parameters_schema": "parameters"}.get(option, option)
-        in_manifest = f"`{key}`" * (key in SkillSettings.__struct_fields__)
-        in_manifest += f"`execution.{key}`" * (key in Execution.__struct_fields__)
+        in_manifest = manifest_keys.get(key, "")
         default = "" if option == "name" else shown(getattr(function, option))
         default += f"; scripts {shown(of_scripts[option])}" if option in of_scripts else ""
         rows.append((f"`{option}`", in_manifest, default, texts[option]))
@@ -153,7 +154,8 @@ def signature_of(function):
         if isinstance(argument, ast.arg):
             argument.annotation = None
     written = re.sub(r"^(self|cls)(, (/, )?)?", "", ast.unparse(arguments)).replace(", /", "")
-    return "await " * inspect.iscoroutinefunction(function) + f"{definition.name}({written})"
+    call = f"{definition.name}({written})"
+    return f"await {call}" if inspect.iscoroutinefunction(function) else call
 
 
 def api(owner_name, *members):
@@ -315,8 +317,8 @@ def skill_section(definition, shown_above):
     if repeated := [row[0] for row in rows if row in shown_above]:
         facts.append(f"Takes {', '.join(repeated)} as above")
     shown_above.update(own)
-    listed = table(["Parameter", "Type", "Default", "Meaning"], own) if own else ""
-    return f"### {definition.name}\n\n{prose(definition.description)}\n\n{'. '.join(facts)}.\n\n{listed}"
+    listed = "\n" + table(["Parameter", "Type", "Default", "Meaning"], own) if own else ""
+    return f"### {definition.name}\n\n{prose(definition.description)}\n\n{'. '.join(facts)}.\n{listed}"
 
 
 async def built_in_skills():
