@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import shutil
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,7 @@ from skillyard.skills.places import is_within, remove_tree, sizes_under, within_
 
 UNUSED_SECONDS = 30 * 24 * 3600
 """How long a HOME is kept after its last use."""
+_BASH = shutil.which("bash", path=os.defpath)
 _RECHECK_SECONDS = 60
 """How long the size of a HOME, and the user's git settings, are taken as known."""
 
@@ -149,6 +151,8 @@ def _environment(
     folder, libraries = _folder_of(program), program.code.libraries
     if home:
         variables["HOME"] = home
+    if _BASH:  # Or each bash looks its user up as it starts, and asks the broker for two sockets to do so.
+        variables["SHELL"] = _BASH
     if folder:
         variables |= {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder, "CLAUDE_PLUGIN_ROOT": plugin or folder}
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (program.code.root, libraries)))

@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import re
+from functools import lru_cache
 
 
 def _either(patterns: str) -> str:
@@ -34,7 +35,8 @@ _PUBLIC = (
     r"|(?!.*(?:key|priv))(?:(?:.*[._-])?(?:root)?ca(?:[._-].*)?|.*(?:cert|chain|bundle|crt|csr|dhparam).*)\.pem\Z"
 )
 
-SECRET_NAMES = re.compile(f"(?!{_TEMPLATES})(?:{_SETTINGS}|(?!{_PUBLIC})(?:{_KEYS}))", re.IGNORECASE)
+# The exceptions come last, so that an ordinary name is never tested against them.
+SECRET_NAMES = re.compile(f"(?={_SETTINGS}|(?={_KEYS})(?!{_PUBLIC}))(?!{_TEMPLATES})(?s:.*)", re.IGNORECASE)
 """No skill may read these."""
 SECRET_SETTINGS = re.compile(f"(?!{_TEMPLATES})(?:{_SETTINGS})", re.IGNORECASE)
 """The secrets that other programs also obey. A skill may generate a key, but it may not make these."""
@@ -57,6 +59,12 @@ OBEYED_NAMES = _any_of(
 """
 CONFIG_NAMES = _any_of("pyproject.toml setup.cfg setup.py package.json Makefile pack.yaml SKILL.md")
 """A skill may make these, as a project generator does, but not change the user's own."""
+
+
+@lru_cache(maxsize=50_000)
+def is_secret_name(name: str) -> bool:
+    """For a folder that is listed on every call, such as a workspace with thousands of loose files."""
+    return bool(SECRET_NAMES.match(name))
 
 
 def instructs_agents(path: str) -> bool:

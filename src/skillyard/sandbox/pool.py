@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import stat
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Iterator
@@ -21,6 +22,8 @@ from skillyard.skills.places import within_any
 
 W = TypeVar("W", bound=Worker)
 SWEEP_SECONDS = 0.25
+_SPARE_DELAY_SECONDS = 0.015
+"""Longer than a quick script takes."""
 
 
 class Pool:
@@ -108,13 +111,17 @@ class Pool:
             return await self.start(call, make)
         asked = definition.requires_network, definition.runs_programs, *definition.environment
         key = (kind, program, policy, *asked, *_files_of(policy))
-        worker = cast("W | None", self.take_idle(key))
-        worker = worker or await self.start(call, make)
+        waiting = cast("W | None", self.take_idle(key))
+        worker = waiting or await self.start(call, make)
         if key not in self._recent:
             self._recent.append(key)
         elif self._has_room():
-            # After this call's own order has gone out, which is the more urgent.
-            asyncio.get_running_loop().call_soon(self._prepare_spare, key, kind, program, definition, policy)
+            # Making the next spare slows this call, so that waits unless calls follow each other closely.
+            loop, arguments = asyncio.get_running_loop(), (key, kind, program, definition, policy)
+            if waiting and time.monotonic() - waiting.idle_since > 2 * _SPARE_DELAY_SECONDS:
+                loop.call_later(_SPARE_DELAY_SECONDS, self._prepare_spare, *arguments)
+            else:
+                loop.call_soon(self._prepare_spare, *arguments)  # After this call's own order has gone out.
         return worker
 
     async def close(self) -> None:
@@ -136,7 +143,7 @@ class Pool:
         definition: SkillDefinition,
         policy: Policy,
     ) -> None:
-        if self._has_room() and not self._closed:
+        if self._has_room() and not self._closed and not self._idle.get(key):
             with suppress(OSError):  # The call that needs it will try again, and be told.
                 if process := self.spawner.spawn_spare(program, definition, policy):
                     self.keep(key, self._adopt(kind(process)))
@@ -212,11 +219,16 @@ class Pool:
 
 def _files_of(policy: Policy) -> Iterator[tuple[int, int]]:
     """Kernel rules hold on to files, not to names, so a spare is good only while these stay the same."""
-    # Without namespaces, each entry on the way to a secret has a rule of its own.
-    on_the_way = set()
+    # The way to a secret must stay too. Without namespaces, each entry on it has a rule of its own.
+    granted, on_the_way = (*policy.read, *policy.write), set()
     for path in policy.hidden:
-        while within_any(path := os.path.dirname(path), policy.read) and path not in on_the_way:
+        while within_any(path := os.path.dirname(path), granted) and path not in on_the_way:
             on_the_way.add(path)
-    for path in (*policy.read, *policy.write, *policy.hidden, *sorted(on_the_way)):
+    for path in (*granted, *policy.hidden, *sorted(on_the_way)):
         with suppress(OSError):
-            yield (status := os.stat(path)).st_ino, status.st_ctime_ns
+            status = os.stat(path)
+            # A folder's time changes with each new file. Its rule keeps its number from being used again.
+            takes_new_files = (
+                path in policy.write and path not in policy.read and stat.S_ISDIR(status.st_mode)
+            )
+            yield status.st_ino, status.st_dev if takes_new_files else status.st_ctime_ns

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from skillyard.sandbox.git.credentials import configs_with_credentials
 from skillyard.sandbox.linux.folder_watch import FolderWatch
-from skillyard.sandbox.names import SECRET_NAMES
+from skillyard.sandbox.names import SECRET_NAMES, is_secret_name
 
 _NOT_THE_USERS = frozenset(["node_modules", "site-packages", "__pycache__", ".git", ".hg"])
 _SETTLED_NS = 3 * 10**9
@@ -133,9 +133,11 @@ class SecretSearch:
             self._forget_tree(folder)
         is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
         folders, secrets = [], [f"{folder}/"] if folder.endswith(".git") else []
+        # Most folders are listed only once, and their names are not worth remembering.
+        is_secret = is_secret_name if known else SECRET_NAMES.match
         with os.scandir(folder) as entries:
             for entry in entries:
-                if SECRET_NAMES.match(entry.name):
+                if is_secret(entry.name):
                     secrets.append(entry.path)
                 elif entry.name == ".git" and entry.is_dir(follow_symlinks=False):
                     secrets.append(f"{entry.path}/")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.sandbox.git.credentials import without_credentials
 from skillyard.sandbox.git.rules import GitRules
-from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES, instructs_agents
+from skillyard.sandbox.names import CONFIG_NAMES, OBEYED_NAMES, SECRET_NAMES, instructs_agents, is_secret_name
 from skillyard.sandbox.secret_search import SecretSearch
 from skillyard.sandbox.system import interpreter_paths
 from skillyard.skills.config import Location, SkillsConfig
@@ -208,7 +208,7 @@ class Workspace:
         for folder in folders:
             with suppress(OSError):
                 for name in os.listdir(folder):
-                    if SECRET_NAMES.match(name):
+                    if is_secret_name(name):
                         hidden.append(os.path.realpath(os.path.join(folder, name)))
                     elif OBEYED_NAMES.match(name) or CONFIG_NAMES.match(name):
                         read_only.append(os.path.realpath(os.path.join(folder, name)))

@@ -14,6 +14,8 @@ SECRET_NAME = re.compile(
 )
 _SHORTEST_NAMED_SECRET = 4
 _LONGEST_ESCAPE = 32
+_ESCAPED_LETTER = re.compile(r"\\u00(?i:3[0-9]|[46][1-9a-f]|[57][0-9a])")
+"""An ASCII letter or digit as a JSON escape. Only that can hide an anchor: an escaped accent cannot."""
 
 
 class Redactor:
@@ -28,7 +30,7 @@ class Redactor:
         self._patterns: dict[str, str] = {}
         """By each form of a secret, the expression that matches it."""
         self._anchors: set[str] = set()
-        """Every match holds one of these, and a plain search for them is far quicker than the expression."""
+        """Every match holds one, unless it is escaped. A plain search is far quicker than the expression."""
         self._compiled: dict[str, Any] = {}
         self._longest = 0
         for secret in secrets:
@@ -54,7 +56,7 @@ class Redactor:
             self._longest = max(self._longest, 9 * plain + (len(form) - plain) * _LONGEST_ESCAPE)
         in_utf16 = "\0".join(secret)
         self._patterns.setdefault(in_utf16, re.escape(in_utf16))
-        self._anchors |= {in_utf16, "\\u00"}
+        self._anchors.add(in_utf16)
         self._compiled.clear()
 
     def __bool__(self) -> bool:
@@ -64,7 +66,7 @@ class Redactor:
         return self.replace(text, lambda _: self._replacement)
 
     def replace(self, text: str, replacement_for: Callable[[str], str]) -> str:
-        if not any(map(text.__contains__, self._anchors)):
+        if not (self and (any(map(text.__contains__, self._anchors)) or _ESCAPED_LETTER.search(text))):
             return text
         if "whole" not in self._compiled:
             self._compiled["whole"] = re.compile(self._expression())

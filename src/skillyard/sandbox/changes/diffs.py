@@ -3,6 +3,7 @@
 import difflib
 import os
 import stat
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ MAX_FILE_BYTES = 4 * MEGABYTE
 MAX_DIFF_CHARACTERS = 8 * MEGABYTE
 _MAX_COMPARED_LINES = 5000
 """difflib can take quadratic time, so a longer text with many new lines is shown as replaced whole."""
+_MAX_PAIRS_ALIKE = 5000
 _CONTEXT = 3
 
 
@@ -83,8 +85,9 @@ def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[str]:
     skipped, cut = max(head - _CONTEXT, 0), max(tail - _CONTEXT, 0)
     old, new = old[skipped : len(old) - cut], new[skipped : len(new) - cut]
     # Frequent lines are what makes it slow, and `autojunk` passes over them.
+    pairs_alike = sum(count**2 for count in Counter(new).values())
     is_long = len(old) + len(new) > _MAX_COMPARED_LINES
-    matcher = difflib.SequenceMatcher(None, old, new, autojunk=len(new) > 1000)
+    matcher = difflib.SequenceMatcher(None, old, new, autojunk=pairs_alike > _MAX_PAIRS_ALIKE)
     head, tail = head - skipped, tail - cut
     whole = [
         ("equal", 0, head, 0, head),

@@ -92,8 +92,13 @@ def members_of(workers: Iterable[Groups]) -> dict[Groups, list[int]]:
     members: dict[Groups, list[int]] = {groups: [] for groups in workers}
     by_group = {group: pids for groups, pids in members.items() for group in groups._lifelines}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with suppress(ProcessLookupError, PermissionError):
-            by_group.get(os.getpgid(pid), []).append(pid)
+        # Without namespaces these are all of the machine's, and `suppress` would double the time for each.
+        try:
+            group = os.getpgid(pid)
+        except (ProcessLookupError, PermissionError):
+            continue
+        if group in by_group:
+            by_group[group].append(pid)
     return members
 
 
