@@ -39,8 +39,9 @@ async def add(a: int, b: int) -> int:
 
 def serve_skillyard(listener):
     from skillyard import Runtime, SkillsConfig
+    from skillyard.servers.event_loop import run
     from skillyard.servers.http import HttpApp
-    from skillyard.servers.http.server import Server, run
+    from skillyard.servers.http.server import Server
     from skillyard.servers.mcp import serve_stdio
 
     async def serve():

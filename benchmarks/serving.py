@@ -52,8 +52,9 @@ async def add(a: int, b: int) -> int:
 
 def serve_skillyard(listener, as_mounted=False, audit=True):
     from skillyard import Runtime, SkillsConfig
+    from skillyard.servers.event_loop import run
     from skillyard.servers.http import HttpApp
-    from skillyard.servers.http.server import Server, run
+    from skillyard.servers.http.server import Server
 
     async def serve():
         config = SkillsConfig(audit=audit, state_dir=os.getcwd(), enable_builtin=True)

@@ -89,7 +89,7 @@ def options():
 def commands():
     sections = []
     for name in COMMANDS:
-        module = import_module(f"skillyard.cli.{name}")
+        module = import_module(f"skillyard.cli.commands.{name}")
         paragraphs = [
             f"```\n{text}\n```" if text.startswith("skillyard ") else prose(text)
             for text in module.__doc__.strip().split("\n\n")
@@ -100,7 +100,7 @@ def commands():
 
 def commands_with_json():
     def takes_json(name):
-        import_module(f"skillyard.cli.{name}").add_arguments(parser := RecordingParser())
+        import_module(f"skillyard.cli.commands.{name}").add_arguments(parser := RecordingParser())
         return any("--json" in action.option_strings for action in parser.arguments)
 
     *others, last = (f"`{name}`" for name in COMMANDS if not takes_json(name))

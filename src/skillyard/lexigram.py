@@ -193,7 +193,7 @@ def _read_config(named: Location | None) -> SkillsConfig:
     try:
         settings = _section_of(read_yaml(file), required=bool(named))
         config = SkillsConfig.from_mapping(settings, file.parent)
-        for grant in () if named else _grants_in(settings, config):
+        if not named and (grant := next(iter(_grants_in(settings, config)), None)):
             raise ValueError(f"{grant} counts only in a file that you name. Pass config_file={file.name!r}.")
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from error

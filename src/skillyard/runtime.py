@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.sources import Changes, Source
 from skillyard.loaders.builtins import Builtins
-from skillyard.loaders.folders import Folders
+from skillyard.loaders.folders import FolderSource
 from skillyard.loaders.settings import check_pack_settings
 from skillyard.observe.executor import ObservedExecutor
 from skillyard.sandbox.changes.history import ChangeHistory
@@ -46,7 +46,7 @@ class Runtime:
             config, HostFunctions(self.pool).confine, self.pool.spawner.gateway.grants
         )
         self.executor = ObservedExecutor(self.registry, self.workspace, confirm)
-        self._folders = Folders(self.registry, self.pool)
+        self._folders = FolderSource(self.registry, self.pool)
         self.loader = self._folders.loader
         self._sources: list[Source] = []
         self.closing = AsyncExitStack()

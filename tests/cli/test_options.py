@@ -70,7 +70,6 @@ def test_a_config_is_read_only_when_named_and_keeps_the_builtins_on(cli, workspa
         ("web_search: {provider: brave, api_key: '${KEY}'}", "web_search.api_key"),
         ("redis_url: redis://s3cret:${PASSWORD}@127.0.0.1:1", "redis_url"),
         ("nats: {url: 'nats://127.0.0.1:1', token: '${TOKEN}'}", "nats.token"),
-        ("mcp_servers: {up: {command: a, args: [--key, '${KEY}']}}", "mcp_servers.up"),
     ],
 )
 def test_a_variable_that_would_not_be_read_is_never_taken_for_the_secret(cli, workspace, written, said):
@@ -80,6 +79,14 @@ def test_a_variable_that_would_not_be_read_is_never_taken_for_the_secret(cli, wo
     assert said in refused.err
     assert "variable" in refused.err
     assert "s3cret" not in refused.err
+
+
+def test_a_variable_that_is_not_set_stops_only_the_server_that_names_it(cli, workspace, monkeypatch):
+    monkeypatch.delenv("KEY", raising=False)
+    (workspace / "c.yaml").write_text("mcp_servers: {up: {command: a, args: [--key, '${KEY}']}}")
+    listed = cli("list", "--config", "c.yaml")
+    assert (listed.code, "math_calculate" in listed.out) == (0, True)
+    assert "up is not working: its config names the variable KEY" in listed.err
 
 
 def test_a_dollar_sign_may_stand_in_a_secret(cli, workspace):

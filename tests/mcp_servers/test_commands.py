@@ -155,9 +155,9 @@ def test_a_mistyped_user_is_refused(words):
 
 def test_the_sdk_is_not_imported_until_mcp_is_used(workspace):
     program = (
-        "import asyncio, sys, skillyard.cli.serve, skillyard as s\n"
+        "import asyncio, sys, skillyard.cli.commands.serve, skillyard as s\n"
         "runtime = s.Runtime(); asyncio.run(runtime.start())\n"
-        "skillyard.cli.serve.HttpApp(runtime, token='t')\n"
+        "skillyard.cli.commands.serve.HttpApp(runtime, token='t')\n"
         "sys.exit('mcp' in sys.modules or 'mcp_types' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], cwd=workspace, check=True)

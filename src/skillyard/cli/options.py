@@ -79,6 +79,10 @@ def add_shared_options(parser: ArgumentParser) -> None:
     add("--verbose", action="store_true", help="write the debug log, with tracebacks, to stderr")
 
 
+def add_caller_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--user", metavar="ID", help="call as this user, with that user's permissions")
+
+
 def add_json_option(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, for errors too")
 

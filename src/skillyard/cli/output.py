@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
@@ -97,3 +97,11 @@ def logging_to_stderr(verbose: bool) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(earlier_level)
+
+
+def warn_of_sandbox(subject: str, metadata: Mapping[str, Any]) -> None:
+    """What a call's metadata says of its confinement, where the output alone would not show it."""
+    if metadata.get("confined") is False:
+        note(f"warning: {subject} ran unconfined. See `skillyard doctor`.")
+    if refusal := metadata.get("network_refusal"):
+        note(f"warning: {refusal}")

@@ -55,7 +55,7 @@ class Parser(argparse.ArgumentParser):
 def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     before, after = split_at_dashes(words)
     name = _take_command(before)
-    command = import_module(f"skillyard.cli.{name}")
+    command = import_module(f"skillyard.cli.commands.{name}")
     parser = Parser(f"skillyard {name}", command.__doc__ or COMMANDS[name])
     command.add_arguments(parser)
     add_shared_options(parser)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skillyard.cli import output
 from skillyard.cli.options import add_json_option
-from skillyard.loaders.installing.installer import Installer, Outcome
+from skillyard.loaders.installing.installer import Installer, Summary
 from skillyard.loaders.installing.project import Project
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import SkillValidationError
@@ -49,7 +49,7 @@ def forget(folders: list[Path], config: SkillsConfig) -> None:
         PackDependencies(folder, packages_folder(config), output.note).forget()
 
 
-def report(outcome: Outcome, project: Project, as_json: bool) -> int:
+def report(outcome: Summary, project: Project, as_json: bool) -> int:
     """Gives the exit code."""
     sentences = {
         "installed": f"Installed {{}} in {project.skills}.",

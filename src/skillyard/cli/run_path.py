@@ -21,10 +21,7 @@ def present(path: str, answer: Answer, as_json: bool) -> int:
     else:
         heading = ["✓ Skill executed successfully", "", *_heading(path, answer), "", "Results:"]
         output.print_text("\n".join([*heading, *_outline(answer["result"], 0)]))
-        if answer["metadata"].get("confined") is False:
-            output.note(
-                f"warning: {answer['metadata']['skill_name']} ran unconfined. See `skillyard doctor`."
-            )
+        output.warn_of_sandbox(answer["metadata"].get("skill_name", path), answer["metadata"])
     return answer.error.exit_code if answer.error else 0
 
 

@@ -3,8 +3,8 @@
 import logging
 import os
 from argparse import Namespace
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -27,13 +27,20 @@ class _CommandLineConfig(SkillsConfig):
     saved_grants: bool = True
 
 
-def config_from(args: Namespace) -> SkillsConfig:
-    """The named config file, if any, with the options added."""
+@contextmanager
+def as_invalid() -> Iterator[None]:
+    """The library raises ValueError for a setting that cannot be used. Here that is the user's error."""
     try:
-        config = _CommandLineConfig() if args.config is None else _CommandLineConfig.from_file(args.config)
-        return _with_options(config, args)
+        yield
     except ValueError as error:
         raise SkillValidationError(str(error)) from error
+
+
+def config_from(args: Namespace) -> SkillsConfig:
+    """The named config file, if any, with the options added."""
+    with as_invalid():
+        config = _CommandLineConfig() if args.config is None else _CommandLineConfig.from_file(args.config)
+        return _with_options(config, args)
 
 
 def _with_options(config: SkillsConfig, args: Namespace) -> SkillsConfig:
@@ -88,10 +95,8 @@ async def open_runtime(config: SkillsConfig, **options: Any) -> AsyncIterator["R
 
         export_by_environment()
     async with AsyncExitStack() as stack:
-        try:
+        with as_invalid():
             runtime = await stack.enter_async_context(Runtime(config, **options))
-        except ValueError as error:
-            raise SkillValidationError(str(error)) from error
         _warn_of_idle_grants(runtime)
         yield runtime
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from time import monotonic
 from typing import Any, ClassVar, NamedTuple, Unpack
 
-from skillyard.compose.binding import Intake, refuse_misspelling, without_paths
+from skillyard.compose.binding import Parameters, refuse_misspelling, without_paths
 from skillyard.compose.steps import INPUT, CallOptions, Invoke, Plan, Step, as_caller
 from skillyard.core.executor import SkillExecutor
 from skillyard.core.registry import SkillRegistry
@@ -24,7 +24,7 @@ class Prepared(NamedTuple):
     registry: SkillRegistry
     revision: int
     plans: list[Plan]
-    intakes: list[Intake]
+    intakes: list[Parameters]
     referred: list[str]
     """The arguments that a reference names."""
     read: frozenset[str]
@@ -162,8 +162,8 @@ class Composition(ABC):
         )
         return self._prepared
 
-    def _intake(self, registry: SkillRegistry, step: Step) -> Intake:
-        return Intake.of(registry.resolve(step.skill).definition)
+    def _intake(self, registry: SkillRegistry, step: Step) -> Parameters:
+        return Parameters.of(registry.resolve(step.skill).definition)
 
     def _schema(self, prepared: Prepared, steps: list[SkillDefinition]) -> dict[str, Any]:
         properties: dict[str, Any] = {}

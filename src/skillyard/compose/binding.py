@@ -15,7 +15,7 @@ NOTHING: Any = object()
 """The previous output of a first step."""
 
 
-class Intake(NamedTuple):
+class Parameters(NamedTuple):
     """The parameters of one skill."""
 
     names: tuple[str, ...]
@@ -24,7 +24,7 @@ class Intake(NamedTuple):
     takes_any: bool
 
     @classmethod
-    def of(cls, definition: SkillDefinition) -> "Intake":
+    def of(cls, definition: SkillDefinition) -> "Parameters":
         root = definition.parameters_schema
         schemas = branches([root], root)
         names = tuple({name: None for schema in schemas for name in schema.get("properties", ())})
@@ -39,20 +39,10 @@ class Intake(NamedTuple):
         names, required, texts, takes_any = self
         for name in offered if takes_any else names:
             if name in offered and name not in stated:
-                value = offered[name]
-                stated[name] = own_copy(value) if isinstance(value, (dict, list)) else value
-        if previous is NOTHING:
-            return stated
-        unbound = None
-        for name in required:
-            if name not in stated:
-                if unbound:
-                    return stated
-                unbound = name
-        if unbound in texts and not isinstance(previous, str | None):
-            stated[unbound] = jsonvalue.as_json(previous)
-        elif unbound:
-            stated[unbound] = own_copy(previous)
+                stated[name] = own_copy(offered[name])
+        if previous is not NOTHING and len(left := [name for name in required if name not in stated]) == 1:
+            wants_text = left[0] in texts and previous is not None
+            stated[left[0]] = jsonvalue.as_text(previous) if wants_text else own_copy(previous)
         return stated
 
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Self, TypeAlias
 
 from skillyard.compose.base import Composition, Prepared, failure
-from skillyard.compose.binding import NOTHING, Intake
+from skillyard.compose.binding import NOTHING, Parameters
 from skillyard.compose.steps import Invoke, Plan, Step
 from skillyard.core.registry import SkillRegistry
 from skillyard.skills.errors import SkillError, SkillValidationError, as_skill_error
@@ -83,9 +83,9 @@ class SkillRouter(Composition):
     def _inputs(self, prepared: Prepared) -> list[tuple[int, bool]]:
         return [(position, False) for position in range(len(self._steps))]
 
-    def _intake(self, registry: SkillRegistry, step: Step) -> Intake:
+    def _intake(self, registry: SkillRegistry, step: Step) -> Parameters:
         """A disabled skill fails only the calls that are routed to it."""
-        return Intake.of(registry.lookup(step.skill).definition)
+        return Parameters.of(registry.lookup(step.skill).definition)
 
     async def _run(
         self, prepared: Prepared, invoke: Invoke, params: dict[str, Any], metadata: dict[str, Any]
@@ -103,7 +103,7 @@ class SkillRouter(Composition):
         for position, condition in enumerate(self._conditions):
             try:
                 holds = condition(params)
-                if holds is True or (await holds if inspect.isawaitable(holds) else holds):
+                if await holds if inspect.isawaitable(holds) else holds:
                     return position
             except SkillError:
                 raise
@@ -116,7 +116,7 @@ class SkillRouter(Composition):
 
 
 class _Shared:
-    def __init__(self, intakes: list[Intake], params: dict[str, Any]) -> None:
+    def __init__(self, intakes: list[Parameters], params: dict[str, Any]) -> None:
         self._intakes, self._params = intakes, params
 
     def arguments(self, position: int, stated: dict[str, Any]) -> dict[str, Any]:

@@ -123,8 +123,8 @@ def own_copy(value: Any) -> Any:
 
 
 def _path_of(written: dict[Any, Any]) -> tuple[str, ...]:
-    for key in written.keys() - {"$from", "path"}:
-        raise SkillValidationError(f"A reference has no key {reprlib.repr(key)}. {_FORM}")
+    if unknown := written.keys() - {"$from", "path"}:
+        raise SkillValidationError(f"A reference has no key {reprlib.repr(unknown.pop())}. {_FORM}")
     path = written.get("path", "")
     if isinstance(path, str):
         return tuple(path.split(".")) if path else ()
@@ -139,10 +139,7 @@ def _fill(shape: Any, outputs: Outputs) -> Any:
     if kind is Reference:
         return outputs.take(shape)
     if kind is dict:
-        filled = {}
-        for key, item in shape.items():
-            filled[key] = _fill(item, outputs)
-        return filled
+        return {key: _fill(item, outputs) for key, item in shape.items()}
     if kind is list:
         return [_fill(item, outputs) for item in shape]
     return own_copy(shape.value) if kind is _Literal else shape

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from skillyard.compose.base import Composition, Prepared, failure
-from skillyard.compose.binding import NOTHING, Intake
+from skillyard.compose.binding import NOTHING, Parameters
 from skillyard.compose.references import own_copy
 from skillyard.compose.steps import Feed, Invoke, Plan, Step
 from skillyard.skills.errors import SkillValidationError, did_you_mean
@@ -38,7 +38,7 @@ class SkillPipeline(Composition):
 
 
 class _Context:
-    def __init__(self, steps: list[Step], intakes: list[Intake], params: dict[str, Any]) -> None:
+    def __init__(self, steps: list[Step], intakes: list[Parameters], params: dict[str, Any]) -> None:
         self._steps, self._intakes = steps, intakes
         self.values, self._previous = dict(params), NOTHING
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from skillyard.core.entry import Entry
 from skillyard.core.executor import SkillExecutor
 from skillyard.core.files import CallFiles
-from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.core.registry import SkillRegistry
 from skillyard.sandbox.gateway.granting import describe_grants
 from skillyard.sandbox.git.access import find_access
 from skillyard.sandbox.workspace import Workspace

@@ -8,7 +8,8 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.core.entry import Entry
+from skillyard.core.registry import SkillRegistry
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from skillyard.core.entry import Entry
 from skillyard.core.files import CallFiles
-from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.core.registry import SkillRegistry
 from skillyard.sandbox.workspace import Workspace
 from skillyard.sandbox.workspaces import Workspaces
 from skillyard.skills.call import Call

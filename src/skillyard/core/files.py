@@ -10,7 +10,7 @@ from typing import Any
 from skillyard.core import delivery
 from skillyard.core.arguments import OVERWRITE, map_paths, paths_in
 from skillyard.core.delivery import Move
-from skillyard.core.registry import Entry
+from skillyard.core.entry import Entry
 from skillyard.core.staging import Staging
 from skillyard.sandbox.changes.calls import note_change, to_its_end
 from skillyard.sandbox.changes.recorder import Recorder, Refused

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from skillyard.core.arguments import with_overwrite
-from skillyard.core.entry import Entry as Entry
-from skillyard.core.entry import Hasher
+from skillyard.core.entry import Entry, Hasher
 from skillyard.core.mounts import Mounts
 from skillyard.core.permissions import missing_permissions
 from skillyard.core.prompt import catalog_prompt

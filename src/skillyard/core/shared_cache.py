@@ -13,7 +13,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from skillyard.core.registry import Entry
+from skillyard.core.entry import Entry
 from skillyard.skills import jsonvalue
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.config_variables import with_variables

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from skillyard.core.registry import Entry
+from skillyard.core.entry import Entry
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.hints import Schema
 from skillyard.skills.schema import branches, member_schemas, types_of

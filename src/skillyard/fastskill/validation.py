@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from skillyard.core.registry import Entry
+from skillyard.core.entry import Entry
 from skillyard.fastskill.modules import ModuleService
 from skillyard.loaders.manifest import PackError
 from skillyard.loaders.python import check_function

@@ -16,7 +16,7 @@ from skillyard.loaders.document import read_document, split
 from skillyard.loaders.header import Header
 from skillyard.loaders.instructions import PARAMETERS, InstructionSkill
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError
-from skillyard.loaders.memo import Store
+from skillyard.loaders.memo import Memo
 from skillyard.loaders.needs import UnmetNeeds
 from skillyard.loaders.python import load_functions, module_file
 from skillyard.loaders.scan import PackFolder
@@ -48,9 +48,8 @@ class PackBuilder:
     def __init__(self, registry: SkillRegistry, pool: Pool) -> None:
         self._registry = registry
         self._pool = pool
-        self._state = registry.config.state_folder()
         self._lasting = registry.config.lasting_folder()
-        self.store = Store(self._state / "packs")
+        self.store = Memo(registry.config.state_folder() / "packs")
         self.snapshots: Snapshots | None = None
         """Once set, what is built no longer depends on the code and instructions in the pack's folder."""
         self._importing = asyncio.Semaphore(os.cpu_count() or 1)
@@ -74,7 +73,7 @@ class PackBuilder:
                 snapshot = await asyncio.to_thread(self.snapshots.take, root, whole=pack.source == "wasm")
                 root = snapshot.path
             for path in edited:
-                from skillyard.loaders.entry_scripts import syntax_error
+                from skillyard.loaders.source_files import syntax_error
 
                 if problem := syntax_error(root, path):
                     raise PackError(f"{root}/{path}: {problem}")

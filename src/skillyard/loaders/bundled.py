@@ -24,10 +24,10 @@ def read_file(path: str) -> bytes:
         return file.read(size)
 
 
-def as_text(data: bytes) -> str:
+def as_text(data: bytes, errors: str = "strict") -> str:
     """UTF-8, or what a byte order mark says, with plain line ends."""
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode(json.detect_encoding(data), errors).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from error

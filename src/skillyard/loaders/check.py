@@ -14,12 +14,12 @@ from skillyard.compose.base import ComposedSkill
 from skillyard.core.registry import SkillRegistry
 from skillyard.loaders.build import PackBuilder
 from skillyard.loaders.document import parse_front_matter, read_document, split, written_value
-from skillyard.loaders.entry_scripts import syntax_error
 from skillyard.loaders.header import Header, legal_name, read_header
 from skillyard.loaders.manifest import MANIFEST, PackError
 from skillyard.loaders.needs.reader import read_needs
 from skillyard.loaders.needs.status import in_words, statuses_of, unmet
 from skillyard.loaders.scan import DOCUMENTS, PackFolder, find_packs
+from skillyard.loaders.source_files import syntax_error
 from skillyard.skills.errors import SkillError, did_you_mean
 
 if TYPE_CHECKING:

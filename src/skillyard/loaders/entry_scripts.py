@@ -3,42 +3,20 @@
 import ast
 import os
 import re
-import shutil
-import subprocess
-import sys
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import cast
 
 from skillyard.loaders.arguments import read_command_line
 from skillyard.loaders.bundled import as_text, read_file
-from skillyard.loaders.scan import LANGUAGES
-from skillyard.sandbox.scripts import Language, Script
-from skillyard.skills.places import is_within
+from skillyard.loaders.source_files import SourceFile, dotted_name, parse_python, read_source
+from skillyard.sandbox.scripts import Script
 
-MAX_PARSED_CHARACTERS = 500_000
 MAX_DESCRIPTION = 600
-_WINDOWS_LINE_ENDS = "it has Windows line ends, which bash takes for text. Save it with LF line ends."
 
-_NEVER = re.compile(
-    r"(^|/)(tests?|__tests__|_?vendor(ed)?|third[_-]party|fixtures)/|"
-    r"(^|/)(conftest|__init__)\.py$|[._](test|spec|min|config)\.[cm]?js$"
-)
-_TEST_NAME = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$")
-_ONLY_PARSE = {"shell": ["bash", "-n", "-O", "extglob"], "javascript": ["node", "--check"]}
-_TEST_CODE = re.compile(r"^[ \t]*(import|from) (pytest|unittest)\b|^(async )?def test_", re.MULTILINE)
-_SAMPLE = re.compile(r"(^|/)(assets|templates?|examples?|samples?|references?|evals|docs|static|public)/")
 _RUN_IN_TEXT = re.compile(
     r"(?:\b(?:python3?|bash|sh|node|uv run) +[\"']?|^[ \t]*\./)([^\s\"'`]+)", re.MULTILINE
 )
-_INTERPRETERS: dict[Language, re.Pattern[str]] = {
-    "python": re.compile(r"#!.*\b(python[\d.]*|uv run)\b"),
-    "shell": re.compile(r"#!.*\b(ba|da)?sh\b"),
-    "javascript": re.compile(r"#!.*\bnode\b"),
-}
 _USES = {
     "python": re.compile(r"^[ \t]*(?:from|import) (.*)", re.MULTILINE),
     "shell": re.compile(r"(?:^[ \t]*|&& )(?:source|\.) (.*)", re.MULTILINE),
@@ -60,20 +38,12 @@ _NOT_PROSE = re.compile(r"!|-\*-|shellcheck|eslint|SPDX|Copyright|set -|.use str
 _INLINE_METADATA = re.compile(r"^# /// \w+\n(?:#.*\n)*?# ///$", re.MULTILINE)
 
 
-@dataclass
-class _Source:
-    path: str
-    language: Language
-    text: str
-    problem: str = ""
-
-
 def find_scripts(root: str, files: Iterable[str], document: str) -> list[Script]:
     instructions = ""
     with suppress(ValueError):
         instructions = as_text(read_file(os.path.join(root, document)))
     run_by_instructions = {PurePosixPath(path).name for path in _RUN_IN_TEXT.findall(instructions)}
-    sources = [source for path in files if (source := _read(root, path, run_by_instructions))]
+    sources = [source for path in files if (source := read_source(root, path, run_by_instructions))]
     used = {(source.language, word) for source in sources for word in _uses(source)}
     scripts = []
     for source in sources:
@@ -86,61 +56,7 @@ def find_scripts(root: str, files: Iterable[str], document: str) -> list[Script]
     return scripts
 
 
-def syntax_error(root: str, path: str) -> str:
-    """Why a file of the pack does not parse, or bash would misread it, or nothing."""
-    if not (source := _read(root, path, set())):
-        return ""
-    if not path.endswith(".py"):
-        return source.problem or _parser_complaint(source.language, os.path.join(root, path))
-    try:
-        _parse(source.text)
-    except SyntaxError as error:
-        version = ".".join(map(str, sys.version_info[:2]))
-        return (
-            f"{f'line {error.lineno}' if error.lineno else 'it'} is not valid Python {version}: {error.msg}."
-        )
-    return ""
-
-
-def _parser_complaint(language: str, file: str) -> str:
-    """Asks the script's own interpreter, in the mode in which it reads the file and runs nothing."""
-    command = _ONLY_PARSE.get(language)
-    if not command or not (program := shutil.which(command[0])):
-        return ""
-    with suppress(subprocess.TimeoutExpired):
-        done = subprocess.run(
-            [program, *command[1:], file], stdin=subprocess.DEVNULL, capture_output=True, env={}, timeout=5
-        )
-        said = done.stderr.decode(errors="replace").replace(f"{file}: ", "")
-        if done.returncode and (reason := re.search(r"^.*[Ss]yntax ?[Ee]rror.*", said, re.MULTILINE)):
-            return f"it is not valid {language}: {reason[0][:200]}."
-    return ""
-
-
-def _read(root: str, path: str, run_by_instructions: set[str]) -> _Source | None:
-    name = PurePosixPath(path)
-    if _NEVER.search(path) or not path.isprintable():
-        return None
-    if _SAMPLE.search(path) and name.name not in run_by_instructions:
-        return None
-    real = os.path.realpath(os.path.join(root, path))
-    if not is_within(real, root) or not os.path.isfile(real):
-        return None
-    text, data = "", b""
-    # Where the text cannot be read, the interpreter may still run the file, or will say why not.
-    with suppress(ValueError):
-        text = as_text(data := read_file(real))
-        if not text.strip() or (_TEST_NAME.search(path) and _TEST_CODE.search(text)):
-            return None
-    by_first_line = (language for language, pattern in _INTERPRETERS.items() if pattern.match(text[:200]))
-    language = cast("Language | None", LANGUAGES.get(name.suffix)) or next(by_first_line, None)
-    if language == "shell" and data.partition(b"\n")[0].endswith(b"\r"):
-        # It would often succeed, with a carriage return in each value and file name.
-        return _Source(path, language, text, _WINDOWS_LINE_ENDS)
-    return _Source(path, language, text) if language else None
-
-
-def _uses(source: _Source) -> set[str]:
+def _uses(source: SourceFile) -> set[str]:
     """The words in its imports, any of which may be a neighbour's name."""
     # In `from json import load`, no neighbour called load.py is meant.
     lines = [
@@ -150,7 +66,7 @@ def _uses(source: _Source) -> set[str]:
     return set(re.findall(r"[\w-]+", " ".join(lines))) - {PurePosixPath(source.path).stem}
 
 
-def _examine(source: _Source, is_entry: bool) -> Script | None:
+def _examine(source: SourceFile, is_entry: bool) -> Script | None:
     text = source.text
     if source.language == "javascript" and not is_entry:
         if _JAVASCRIPT_MODULE.search(text) or (_BROWSER.search(text) and not _NODE.search(text)):
@@ -160,7 +76,7 @@ def _examine(source: _Source, is_entry: bool) -> Script | None:
     tree = None
     if source.language == "python":
         with suppress(SyntaxError):
-            tree = _parse(text)
+            tree = parse_python(text)
     if tree is None:
         description = _describe(source, _leading_comment(text), is_typed=False)
         return Script(source.path, source.language, description, problem=source.problem)
@@ -171,20 +87,12 @@ def _examine(source: _Source, is_entry: bool) -> Script | None:
     return Script(source.path, "python", _describe(source, stated, bool(command_line)), command_line)
 
 
-def _parse(text: str) -> ast.Module | None:
-    if not text or len(text) > MAX_PARSED_CHARACTERS:
-        return None
-    with warnings.catch_warnings(action="ignore"), suppress(ValueError, RecursionError, MemoryError):
-        return ast.parse(text)
-    return None
-
-
 def _acts(statements: list[ast.stmt]) -> bool:
     """Whether a module does something when it runs, beyond defining things."""
     for statement in statements:
         match statement:
             case ast.Expr(ast.Call(ast.Name() | ast.Attribute() as function)):
-                if not _SET_UP.match(_dotted(function)):
+                if not _SET_UP.match(dotted_name(function)):
                     return True
             case ast.For() | ast.While() | ast.With() | ast.Raise(ast.Call(ast.Name("SystemExit"))):
                 return True
@@ -193,21 +101,13 @@ def _acts(statements: list[ast.stmt]) -> bool:
     return False
 
 
-def _dotted(node: ast.expr) -> str:
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return ".".join([getattr(node, "id", ""), *reversed(parts)])
-
-
 def _leading_comment(text: str) -> str:
     head = _COMMENT_HEAD.match(_IMPORT.sub("", _INLINE_METADATA.sub("", text[:4000])))
     lines = [line.strip().lstrip("#/* ").removesuffix("*/") for line in (head[0] if head else "").split("\n")]
     return "\n".join("" if _NOT_PROSE.match(line) else line for line in lines)
 
 
-def _describe(source: _Source, stated: str, is_typed: bool) -> str:
+def _describe(source: SourceFile, stated: str, is_typed: bool) -> str:
     """The opening paragraphs, and how to call the script where no typed parameters say."""
     stated = re.sub(r"(?m)^[ \t]*[=~*-]{3,}[ \t]*$", "", stated[:4000])
     about, *usage = re.split(r"(?im)^[ \t]*(?=usage\b|examples?:)", stated, maxsplit=1)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("skillyard")
 
 
-class Folders(Source):
+class FolderSource(Source):
     """Loads the packs under `skill_paths`, and with `auto_discover` those in the usual places."""
 
     def __init__(self, registry: SkillRegistry, pool: Pool) -> None:

@@ -136,7 +136,8 @@ class Manifest(_Settings, kw_only=True):
             raise ValueError("only the functions of a `module` can read `settings`. Add one, or remove them")
 
     def check_skills(self, folder: Path, names: list[str]) -> None:
-        for name in {*self.skills, *self.sealed}.difference(names):
+        if unknown := {*self.skills, *self.sealed}.difference(names):
+            name = min(unknown)
             raise PackError(
                 f"{folder / MANIFEST}: the pack has no skill {name!r}.{did_you_mean(name, names)}"
             )

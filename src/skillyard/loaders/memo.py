@@ -16,7 +16,7 @@ from skillyard.skills.disk import make_private_folder, write_whole
 T = TypeVar("T")
 
 
-class Store:
+class Memo:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

@@ -73,8 +73,8 @@ class PackLoader:
         self, on_folder: Callable[[str], None] | None = None, everything: bool = False
     ) -> Changes:
         async with self._syncing:
-            if self.builder.snapshots and self.builder.snapshots.are_lost():
-                self.builder.snapshots.start_again()
+            if (snapshots := self.builder.snapshots) and snapshots.are_lost():
+                snapshots.start_again()
                 everything = True
             return await self._apply(*await asyncio.to_thread(self._survey, on_folder, everything))
 

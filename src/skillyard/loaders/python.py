@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
-from skillyard.loaders.memo import Store
+from skillyard.loaders.memo import Memo
 from skillyard.sandbox.functions import ConfinedFunction, inspect_program
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.spawner import Program
@@ -21,7 +21,7 @@ IMPORT_SECONDS = 30.0
 
 
 async def load_functions(
-    pack: Pack, manifest: Manifest, program: Program, stamp: str, pool: Pool, store: Store | None
+    pack: Pack, manifest: Manifest, program: Program, stamp: str, pool: Pool, store: Memo | None
 ) -> list[Skill]:
     """`stamp` changes with any file of the pack."""
     assert pack.folder

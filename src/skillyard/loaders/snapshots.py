@@ -28,8 +28,8 @@ class Snapshot:
 class Snapshots:
     """One runtime's copies, in a folder of their own. It removes those that dead runtimes have left."""
 
-    def __init__(self, state_folder: Path) -> None:
-        self._state_folder = state_folder
+    def __init__(self, cache_home: Path) -> None:
+        self._cache_home = cache_home
         self._numbers = count()
         self._open()
 
@@ -42,7 +42,7 @@ class Snapshots:
         release_lock(lost)
 
     def _open(self) -> None:
-        make_private_folder(home := self._state_folder / "snapshots")
+        make_private_folder(home := self._cache_home / "snapshots")
         # One runtime at a time, or it could clear a folder that another has made and not yet locked.
         turn = take_lock(home, wait=True)
         try:

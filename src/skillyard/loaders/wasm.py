@@ -27,7 +27,8 @@ def load_wasm(pack: Pack, manifest: Manifest, pool: Pool) -> list[WasmSkill]:
     assert pack.folder
     path = _wasm_file(pack.folder, manifest.wasm or "")
     built = _built_skills(path)
-    for name in manifest.skills.keys() - built.keys() if built else ():
+    if built and (unknown := manifest.skills.keys() - built.keys()):
+        name = min(unknown)
         raise PackError(
             f"{pack.folder / MANIFEST}: {path.name} has no skill {name!r}.{did_you_mean(name, built)} "
             "After a change to its source, run `skillyard build`."

@@ -28,7 +28,7 @@ class Watcher:
     def __init__(self, loader: PackLoader, other_folders: Sequence[str]) -> None:
         self._loader = loader
         self._other_folders = other_folders
-        self._stirred = asyncio.Event()
+        self._woken = asyncio.Event()
         self._missing: list[str] = []
         """Folders that cannot be listened to until someone makes them."""
         self._listener: _Listener | None = None
@@ -54,7 +54,7 @@ class Watcher:
             await self._wait_for_news(max(5.0, 200 * cost) if hears else max(1.0, 20 * cost))
             # An editor saves in several steps, and a busy log file must not keep the scan running.
             await asyncio.sleep(max(SETTLE_SECONDS, 2 * cost))
-            self._stirred.clear()
+            self._woken.clear()
             started = time.process_time()
             try:
                 names = await self._reload()
@@ -68,10 +68,10 @@ class Watcher:
 
     async def _wait_for_news(self, patience: float) -> None:
         deadline = time.monotonic() + patience
-        while time.monotonic() < deadline and not self._stirred.is_set():
+        while time.monotonic() < deadline and not self._woken.is_set():
             with suppress(TimeoutError):
                 async with asyncio.timeout(TICK_SECONDS):
-                    await self._stirred.wait()
+                    await self._woken.wait()
             if any(map(os.path.isdir, self._missing)) or self._loader.has_lost_its_copies():
                 return
 
@@ -85,21 +85,21 @@ class Watcher:
         if not (self._listener and self._listener.covers(folders)):
             if self._listener:
                 await self._listener.stop()
-            self._listener = _Listener(folders, self._stirred)
+            self._listener = _Listener(folders, self._woken)
             # What changed between the scan and now was not heard.
-            self._stirred.set()
+            self._woken.set()
         return changes.added + changes.changed + changes.removed
 
 
 class _Listener:
-    """Sets `stirred` when one of the folders changes.
+    """Sets `woken` when one of the folders changes.
 
     It is told each folder, since a recursive watch would follow a pack's links to anywhere on the disk.
     """
 
-    def __init__(self, folders: set[str], stirred: asyncio.Event) -> None:
+    def __init__(self, folders: set[str], woken: asyncio.Event) -> None:
         self.hears = True
-        self._folders, self._stirred = folders, stirred
+        self._folders, self._woken = folders, woken
         self._has_lost_a_folder = False
         self._stopping = threading.Event()
         self._task = asyncio.create_task(self._listen())
@@ -124,9 +124,9 @@ class _Listener:
             ):
                 gone = (path for change, path in events if change == Change.deleted)
                 self._has_lost_a_folder |= not self._folders.isdisjoint(gone)
-                self._stirred.set()
+                self._woken.set()
         except Exception as error:
             # The system's limit on watches, or a name that is not Unicode.
             logger.debug("The skills folders are polled, since they cannot be watched: %r", error)
             self.hears = False
-            self._stirred.set()
+            self._woken.set()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from opentelemetry import context, metrics, trace
 
 from skillyard.core.call import OK, Ending, ManagedCall
-from skillyard.core.registry import Entry
+from skillyard.core.entry import Entry
 from skillyard.observe import tracing
 from skillyard.skills.call import Call
 

@@ -44,7 +44,7 @@ class ModelTools:
         **options: Unpack[Options],
     ) -> None:
         check_format(format, strict)
-        for unknown in options.keys() - Options.__optional_keys__:
+        if unknown := min(options.keys() - Options.__optional_keys__, default=None):
             raise TypeError(f"There is no option {unknown!r}. Use: {', '.join(Options.__annotations__)}.")
         self._toolbox = source if isinstance(source, Toolbox) else Toolbox(source)
         self._format, self._strict, self._options = format, strict, options

@@ -18,7 +18,8 @@ from skillyard.skills.places import remove_tree
 
 MAX_RESULTS = 2000
 _LOCK = "lock"
-_LOAN = "loan-"
+_INPUT = "loan-"
+"""Starts the name of a folder that holds a result as one call's input file."""
 # A file's modification time is when it expires. One that is still being written has no such time yet.
 _WRITING_SECONDS = 60
 
@@ -49,22 +50,22 @@ class ResultStore:
             f"There is no result://{token}. It has expired, or is mistyped. Call its skill again."
         )
 
-    def lend(self, content: bytes, name: str, seconds: float) -> str:
+    def write_input(self, content: bytes, name: str, seconds: float) -> str:
         """A file in a folder of its own, which the executor can open to one call."""
-        loan = self._folder / f"{_LOAN}{os.urandom(8).hex()}"
+        folder = self._folder / f"{_INPUT}{os.urandom(8).hex()}"
         with self._locked():
-            loan.mkdir(0o700)
+            folder.mkdir(0o700)
             try:
-                (loan / name).write_bytes(content)
+                (folder / name).write_bytes(content)
                 # A later sweep removes it if this process is killed.
-                os.utime(loan, (time.time(), time.time() + max(seconds, self._seconds)))
+                os.utime(folder, (time.time(), time.time() + max(seconds, self._seconds)))
             except OSError:
-                self._remove(loan)
+                self._remove(folder)
                 raise
-        return str(loan / name)
+        return str(folder / name)
 
-    def take_back(self, lent: str) -> None:
-        self._remove(Path(lent).parent)
+    def remove_input(self, path: str) -> None:
+        self._remove(Path(path).parent)
 
     def _path(self, token: str, user_id: str | None) -> Path:
         # Hashed, so that a listing of the folder gives away no handle.
@@ -96,7 +97,7 @@ class ResultStore:
                     status = entry.stat()
                     if status.st_mtime <= before:
                         self._remove(Path(entry))
-                    elif not entry.name.startswith(_LOAN):
+                    elif not entry.name.startswith(_INPUT):
                         kept.append((status.st_mtime, status.st_size, entry.name))
         return kept
 
@@ -118,7 +119,7 @@ class ResultStore:
 
     def _remove(self, path: Path) -> None:
         with suppress(OSError):
-            if path.name.startswith(_LOAN):
+            if path.name.startswith(_INPUT):
                 remove_tree(str(path))
             else:
                 path.unlink()

@@ -6,7 +6,7 @@ from io import SEEK_END, BytesIO
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
-from skillyard.core.registry import Entry
+from skillyard.core.entry import Entry
 from skillyard.providers.handle_store import ResultStore
 from skillyard.providers.images import SUFFIXES, as_image
 from skillyard.skills import jsonvalue
@@ -83,7 +83,7 @@ class Substitution:
         self._root = entry.validator.schema
         self._loaded: dict[str, tuple[Any, int]] = {}
         self._cost = 0
-        self.lent: list[str] = []
+        self.files: list[str] = []
 
     def apply(self, arguments: Any) -> Any:
         try:
@@ -92,8 +92,8 @@ class Substitution:
             raise SkillValidationError("The arguments are nested too deeply.") from None
 
     def close(self) -> None:
-        while self.lent:
-            self._store.take_back(self.lent.pop())
+        while self.files:
+            self._store.remove_input(self.files.pop())
 
     def _visit(self, value: Any, schemas: list[Schema]) -> Any:
         root = self._root
@@ -138,18 +138,18 @@ class Substitution:
         if image := as_image(holder if handle.steps[-1:] == ["data"] else value):
             content = image.data
             suffix = next(suffix for suffix, kind in SUFFIXES.items() if kind == image.mime_type)
-        return self._lend(content, handle.file_name or f"result{suffix}")
+        return self._as_file(content, handle.file_name or f"result{suffix}")
 
-    def _lend(self, content: bytes, name: str) -> str:
-        if len(self.lent) >= 100:
+    def _as_file(self, content: bytes, name: str) -> str:
+        if len(self.files) >= 100:
             raise SkillLimitError("One call can take 100 results as files. Pass fewer.")
         try:
-            path = self._store.lend(content, name, self._entry.definition.timeout_seconds)
+            path = self._store.write_input(content, name, self._entry.definition.timeout_seconds)
         except OSError as error:
             raise SkillPermissionError(
                 f"The result could not become a file: {error.strerror or error}. Check state_dir."
             ) from error
-        self.lent.append(path)
+        self.files.append(path)
         return path
 
 

@@ -96,7 +96,7 @@ class Toolbox:
                     confirm=confirm,
                     on_progress=on_progress,
                     on_log=on_log,
-                    earlier_results=tuple(substitution.lent) if substitution else (),
+                    earlier_results=tuple(substitution.files) if substitution else (),
                 )
         except SkillError as error:
             self._executor.note_refusal(name, user_id, error)

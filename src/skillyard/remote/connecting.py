@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.extras import how_to_add
+from skillyard.skills.hiding import Redactor
 from skillyard.skills.nats import NatsSettings, Server
 
 try:
@@ -117,9 +118,8 @@ def _is_open_to_others(client: Client, server: Server, options: dict[str, Any]) 
 
 
 def _explain(error: BaseException, server: Server) -> str:
-    text = str(error).removeprefix("nats: ").strip("'. ")[:300] or type(error).__name__
-    for secret in server.login.values():
-        text = text.replace(secret, "***") if secret else text
+    text = Redactor(server.login.values())(str(error))
+    text = text.removeprefix("nats: ").strip("'. ")[:300] or type(error).__name__
     if "authorization" in text.lower() or "authentication" in text.lower():
         return "refused the login. Check the credentials in the URL or under `nats` in the config."
     if isinstance(error, ssl.SSLCertVerificationError):

@@ -15,7 +15,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, ClassVar
 
 from skillyard.remote.connecting import Client, Dialer, disconnect
-from skillyard.remote.objects import Store
+from skillyard.remote.objects import Bucket
 from skillyard.remote.wire import (
     TICK_SECONDS,
     VERSION,
@@ -47,7 +47,7 @@ class Link(ABC):
     def __init__(self, settings: NatsSettings) -> None:
         self.settings = settings
         self._dialer = Dialer(settings)
-        self.store = Store(settings, self._dialer)
+        self.store = Bucket(settings, self._dialer)
         self.id = new_id()
         self.client: Client | None = None
         self.problem = ""
@@ -56,7 +56,7 @@ class Link(ABC):
         self.patience = round(settings.silence_seconds / TICK_SECONDS)
         """In ticks. Counting them, not time, keeps a stall of this process from being blamed on a peer."""
         self._outbox: deque[tuple[str, bytes, str]] = deque()
-        self._stirred = asyncio.Event()
+        self._woken = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         self._warned: set[str] = set()
         self._parting: asyncio.Task[None] | None = None
@@ -117,7 +117,7 @@ class Link(ABC):
                 f"A message of {len(data):,} bytes is over the NATS server's max_payload. Raise that."
             )
         self._outbox.append((subject, data, tag and inbox(self.role, self.id, tag)))
-        self._stirred.set()
+        self._woken.set()
 
     def room_after(self, message: Message) -> int:
         """How many bytes can follow it in one frame."""
@@ -150,7 +150,7 @@ class Link(ABC):
             if self.id == own and not self.problem:
                 cause = str(error or "it closed").removeprefix("nats: ").replace(own, "ID")
                 self.problem = f"The connection to NATS was lost: {cause[:300]}."
-                self._stirred.set()
+                self._woken.set()
 
         client = self.client = await self._dialer.connect(f"skillyard {self.role}", on_trouble)
         self.problem, self.max_frame = "", client.max_payload
@@ -162,8 +162,8 @@ class Link(ABC):
         while not self._is_closing:
             connected_at = monotonic()
             while self.client and self.client.is_connected and not self.problem:
-                await self._stirred.wait()
-                self._stirred.clear()
+                await self._woken.wait()
+                self._woken.clear()
                 await self._flush()
             await self._drop(self.problem or "The connection to NATS was lost.")
             logger.warning("%s Connecting again.", self.problem)
@@ -197,7 +197,7 @@ class Link(ABC):
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            self._stirred.set()  # The library does not report every way in which a connection ends.
+            self._woken.set()  # The library does not report every way in which a connection ends.
             try:
                 self.on_tick()
             except Exception:

@@ -14,7 +14,7 @@ from nats.js import JetStreamContext, api, errors
 from nats.js.object_store import ObjectStore
 
 from skillyard.remote.connecting import Dialer, disconnect
-from skillyard.remote.parcels import NO_FILES, Packer, Source, Unpacker, damaged
+from skillyard.remote.parcels import NO_FILES, LocalItem, Packer, Unpacker, damaged
 from skillyard.skills.errors import SkillUnavailableError
 from skillyard.skills.nats import NatsSettings
 
@@ -56,12 +56,12 @@ class _Download:
             raise damaged("its checksum is wrong")
 
 
-class Store:
+class Bucket:
     def __init__(self, settings: NatsSettings, dialer: Dialer) -> None:
         self._settings, self._dialer = settings, dialer
         self._chores: set[asyncio.Task[None]] = set()
 
-    async def pack(self, name: str, value: bytes, sources: list[Source], room: int) -> bytes | None:
+    async def pack(self, name: str, value: bytes, sources: list[LocalItem], room: int) -> bytes | None:
         """The parcel if it fits the room. Otherwise None, and it is stored under the name."""
         if not sources and len(value) + len(NO_FILES) <= room:
             return value + NO_FILES

@@ -36,7 +36,7 @@ class Item(msgspec.Struct, array_like=True):
     modified_ns: Annotated[int, msgspec.Meta(ge=-(1 << 62), le=1 << 62)]
 
 
-class Source(NamedTuple):
+class LocalItem(NamedTuple):
     item: Item
     path: str
 
@@ -44,9 +44,9 @@ class Source(NamedTuple):
 _decode_items = msgspec.json.Decoder(list[Item]).decode
 
 
-def gather(places: Mapping[int, str], admit: Callable[[str, str], str | None]) -> list[Source]:
+def gather(places: Mapping[int, str], admit: Callable[[str, str], str | None]) -> list[LocalItem]:
     """What lies at the places. `admit(place, path)` gives the real path to send, or None to send none."""
-    found: list[Source] = []
+    found: list[LocalItem] = []
     ahead = [(place, list[bytes](), path) for place, path in places.items() if os.path.lexists(path)]
     while ahead:
         place, parts, path = ahead.pop()
@@ -54,7 +54,7 @@ def gather(places: Mapping[int, str], admit: Callable[[str, str], str | None]) -
             continue
         status = os.lstat(real)
         size = None if stat.S_ISDIR(status.st_mode) else status.st_size
-        found.append(Source(Item(place, parts, size, status.st_mode & 0o777, status.st_mtime_ns), real))
+        found.append(LocalItem(Item(place, parts, size, status.st_mode & 0o777, status.st_mtime_ns), real))
         if size is None:
             ahead += [
                 (place, [*parts, os.fsencode(name)], os.path.join(real, name)) for name in os.listdir(real)
@@ -93,7 +93,7 @@ def _value_too_large() -> SkillError:
 class Packer:
     """Reads as a file does. It is read in threads, which may outlast the call that closes it."""
 
-    def __init__(self, value: bytes, sources: list[Source], limit_mb: float) -> None:
+    def __init__(self, value: bytes, sources: list[LocalItem], limit_mb: float) -> None:
         self._head = b"%b\n%b\n" % (value, msgspec.json.encode([item for item, _ in sources]))
         self.size = len(self._head) + sum(item.size or 0 for item, _ in sources)
         if len(value) > MAX_VALUE_MB * MEGABYTE:
@@ -126,7 +126,7 @@ class Packer:
     def close(self) -> None:
         self._is_closed = True
 
-    def _read(self, sources: list[Source]) -> Generator[bytes]:
+    def _read(self, sources: list[LocalItem]) -> Generator[bytes]:
         yield self._head
         for item, path in sources:
             if item.size is not None:

@@ -1,1 +1,1 @@
-"""The fronts that other programs reach: HTTP and a mounted folder."""
+"""The fronts that other programs reach: HTTP, MCP, NATS and a mounted folder."""

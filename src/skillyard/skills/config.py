@@ -305,7 +305,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
         return (self.lasting_folder() / "audit").resolve()
 
     def lasting_folder(self) -> Path:
-        """The user's state folder, for what cannot be made again. Caches go in `state_folder`."""
+        """For what cannot be made again: `state_dir`, or the user's state folder."""
         if self.state_dir is not None:
             return self.state_folder()
         from platformdirs import user_state_path
@@ -313,7 +313,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
         return user_state_path("skillyard").resolve()
 
     def closed_paths(self) -> list[Location]:
-        """Those that no skill may reach, beside the state folder."""
+        """Those that no skill may reach, beside `state_folder`."""
         # Whatever this config says, other processes may keep their logs and records in the usual place.
         usual = SkillsConfig()
         closed = [*self.secret_paths, *{self.audit_folder(), usual.audit_folder(), usual.lasting_folder()}]
@@ -325,6 +325,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
         return closed
 
     def state_folder(self) -> Path:
+        """For what can be made again: `state_dir`, or the user's cache folder."""
         if self.state_dir is not None:
             return Path(self.state_dir).expanduser().resolve()
         from platformdirs import user_cache_path

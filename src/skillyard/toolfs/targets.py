@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from skillyard.core.entry import Entry
 from skillyard.core.mounts import Mount, segments_of
-from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.core.registry import SkillRegistry
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE, SkillDefinition
 from skillyard.skills.errors import SkillLimitError, SkillNotFoundError, SkillValidationError, did_you_mean

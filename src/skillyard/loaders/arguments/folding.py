@@ -57,7 +57,7 @@ def items_of(value: Any) -> list[Any] | None:
     return None
 
 
-class Folder:
+class Evaluator:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
 

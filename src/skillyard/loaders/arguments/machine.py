@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from .folding import Folder, items_of
+from .folding import Evaluator, items_of
 from .parsers import COSMETIC, DECLARING, PARSING, REPORTING, Declaration, Parser, Subparsers
 from .values import (
     SPOILED,
@@ -52,7 +52,7 @@ def imported(name: str) -> Any:
 class Machine:
     def __init__(self) -> None:
         self.budget = Budget()
-        self.fold = Folder(self.budget)
+        self.fold = Evaluator(self.budget)
         self.scope = Scope(names={"__name__": "__main__"})
         # When the walk last took a turn that the script might not. Only what was made since can be changed
         # with certainty.

@@ -27,12 +27,12 @@ def packages_folder(config: SkillsConfig) -> Path:
     return state
 
 
-def libraries_for(folder: Path, state_folder: Path) -> str:
+def libraries_for(folder: Path, lasting_folder: Path) -> str:
     """The folder of a pack's installed libraries, or "". It changes whenever the installed set does.
 
     `folder` is the pack's real path, with no symbolic link in it.
     """
-    home = environments_in(state_folder)
+    home = environments_in(lasting_folder)
     try:
         with open(f"{home}/{pack_key(folder)}.pack", "rb") as pointer:
             name = os.fsdecode(pointer.read())
@@ -42,8 +42,8 @@ def libraries_for(folder: Path, state_folder: Path) -> str:
     return libraries if name and os.path.isdir(libraries) else ""
 
 
-def environments_in(state_folder: Path) -> str:
-    return os.path.join(state_folder, "libraries", _INTERPRETER)
+def environments_in(lasting_folder: Path) -> str:
+    return os.path.join(lasting_folder, "libraries", _INTERPRETER)
 
 
 def pack_key(folder: Path) -> str:

@@ -1,6 +1,5 @@
 """What a pack says that it needs: in pack.yaml, requirements.txt and its scripts' PEP 723 headers."""
 
-import json
 import os
 import platform
 import re
@@ -13,12 +12,12 @@ from typing import Any
 
 import msgspec
 
-from skillyard.loaders.dependencies.requirements import Need, parse_need
+from skillyard.loaders.bundled import MAX_FILE_BYTES, as_text
+from skillyard.loaders.dependencies.requirements import Dependency, parse_need
 from skillyard.loaders.manifest import MANIFEST, PackError, read_manifest
 from skillyard.loaders.scan import PackFolder, find_packs
 from skillyard.skills.errors import SkillValidationError
 
-MAX_FILE_BYTES = 2 << 20
 MAX_ENTRIES = 5000
 MAX_PROBLEMS = 20
 
@@ -38,8 +37,8 @@ class Declarations:
     """Reads a pack's files, and runs none. What must be refused is gathered in `problems`."""
 
     def __init__(self, folder: Path, scanned: PackFolder | None = None) -> None:
-        self.needs: list[Need] = []
-        self.constraints: list[Need] = []
+        self.needs: list[Dependency] = []
+        self.constraints: list[Dependency] = []
         self.problems: list[str] = []
         self._folder = folder
         self._entries = 0
@@ -163,12 +162,12 @@ def _text(file: Path, whole: bool = True) -> str:
     if whole and len(data) > MAX_FILE_BYTES:
         raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
     # Requirements are ASCII, so only a comment can suffer from a legacy encoding. PowerShell writes UTF-16.
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return as_text(data, errors="replace")
 
 
 def _lines(text: str) -> list[str]:
     # `splitlines` would also end a comment at a form feed or U+2028, and install what follows it.
-    return [line.rstrip() for line in re.split(r"\r\n?|\n", text)]
+    return [line.rstrip() for line in text.split("\n")]
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -43,8 +43,8 @@ class Wanted(NamedTuple):
 class Environments:
     """Makes, assigns and deletes environments for `PackDependencies`, which holds the install lock."""
 
-    def __init__(self, state_folder: Path) -> None:
-        self._home = Path(environments_in(state_folder))
+    def __init__(self, lasting_folder: Path) -> None:
+        self._home = Path(environments_in(lasting_folder))
         self._home.mkdir(parents=True, exist_ok=True)
 
     def provide(self, wanted: Wanted, build: Sequence[str], upgrade: bool, pins: Pins) -> Path:

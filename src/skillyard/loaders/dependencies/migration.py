@@ -11,10 +11,10 @@ from skillyard.skills.disk import make_private_folder
 from skillyard.skills.places import remove_tree
 
 
-def install_lock(state_folder: Path) -> FileLock:
+def install_lock(lasting_folder: Path) -> FileLock:
     """Held by whoever changes the packages under a folder."""
-    make_private_folder(state_folder / "libraries")
-    return FileLock(state_folder / "libraries" / "install.lock")
+    make_private_folder(lasting_folder / "libraries")
+    return FileLock(lasting_folder / "libraries" / "install.lock")
 
 
 def move_libraries(cache: Path, state: Path) -> None:

@@ -12,7 +12,7 @@ from skillyard.loaders.dependencies import libraries_for, npm, pack_key
 from skillyard.loaders.dependencies.declared import Declarations
 from skillyard.loaders.dependencies.environments import Environments, Wanted, has_versions, installed_in
 from skillyard.loaders.dependencies.pins import Pins
-from skillyard.loaders.dependencies.requirements import Need, parse_need
+from skillyard.loaders.dependencies.requirements import Dependency, parse_need
 from skillyard.loaders.stored import FORMAT, Stored, read_stored, write_stored
 from skillyard.skills.errors import (
     SkillNotFoundError,
@@ -42,11 +42,11 @@ class PackDependencies:
     Each change is made whole or not at all. `tell` hears of the steps that take a while.
     """
 
-    def __init__(self, folder: Path, state_folder: Path, tell: Callable[[str], object] = str) -> None:
+    def __init__(self, folder: Path, lasting_folder: Path, tell: Callable[[str], object] = str) -> None:
         self.folder = folder
-        self._state = state_folder
+        self._lasting = lasting_folder
         self._tell = tell
-        self._file = state_folder / "libraries" / "added" / f"{pack_key(folder)}.json"
+        self._file = lasting_folder / "libraries" / "added" / f"{pack_key(folder)}.json"
         self._empty = _Record(FORMAT, folder.as_uri(), [])
 
     @cached_property
@@ -54,9 +54,9 @@ class PackDependencies:
         return Declarations(self.folder)
 
     def libraries(self) -> str:
-        return libraries_for(self.folder, self._state)
+        return libraries_for(self.folder, self._lasting)
 
-    def added(self) -> list[Need]:
+    def added(self) -> list[Dependency]:
         return _beyond_declared(self._record())
 
     def pins(self) -> Pins:
@@ -138,7 +138,7 @@ class PackDependencies:
         if self._file.exists() or self.libraries():
             with self._locked():
                 self._file.unlink(missing_ok=True)
-                Environments(self._state).assign(self.folder, None)
+                Environments(self._lasting).assign(self.folder, None)
 
     def _record(self) -> _Record:
         return (
@@ -153,7 +153,7 @@ class PackDependencies:
     def _obstacles(
         self, stated: Wanted, found: Sequence[str], for_npm: Sequence[str], build: Sequence[str]
     ) -> dict[str, str]:
-        environments, obstacles, kept = Environments(self._state), {}, list(stated.requirements)
+        environments, obstacles, kept = Environments(self._lasting), {}, list(stated.requirements)
         if environments.obstacle_to(stated, build):
             return {}
         for line in found:
@@ -172,7 +172,7 @@ class PackDependencies:
         if problems := self.declared.problems:
             raise SkillValidationError("\n  ".join([f"Nothing was installed for {self.folder}:", *problems]))
         build = [parse_need(name, "--build").name for name in build]
-        wanted, environments, libraries = self._wanted(record), Environments(self._state), self.libraries()
+        wanted, environments, libraries = self._wanted(record), Environments(self._lasting), self.libraries()
         if wanted.is_empty():
             environment = None
         elif wanted.is_met_by(libraries) and has_versions(libraries, pins) and not upgrade:
@@ -194,7 +194,7 @@ class PackDependencies:
         from skillyard.loaders.dependencies.migration import install_lock
 
         try:
-            lock = install_lock(self._state)
+            lock = install_lock(self._lasting)
             self._file.parent.mkdir(exist_ok=True)
             try:
                 held = lock.acquire(blocking=False)
@@ -205,11 +205,12 @@ class PackDependencies:
                 yield
         except OSError as error:
             raise SkillUnavailableError(
-                f"The packages cannot be installed under {self._state}: {error}. Mend that, or set state_dir."
+                f"The packages cannot be installed under {self._lasting}: {error}. "
+                "Mend that, or set state_dir."
             ) from error
 
 
-def _beyond_declared(record: _Record) -> list[Need]:
+def _beyond_declared(record: _Record) -> list[Dependency]:
     added = [parse_need(line, "added") for line in record.added]
     return added + [parse_need(line, "setup") for line in record.found]
 

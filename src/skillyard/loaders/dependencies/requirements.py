@@ -21,7 +21,7 @@ _OPTIONS = {
 }
 
 
-class Need(NamedTuple):
+class Dependency(NamedTuple):
     name: str
     requirement: str
     """The name, extras and versions, in one spelling."""
@@ -34,7 +34,7 @@ class Need(NamedTuple):
         return " --hash=".join((self.requirement, *self.hashes))
 
 
-def parse_need(written: str, source: str) -> Need:
+def parse_need(written: str, source: str) -> Dependency:
     # Most packs name no package, and `add` reads them all.
     from packaging.requirements import Requirement
     from packaging.utils import canonicalize_name
@@ -66,4 +66,6 @@ def parse_need(written: str, source: str) -> Need:
         raise refused("has a version that cannot be read. Write one such as `==2.2.3`.")
     name = canonicalize_name(parsed.name)
     extras = ",".join(sorted({canonicalize_name(extra) for extra in parsed.extras}))
-    return Need(name, f"{name}[{extras}]{versions}" if extras else name + versions, source, hashes, applies)
+    return Dependency(
+        name, f"{name}[{extras}]{versions}" if extras else name + versions, source, hashes, applies
+    )

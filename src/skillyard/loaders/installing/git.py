@@ -13,7 +13,7 @@ from typing import Literal
 from urllib.parse import unquote
 
 from skillyard.loaders.installing.addresses import Address
-from skillyard.loaders.installing.trees import Entry, Tree
+from skillyard.loaders.installing.trees import Tree, TreeFile
 from skillyard.skills.errors import SkillNotFoundError, SkillUnavailableError
 
 _KINDS: dict[bytes, Literal["program", "link", "submodule"]] = {
@@ -82,13 +82,13 @@ class GitTree(Tree):
         for line in listing.stdout.split(b"\0")[:-1]:
             details, _, path = line.partition(b"\t")
             mode, _, key, size = details.split()
-            entries[os.fsdecode(path)] = Entry(
+            entries[os.fsdecode(path)] = TreeFile(
                 _KINDS.get(mode, "file"), int(size) if size.isdigit() else 0, key.decode()
             )
         super().__init__(entries, commit)
         self._reader = reader
 
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: TreeFile) -> bytes:
         requests, answers = self._reader.stdin, self._reader.stdout
         assert requests is not None
         assert answers is not None

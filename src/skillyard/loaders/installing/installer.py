@@ -13,7 +13,7 @@ from skillyard.loaders.installing.addresses import Address
 from skillyard.loaders.installing.contents import ContentCache, Contents
 from skillyard.loaders.installing.lock import Locked
 from skillyard.loaders.installing.offers import Offer, OpenSource, open_source
-from skillyard.loaders.installing.project import Change, Folders, Project
+from skillyard.loaders.installing.project import InstalledFolders, Project, ProjectEdit
 from skillyard.loaders.installing.saved_grants import drop_other_sources_grants, keep_grants_through_update
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import (
@@ -25,7 +25,7 @@ from skillyard.skills.errors import (
 
 
 @dataclass
-class Outcome:
+class Summary:
     """The names of the skills that a command dealt with."""
 
     installed: list[str] = field(default_factory=list)
@@ -41,8 +41,8 @@ class Update(NamedTuple):
     name: str
     before: Locked
     after: Locked
-    old: Folders
-    new: Folders
+    old: InstalledFolders
+    new: InstalledFolders
     """Still in the staging folder."""
 
 
@@ -51,13 +51,13 @@ class Installer:
 
     def __init__(self, project: Project, config: SkillsConfig, tell: Callable[[str], object]) -> None:
         self.project = project
-        self._state = config.lasting_folder()
+        self._lasting = config.lasting_folder()
         self._cache = ContentCache(config.state_folder())
         self._tell = tell
 
-    def add(self, source: OpenSource, offers: Sequence[Offer]) -> Outcome:
-        outcome, origin = Outcome(), self._as_locked(source.address)
-        with self.project.changing(self._state) as change:
+    def add(self, source: OpenSource, offers: Sequence[Offer]) -> Summary:
+        outcome, origin = Summary(), self._as_locked(source.address)
+        with self.project.changing(self._lasting) as change:
             for name, path, _, _ in offers:
                 contents, present, old = (
                     source.contents_of(path),
@@ -84,9 +84,9 @@ class Installer:
             outcome.vacated = self._commit(change, outcome.installed)
         return outcome
 
-    def sync(self) -> Outcome:
-        outcome = Outcome()
-        with self.project.changing(self._state) as change:
+    def sync(self) -> Summary:
+        outcome = Summary()
+        with self.project.changing(self._lasting) as change:
             present = {name: self.project.hash_of(name) for name in {*change.locked, *change.receipts}}
             wanted = {}
             for name in sorted(present):
@@ -107,10 +107,10 @@ class Installer:
             outcome.vacated = self._commit(change, outcome.installed)
         return outcome
 
-    def update(self, names: Sequence[str], approve: Callable[[list[Update]], None]) -> Outcome:
+    def update(self, names: Sequence[str], approve: Callable[[list[Update]], None]) -> Summary:
         """`approve` sees what would change, and raises to stop it."""
-        outcome, updates = Outcome(), []
-        with self.project.changing(self._state) as change:
+        outcome, updates = Summary(), []
+        with self.project.changing(self._lasting) as change:
             chosen = self._chosen(change, names or sorted(change.locked))
             for source, name in self._by_source(chosen, lambda locked: locked.ref):
                 before, present = chosen[name], self.project.hash_of(name)
@@ -137,8 +137,8 @@ class Installer:
                 outcome.vacated = self._commit(change, outcome.installed)
         return outcome
 
-    def remove(self, names: Sequence[str], even_if_edited: bool) -> Outcome:
-        with self.project.changing(self._state) as change:
+    def remove(self, names: Sequence[str], even_if_edited: bool) -> Summary:
+        with self.project.changing(self._lasting) as change:
             for name in (chosen := self._chosen(change, names)):
                 if change.is_edited(name, present := self.project.hash_of(name)) and not even_if_edited:
                     raise SkillValidationError(
@@ -146,9 +146,9 @@ class Installer:
                         "edits, pass --force."
                     )
                 change.stage_removal(name, present)
-            return Outcome(removed=list(chosen), vacated=change.commit())
+            return Summary(removed=list(chosen), vacated=change.commit())
 
-    def _commit(self, change: Change, installed: list[str]) -> list[Path]:
+    def _commit(self, change: ProjectEdit, installed: list[str]) -> list[Path]:
         drop_other_sources_grants(
             (place, change.locked[name].source)
             for name in installed
@@ -158,7 +158,9 @@ class Installer:
         keep_grants_through_update([place for name in installed for place in self.project.places_of(name)])
         return vacated
 
-    def _install(self, change: Change, name: str, contents: Contents, present: str, outcome: Outcome) -> None:
+    def _install(
+        self, change: ProjectEdit, name: str, contents: Contents, present: str, outcome: Summary
+    ) -> None:
         if self._is_in_place(name, present, contents.hash):
             change.receipts[name] = present
             outcome.unchanged.append(name)
@@ -201,7 +203,7 @@ class Installer:
             with open_source(address, self._tell) as source:
                 yield from ((source, name) for name in names)
 
-    def _chosen(self, change: Change, names: Iterable[str]) -> dict[str, Locked]:
+    def _chosen(self, change: ProjectEdit, names: Iterable[str]) -> dict[str, Locked]:
         for name in names:
             if name not in change.locked:
                 hint = did_you_mean(name, change.locked) or " For one of your own user's, pass --global."

@@ -13,7 +13,7 @@ from skillyard.loaders.header import legal_name
 from skillyard.loaders.installing.addresses import Address
 from skillyard.loaders.installing.contents import LITTER, Contents, File, check_path
 from skillyard.loaders.installing.git import git_folder_of, open_commit
-from skillyard.loaders.installing.trees import Entry, FolderTree, Tree
+from skillyard.loaders.installing.trees import FolderTree, Tree, TreeFile
 from skillyard.loaders.manifest import MANIFEST
 from skillyard.loaders.scan import DOCUMENTS, FOREIGN_FOLDERS, LANGUAGES
 from skillyard.skills.errors import SkillError, SkillLimitError, SkillNotFoundError, did_you_mean
@@ -192,7 +192,7 @@ class OpenSource:
         return f"{self.address.location} has no skill {name[:200]!r}.{hint}"
 
     def _gather(self, folder: str, is_wanted: Callable[[str], bool] = bool) -> dict[str, File]:
-        entries: dict[str, Entry] = {}
+        entries: dict[str, TreeFile] = {}
         size = 0
         for count, (path, entry) in enumerate(self._walk(folder, "", (folder,), is_wanted)):
             size += entry.size if entry else 0
@@ -215,7 +215,7 @@ class OpenSource:
 
     def _walk(
         self, folder: str, prefix: str, visiting: tuple[str, ...], is_wanted: Callable[[str], bool]
-    ) -> Iterator[tuple[str, Entry | None]]:
+    ) -> Iterator[tuple[str, TreeFile | None]]:
         """Each file, by the path that it will have. A link gives no entry of its own, but counts as one."""
         for path in filter(is_wanted, self._tree.under(folder)):
             name, entry = prefix + path.removeprefix(folder).lstrip("/"), self._tree.entries[path]

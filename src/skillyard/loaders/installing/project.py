@@ -28,7 +28,7 @@ class _Receipts(Stored):
     hashes: dict[str, str]
 
 
-class Folders(NamedTuple):
+class InstalledFolders(NamedTuple):
     """The real folders of an installed skill. They differ if it comes with its plugin's code."""
 
     top: Path
@@ -58,9 +58,9 @@ class Project:
         """The real folder of the pack, by which its packages and grants are kept."""
         return (self.skills / name).resolve()
 
-    def folders_of(self, name: str) -> Folders:
+    def folders_of(self, name: str) -> InstalledFolders:
         skill, with_plugin = self.places_of(name)
-        return Folders((with_plugin if skill.is_symlink() else skill).resolve(), skill.resolve())
+        return InstalledFolders((with_plugin if skill.is_symlink() else skill).resolve(), skill.resolve())
 
     def places_of(self, name: str) -> tuple[Path, Path]:
         """A skill with its plugin's code lies in the second, and the first is a link to it."""
@@ -76,7 +76,7 @@ class Project:
         return hash_of_folder(str(folders[0])) if folders else ""
 
     @contextmanager
-    def changing(self, state_folder: Path) -> Iterator["Change"]:
+    def changing(self, lasting_folder: Path) -> Iterator["ProjectEdit"]:
         """One command at a time. Whatever has not been committed on the way out leaves no trace."""
         try:
             self._check_links()
@@ -86,7 +86,7 @@ class Project:
                         cleaning.callback(_remove_if_empty, folder)
                 remove_tree(staging := str(self.agents / _STAGING))
                 cleaning.callback(remove_tree, staging)
-                yield Change(self, state_folder / "installed" / f"{pack_key(self.root)}.json")
+                yield ProjectEdit(self, lasting_folder / "installed" / f"{pack_key(self.root)}.json")
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -108,7 +108,7 @@ class Project:
                 )
 
 
-class Change:
+class ProjectEdit:
     """New versions of skills wait in a staging folder, where no server looks, until `commit`."""
 
     def __init__(self, project: Project, receipts_file: Path) -> None:
@@ -129,12 +129,12 @@ class Change:
         locked = self._lock.skills.get(name)
         return present_hash not in ("", locked and locked.hash, self.receipts.get(name))
 
-    def stage(self, name: str, contents: Contents, present_hash: str) -> Folders:
+    def stage(self, name: str, contents: Contents, present_hash: str) -> InstalledFolders:
         """Gives the folders in which the new version can be looked at."""
         contents.write(str(folder := self._staging / "new" / name))
         self._staged[name], self._replaces[name] = contents.inner and check_path(contents.inner), present_hash
         self.receipts[name] = contents.hash
-        return Folders(folder, folder / contents.inner)
+        return InstalledFolders(folder, folder / contents.inner)
 
     def stage_removal(self, name: str, present_hash: str) -> None:
         self._staged[name], self._replaces[name] = None, present_hash
@@ -190,12 +190,12 @@ def locked_entry(folder: Path) -> Locked | None:
     return read_lock(held[0].lock_file).skills.get(held[1])
 
 
-def pin_packages(folder: Path, pins: Pins, state_folder: Path) -> None:
+def pin_packages(folder: Path, pins: Pins, lasting_folder: Path) -> None:
     """Note a pack's packages in the lock that pins the pack, if there is one."""
     if held := Project.holding(folder):
         project, name = held
         if project.folder_of(name) == folder and locked_entry(folder):
-            with project.changing(state_folder) as change:
+            with project.changing(lasting_folder) as change:
                 if name in change.locked:
                     change.locked[name] = replace(
                         change.locked[name], packages=None if pins == Pins() else pins

@@ -17,7 +17,7 @@ MAX_LINK_HOPS = 40
 MAX_LINK_BYTES = 4096
 
 
-class Entry(NamedTuple):
+class TreeFile(NamedTuple):
     kind: Literal["file", "program", "link", "submodule"]
     size: int
     key: str
@@ -27,13 +27,13 @@ class Entry(NamedTuple):
 class Tree(ABC):
     """Files by their paths, which use `/`. Links are followed only here, so none can lead out of the tree."""
 
-    def __init__(self, entries: dict[str, Entry], commit: str = "") -> None:
+    def __init__(self, entries: dict[str, TreeFile], commit: str = "") -> None:
         self.entries = entries
         self.commit = commit
         self._paths = sorted(entries)
 
     @abstractmethod
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: TreeFile) -> bytes:
         """A file's content, or a link's target."""
 
     def under(self, folder: str) -> list[str]:
@@ -68,7 +68,7 @@ class FolderTree(Tree):
     """A folder as it is now. Its secrets are left out, unless they are `tracked` and so shared already."""
 
     def __init__(self, folder: str, tracked: Container[str] = ()) -> None:
-        entries: dict[str, Entry] = {}
+        entries: dict[str, TreeFile] = {}
         folders = [(folder, "")]
         for parent, prefix in folders:
             for item in os.scandir(parent):
@@ -78,9 +78,9 @@ class FolderTree(Tree):
                 if stat.S_ISDIR(status.st_mode):
                     folders.append((item.path, f"{path}/"))
                 elif stat.S_ISLNK(status.st_mode):
-                    entries[path] = Entry("link", status.st_size, item.path)
+                    entries[path] = TreeFile("link", status.st_size, item.path)
                 elif stat.S_ISREG(status.st_mode):
-                    entries[path] = Entry(
+                    entries[path] = TreeFile(
                         "program" if status.st_mode & 0o100 else "file", status.st_size, item.path
                     )
             if len(entries) + len(folders) > MAX_ENTRIES:
@@ -89,7 +89,7 @@ class FolderTree(Tree):
                 )
         super().__init__(entries)
 
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: TreeFile) -> bytes:
         try:
             if entry.kind == "link":
                 return os.fsencode(os.readlink(entry.key))

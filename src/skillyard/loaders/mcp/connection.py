@@ -12,7 +12,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from skillyard.loaders.mcp.commands import Command
-from skillyard.loaders.mcp.link import Link, quiet_sdk
+from skillyard.loaders.mcp.link import TransportOpener, quiet_sdk
 from skillyard.loaders.mcp.settings import ServerSettings
 from skillyard.loaders.mcp.tools import arguments_for, output_of
 from skillyard.sandbox.gateway.gateway import Gateway
@@ -43,11 +43,11 @@ class Connection:
     ) -> None:
         self._name, self._settings, self.command = name, settings, command
         self._on_tools, self._on_problem = on_tools, on_problem
-        self.link = Link(settings, command, gateway)
+        self.link = TransportOpener(settings, command, gateway)
         self._client: Client | None = None
         self._problem = ""
         self._is_closed = self._must_restart = False
-        self._in_doubt = asyncio.Event()
+        self._needs_check = asyncio.Event()
         self.settled = asyncio.Event()
         """Clear while it is not known whether the server works."""
         self._keeper = asyncio.create_task(self._keep())
@@ -107,7 +107,7 @@ class Connection:
     def _doubt(self) -> None:
         if not self._is_closed:
             self.settled.clear()
-            self._in_doubt.set()
+            self._needs_check.set()
 
     async def _keep(self) -> None:
         quiet_sdk.set(True)
@@ -133,7 +133,7 @@ class Connection:
             was_up, self._client = self._client is not None, None
             if was_up:
                 pause, patience = FIRST_PAUSE_SECONDS, 1
-            self._in_doubt.clear()
+            self._needs_check.clear()
             self.settled.set()
             await self._wait_for_doubt(pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
@@ -143,7 +143,7 @@ class Connection:
 
         async def on_message(message: object) -> None:
             if isinstance(message, types.ToolListChangedNotification):
-                self._in_doubt.set()
+                self._needs_check.set()
 
         transport, now = self.link.open(self._doubt), asyncio.get_running_loop().time
         client = Client(transport, message_handler=on_message, cache=None, validate_tool_results=False)
@@ -151,7 +151,7 @@ class Connection:
             listener = listening.create_task(self._listen(client))
             self._must_restart = False
             while not self._must_restart:
-                self._in_doubt.clear()
+                self._needs_check.clear()
                 self._on_tools(await _all_tools(client))
                 deadline.reschedule(None)
                 self._client = client
@@ -167,15 +167,15 @@ class Connection:
         if client.protocol_version in MODERN_PROTOCOL_VERSIONS and offered and offered.list_changed:
             with suppress(Exception):
                 async with client.listen(tools_list_changed=True) as changes:
-                    self._in_doubt.set()  # For a change between the first listing and now.
+                    self._needs_check.set()  # For a change between the first listing and now.
                     async for _ in changes:
-                        self._in_doubt.set()
-            self._in_doubt.set()
+                        self._needs_check.set()
+            self._needs_check.set()
 
     async def _wait_for_doubt(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._in_doubt.wait()
+                await self._needs_check.wait()
 
 
 async def _all_tools(client: Client) -> list[types.Tool]:

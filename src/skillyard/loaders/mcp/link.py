@@ -35,7 +35,7 @@ for _name in list(logging.root.manager.loggerDict):
         logging.getLogger(_name).addFilter(lambda _: not quiet_sdk.get())
 
 
-class Link:
+class TransportOpener:
     """Opens the transport for each try of a `Connection`, and knows why the last one failed."""
 
     def __init__(self, settings: ServerSettings, command: Command | None, gateway: Gateway) -> None:

@@ -10,7 +10,8 @@ import mcp_types as types
 
 from skillyard.core.registry import SkillRegistry
 from skillyard.core.toolnames import names_of
-from skillyard.loaders.mcp.commands import UNCONFINED, Command, ConfinedCommand, PlainCommand
+from skillyard.loaders.mcp.commands import UNCONFINED, Command, PlainCommand
+from skillyard.loaders.mcp.confined import ConfinedCommand
 from skillyard.loaders.mcp.connection import Connection
 from skillyard.loaders.mcp.settings import ServerSettings, moved_to
 from skillyard.loaders.mcp.tools import definition_of

@@ -112,7 +112,7 @@ def filled_in(text: str, values: Mapping[str, str], left_alone: Container[str] =
 
 
 def _with_paths_filled_in(settings: ServerSettings) -> ServerSettings:
-    """The other keys may hold secrets, so `Link` fills those in, and hides their values."""
+    """The other keys may hold secrets, so `TransportOpener` fills those in and hides them."""
     return msgspec.structs.replace(
         settings,
         command=filled_in(settings.command, os.environ),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from skillyard.loaders.needs.clues import Clue, host_clues, variable_clues
 from skillyard.loaders.needs.commands import mentioned_packages
 from skillyard.loaders.needs.known import BASIC_PROGRAMS, PROGRAMS
+from skillyard.loaders.source_files import dotted_name
 
 _USES_NETWORK = re.compile(
     r"(import (\w+, *){0,20}|from )(requests|httpx|aiohttp|urllib|websocket|http\.client)|"
@@ -54,7 +55,7 @@ class _Reader(ast.NodeVisitor):
 
     def visit_If(self, node: ast.If) -> None:
         for child in (
-            node.orelse if _dotted(node.test).endswith("TYPE_CHECKING") else ast.iter_child_nodes(node)
+            node.orelse if dotted_name(node.test).endswith("TYPE_CHECKING") else ast.iter_child_nodes(node)
         ):
             self.visit(child)
 
@@ -77,7 +78,7 @@ class _Reader(ast.NodeVisitor):
                 self.clues[index] = self.clues[index]._replace(requirement=advice[0].requirement)
 
     def visit_Call(self, node: ast.Call) -> None:
-        function, first = _dotted(node.func), _first_word(node.args[0]) if node.args else ""
+        function, first = dotted_name(node.func), _first_word(node.args[0]) if node.args else ""
         if function in _READS_VARIABLE:
             self.clues += variable_clues(first, node.lineno)
         elif function in ("shutil.which", "which"):
@@ -96,16 +97,16 @@ class _Reader(ast.NodeVisitor):
         self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> None:
-        self._note_assignment(_dotted(node.targets[0]), node.value)
+        self._note_assignment(dotted_name(node.targets[0]), node.value)
         self.generic_visit(node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value:
-            self._note_assignment(_dotted(node.target), node.value)
+            self._note_assignment(dotted_name(node.target), node.value)
             self.visit(node.value)
 
     def visit_For(self, node: ast.For) -> None:
-        self._note_assignment(_dotted(node.target), node.iter)
+        self._note_assignment(dotted_name(node.target), node.iter)
         self.generic_visit(node)
 
     def visit_Return(self, node: ast.Return) -> None:
@@ -114,7 +115,7 @@ class _Reader(ast.NodeVisitor):
         self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
-        if isinstance(node.ctx, ast.Load) and _dotted(node.value) in ("os.environ", "environ"):
+        if isinstance(node.ctx, ast.Load) and dotted_name(node.value) in ("os.environ", "environ"):
             self.clues += variable_clues(_first_word(node.slice), node.lineno, required=True)
         self.generic_visit(node)
 
@@ -146,14 +147,6 @@ class _Reader(ast.NodeVisitor):
             self.clues.append(Clue("program", name, line, optional))
 
 
-def _dotted(node: ast.expr) -> str:
-    if isinstance(node, ast.Tuple):
-        return " ".join(map(_dotted, node.elts))
-    if isinstance(node, ast.Attribute):
-        return f"{_dotted(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
-
-
 def _first_word(node: ast.expr) -> str:
     """Of a literal text, or of the first item of a literal list."""
     if isinstance(node, ast.List | ast.Tuple) and node.elts:
@@ -170,12 +163,13 @@ def _first_word(node: ast.expr) -> str:
 
 def _catches_import_failure(handler: ast.ExceptHandler) -> bool:
     caught = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    return any(kind is None or _dotted(kind) in _IMPORT_FAILURES for kind in caught)
+    return any(kind is None or dotted_name(kind) in _IMPORT_FAILURES for kind in caught)
 
 
 def _gives_up(handler: ast.ExceptHandler) -> bool:
     nodes: Iterator[ast.AST] = ast.walk(handler)
     return any(
-        isinstance(node, ast.Raise) or (isinstance(node, ast.Call) and _dotted(node.func).endswith("exit"))
+        isinstance(node, ast.Raise)
+        or (isinstance(node, ast.Call) and dotted_name(node.func).endswith("exit"))
         for node in nodes
     )

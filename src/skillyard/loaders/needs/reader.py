@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from skillyard.loaders.bundled import read_file
+from skillyard.loaders.bundled import as_text, read_file
 from skillyard.loaders.dependencies.declared import Declarations, running_code
 from skillyard.loaders.manifest import MANIFEST, PackError, read_manifest
 from skillyard.loaders.needs.clues import Clue, Kind
@@ -18,6 +18,7 @@ from skillyard.loaders.needs.known import PYTHON_PACKAGES, VERY_LARGE
 from skillyard.loaders.needs.markdown import markdown_clues
 from skillyard.loaders.needs.python_code import python_clues
 from skillyard.loaders.scan import FOREIGN_FOLDERS, LANGUAGES, PackFolder
+from skillyard.loaders.source_files import interpreter_of
 from skillyard.sandbox.plugins import plugin_root
 from skillyard.skills.places import is_within
 
@@ -92,11 +93,7 @@ class _Survey:
                 self._add("variable", name, f"{MANIFEST}: environment")
 
     def _read_code(self, path: str, top: str) -> None:
-        language = LANGUAGES.get(os.path.splitext(path)[1])
-        if not language:
-            first_line = self._text(path, top).partition("\n")[0]
-            hints = {"python": "python|uv run", "javascript": "node", "shell": r"\b(ba)?sh\b"}
-            language = next((key for key, hint in hints.items() if re.match(f"#!.*({hint})", first_line)), "")
+        language = LANGUAGES.get(os.path.splitext(path)[1]) or interpreter_of(self._text(path, top))
         if language:
             self._read(path, _READERS[language], top)
         if language == "javascript":
@@ -153,8 +150,7 @@ class _Survey:
         except ValueError:
             return ""
         # Every name that matters is ASCII, so a file in a legacy encoding gives the same needs.
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))
+        return as_text(data, errors="replace")
 
     def _note_modules(self, paths: Iterable[str]) -> None:
         for path in paths:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skillyard.core.arguments import map_paths
-from skillyard.remote.parcels import Source, gather
+from skillyard.remote.parcels import LocalItem, gather
 from skillyard.remote.wire import Place, stand_in
 from skillyard.sandbox.names import SECRET_NAMES
 from skillyard.sandbox.workspace import Workspace
@@ -31,7 +31,7 @@ class TravellingFiles:
         self.left_out: list[str] = []
         self.arguments: dict[str, Any] = map_paths(call.arguments, schema, self._number)
 
-    def gather(self, workspace: Workspace) -> list[Source]:
+    def gather(self, workspace: Workspace) -> list[LocalItem]:
         hidden = workspace.closed_within(self.inputs.values(), ()).hidden
         try:
             return gather(self.inputs, partial(self._admit, hidden))

@@ -10,7 +10,7 @@ from time import monotonic
 from skillyard.core.executor import SkillExecutor
 from skillyard.remote import wire
 from skillyard.remote.caller.packs import NO_WORKER, RemotePack, RemotePacks
-from skillyard.remote.caller.roster import QUIET_TICKS, Lines, Peer, least_busy
+from skillyard.remote.caller.roster import QUIET_TICKS, Peer, WaitingLines, least_busy
 from skillyard.remote.caller.skill import Courier, LostError, RemoteSkill
 from skillyard.remote.connecting import Client
 from skillyard.skills.call import Call
@@ -51,11 +51,11 @@ class Fleet(Courier):
         )
         self._peers: dict[str, Peer] = {}
         self._sent: dict[str, _Sent] = {}
-        self._lines = Lines()
+        self._lines = WaitingLines()
         self._tickets = itertools.count()
         self._has_roll = False
         self._settled = asyncio.Event()
-        self._shuns_queue_until = 0.0
+        self._bypasses_queue_until = 0.0
 
     async def start(self) -> None:
         """Returns with the skills of every worker that is there."""
@@ -67,7 +67,9 @@ class Fleet(Courier):
             raise SkillUnavailableError(self.problem)
         if not self._peers:
             self.warn_once("No worker answers on NATS, so there are no remote skills yet.")
-        self._shun_queue(_SETTLING_SECONDS)  # These have just answered. The group may still hold a dead one.
+        self._bypass_queue(
+            _SETTLING_SECONDS
+        )  # These have just answered. The group may still hold a dead one.
 
     async def exchange(
         self,
@@ -163,14 +165,14 @@ class Fleet(Courier):
             peer.silent += 1
             peer.download_silent += 1
             if peer.silent > self.patience:
-                self._shun_queue(_STALE_MEMBER_SECONDS)
+                self._bypass_queue(_STALE_MEMBER_SECONDS)
                 self._forget(peer.id, silence)
             elif peer.silent >= QUIET_TICKS - 1:
                 self._ping(peer.id)
         for sent in self._sent.values():
             sent.patience -= 1
             if sent.patience < 0 and not sent.reply.done():
-                self._shun_queue(_STALE_MEMBER_SECONDS)
+                self._bypass_queue(_STALE_MEMBER_SECONDS)
                 sent.settle("No worker holds it any more.")
         self.packs.tick(self._peers.values(), self.patience, self.problem)
         for name in self._lines.waiting.keys() - self.packs.by_name.keys():
@@ -193,7 +195,7 @@ class Fleet(Courier):
     ) -> tuple[str, str]:
         has_choice = len(pack.holders) > 1
         is_any_good = not has_choice or all(peer.is_calm for peer in pack.holders)
-        if is_first and is_any_good and monotonic() > self._shuns_queue_until:
+        if is_first and is_any_good and monotonic() > self._bypasses_queue_until:
             request.has_choice = has_choice
             return wire.queue_of(request.key), ""
         request.has_choice = False
@@ -223,12 +225,12 @@ class Fleet(Courier):
         peer.slots, peer.cores = status.slots, status.cores
         if status.catalogue != peer.announced or (not peer.is_known and peer.download_silent > QUIET_TICKS):
             if peer.catalogue:
-                self._shun_queue(_SETTLING_SECONDS)  # It is about to leave some groups.
+                self._bypass_queue(_SETTLING_SECONDS)  # It is about to leave some groups.
             peer.announced, peer.download, peer.download_silent = status.catalogue, bytearray(), 0
             self.send(wire.inbox("worker", peer.id), wire.Fetch(peer.announced, 0))
         if status.state != "serving" and not peer.is_draining:
             peer.is_draining = True
-            self._shun_queue(_SETTLING_SECONDS)
+            self._bypass_queue(_SETTLING_SECONDS)
             self._follow()
         self._note_load(peer, status.running)
         self._check_settled()
@@ -284,5 +286,5 @@ class Fleet(Courier):
     def _ping(self, worker: str) -> None:
         self.send(wire.inbox("worker", worker), wire.Ping(), tag=worker)
 
-    def _shun_queue(self, seconds: float) -> None:
-        self._shuns_queue_until = max(self._shuns_queue_until, monotonic() + seconds)
+    def _bypass_queue(self, seconds: float) -> None:
+        self._bypasses_queue_until = max(self._bypasses_queue_until, monotonic() + seconds)

@@ -67,7 +67,7 @@ def least_busy(peers: list[Peer]) -> Peer:
     )
 
 
-class Lines:
+class WaitingLines:
     """Calls wait here, by pack and in order, while no worker has room: in a worker they would be stuck."""
 
     def __init__(self) -> None:

@@ -8,7 +8,8 @@ from typing import Self
 
 import msgspec
 
-from skillyard.core.registry import Entry, SkillRegistry
+from skillyard.core.entry import Entry
+from skillyard.core.registry import SkillRegistry
 from skillyard.remote.wire import VERSION, Listing, Offer, OfferedSkill
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import Pack

@@ -8,13 +8,13 @@ from time import monotonic
 from typing import Any
 
 from skillyard.core.arguments import map_paths, paths_in
+from skillyard.core.entry import Entry
 from skillyard.core.executor import SkillExecutor
-from skillyard.core.registry import Entry
 from skillyard.observe import tracing
 from skillyard.remote import wire
 from skillyard.remote.link import Link
 from skillyard.remote.objects import TransferError
-from skillyard.remote.parcels import NO_FILES, Source, damaged, gather, plain_name
+from skillyard.remote.parcels import NO_FILES, LocalItem, damaged, gather, plain_name
 from skillyard.remote.worker.scratch import Scratch
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import MAX_LOG_LENGTH, Call, Listeners
@@ -62,14 +62,14 @@ class Job:
         self._loop = loop = asyncio.get_running_loop()
         # The caller keeps the time and cancels. This is for one that cannot.
         self._timer = loop.call_later(max(request.seconds, 0) + _GRACE_SECONDS, self._time_out)
-        self._farewell: tuple[SkillError, bool] | None = None
+        self._stopped_with: tuple[SkillError, bool] | None = None
         self.task = loop.create_task(self._serve(body))
         self.task.add_done_callback(self._clean_up)
 
     def end(self, error: SkillError | None = None, cut_off: bool = False) -> None:
         """With an error, the caller is told so once the skill has stopped."""
         if not self._is_ended:
-            self._is_ended, self._farewell = True, (error, cut_off) if error else None
+            self._is_ended, self._stopped_with = True, (error, cut_off) if error else None
             self.task.cancel()
 
     def hear(self, verdict: wire.Verdict) -> None:
@@ -88,7 +88,7 @@ class Job:
             }
             value = await worker.store.unpack(f"{request.call}.in", None if request.stored else body, inputs)
             result = await self._execute(self._arguments(value, paths))
-            sources: list[Source] = []
+            sources: list[LocalItem] = []
             if len(paths) > len(inputs) and not result.failure:
                 outputs = {index: path for index, path in enumerate(paths) if index not in inputs}
                 sources = await asyncio.to_thread(gather, outputs, self._admit)
@@ -252,8 +252,8 @@ class Job:
                 self._worker.store.discard(f"{self.request.call}.in")
             if self._folder:
                 self._worker.scratch.remove(self._folder)
-            if self._farewell and not self._is_answered:
-                self._fail(*self._farewell)
+            if self._stopped_with and not self._is_answered:
+                self._fail(*self._stopped_with)
         finally:
             self._is_answered = True
             self._worker.release(self)

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 
-from skillyard.core.registry import Entry
+from skillyard.core.entry import Entry
 from skillyard.remote import wire
 from skillyard.remote.connecting import Client
 from skillyard.remote.worker.catalogue import Catalogue

@@ -4,9 +4,9 @@ from typing import TypeAlias
 
 import msgspec
 
+from skillyard.core.entry import Entry
 from skillyard.core.mounts import ROOT, Mount
 from skillyard.core.permissions import missing_permissions
-from skillyard.core.registry import Entry
 from skillyard.runtime import Runtime
 from skillyard.skills import jsonvalue
 

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
+from skillyard.core.entry import Entry
 from skillyard.core.permissions import missing_permissions
-from skillyard.core.registry import Entry
 from skillyard.core.toolnames import tool_name
 from skillyard.runtime import Runtime
 from skillyard.servers.http.changes import CHANGES

@@ -2,13 +2,10 @@
 
 import asyncio
 import errno
-import gc
-import signal
 import socket
-from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import uvicorn
 
@@ -17,8 +14,6 @@ from skillyard.servers.http.connections import GRACE_SECONDS, Connection, Connec
 from skillyard.skills.errors import SkillUnavailableError
 
 _DRAIN_POLL_SECONDS = 0.1
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
-STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -32,25 +27,6 @@ def listen(host: str, port: int) -> socket.socket:
         else:
             message = f"The server cannot listen on {host}, port {port}: {error}. Check --host and --port."
         raise SkillUnavailableError(message) from error
-
-
-def run(work: Coroutine[Any, Any, None]) -> None:
-    """For a process that only serves. It runs on uvloop, where there is one."""
-    # The default is fewer objects than a few requests hold, so the collector would walk each of them.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        from uvloop import run as run_loop
-    except ImportError:
-        asyncio.run(work)
-    else:
-        run_loop(work)
-
-
-def on_stop_signals(react: Callable[[], object]) -> None:
-    loop = asyncio.get_running_loop()
-    for number in filter(None, (getattr(signal, name, None) for name in STOP_SIGNALS)):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(react))
 
 
 class Server(uvicorn.Server):

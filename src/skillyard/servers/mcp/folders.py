@@ -16,8 +16,8 @@ from mcp.extensions.skills import types as extension
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from skillyard.core.entry import Entry
 from skillyard.core.permissions import missing_permissions
-from skillyard.core.registry import Entry
 from skillyard.loaders.bundled import Bundle
 from skillyard.loaders.instructions import InstructionSkill
 from skillyard.runtime import Runtime

@@ -13,14 +13,16 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
 from skillyard.cli import output
-from skillyard.cli.startup import config_from, open_runtime
+from skillyard.cli.startup import as_invalid, config_from, open_runtime
+from skillyard.servers.event_loop import on_stop_signals, run
 from skillyard.servers.http import HttpApp
 from skillyard.servers.http.console_files import CONSOLE
 from skillyard.servers.http.gate import is_loopback
-from skillyard.servers.http.server import Server, listen, on_stop_signals, run
+from skillyard.servers.http.server import Server, listen
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import TOKEN_VARIABLE
 from skillyard.skills.errors import SkillValidationError
+from skillyard.skills.hosts import with_port
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -61,20 +63,18 @@ async def _serve(
     config: SkillsConfig, listener: socket.socket, token: str, is_generated: bool, args: Namespace
 ) -> None:
     async with open_runtime(config) as runtime:
-        try:
+        with as_invalid():
             app = HttpApp(runtime, token=token, auth=not args.no_auth, cli_options=_options(args), files=True)
             server = Server(app)
-        except ValueError as error:
-            raise SkillValidationError(str(error)) from error
         on_stop_signals(server.stop)
         await runtime.watch()
         if is_generated:
             output.note(f"Token: {token}\nIt lasts until the server stops. Set {TOKEN_VARIABLE} to keep one.")
         host, port = listener.getsockname()[:2]
-        output.note(f"Serving on {_url(host, port)}")
+        output.note(f"Serving on http://{with_port(host, port)}")
         # Browsers do not open the address that stands for every interface.
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        output.note(f"Console: {_url(reachable, port)}{CONSOLE}")
+        output.note(f"Console: http://{with_port(reachable, port)}{CONSOLE}")
         await server.serve([listener])
 
 
@@ -87,7 +87,3 @@ def _options(args: Namespace) -> list[tuple[str, str]]:
 
         options.append(("--nats", nats_settings(args.nats).public_url()))
     return options
-
-
-def _url(host: str, port: int) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"

@@ -12,9 +12,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from skillyard.cli import output
+from skillyard.cli import output, questions
 from skillyard.cli.activity import Activity
-from skillyard.cli.options import add_json_option
+from skillyard.cli.options import add_caller_option, add_json_option
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.skills import jsonvalue
 from skillyard.skills.definition import MEGABYTE
@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--params", metavar="JSON", help="parameters as a JSON object; - reads it from stdin")
     parser.add_argument("--yes", action="store_true", help="confirm skills that ask before they run")
-    parser.add_argument("--user", metavar="ID", help="call as this user, with that user's permissions")
+    add_caller_option(parser)
     add_json_option(parser)
     parser.set_defaults(script_arguments=[])
 
@@ -43,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 async def execute(args: Namespace) -> int:
     params, is_path = _parameters(args), args.name.startswith("/")
     with Activity(args.name) as activity:
-        ask = activity.confirm if os.isatty(0) and sys.stderr.isatty() else None
+        ask = activity.confirm if questions.can_ask() else None
         options: dict[str, Any] = {
             "confirm": (lambda _: True) if args.yes else ask,
             "on_progress": activity.progress,
@@ -88,10 +88,7 @@ def _print_plainly(result: SkillResult) -> None:
         output.print_text(result.output)
     elif result.output is not None:
         output.print_json(result.output)
-    if result.metadata.get("confined") is False:
-        output.note(f"warning: {result.skill_name} ran unconfined. See `skillyard doctor`.")
-    if refusal := result.metadata.get("network_refusal"):
-        output.note(f"warning: {refusal}")
+    output.warn_of_sandbox(result.skill_name, result.metadata)
     if sys.stderr.isatty():
         for key, value in result.metadata.items():
             output.note(f"[{output.preview(key, value)}]")

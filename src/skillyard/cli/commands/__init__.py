@@ -1,4 +1,4 @@
-"""The table of commands. Only the chosen one's module, `skillyard.cli.NAME`, is imported.
+"""The table of commands. Each is a module of this package, and only the chosen one is imported.
 
 A module has `add_arguments(parser)` and `execute(args)`, which may be async. It returns an exit code or None,
 and fails by raising a `SkillError`. Options may stand anywhere, which argparse cannot combine with

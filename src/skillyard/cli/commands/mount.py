@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from skillyard.cli import output
+from skillyard.cli.options import add_caller_option
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.sandbox.workspace import real_path
 from skillyard.servers.fuse.mounting import mounted
@@ -23,7 +24,7 @@ from skillyard.skills.errors import SkillValidationError
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="an empty folder, which is made if it is missing")
     parser.add_argument("--yes", action="store_true", help="confirm skills that ask before they run")
-    parser.add_argument("--user", metavar="ID", help="call as this user, with that user's permissions")
+    add_caller_option(parser)
 
 
 async def execute(args: Namespace) -> None:

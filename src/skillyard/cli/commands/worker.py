@@ -12,8 +12,8 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from skillyard.cli import output
-from skillyard.cli.startup import config_from, open_runtime
-from skillyard.servers.http.server import on_stop_signals, run
+from skillyard.cli.startup import as_invalid, config_from, open_runtime
+from skillyard.servers.event_loop import on_stop_signals, run
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import SkillValidationError
 
@@ -46,12 +46,10 @@ async def _serve(config: SkillsConfig) -> None:
     async with open_runtime(config, remote_skills=False) as runtime, AsyncExitStack() as stack:
         await runtime.watch()
         stopping = asyncio.Event()
-        try:
+        with as_invalid():
             worker = Worker(runtime)
             on_stop_signals(lambda: worker.cut_off() if stopping.is_set() else stopping.set())
             await stack.enter_async_context(worker)
-        except ValueError as error:
-            raise SkillValidationError(str(error)) from error
         output.note(f"Serving on {worker.settings.public_url()}\nSkills: {len(worker.catalogue.entries)}")
         await stopping.wait()
         output.note(f"Draining. Calls that still run: {len(worker.jobs)}")

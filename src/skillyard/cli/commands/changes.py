@@ -11,11 +11,10 @@ from collections import Counter
 
 from skillyard.cli import output
 from skillyard.cli.options import add_json_option
-from skillyard.cli.startup import config_from
+from skillyard.cli.startup import as_invalid, config_from
 from skillyard.sandbox.changes.history import Change, ChangeHistory
 from skillyard.sandbox.workspace import Workspace
 from skillyard.sandbox.workspaces import Workspaces
-from skillyard.skills.errors import SkillValidationError
 
 _HEADINGS = ("Id", "Time", "Skill", "Status", "Changes")
 _NAMED_PATHS = 3
@@ -36,10 +35,8 @@ def add_user_option(parser: ArgumentParser) -> None:
 
 def history_for(args: Namespace) -> ChangeHistory:
     config = config_from(args)
-    try:
+    with as_invalid():
         history = Workspaces(config, Workspace(config)).of(args.user).history
-    except ValueError as error:
-        raise SkillValidationError(str(error)) from error
     assert history
     return history
 

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
 from skillyard.cli.startup import config_from, open_runtime
-from skillyard.servers.http.server import on_stop_signals, run
+from skillyard.servers.event_loop import on_stop_signals, run
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.errors import SkillValidationError, did_you_mean
 

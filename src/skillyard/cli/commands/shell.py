@@ -13,6 +13,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from skillyard.cli import output
+from skillyard.cli.options import add_caller_option
 from skillyard.cli.startup import config_from, open_runtime
 from skillyard.loaders.workspace.attached import AttachedShell
 from skillyard.loaders.workspace.shell import DEFINITION, ShellSkill
@@ -23,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--skill", metavar="PACK", help="give the shell this pack's folder, packages and hosts"
     )
-    parser.add_argument("--user", metavar="ID", help="run as this user, with that user's permissions")
+    add_caller_option(parser)
     parser.set_defaults(script_arguments=[])
 
 
@@ -38,10 +39,7 @@ async def execute(args: Namespace) -> int:
         runtime.registry.remove(DEFINITION.name)
         runtime.registry.register(AttachedShell(shell, runtime.pool))
         result = (await runtime.executor.execute(DEFINITION.name, params, args.user)).unwrap()
-    if result.metadata.get("confined") is False:
-        output.note("warning: the shell ran unconfined. See `skillyard doctor`.")
-    if refusal := result.metadata.get("network_refusal"):
-        output.note(f"warning: {refusal}")
+    output.warn_of_sandbox("the shell", result.metadata)
     if sys.stderr.isatty() and (change := result.metadata.get("change_id")):
         output.note(f"[`skillyard changes {change}` shows what changed, and `skillyard undo` takes it back.]")
     return int(result.output["exit_code"])

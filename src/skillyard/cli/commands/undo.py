@@ -9,7 +9,7 @@ A file that has changed since is left, and named. An undo is a change too, so it
 from argparse import ArgumentParser, Namespace
 
 from skillyard.cli import output
-from skillyard.cli.changes import add_user_option, history_for
+from skillyard.cli.commands.changes import add_user_option, history_for
 from skillyard.cli.options import add_json_option
 
 _SHOWN_PATHS = 50
