@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import httpx2
@@ -128,15 +130,27 @@ async def test_an_upload_that_is_cut_leaves_the_old_file_and_nothing_else(serve,
     (workspace / "a").write_bytes(b"old")
     client = await serve(upload_timeout_seconds=1)
     reader, writer = await client.open("PUT /v1/files/a", "Content-Length: 9000000", body=bytes(2_000_000))
+
+    def is_arriving():
+        with suppress(FileNotFoundError):  # A descriptor was closed just now.
+            return any(f"{workspace}/" in os.path.realpath(held) for held in Path("/proc/self/fd").iterdir())
+
     async with asyncio.timeout(30):
-        while len(os.listdir(workspace)) == 1:
+        while not is_arriving():
             await asyncio.sleep(0.005)
+        assert os.listdir(workspace) == ["a"]  # No call can read a part of it.
         if stalls:
             assert b" 408 " in await reader.readline()
         writer.close()
-        while len(os.listdir(workspace)) > 1:
+        while is_arriving():
             await asyncio.sleep(0.02)
     assert tree(workspace) == {"a": b"old"}
+
+
+async def test_an_upload_arrives_where_files_must_have_names(serve, workspace, monkeypatch):
+    monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # The kernel refuses that, as NFS does the other.
+    assert (await (await serve()).put("/v1/files/new/a", content=b"whole")).status_code == 201
+    assert tree(workspace) == {"new": False, "new/a": b"whole"}
 
 
 async def test_a_program_that_names_no_workspace_does_not_serve_its_own_folder(start, workspace, monkeypatch):

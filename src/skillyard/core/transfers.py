@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -40,6 +41,8 @@ class Quota:
     def __init__(self, workspace: Workspace, limit_mb: float) -> None:
         self._root, self._closed, self._limit_mb = workspace.base, workspace.secrets, limit_mb
         self._used, self._good_until = 0, 0.0
+        self._arriving = 0
+        """The bytes of unfinished uploads, which a measurement does not find."""
         self._lock = threading.Lock()
 
     def check(self, size: int) -> None:
@@ -47,11 +50,11 @@ class Quota:
         with self._lock:
             limit = self._limit_mb * MEGABYTE
             # Files may have gone since the last measurement, so nothing is refused on an old one.
-            if time.monotonic() >= self._good_until or self._used + size > limit:
+            if time.monotonic() >= self._good_until or self._used + self._arriving + size > limit:
                 started = time.monotonic()
                 self._used = sum(sizes_under(self._root, strict=False, left_out=self._closed))
                 self._good_until = started + max(1, (time.monotonic() - started) / _MEASURING_SHARE)
-            if self._used + size > limit:
+            if self._used + self._arriving + size > limit:
                 raise SkillLimitError(
                     f"The upload would take the workspace past its {self._limit_mb:g} MB. Delete some files, "
                     "or raise workspace_quota_mb."
@@ -60,11 +63,21 @@ class Quota:
     def add(self, size: int) -> None:
         self.check(size)
         with self._lock:
-            self._used += size
+            self._arriving += size
+
+    def settle(self, size: int, is_kept: bool) -> None:
+        """An upload of this size has ended."""
+        with self._lock:
+            self._arriving -= size
+            self._used += size if is_kept else 0
 
 
 class Upload:
-    """A file that arrives in pieces. It appears whole at `finish`, or not at all. Its methods block."""
+    """A file that arrives in pieces. It appears whole at `finish`, or not at all. Its methods block.
+
+    Until then it has no name, so that no call can read it. Where the file system cannot do that, it lies in
+    a private folder.
+    """
 
     def __init__(self, history: ChangeHistory, quota: Quota, user_id: str | None, path: str) -> None:
         self.path, self.size = path, 0
@@ -72,22 +85,25 @@ class Upload:
         self._recorder = history.recorder(user_id, UPLOAD)
         self._holding = ExitStack()
         self._file: BinaryIO | None = None
-        self._is_finished = False
+        self._is_finished = self._has_a_name = False
         self._staging = os.path.join(nearest_folder(path), f".skillyard-{os.urandom(8).hex()}")
 
     def write(self, data: bytes) -> None:
         with _explained(self.path):
             file = self._file or self._open()
             self._quota.add(len(data))
+            self.size += len(data)
             file.write(data)
             file.flush()
-        self.size += len(data)
 
     def finish(self, may_replace: bool) -> Change | None:
         move = delivery.Move(os.path.join(self._staging, "upload"), self.path, may_replace)
         with _explained(self.path):
             with self._file or self._open() as file:
                 os.fsync(file.fileno())
+                if not self._has_a_name:
+                    self._holding.callback(os.close, folder := os.open(self._private_folder(), os.O_RDONLY))
+                    os.link(f"/proc/self/fd/{file.fileno()}", "upload", dst_dir_fd=folder)
             delivery.record(move, self._recorder)
             try:
                 delivery.deliver(move)
@@ -99,19 +115,27 @@ class Upload:
             return self._history.end(self._recorder)[0]
 
     def close(self) -> None:
+        self._quota.settle(self.size, self._is_finished)
         with suppress(OSError):
             self._holding.close()
         if not self._is_finished:
             self._history.end(self._recorder, roll_back=True)
 
     def _open(self) -> BinaryIO:
+        if sys.platform == "linux":
+            with suppress(OSError), pinned(os.path.dirname(self._staging)) as folder:
+                self._file = open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")  # noqa: SIM115
+        if not self._file:
+            self._file = open(os.path.join(self._private_folder(), "upload"), "xb")  # noqa: SIM115
+            self._has_a_name = True
+        return self._holding.enter_context(self._file)
+
+    def _private_folder(self) -> str:
         self._recorder.note(staging=(self._staging,))  # So that the next start clears it away after a kill.
         parent = self._holding.enter_context(pinned(os.path.dirname(self._staging)))
         os.mkdir(folder := os.path.join(parent, os.path.basename(self._staging)), 0o700)
         self._holding.callback(remove_tree, folder)
-        held = self._holding.enter_context(pinned(self._staging))
-        self._file = self._holding.enter_context(open(os.path.join(held, "upload"), "xb"))  # noqa: SIM115
-        return self._file
+        return self._holding.enter_context(pinned(self._staging))
 
 
 class UserFiles:

@@ -63,7 +63,7 @@ class LinuxBackend(Backend):
         self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
     ) -> Process:
         # A worker inherits its supervisor's memory, where recording leaves a user's files and commands.
-        user = policy.recording and policy.recording.user
+        user = policy.recording.user if policy.recording else None
         group = program.warm_group or program.pack
         supervisor = self._supervisor_for(group, definition, link.variables, user)
         process = supervisor.spawn(policy, program.code)
