@@ -74,19 +74,20 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     """[Settings](#settings-of-the-built-in-packs) for every built-in pack that takes them. Each may also be
     written as a key of the config itself."""
     state_dir: Location | None = None
-    """Skillyard's own files: caches and packs' libraries. Unset is the user's cache folder."""
+    """One folder for all of Skillyard's own files. Unset uses your [state and cache
+    folders](../start.md#where-things-lie)."""
 
     # Grants
     workspace: Location | None = None
     """Where path arguments resolve and scripts work. Unset is the current folder, unless that is `/`, the
     home folder or one above it."""
     read_paths: Sequence[Location] = ()
-    """More that path arguments and scripts may read."""
+    """More files and folders that path arguments and scripts may read."""
     write_paths: Sequence[Location] = ()
-    """More that they may write."""
+    """More files and folders that they may write. Naming a protected path opens it."""
     secret_paths: Sequence[Location] = ()
-    """Closed to every skill, beside the [usual names](sandbox.md#the-workspace). A config file adds
-    itself."""
+    """Paths that are closed to every skill, beside the [usual names](sandbox.md#the-workspace). A config file
+    adds itself."""
     secret_depth: int | None = None
     """How many folders down from the top of a grant those names are closed. Unset is all the way. A number
     starts calls sooner in a very large tree, and leaves deeper secrets readable."""
@@ -116,38 +117,40 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     enforce_permissions: bool = True
     """A skill's `permissions` must be held by its caller."""
     anonymous_permissions: Sequence[str] = ()
-    """Held by every caller, with or without a user id."""
+    """The permissions that every caller holds, with or without a user id."""
     user_permissions: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By user id. `*` holds all. `executor.permissions.grant` and `revoke` change them while running."""
+    """By user id, the permissions that the user holds. `*` holds all. `executor.permissions.grant` and
+    `revoke` change them while running."""
 
     # Calls
     default_timeout_seconds: float = UNSTATED_TIMEOUT
-    """For skills that state none. Until it is set, scripts get 300, so that a build can finish."""
+    """The timeout of skills that state none. Until it is set, scripts get 300, so that a build can finish."""
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """By skill, pack or `*`: a `timeout` or [limits](packs.md#options-of-a-skill) that replace the skill's
     own. The most specific wins."""
     max_retries: int = 2
-    """For errors marked retryable."""
+    """How often a call is tried again after an error that is marked retryable."""
     max_concurrent_executions: int = 10
-    """Further calls wait their turn, before their deadline starts."""
+    """How many calls run at once. Further ones wait their turn, before their deadline starts."""
     cache_enabled: bool = True
-    """For `cacheable` skills."""
+    """Remembers the results of `cacheable` skills."""
     cache_ttl_seconds: float = 300.0
-    """How long a result is good."""
+    """How long a cached result is used."""
     cache_backend: str = "in_memory"
     """`redis` also [shares results](deployment.md#a-shared-cache) with other processes."""
     redis_url: str | Mapping[str, str] = field(default="redis://localhost:6379/0", repr=False)
     """That Redis: also `rediss://` and `unix://`, or `{env: NAME}`."""
     cache_limit_mb: int = 64
-    """Past it, the least recently used results go."""
+    """Memory for cached results. Past it, the least recently used ones go."""
 
     # Models
     max_listed_skills: int = 40
     """Past this many, a model finds skills [by search](tools.md#many-skills), the built-ins first."""
     max_result_bytes: int = 40_000
-    """Past it, an output becomes a preview and a handle. Also the size of a page. At least 1,000."""
+    """An output past this size becomes a preview and a handle. It is also the size of a page, and at least
+    1,000."""
     handle_ttl_seconds: float = 3600.0
-    """How long a handle is good."""
+    """How long a handle can be used."""
     handle_limit_mb: float = 256
     """Disk for all handles, under `state_dir`. Past it, whoever holds most loses the oldest."""
 
@@ -182,12 +185,12 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     allowed_origins: Sequence[str] = ()
     """Web origins whose pages may call the server."""
     max_request_mb: float = 16
-    """One body, chunked or not. All bodies in progress may take 16 times as much."""
+    """The largest body of a request. All bodies in progress may take 16 times as much."""
     upload_timeout_seconds: float = 60.0
     """The time for a body to arrive. A connection that sends no whole request head is closed after one to two
     times this."""
     max_queued_requests: int = 256
-    """Requests in progress beyond `max_concurrent_executions`."""
+    """How many requests may be in progress beyond `max_concurrent_executions`."""
     workspace_quota_mb: float = 10_240
     """An [upload](http.md#files) is refused if it would take its workspace past this size."""
     job_ttl_seconds: float = 604_800
@@ -199,18 +202,19 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     # The shell
     max_shell_sessions: int = 16
-    """Open [sessions](sandbox.md#sessions), of all users together. They do not count as workers."""
+    """How many [sessions](sandbox.md#sessions) all users together may have open. They do not count as
+    workers."""
     shell_idle_seconds: float = 1800.0
     """How long a session is kept after its last command."""
     home_limit_mb: float = 4096
-    """The [lasting HOME](sandbox.md#home) of one pack, user and workspace."""
+    """Disk for the [lasting HOME](sandbox.md#home) of one pack, user and workspace."""
 
     # Workers
     max_workers: int = 16
-    """Idle ones make room, or a call waits, within its deadline. Nested calls may reach four times as many,
-    since their callers hold workers."""
+    """How many confined processes are kept. Past it, an idle one ends, or the call waits within its deadline.
+    Nested calls may reach four times as many, since their callers hold workers."""
     worker_idle_seconds: float = 60.0
-    """Then a worker ends, and as long after, its pack's warm interpreter."""
+    """How long an idle worker is kept. Its pack's warm interpreter is kept twice as long."""
     namespaces: bool = True
     """Uses Linux namespaces where the kernel gives them."""
     unconfined: bool = False
