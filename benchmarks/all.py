@@ -100,7 +100,7 @@ def cells(result):
 
 
 def print_table(saved):
-    rows = [("Part", "Work", "Skillyard", "Best peer", "Ratio", "Target", "")]
+    rows = [("Part", "Work", "Skillyard", "Peer", "Ratio", "Target", "")]
     rows += [(part, each["title"], *cells(each)) for part in saved for each in saved[part]["results"]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print("", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), sep="\n")

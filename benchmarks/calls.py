@@ -2,7 +2,8 @@
 
     pip install ".[bench]" && apt-get install bubblewrap && python benchmarks/calls.py
 
-Every rival adds two integers, and its answer is checked on each call.
+Every rival adds two integers, and its answer is checked on each call. bubblewrap, sandlock and nono-py
+each start Python in a new sandbox.
 """
 
 import asyncio
@@ -10,9 +11,11 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from timing import figure, race, report
+from sandboxes import SANDBOXES, rival
+from timing import figure, race, race_with_pauses, report
 
 from skillyard import Runtime, SkillsConfig
 
@@ -35,7 +38,6 @@ FILES = {
         "@server.tool()\nasync def add(a: int, b: int) -> int: return a + b\nserver.run()"
     ),
 }
-BUBBLEWRAP = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--unshare-all", "--die-with-parent"]
 CALCULATE = [Path(sys.executable).with_name("skillyard"), "run", "math_calculate", "expression=1+2"]
 IDLE_RUNTIME = """
 import asyncio, psutil, sys
@@ -126,13 +128,21 @@ async def warm(runtime, folder):
 
 
 async def fresh(runtime, folder):
-    for title, skill, program, target in (
-        ("A fresh, confined call (strict)", "sums.fresh", ["-c", "print(1 + 2)"], 3),
-        ("A strict call with numpy", "arrays.add", ["-c", "import numpy; print(numpy.add(1, 2))"], 15),
-        ("A Python script", "script.add", [folder / "script/scripts/add.py", "1", "2"], 2),
+    """The targets above 2x were set against bubblewrap."""
+    plain, with_numpy = ["-c", "print(1 + 2)"], ["-c", "import numpy; print(numpy.add(1, 2))"]
+    script = [str(folder / "script/scripts/add.py"), "1", "2"]
+    back_to_back, after_pauses = partial(race, seconds=0.15), partial(race_with_pauses, rounds=15)
+    for title, skill, program, timed, target in (
+        ("A fresh, confined call (strict)", "sums.fresh", plain, back_to_back, 3),
+        ("A strict call after a pause", "sums.fresh", plain, after_pauses, 3),
+        ("A strict call with numpy", "arrays.add", with_numpy, back_to_back, 15),
+        ("A Python script", "script.add", script, back_to_back, 2),
     ):
-        peer = command(*BUBBLEWRAP, sys.executable, "-I", *program, prints=b"3")
-        report(title, await race({"Skillyard": ours(runtime, skill), "bubblewrap": peer}), target)
+        peers = {name: rival(name, folder, [sys.executable, "-I", *program], b"3\n") for name in SANDBOXES}
+        times = await timed({"Skillyard": ours(runtime, skill), **peers})
+        for peer in peers:
+            pair = {name: times[name] for name in ("Skillyard", peer)}
+            report(title, pair, target if peer == "bubblewrap" else 2)
 
 
 async def whole_process():
@@ -140,7 +150,7 @@ async def whole_process():
         "Skillyard": command(*CALCULATE, prints=b"3"),
         "import of FastMCP": command(sys.executable, "-c", "from fastmcp import FastMCP", prints=b""),
     }
-    report("skillyard run math_calculate", await race(rivals), target=2)
+    report("skillyard run math_calculate", await race(rivals, rounds=3), target=2)
     with tempfile.TemporaryDirectory() as state:
         for start in ("first start", "later start"):
             megabytes = float(subprocess.check_output([sys.executable, "-c", IDLE_RUNTIME, state]))
@@ -153,7 +163,7 @@ async def first_run():
             folders = (f"XDG_{kind}_HOME={empty}/{kind}" for kind in ("CACHE", "STATE"))
             await command("env", *folders, *CALCULATE, prints=b"3")()
 
-    times = await race({"first": with_no_state}, 0.01)
+    times = await race({"first": with_no_state}, 0.01, rounds=3)
     figure("skillyard run math_calculate, with an empty state folder", times["first"], "s")
 
 

@@ -26,7 +26,9 @@ def draw(groups, path):
             if isinstance(line, str):
                 figure.text(0.015, s=line, weight="bold", **place)
             else:
-                figure.text(0.027, s=line["title"], **place)
+                above = lines[row - 1]
+                if isinstance(above, str) or above["title"] != line["title"]:  # Or it is one more peer.
+                    figure.text(0.027, s=line["title"], **place)
                 figure.text(LEFT - 0.008, s=line["peer"], ha="right", **place | {"color": FAINT})
                 _bar(axes, row, line)
         title = "How many times as fast as the peer Skillyard is, on the same work"

@@ -3,6 +3,7 @@
 Each result is printed. Under all.py it is also added, as a line of JSON, to the file that RESULTS names.
 """
 
+import asyncio
 import json
 import os
 import statistics
@@ -10,16 +11,19 @@ import time
 from contextlib import suppress
 
 ROUNDS = 7
+_WARM_UP_SECONDS = 2
 RESULTS = "SKILLYARD_BENCHMARK_RESULTS"
 
 
-async def race(rivals, seconds=0.3):
+async def race(rivals, seconds=0.3, rounds=ROUNDS):
     """The median time of one call for each rival: a function that gives something to await."""
     for call in rivals.values():
+        started = time.perf_counter()
         for _ in range(4):
-            await call()
-    rounds = {name: [] for name in rivals}
-    for _ in range(ROUNDS):
+            if time.perf_counter() - started < _WARM_UP_SECONDS:
+                await call()
+    measured = {name: [] for name in rivals}
+    for _ in range(rounds):
         for name, call in rivals.items():
             calls, batch, started = 0, 1, time.perf_counter()
             while (elapsed := time.perf_counter() - started) < seconds:
@@ -27,8 +31,20 @@ async def race(rivals, seconds=0.3):
                     await call()
                 calls += batch
                 batch = max(1, calls // 4)
-            rounds[name].append(elapsed / calls)
-    return {name: statistics.median(times) for name, times in rounds.items()}
+            measured[name].append(elapsed / calls)
+    return {name: statistics.median(times) for name, times in measured.items()}
+
+
+async def race_with_pauses(rivals, rounds=40):
+    """As an agent calls: the machine has finished with the last call before the next one comes."""
+    times = {name: [] for name in rivals}
+    for _ in range(rounds):
+        for name, call in rivals.items():
+            await asyncio.sleep(0.05)
+            started = time.perf_counter()
+            await call()
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(each) for name, each in times.items()}
 
 
 def report(title, times, target):

@@ -7,7 +7,6 @@ Each rival runs the same command, and its result is checked. Both leave the chan
 
 import asyncio
 import io
-import os
 import shutil
 import statistics
 import tarfile
@@ -15,12 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from sandboxes import SYSTEM
 from sandlock import Sandbox
 from timing import report
 
 from skillyard import Runtime, SkillsConfig
-
-SYSTEM = [path for path in ("/usr", "/lib", "/lib64", "/bin", "/etc") if os.path.exists(path)]
 
 
 def pack_files(archive, count):
@@ -74,7 +72,7 @@ async def main(top):
         assert len(list(small.glob("unpacked/*/*.txt"))) == 2000
         shutil.rmtree(small / "unpacked")
 
-    times = await compare(top, small, "tar --no-same-owner -xf files.tar", is_unpacked, 7)
+    times = await compare(top, small, "tar --no-same-owner -xf files.tar", is_unpacked, 3)
     report("Unpack 2,000 files, with undo", times, 4)
     grow(large := top / "large", 20_000)
 
