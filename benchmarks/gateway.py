@@ -19,6 +19,7 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import trustme
 from timing import not_run, report
@@ -146,7 +147,12 @@ async def main(folder, stack):
                 "Skillyard": confined("open", f"{origin}/large"),
                 "unconfined": unconfined(f"{origin}/large"),
             }
-            report(f"Download {DOWNLOAD_MB} MB from a granted host, {kind}", await medians(rivals), 0.9)
+            report(f"Download {DOWNLOAD_MB} MB from localhost, {kind}", await medians(rivals), 0.9)
+        # Any other host may share its address with other sites, so the gateway checks the name and relays.
+        with patch("skillyard.sandbox.gateway.link.is_localhost", return_value=False):
+            report(
+                f"Download {DOWNLOAD_MB} MB from a site that is checked, HTTPS", await medians(rivals), 0.9
+            )
         if not (PEERS / "mitmdump").exists():
             return not_run("Requests that carry a key", "mitmproxy, nono-py and sandlock in $PEERS")
         settings = [

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import random
 import socket
 import ssl
 from contextlib import closing, suppress
@@ -19,7 +20,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillyard import Runtime, SkillsConfig
-from skillyard.sandbox.gateway import addresses, dialing, link, lookups, relay, sites, streams
+from skillyard.sandbox.gateway import addresses, dialing, link, lookups, relay, sites, streams, tunnels
+from skillyard.sandbox.gateway.dialing import connected_pair
 from skillyard.sandbox.gateway.http import ProtocolError
 from skillyard.sandbox.gateway.keys import Key, key_for
 from skillyard.skills.hosts import parse_host
@@ -338,9 +340,39 @@ def test_a_tls_hello_gives_its_name_however_it_is_cut_or_ends_its_connection(cut
     async def read():
         (reader := asyncio.StreamReader()).feed_data(hello)
         reader.feed_eof()
-        return *await sites.read_hello(reader), await reader.read()
+        return *await sites.read_hello(reader.readexactly), await reader.read()
 
     with suppress(*((ConnectionError, EOFError) if damage else ())):
         start, names, rest = run(read())
         assert start + rest == hello
         assert damage or names == {"api.test"}
+
+
+@pytest.mark.parametrize("run_loop", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_a_tunnel_carries_much_both_ways_and_answers_a_worker_that_has_finished_sending(run_loop):
+    sent = random.Random(0).randbytes(3_000_000)
+
+    async def main():
+        (near, worker), (far, server) = connected_pair(), connected_pair()
+
+        async def carry():
+            with near, far:
+                await tunnels.carry(near, far, b"hello")
+
+        async def answer():
+            reader, writer = await asyncio.open_connection(sock=server)
+            writer.write((await reader.read())[::-1])
+            writer.close()
+            await writer.wait_closed()
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(carry())
+            group.create_task(answer())
+            reader, writer = await asyncio.open_connection(sock=worker)
+            writer.write(sent)
+            writer.write_eof()
+            received = await reader.read()
+            writer.close()
+        return received
+
+    assert run_loop(main()) == (b"hello" + sent)[::-1]

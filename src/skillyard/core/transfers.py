@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from skillyard.core import delivery
 from skillyard.sandbox.changes.history import Change, ChangeHistory
 from skillyard.sandbox.changes.recorder import Refused
-from skillyard.sandbox.names import OBEYED_NAMES, SECRET_NAMES
+from skillyard.sandbox.names import OBEYED_NAMES, is_secret_name
 from skillyard.sandbox.workspace import Workspace
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.disk import nearest_folder
@@ -24,7 +24,7 @@ from skillyard.skills.errors import (
     SkillValidationError,
 )
 from skillyard.skills.paths import STAGING_NAME, PathMode
-from skillyard.skills.places import pinned, remove_tree, sizes_under, within_any
+from skillyard.skills.places import pinned, remove_tree, sizes_under
 
 UPLOAD, DOWNLOAD, DELETE = "(upload)", "(download)", "(delete)"
 """They stand for a skill in changes and in the audit log. No skill can have such a name."""
@@ -156,21 +156,32 @@ class UserFiles:
         except SkillValidationError:
             raise SkillNotFoundError(f"The workspace has no file or folder {name[:200]!r}.") from None
 
-    def entries(self, folder: str) -> list[dict[str, Any]]:
-        """Folders come first. What no skill may read is left out, and a link is not followed."""
-        listed = []
+    def entries(self, folder: str, offset: int, count: int) -> tuple[list[dict[str, Any]], bool]:
+        """One page, and whether more follow.
+
+        Folders come first. What no skill may read is left out, and a link is not followed.
+        """
+        closed = {
+            os.path.basename(path) for path in self.workspace.secrets if os.path.dirname(path) == folder
+        }
+        page = []
         with _explained(folder), pinned(folder) as held, os.scandir(held) as entries:
-            for entry in entries:
-                is_private = SECRET_NAMES.match(entry.name) or STAGING_NAME.fullmatch(entry.name)
-                if is_private or within_any(os.path.join(folder, entry.name), self.workspace.secrets):
-                    continue
+            shown = [
+                entry
+                for entry in entries
+                if not (
+                    entry.name in closed or is_secret_name(entry.name) or STAGING_NAME.fullmatch(entry.name)
+                )
+            ]
+            shown.sort(key=lambda entry: (not entry.is_dir(follow_symlinks=False), entry.name.casefold()))
+            for entry in shown[offset : offset + count]:
                 with suppress(FileNotFoundError):
                     status = entry.stat(follow_symlinks=False)
                     kind = _KINDS.get(stat.S_IFMT(status.st_mode), "other")
                     name = os.fsencode(entry.name).decode(errors="replace")
                     size = status.st_size if kind == "file" else None
-                    listed.append({"name": name, "kind": kind, "size": size, "modified_at": status.st_mtime})
-        return sorted(listed, key=lambda entry: (entry["kind"] != "folder", str(entry["name"]).casefold()))
+                    page.append({"name": name, "kind": kind, "size": size, "modified_at": status.st_mtime})
+        return page, len(shown) > offset + count
 
     def upload(self, name: str, quota: Quota, expected_size: int) -> Upload:
         self._history.recover()
@@ -209,7 +220,7 @@ class UserFiles:
             self._check(name, "output")
             return
         # The check follows links, so a link is judged by its own name and by its folder.
-        if SECRET_NAMES.match(last := os.path.basename(path)) or OBEYED_NAMES.match(last):
+        if is_secret_name(last := os.path.basename(path)) or OBEYED_NAMES.match(last):
             raise SkillPermissionError(f"{name} is protected, so it cannot be deleted from here.")
         self._check(f"{name}.{os.urandom(8).hex()}", "output")
 

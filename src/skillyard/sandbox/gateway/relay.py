@@ -9,10 +9,11 @@ import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from typing import Protocol
 
-from skillyard.sandbox.gateway import sites, streams
+from skillyard.sandbox.gateway import sites, streams, tunnels
 from skillyard.sandbox.gateway.addresses import WEB_PORTS
 from skillyard.sandbox.gateway.dialing import CONNECT_SECONDS, Connection
 from skillyard.sandbox.gateway.http import READ_BYTES, Head, Messages, ProtocolError, as_chunk, inflated
@@ -81,11 +82,12 @@ class Relay:
             start = await self._first_bytes(near)
             is_tls = start.startswith(sites.TLS_HANDSHAKE)
             self._over_tls = is_tls and self._target.opens_tls
+            if is_tls and not self._over_tls:
+                await self._carry_closed_tls(near)
+                return
             reader, writer = await self._accept(near)
             may_be_http = self._target.port in WEB_PORTS or sites.REQUEST_LINE.match(start)
-            if is_tls and not self._over_tls:
-                await self._copy_unread(reader, writer, await self._checked_hello(reader))
-            elif is_tls or (start and may_be_http):
+            if is_tls or (start and may_be_http):
                 requests = Messages(reader, are_requests=True)
                 while await self.exchange(await requests.head(), requests, writer):
                     await writer.drain()  # Or answers would pile up here for a worker that reads none.
@@ -184,8 +186,8 @@ class Relay:
             host = self._target.host
             raise SkillPermissionError(f"A request to {host} must name that host in its Host header.")
 
-    async def _checked_hello(self, reader: asyncio.StreamReader) -> bytes:
-        hello, names = await sites.read_hello(reader)
+    async def _checked_hello(self, near: socket.socket) -> bytes:
+        hello, names = await sites.read_hello(partial(tunnels.receive_exactly, near))
         if not names <= self._target.names:
             host = self._target.host
             error = SkillPermissionError(f"A connection to {host} must name that host as its TLS server.")
@@ -265,26 +267,29 @@ class Relay:
         )
         await streams.both_ways(streams.copy(requests.reader, far.writer), inward, far.writer)
 
-    async def _copy_unread(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, start: bytes = b""
-    ) -> None:
-        """TLS that stays closed, or another protocol, such as a database's beside an API. It gets no key."""
+    async def _carry_closed_tls(self, near: socket.socket) -> None:
+        """Nothing is masked, since a mask would hold back bytes that look like the start of a key."""
+        hello = await self._checked_hello(near)
+        far = self._first = self._first or await self._dial()
+        if not far.forwarder:  # The worker would talk to the proxy itself, about any host.
+            await tunnels.carry(near, far.socket, hello)
+
+    async def _copy_unread(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Another protocol, such as a database's beside an API. It gets no key."""
         first, self._first, self._is_far_idle = self._first, None, False
-        host, port = self._target.host, self._target.port
-        first = first or await self._owner.upstreams.dial(host, port)
-        far = self._far = await Upstream.open(first, host, port, None)
-        if not first.forwarder:  # The worker would talk to the proxy itself, about any host.
+        first = first or await self._dial()
+        far = self._far = await Upstream.open(first, self._target.host, self._target.port, None)
+        if not first.forwarder:
 
             async def outward() -> None:
-                if start:
-                    far.writer.write(start)
-                else:
-                    await sites.copy_unless_http(reader, far.writer)
+                await sites.copy_unless_http(reader, far.writer)
                 await streams.copy(reader, far.writer)
 
-            # A mask would hold back bytes of TLS that look like the start of a key, and stall the client.
-            inward = streams.copy(far.answers.reader, writer, () if start else self._target.keys)
+            inward = streams.copy(far.answers.reader, writer, self._target.keys)
             await streams.both_ways(outward(), inward, far.writer)
+
+    async def _dial(self) -> Connection:
+        return await self._owner.upstreams.dial(self._target.host, self._target.port)
 
 
 def error_response(error: SkillError) -> bytes:

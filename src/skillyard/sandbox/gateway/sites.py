@@ -3,7 +3,7 @@
 import asyncio
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 
 from skillyard.sandbox.gateway.http import MAX_HEAD_BYTES, Head, ProtocolError
 
@@ -46,17 +46,17 @@ async def copy_unless_http(reader: asyncio.StreamReader, writer: asyncio.StreamW
         await writer.drain()
 
 
-async def read_hello(reader: asyncio.StreamReader) -> tuple[bytes, set[str]]:
+async def read_hello(read_exactly: Callable[[int], Awaitable[bytes]]) -> tuple[bytes, set[str]]:
     """The records that hold a TLS client's hello, and the server names in it (RFC 8446 and 6066).
 
     The ssl module could read them too, but it prints a traceback for each name that is not ASCII.
     """
     records, hello = bytearray(), bytearray()
     while len(hello) < 4 + int.from_bytes(hello[1:4]):
-        head = await reader.readexactly(5)
+        head = await read_exactly(5)
         if not head.startswith(TLS_HANDSHAKE) or len(records) > MAX_HEAD_BYTES:
             raise ProtocolError
-        hello += (part := await reader.readexactly(int.from_bytes(head[3:])))
+        hello += (part := await read_exactly(int.from_bytes(head[3:])))
         records += head + part
     if hello[0] != _CLIENT_HELLO:
         raise ProtocolError

@@ -59,7 +59,7 @@ class FileRoutes:
         started, files = monotonic(), self._files(request)
         path = await asyncio.to_thread(files.find, _name(request))
         if os.path.isdir(path):
-            return _page(files, path, await asyncio.to_thread(files.entries, path), request)
+            return await _page(files, path, request)
         with ExitStack() as held:
             held.enter_context(self._transfer(request.user_id))
             try:
@@ -163,12 +163,12 @@ async def _send(response: ASGIApp, held: ExitStack, scope: Scope, receive: Recei
         await response({**scope, "extensions": {}}, receive, send)
 
 
-def _page(files: UserFiles, folder: str, entries: list[dict[str, Any]], request: Request) -> Reply:
+async def _page(files: UserFiles, folder: str, request: Request) -> Reply:
     offset = QueryParams(request.scope["query_string"]).get("offset", "0")
     if not (offset.isdecimal() and len(offset) < 12):
         raise SkillValidationError("offset must be a whole number, such as the last answer's next_offset.")
-    end = int(offset) + PAGE_SIZE
-    page = {"entries": entries[int(offset) : end], "next_offset": end if len(entries) > end else None}
+    entries, has_more = await asyncio.to_thread(files.entries, folder, int(offset), PAGE_SIZE)
+    page = {"entries": entries, "next_offset": int(offset) + PAGE_SIZE if has_more else None}
     path = os.fsencode(os.path.relpath(folder, files.root)).decode(errors="replace")
     return Reply(jsonvalue.encode({"path": path} | page))
 
