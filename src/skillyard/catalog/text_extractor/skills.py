@@ -90,7 +90,12 @@ def extract_text_from_docx(
             f"{file_path.name!r} is no DOCX file, which extract_metadata and tracked_changes need."
         )
     return _read(
-        file_path, context, markdown=include_formatting, changes=tracked_changes, properties=extract_metadata
+        file_path,
+        context,
+        markdown=include_formatting,
+        changes=tracked_changes,
+        properties=extract_metadata,
+        kind=kind,
     )
 
 

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 from .blocks import Table, spans_of
@@ -13,6 +14,7 @@ _MATHEMATICS = re.compile(
     r"(?<!\S)=(?!\S)|[\u2190-\u2211\u2213-\u2263\u2266-\u23ad\uf8e0-\uf8ff\x00-\x08\x0e-\x1f]"
 )
 _PROSE_LINES = 6
+_RIGHT_EDGE = itemgetter(1)
 
 
 class Grid(NamedTuple):
@@ -191,7 +193,7 @@ def _heads(one: set[int], other: set[int]) -> bool:
 
 def _column_of(piece: Piece, columns: list[_Column]) -> int:
     """The first that it reaches into."""
-    return min(bisect_right(columns, piece.left, key=lambda column: column[1]), len(columns) - 1)
+    return min(bisect_right(columns, piece.left, key=_RIGHT_EDGE), len(columns) - 1)
 
 
 def _is_table(lines: list[Line], columns: list[_Column]) -> bool:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import cache
 from importlib import import_module
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
@@ -31,6 +31,7 @@ _LONGEST_STAMP = 200
 _LONGEST_SIDE = 10_000
 _PAGES_OPEN = 250
 _PAGES_PER_FORK = 8
+_PAGES_AT_ONCE = 3
 _PAGE_SPAN = re.compile(r"(\d{1,9})(?:\s*([-\N{EN DASH}])\s*(\d{1,9})?)?")
 
 
@@ -173,21 +174,31 @@ def pictures_of_page(path: Path, password: str | None, number: int) -> Iterator[
 def _read_pages(
     path: Path, password: str | None, numbers: list[int], preserve_layout: bool, forks: int
 ) -> Iterator[tuple[int, _Page]]:
-    def read(batch: list[int]) -> Iterator[tuple[int, _Page]]:
-        with open_pdf(path, password) as document:
-            for number in batch:
-                yield number, _read_page(document, number, preserve_layout)
-
-    forks = max(min(forks, len(numbers) // _PAGES_PER_FORK), 1)
+    forks = min(forks, len(numbers) // _PAGES_PER_FORK)
+    if forks > 1:
+        import_module("numpy")  # Once, rather than in each fork
     # PDFium keeps all that it has parsed until the document closes, so a long one is opened in stages.
-    # Hard pages tend to come together, so the forks take turns.
-    stages = (numbers[start : start + _PAGES_OPEN] for start in range(0, len(numbers), _PAGES_OPEN))
-    batches = [stage[turn::forks] for stage in stages for turn in range(forks)]
-    if forks == 1:
-        yield from chain.from_iterable(map(read, batches))
-        return
-    import_module("numpy")  # Once, rather than in each fork
-    for _, outcome in in_forks(lambda batch: list(read(batch)), batches, forks):
+    for start in range(0, len(numbers), _PAGES_OPEN):
+        stage = numbers[start : start + _PAGES_OPEN]
+        if forks > 1:
+            yield from _read_in_forks(path, password, stage, preserve_layout, forks)
+            continue
+        with open_pdf(path, password) as document:
+            yield from ((number, _read_page(document, number, preserve_layout)) for number in stage)
+
+
+def _read_in_forks(
+    path: Path, password: str | None, numbers: list[int], preserve_layout: bool, forks: int
+) -> Iterator[tuple[int, _Page]]:
+    """Some pages take ten times as long as others, so each fork asks for a few more when it is free."""
+    # Each fork opens the file for itself, once, since they would share a position in one that is open.
+    opened = cache(lambda: open_pdf(path, password))
+
+    def read(batch: list[int]) -> list[tuple[int, _Page]]:
+        return [(number, _read_page(opened(), number, preserve_layout)) for number in batch]
+
+    batches = [numbers[at : at + _PAGES_AT_ONCE] for at in range(0, len(numbers), _PAGES_AT_ONCE)]
+    for _, outcome in in_forks(read, batches, forks):
         if isinstance(outcome, Exception):
             raise outcome
         yield from outcome

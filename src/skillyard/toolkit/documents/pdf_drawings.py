@@ -4,9 +4,9 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from itertools import pairwise, repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .pieces import Box
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 ADDRESS = ctypes.c_void_p
 _MAX_FORM_DEPTH = 8
+_TEXT = 1  # FPDF_PAGEOBJ_TEXT
 _MOVE = 2  # FPDF_SEGMENT_MOVETO
 _EDGES = struct.Struct("4f")
 
@@ -56,14 +57,14 @@ def _collect(objects: list[int], placings: "list[PdfMatrix]", found: Drawings) -
     left, bottom, right, top = range(ctypes.addressof(edges), ctypes.addressof(edges) + 16, 4)
     boxes = {raw.FPDF_PAGEOBJ_PATH: found.paths, raw.FPDF_PAGEOBJ_IMAGE: found.pictures}
     kinds = map(with_addresses("FPDFPageObj_GetType", ctypes.c_int, ADDRESS), objects)
-    for each, kind in zip(objects, kinds, strict=True):
+    # In some files each word is an object of its own.
+    drawn = [pair for pair in zip(objects, kinds, strict=True) if pair[1] != _TEXT]
+    for each, kind in drawn:
         if kind in boxes and bounds_of(each, left, bottom, right, top):
             box: Box = _EDGES.unpack(edges)
             is_path = kind == raw.FPDF_PAGEOBJ_PATH
             for part in (is_path and box[3] - box[1] > 8 and _level_lines(each)) or [box]:
-                for placing in placings:
-                    part = placing.on_rect(*part)
-                boxes[kind].append(part)
+                boxes[kind].append(reduce(_placed, placings, part) if placings else part)
                 if is_path:
                     found.path_addresses.append(each)
         elif kind == raw.FPDF_PAGEOBJ_FORM and len(placings) < _MAX_FORM_DEPTH:
@@ -72,6 +73,14 @@ def _collect(objects: list[int], placings: "list[PdfMatrix]", found: Drawings) -
             object_at = with_addresses("FPDFFormObj_GetObject", ADDRESS, ADDRESS, ctypes.c_ulong)
             inner = list(map(object_at, repeat(each), range(raw.FPDFFormObj_CountObjects(form))))
             _collect(inner, [PdfMatrix.from_raw(matrix), *placings], found)
+
+
+def _placed(box: Box, matrix: "PdfMatrix") -> Box:
+    if matrix.b or matrix.c or matrix.a < 0 or matrix.d < 0:
+        return cast(Box, matrix.on_rect(*box))
+    # Nearly every form is only moved and scaled, which takes a fifth of the time.
+    across, up, x, y = matrix.a, matrix.d, matrix.e, matrix.f
+    return box[0] * across + x, box[1] * up + y, box[2] * across + x, box[3] * up + y
 
 
 def _points(address: int) -> Iterator[tuple[float, float, bool]]:

@@ -5,7 +5,6 @@ import math
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING
@@ -59,7 +58,7 @@ class PrintedPage:
         self._is_changed = False
         self._letters = list(text)
         """What stands for each character of `text`: itself, nothing, or itself with a mark."""
-        self._pieces = self._printed_once(list(self._find_pieces()))
+        self._pieces = self._printed_once(self._find_pieces())
         self._struck = self._find_struck(list(map(self._upright, drawings.struck_areas)))
         enclose_struck(self._letters, self._struck)
         self._is_changed |= bool(self._struck)
@@ -186,13 +185,17 @@ class PrintedPage:
             | (inner_width < 0)
             | (abs(baseline[1:] - baseline[:-1]) > 0.6 * height[1:])
         )
-        if not len(odd := np.flatnonzero(is_odd)):
+        if not is_odd.any():
             return places, measures
-        more = np.concatenate([np.arange(places[at] + 1, places[at + 1]) for at in odd])
-        before = np.searchsorted(places, more)
-        return np.insert(places, before, more), np.insert(measures, before, self._measure(more), axis=1)
+        # The letters between the two ends of each such word
+        more = (
+            np.flatnonzero(np.repeat(is_odd, inner_count + 1) & is_inner[places[0] : places[-1]]) + places[0]
+        )
+        places = np.concatenate((places, more))
+        order = places.argsort(kind="stable")
+        return places[order], np.concatenate((measures, self._measure(more)), axis=1).take(order, axis=1)
 
-    def _find_pieces(self) -> Iterator[Piece]:
+    def _find_pieces(self) -> list[Piece]:
         """A page has thousands of letters, so this works on arrays."""
         import numpy as np
 
@@ -229,10 +232,13 @@ class PrintedPage:
             places[starts],
             places[ends] + 1,
         )
-        for x, far_x, y, tall, start, end in zip(*(column.tolist() for column in columns), strict=True):
-            # What runs up a margin comes letter by letter.
-            if end - start > 3 or self._turns(start) == self._quarter_turns:
-                yield Piece(x, far_x, y, tall, self._text[start:end], start, end)
+        lefts, rights, baselines, heights, firsts, lasts = (column.tolist() for column in columns)
+        texts = [self._text[start:end] for start, end in zip(firsts, lasts, strict=True)]
+        pieces = map(Piece, lefts, rights, baselines, heights, texts, firsts, lasts)
+        # What runs up a margin comes letter by letter.
+        return [
+            each for each in pieces if len(each.text) > 3 or self._turns(each.start) == self._quarter_turns
+        ]
 
     def _printed_once(self, pieces: list[Piece]) -> list[Piece]:
         """Bold type and shadows are faked by printing twice. PDFium sees that only in direct succession."""
