@@ -1,5 +1,6 @@
 """The real models, installed by the real command."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -10,8 +11,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import pytest_asyncio
 
-from skillyard import Context, SkillsConfig, SkillUnavailableError, skill
+from skillyard import Context, Runtime, SkillsConfig, SkillUnavailableError, skill
 from skillyard.catalog.shared.language.sentiment import sentiments
 from skillyard.catalog.shared.language.translation import local_pairs, translate_locally
 from skillyard.catalog.text_analyzer.entities import entities_of
@@ -50,10 +52,17 @@ def install(hub):
 
 
 @pytest.fixture(scope="module")
-def state(install, tmp_path_factory):
-    command = install(state := tmp_path_factory.mktemp("models") / "state", *DEFAULT_MODELS)
-    printed = command.communicate()[0]
-    assert command.returncode == 0, printed
+def state(install, tmp_path_factory, worker_id):
+    """Converting takes seconds, so the workers of one run share the result."""
+    own = tmp_path_factory.getbasetemp()
+    state = (own if worker_id == "master" else own.parent) / "models-state"
+    with open(state.with_suffix(".lock"), "a+") as done:
+        fcntl.flock(done, fcntl.LOCK_EX)
+        if not done.seek(0, os.SEEK_END):
+            command = install(state, *DEFAULT_MODELS)
+            printed = command.communicate()[0]
+            assert command.returncode == 0, printed
+            done.write("installed")
     return state
 
 
@@ -151,12 +160,19 @@ async def test_a_running_server_takes_up_a_new_model_and_loads_it_once(start, st
     assert "skillyard deps model sentiment" in quick.unwrap().output["reliability"]
 
 
-async def test_text_translate_keeps_the_layout_and_refuses_other_pairs(start, state):
-    runtime = await start(enable_builtin=True, builtin_skills=["text_translate"], state_dir=state)
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def translate(state, tmp_path_factory):
+    places = {"state_dir": state, "workspace": tmp_path_factory.mktemp("workspace")}
+    async with Runtime(
+        SkillsConfig(enable_builtin=True, builtin_skills=["text_translate"], **places)
+    ) as runtime:
+        yield lambda text, target="de": runtime.executor.execute(
+            "text_translate", {"text": text, "target_language": target}
+        )
 
-    def translate(text, target):
-        return runtime.executor.execute("text_translate", {"text": text, "target_language": target})
 
+@pytest.mark.asyncio(loop_scope="module")
+async def test_text_translate_keeps_the_layout_and_refuses_other_pairs(translate):
     text = "# The garden\n\n- The house is\n  small.\n\n```\nthe code\n```\n"
     result = (await translate(text, "German")).unwrap()
     assert result.output == "# Der Garten\n\n- Das Haus ist klein.\n\n```\nthe code\n```\n"
@@ -167,12 +183,8 @@ async def test_text_translate_keeps_the_layout_and_refuses_other_pairs(start, st
     assert "cannot translate French to German" in french.unwrap_err().message
 
 
-async def test_an_answer_that_is_no_translation_is_refused_and_the_models_size_is_told(start, state):
-    runtime = await start(enable_builtin=True, builtin_skills=["text_translate"], state_dir=state)
-
-    def translate(text, target="de"):
-        return runtime.executor.execute("text_translate", {"text": text, "target_language": target})
-
+@pytest.mark.asyncio(loop_scope="module")
+async def test_an_answer_that_is_no_translation_is_refused_and_the_models_size_is_told(translate):
     letter = (await translate("The house is small.\n\nKind regards,")).unwrap()
     assert letter.output == "Das Haus ist klein.\n\nKind regards,"
     assert letter.metadata["left_untranslated"] == ["Kind regards,"]

@@ -1,5 +1,6 @@
 import io
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,11 @@ def pdf_of(*pages, **options):
         canvas.showPage()
     canvas.save()
     return content.getvalue()
+
+
+@cache
+def numbered_pages(count):
+    return pdf_of(*(f"page {number}" for number in range(1, count + 1)))
 
 
 def raw_pdf(drawing, letters=None, catalog="", font="/Subtype/Type1/BaseFont/Helvetica", kids="3 0 R"):
@@ -151,7 +157,7 @@ async def test_pages_come_in_the_order_asked_for_each_once(read):
 
 
 async def test_a_long_document_is_read_to_its_end(read):
-    result = await read(pdf_of(*(f"page {number}" for number in range(1, 1101))))
+    result = await read(numbered_pages(1100))
     assert result.output.endswith("page 1099\n\npage 1100")
 
 
@@ -230,7 +236,8 @@ UNNAMED_GLYPHS = "/Subtype/Type0/Encoding/Identity-H/DescendantFonts[<</Subtype/
 REFUSALS = {
     "a scan": (pdf_of(picture), {}, "failed", "OCR"),
     "glyph numbers": (
-        raw_pdf("<0037004b0048000300460044005700030055> Tj", font=UNNAMED_GLYPHS),
+        # They are not inked, since the font that would stand in for them differs between machines.
+        raw_pdf("3 Tr <0037004b0048000300460044005700030055> Tj", font=UNNAMED_GLYPHS),
         {},
         "failed",
         "OCR",
@@ -280,7 +287,7 @@ async def test_a_corrupted_file_gives_text_or_a_clear_error(extract, place, nois
 
 @pytest.mark.parametrize("settings", [{"namespaces": False}, {"limits": {"*": {"process_limit": 1}}}])
 async def test_a_long_document_keeps_its_order_and_its_errors_within_the_process_limit(workspace, settings):
-    (workspace / "long.pdf").write_bytes(pdf_of(*(f"page {number}" for number in range(1, 301))))
+    (workspace / "long.pdf").write_bytes(numbered_pages(300))
     (workspace / "lost.pdf").write_bytes(raw_pdf("(a) Tj", kids="3 0 R " * 40 + "9 0 R"))
     async with runtime_in(workspace, **settings) as runtime:
         long = await runtime.executor.execute(

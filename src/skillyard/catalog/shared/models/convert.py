@@ -80,8 +80,14 @@ def _style_head(folder: Path, tokenizer: Tokenizer) -> Facts:
     """A ridge regression from a sentence's mean state to how far it is an opinion, and how far chat."""
     kinds = {(-1, 0): PLAIN, (1, 0): JUDGING, (-1, 1): PLAIN_CHAT, (1, 1): FEELING_CHAT}
     encoder, compiled = Encoder(str(folder), intra_threads=1), tokenizer.compile()
-    rows = (["[CLS]", *compiled.tokenize(text), "[SEP]"] for texts in kinds.values() for text in texts)
-    states = np.array([np.array(encoder.forward_batch([row]).last_hidden_state)[0].mean(0) for row in rows])
+    rows = [["[CLS]", *compiled.tokenize(text), "[SEP]"] for texts in kinds.values() for text in texts]
+    means: dict[int, Any] = {}
+    # A batch is faster than its rows alone, and those of one length need no padding.
+    for length in set(map(len, rows)):
+        places = [at for at, row in enumerate(rows) if len(row) == length]
+        batch = encoder.forward_batch([rows[at] for at in places])
+        means.update(zip(places, np.array(batch.last_hidden_state).mean(1), strict=True))
+    states = np.array([means[at] for at in range(len(rows))])
     targets = np.array([target for target, texts in kinds.items() for _ in texts])
     centred = states - states.mean(axis=0)
     products = centred @ centred.T
