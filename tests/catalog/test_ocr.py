@@ -25,10 +25,10 @@ def scan(text="Invoice 4711 is due"):
 
 
 def write_mixed_pdf(path):
-    canvas = Canvas(str(path), (260, 130))
+    canvas = Canvas(str(path), (160, 80))
     canvas.drawString(20, 60, "A typed cover")
     canvas.showPage()
-    canvas.drawImage(ImageReader(scan()), 0, 0, 260, 130)
+    canvas.drawImage(ImageReader(scan()), 0, 0, 160, 80)
     canvas.drawString(20, 10, "Copy")
     canvas.save()
 
@@ -60,6 +60,15 @@ def test_a_word_file_that_holds_only_a_scan_is_read(tmp_path):
     (document := docx.Document()).add_picture(picture)
     document.save(path := tmp_path / "scan.docx")
     assert read_document(path).text == "Invoice 4711 is due"
+
+
+def test_words_that_a_line_strikes_out_are_marked_but_not_those_above_one(tmp_path):
+    draw = ImageDraw.Draw(picture := scan("The fee is not due\nPay 90 euros now"))
+    for start, end, y in [("The fee is ", "The fee is not", 39), ("Pay ", "Pay 90 euros", 94)]:
+        left, right = (30 + ImageFont.load_default(28).getlength(text) for text in (start, end))
+        draw.line((left, y, right, y), "black", 2)
+    picture.save(path := tmp_path / "a.png")
+    assert read_document(path).text == "The fee is [-not-] due\nPay 90 euros now"
 
 
 def test_lines_in_letters_that_ocr_does_not_know_are_counted(tmp_path):

@@ -523,6 +523,21 @@ def test_an_old_slide_with_an_empty_title_keeps_its_body(read):
     assert read(compound_file({"PowerPoint Document": stream, "Current User": user})).text == "Agenda"
 
 
+def test_an_old_slides_table_keeps_its_rows_and_its_empty_cells(read):
+    def cell(row, column, text):
+        edges = struct.pack("<4i", 90 * column, 20 * row, 90 * column + 90, 20 * row + 20)
+        words = record(0xF9F, b"\4\0\0\0", version=0), record(0xFA8, text.encode(), version=0)
+        return record(0xF004, record(0xF00F, edges, version=0), record(0xF00D, *words))
+
+    rows = [["Item", "In", "Out"], ["Rent\rMay", "", "500"], ["Gift", "40", ""]]
+    cells = (cell(y, x, text) for y, row in enumerate(rows) for x, text in enumerate(row))
+    table = record(0xF003, record(0xF004, record(0xF122, struct.pack("<HI", 0x39F, 1), version=0x13)), *cells)
+    slide = record(0x3EE, record(0x40C, record(0xF002, record(0xF003, table))))
+    assert (
+        read(compound_file({"PowerPoint Document": slide})).text == "Item\tIn\tOut\nRent May\t\t500\nGift\t40"
+    )
+
+
 def test_an_endless_header_is_refused(read):
     with pytest.raises(SkillLimitError, match="Subject has more than 200,000"):
         read(b"Subject: " + b"=?utf-8?q?a?= " * 20_000 + b"\n\nHello", "a.eml")

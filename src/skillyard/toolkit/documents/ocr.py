@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from skillyard import SkillLimitError, SkillValidationError
 
 from .blocks import Block, Document, Page
+from .ocr_struck import with_struck_marked
 from .pieces import Piece
 from .reading_order import blocks_of
 from .render import render
@@ -140,6 +141,7 @@ def _engine(threads: int) -> Any:
             "Global.log_level": "critical",
             "Global.use_preprocess_img": False,
             "Global.text_score": 0,
+            "Global.return_word_box": True,
             "Global.use_cls": False,  # It turns single lines over, and at times wrongly. We turn the page.
             "Det.model_path": str(models / "PP-OCRv6_det_small.onnx"),
             "Rec.model_path": str(models / "PP-OCRv6_rec_small.onnx"),
@@ -196,10 +198,11 @@ def _recognise(picture: "Image", threads: int) -> tuple[list[Piece], int]:
     found = read(strips, is_upside_down)
     direction = (along * abs(along)).sum() * (-1 if is_upside_down else 1)
     centres = corners.mean(axis=1) * abs(direction) / direction
+    marked = map(with_struck_marked, found.txts, found.imgs, found.word_results)
     pieces = [
-        Piece(centre.real - width / 2, centre.real + width / 2, centre.imag, height * 0.8, text.strip())
-        for centre, width, height, text, score in zip(
-            centres, abs(along), abs(down), found.txts, found.scores, strict=True
+        Piece(centre.real - width / 2, centre.real + width / 2, centre.imag, height * 0.8, shown.strip())
+        for centre, width, height, text, shown, score in zip(
+            centres, abs(along), abs(down), found.txts, marked, found.scores, strict=True
         )
         # A speck or a page's edge is easily taken for one letter.
         if text.strip(" ,.") and score >= (_LEAST_CONFIDENCE if len(text) > 1 or text.isdigit() else 0.95)

@@ -28,6 +28,7 @@ from .blocks import (
 from .doc_lists import ListMarkers
 from .metafiles import drawn_text
 from .ppt_records import prepared, with_struck_text_changed
+from .ppt_tables import SlideTables
 from .render import render
 from .symbol_fonts import in_font
 from .word95 import recode_if_word95
@@ -56,10 +57,12 @@ def read_office97(path: Path, kind: Literal["doc", "ppt"], markdown: bool) -> Do
             "on struck or deleted text. Save it as .docx."
         )
     markers = ListMarkers(content) if kind == "doc" else None
+    tables = SlideTables(content) if kind == "ppt" else None
     sections, reader, document = tree["sections"], _Reader(markers), Document([])
     pages = [(at, [slide]) for at, slide in enumerate(sections, 1)] if kind == "ppt" else [(None, sections)]
     for number, parts in pages:
-        document.pages.append(Page(text := render(reader.page(parts), markdown), number))
+        blocks = tables.restore(list(reader.page(parts))) if tables else reader.page(parts)
+        document.pages.append(Page(text := render(blocks, markdown), number))
         if not text:
             document.scans[number] = [b64decode(picture) for picture in reader.pictures]
     document.metadata.update(+reader.counts)

@@ -29,6 +29,7 @@ PageRange: TypeAlias = list[int | float | str]
 
 _LONGEST_STAMP = 200
 _LONGEST_SIDE = 10_000
+_FINEST_SCALE = 400 / 72  # A small page, such as a ticket, holds no more than 400 pixels to the inch.
 _PAGES_OPEN = 250
 _PAGES_PER_FORK = 8
 _PAGES_AT_ONCE = 3
@@ -167,7 +168,9 @@ def pictures_of_page(path: Path, password: str | None, number: int) -> Iterator[
     """The page as one picture, for OCR."""
     with open_pdf(path, password) as document, closing(document[number - 1]) as page:
         width, height = (max(side, 1) for side in page.get_size())
-        scale = min((PAGE_PIXELS / (width * height)) ** 0.5, _LONGEST_SIDE / max(width, height))
+        scale = min(
+            (PAGE_PIXELS / (width * height)) ** 0.5, _LONGEST_SIDE / max(width, height), _FINEST_SCALE
+        )
         yield page.render(scale, grayscale=True).to_pil().convert("L")
 
 

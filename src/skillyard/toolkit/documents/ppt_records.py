@@ -20,9 +20,9 @@ from skillyard.toolkit.archives import DAMAGE, parse_xml
 from .ooxml import A
 from .shadows import Shadows
 
-_STREAM = "PowerPoint Document"
-_SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE = 0xF004, 0xF122, 0x0FA0, 0x0FA8, 0x0FA1
-_GROUP, _PLACE_IN_GROUP, _PLACE_ON_SLIDE = 0xF003, 0xF00F, 0xF010
+STREAM = "PowerPoint Document"
+_SHAPE, EXTRA_PROPERTIES, WIDE_TEXT, NARROW_TEXT, _TEXT_STYLE = 0xF004, 0xF122, 0x0FA0, 0x0FA8, 0x0FA1
+GROUP, PLACE_IN_GROUP, _PLACE_ON_SLIDE = 0xF003, 0xF00F, 0xF010
 _SLIDE, _SLIDE_ENTRY, _OUTLINE, _OUTLINE_REFERENCE, _TEXT_HEADER = 0x03EE, 0x03F3, 0x0FF0, 0x0F9E, 0x0F9F
 _DIRECTORY = 0x1772
 _MOST_OUTLINE_TEXTS = 100
@@ -45,19 +45,19 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
     is_complete = True
     # What is damaged here has been read or refused by the library already.
     with suppress(OSError, ValueError, struct.error), OleFileIO(file := io.BytesIO(content)) as container:
-        stream = container.openstream(_STREAM).read()
+        stream = container.openstream(STREAM).read()
         changed = bytearray(stream)
         shape_end, modern = 0, None
-        records = _records(stream, _SHAPE, _EXTRA_PROPERTIES, _WIDE_TEXT, _NARROW_TEXT, _TEXT_STYLE)
-        for (kind, start, end), following in pairwise([*records, (0, 0, 0)]):
+        found = records(stream, _SHAPE, EXTRA_PROPERTIES, WIDE_TEXT, NARROW_TEXT, _TEXT_STYLE)
+        for (kind, start, end), following in pairwise([*found, (0, 0, 0)]):
             if modern is not None and (start > shape_end or kind == _SHAPE):
                 is_complete, modern = False, None
             if kind == _SHAPE:
                 shape_end = end
-            elif kind == _EXTRA_PROPERTIES:
+            elif kind == EXTRA_PROPERTIES:
                 modern = _modern_runs(stream[start:end])
-            elif kind in (_WIDE_TEXT, _NARROW_TEXT):
-                width = 2 if kind == _WIDE_TEXT else 1
+            elif kind in (WIDE_TEXT, NARROW_TEXT):
+                width = 2 if kind == WIDE_TEXT else 1
                 length = (end - start) // width
                 style = stream[following[1] : following[2]] if following[0] == _TEXT_STYLE else b""
                 _change(changed, start, end, width, list(_runs(style, length)))
@@ -66,7 +66,7 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
                     modern = None
         is_complete &= modern is None
         if changed != stream:
-            container.write_stream(_STREAM, bytes(changed))
+            container.write_stream(STREAM, bytes(changed))
             return file.getvalue(), is_complete
     return None, is_complete
 
@@ -74,11 +74,11 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
 def prepared(content: bytes) -> bytes:
     """A copy of the file from which the library reads each text once."""
     with suppress(OSError, ValueError, struct.error), OleFileIO(file := io.BytesIO(content)) as container:
-        stream = container.openstream(_STREAM).read()
+        stream = container.openstream(STREAM).read()
         _blank_shadows(stream, changed := bytearray(stream))
         _renumber_outline(stream, changed)
         if changed != stream:
-            container.write_stream(_STREAM, bytes(changed))
+            container.write_stream(STREAM, bytes(changed))
             return file.getvalue()
     return content
 
@@ -86,20 +86,20 @@ def prepared(content: bytes) -> bytes:
 def _blank_shadows(stream: bytes, changed: bytearray) -> None:
     """Put spaces for the text of each box that lies on one with the same text."""
     groups, frame = [(len(stream), Shadows())], None
-    kinds = _GROUP, _SHAPE, _PLACE_IN_GROUP, _PLACE_ON_SLIDE, _WIDE_TEXT, _NARROW_TEXT
-    for kind, start, end in _records(stream, *kinds):
+    kinds = GROUP, _SHAPE, PLACE_IN_GROUP, _PLACE_ON_SLIDE, WIDE_TEXT, NARROW_TEXT
+    for kind, start, end in records(stream, *kinds):
         while groups[-1][0] < start:
             groups.pop()
-        if kind == _GROUP:
+        if kind == GROUP:
             groups.append((end, Shadows()))
-        if kind in (_PLACE_IN_GROUP, _PLACE_ON_SLIDE):
+        if kind in (PLACE_IN_GROUP, _PLACE_ON_SLIDE):
             edges = struct.unpack_from("<4h" if end - start == 8 else "<4i", stream, start)
             # On a slide the top comes before the left, which a distance does not depend on.
             frame = edges[0], edges[1], edges[2] - edges[0], edges[3] - edges[1]
             continue
-        is_text = kind in (_WIDE_TEXT, _NARROW_TEXT) and len(groups) > 1
+        is_text = kind in (WIDE_TEXT, NARROW_TEXT) and len(groups) > 1
         if is_text and frame and groups[-1][1].is_copy(stream[start:end], *frame):
-            changed[start:end] = ((b" \0" if kind == _WIDE_TEXT else b" ") * (end - start))[: end - start]
+            changed[start:end] = ((b" \0" if kind == WIDE_TEXT else b" ") * (end - start))[: end - start]
         frame = None
 
 
@@ -111,8 +111,8 @@ def _renumber_outline(stream: bytes, changed: bytearray) -> None:
     outlines: dict[int, list[bool]] = {}  # By a slide's id, whether each of its texts has words
     ids: dict[int, int] = {}  # By where a slide starts
     texts, outline_end = list[bool](), 0
-    kinds = _OUTLINE, _SLIDE_ENTRY, _TEXT_HEADER, _WIDE_TEXT, _NARROW_TEXT, _DIRECTORY
-    for kind, start, end in _records(stream, *kinds):
+    kinds = _OUTLINE, _SLIDE_ENTRY, _TEXT_HEADER, WIDE_TEXT, NARROW_TEXT, _DIRECTORY
+    for kind, start, end in records(stream, *kinds):
         if kind == _OUTLINE:
             outline_end = end
         elif kind == _DIRECTORY:
@@ -126,16 +126,19 @@ def _renumber_outline(stream: bytes, changed: bytearray) -> None:
         elif kind == _TEXT_HEADER:
             texts.append(False)
         elif texts:
-            encoding = "utf-16-le" if kind == _WIDE_TEXT else "latin-1"
-            texts[-1] = bool(stream[start:end].decode(encoding, "replace").strip())
-    for kind, start, _ in _records(stream, _SLIDE, _OUTLINE_REFERENCE):
+            texts[-1] = bool(text_of(kind, stream[start:end]).strip())
+    for kind, start, _ in records(stream, _SLIDE, _OUTLINE_REFERENCE):
         if kind == _SLIDE:
             texts = outlines.pop(ids.get(start, -1), [])[:_MOST_OUTLINE_TEXTS]
         elif (at := struct.unpack_from("<I", stream, start)[0]) < len(texts):
             struct.pack_into("<I", changed, start, sum(texts[:at]) if texts[at] else len(texts))
 
 
-def _records(stream: bytes, *kinds: int) -> Iterator[tuple[int, int, int]]:
+def text_of(kind: int, content: bytes) -> str:
+    return content.decode("utf-16-le" if kind == WIDE_TEXT else "latin-1", "replace")
+
+
+def records(stream: bytes, *kinds: int) -> Iterator[tuple[int, int, int]]:
     """The type of each, and where its content starts and ends. A container is followed by what it holds."""
     at = 0
     while at + 8 <= len(stream):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from .blocks import Block, paragraph
+from .blocks import Block, Paragraph, spans_of
 from .grids import find_tables
 from .pieces import Piece, lines_of
 
@@ -17,14 +17,14 @@ def blocks_of(pieces: list[Piece]) -> Iterator[Block]:
         for line in lines_of(column):
             for piece in line:
                 if (table := tables.get(piece)) and piece == table.pieces[0]:
-                    yield from (paragraph(text), table.as_block())
+                    yield from (Paragraph(spans_of(text)), table.as_block())
                     text = ""
             if words := " ".join(piece.text for piece in line if piece not in tables):
                 if above and above.baseline - line[0].baseline > 2 * min(above.height, line[0].height):
-                    yield paragraph(text)
+                    yield Paragraph(spans_of(text))
                     text = ""
                 text, above = f"{text}\n{words}", line[0]
-        yield paragraph(text)
+        yield Paragraph(spans_of(text))
 
 
 def _columns(pieces: list[Piece]) -> list[list[Piece]]:
