@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import struct
 import subprocess
 
 import pytest
@@ -111,3 +112,15 @@ async def test_a_call_lists_what_a_shell_command_that_it_cancelled_has_done(begi
     runtime.registry.register(impatient)
     metadata = (await runtime.executor.execute("impatient")).unwrap().metadata
     assert metadata["changes"] == [{"path": "new", "kind": "added"}]
+
+
+async def test_a_removed_file_comes_back_with_its_acl_and_attributes(runtime, workspace):
+    fill(workspace, {"report": "text"})
+    # One other user may read it, and its group may not, though the mode's bits say so.
+    entries = [(1, 4, -1), (2, 4, 1234), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    acl = struct.pack("I", 2) + b"".join(struct.pack("HHi", *entry) for entry in entries)
+    attributes = {"user.tags": b"red", "system.posix_acl_access": acl}
+    for name, value in attributes.items():
+        os.setxattr(workspace / "report", name, value)
+    runtime.changes.undo(await change_of(runtime, "rm -f report"))
+    assert {name: os.getxattr(workspace / "report", name) for name in attributes} == attributes

@@ -89,6 +89,8 @@ class Kept(_Record):
     """None if there was no room for a file that was already open."""
     was_open: bool = False
     """Another process may have been writing to it."""
+    attributes: dict[bytes, bytes] = {}
+    """Its ACL, and the extended attributes that users set."""
 
 
 class Again(_Record):

@@ -11,6 +11,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from skillyard.sandbox.changes import store
+from skillyard.sandbox.changes.attributes import attributes_of
 from skillyard.sandbox.changes.disk import Disk, is_being_written
 from skillyard.sandbox.changes.items import Item, items_of, kind_of, state_left_at, unwatched_additions
 from skillyard.sandbox.changes.journal import (
@@ -276,7 +277,7 @@ class Recorder:
         try:
             self._spend(state.size, path)
             with self.disk.open(path) as file:
-                was_open = is_being_written(file)
+                was_open, attributes = is_being_written(file), attributes_of(file.fileno())
                 is_idle = goes and state.size >= LARGE_BYTES and state.links == 1 and not was_open
                 if content := self._begun().link(path, state.inode, state.size) if is_idle else None:
                     self._linked.add(node)
@@ -289,7 +290,7 @@ class Recorder:
             raise self._refuse(f"{path} cannot be read, so a change to it could not be undone.") from None
         except OSError as error:
             raise self._unwritable(error) from error
-        self._append(Kept(node, content, was_open))
+        self._append(Kept(node, content, was_open, attributes))
 
     def _leave(self, journal: Journal, path: str, alive_until: int | None = None) -> None:
         after = state_left_at(journal, path, self.disk, alive_until)

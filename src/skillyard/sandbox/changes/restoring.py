@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
+from skillyard.sandbox.changes.attributes import set_attributes
 from skillyard.sandbox.changes.disk import Disk, files_with_inodes
 from skillyard.sandbox.changes.items import Item
 from skillyard.sandbox.changes.journal import BINARY, CONTENTS, Content, Journal, State
@@ -275,6 +276,8 @@ class Restoration:
                 disk.at(path, lambda held: os.lchown(held, before.user, before.group))
         if not (before.is_folder or before.target):
             with pinned(path) as held:
+                if kept := self.journal.kept.get(item.touched.node):
+                    set_attributes(held, kept.attributes)
                 if now and (now.mode != before.mode or before.mode & (stat.S_ISUID | stat.S_ISGID)):
                     os.chmod(held, stat.S_IMODE(before.mode))
                 with suppress(PermissionError):  # One may write another's file, but not set its time.
