@@ -151,6 +151,19 @@ async def test_a_config_cannot_be_changed_through_a_file_held_open(agent, worksp
     assert (workspace / ".git/config").read_text() == before
 
 
+async def test_a_config_that_took_long_to_write_leaves_no_lock_to_undo(agent, workspace, outside):
+    outside(NEW_REPOSITORY)
+    command = "cd .git; touch new; cp config config.lock; sleep 0.3; mv config.lock config"
+    changes = (await agent.call("shell", command=command)).metadata["changes"]
+    assert changes == [{"path": ".git/new", "kind": "added"}]
+
+
+async def test_a_checkout_that_leaves_a_protected_file_says_so(agent, outside):
+    outside(f"touch Makefile; {NEW_REPOSITORY}; git switch -qc new; echo x > Makefile; git commit -qam Two")
+    advice = (await agent.call("shell", command="git switch trunk")).metadata["advice"]
+    assert all(words in advice for words in ("Makefile", "write_paths", "Do not commit it"))
+
+
 async def test_naming_a_protected_path_opens_it(start_agent, workspace, outside, namespaces):
     outside(f"mkdir -p .github/workflows; touch package.json .env CLAUDE.md; {NEW_REPOSITORY}")
     named = [".git/hooks", ".git/config", "AGENTS.md", "package.json", ".github/workflows", ".env"]
@@ -271,7 +284,9 @@ async def test_git_works_without_the_tokens_in_a_repository_s_config(
     await agent.ok("set -e; echo x > new; git add -A; git commit -qm Two; git st; git switch -qc other")
     assert await agent.ok("git remote get-url origin") == "https://git.example.invalid/a.git\n"
     assert await agent.fails("git branch -u trunk && git config branch.other.merge")
-    assert (await agent.run(f"grep -r SECRET {workspace}/.git ."))["stdout"] == ""
+    await agent.ok(f"rm {workspace}/sub/inner/.git/HEAD")
+    for session in ("default", "later"):
+        assert (await agent.run(f"grep -r SECRET {workspace}/.git .", session=session))["stdout"] == ""
     inner = os.fspath(workspace / "sub/inner/.git/config")
     assert (await agent.call("read_file", path=inner)).code == "permission_denied"
     assert (workspace / ".git/config").read_text() == before
@@ -296,7 +311,7 @@ async def test_git_works_without_the_tokens_in_a_repository_s_config(
     ],
 )
 def test_what_counts_as_a_credential_in_a_config(tmp_path, line, left):
-    (tmp_path / "HEAD").touch()
+    (tmp_path / "objects").mkdir()
     (tmp_path / "config").write_text(line)
     assert without_credentials(os.fspath(tmp_path / "config")) == left
 

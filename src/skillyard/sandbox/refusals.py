@@ -24,6 +24,9 @@ _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|ENOSPC|write
 _PATH = re.compile(r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]|([^\s:'"]+): (?=[A-Z])""")
 _DISGUISED = re.compile("FileNotFoundError")
 """How a refusal looks to a call that has a /tmp of its own."""
+GIT_LEFT_A_FILE = "unable to unlink old '"
+"""git says so of a file that a checkout could not replace, and may still exit with 0."""
+_KEEPS_OLD_CONTENT = " git has left it as it was, so it now shows as modified. Do not commit it."
 _TEXT_LENGTH = 3000
 
 
@@ -60,7 +63,7 @@ def advice_for(call: Call, process: Process, said: str) -> str:
             explain = _why_closed if _DENIED.search(line) else _why_missing
             for path in _paths_in(line, call.workspace.base):
                 if advice := explain(path, call, process.policy):
-                    return advice
+                    return advice + _KEEPS_OLD_CONTENT * (GIT_LEFT_A_FILE in line)
     if "network" in refused and _DENIED.search(said):
         return (
             "It was refused a socket. Without namespaces a call has only TCP over IPv4 and Unix sockets. "

@@ -6,7 +6,7 @@ from typing import Any
 from skillyard.loaders.workspace.skill_access import SkillAccess
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.reach import reach_of_worker
-from skillyard.sandbox.refusals import advice_for
+from skillyard.sandbox.refusals import GIT_LEFT_A_FILE, advice_for
 from skillyard.sandbox.shell.session import Command, Session
 from skillyard.sandbox.shell.sessions import OpenSession, SessionKey, Sessions
 from skillyard.skills.base import Skill
@@ -119,7 +119,8 @@ class ShellSkill(Skill):
                 raise _failure(call, session, command, seconds)
         except SkillError as error:
             raise _with_output(error, printed, call) from None
-        if command.exit_code and (advice := _advice(call, session, printed)):
+        has_failed = command.exit_code or GIT_LEFT_A_FILE in printed["stderr"]
+        if has_failed and (advice := _advice(call, session, printed)):
             call.metadata["advice"] = advice
         return {"exit_code": command.exit_code, **printed}
 

@@ -162,6 +162,9 @@ class FileCalls:
         if flags & ~(_NO_REPLACE | _EXCHANGE):
             raise OSError(errno.EINVAL, request.name)
         is_link, exchange = request.name == "linkat", bool(flags & _EXCHANGE)
+        # git's rules swap such a file for a copy, which the record must not take for somebody else's work.
+        if old.name.endswith(b".lock") and (recorder := self._recorder(old.place)):
+            recorder.before_metadata(old.place)
         with self._protection.moving(old.place, new.place, new.folder, not (is_link or exchange)):
             if _exists(old) and not (flags & _NO_REPLACE and _exists(new)):
                 self._before_move_or_link(old, new, is_link, exchange)
