@@ -1,6 +1,7 @@
 """Cases for an agent at work: the shell, the workspace's files, undo, the gateway, uploads and jobs."""
 
 import os
+import shutil
 import tarfile
 import time
 from pathlib import Path
@@ -203,8 +204,9 @@ route(
 )
 
 
-# These come last, since their files stay at the top of the workspace, as in a folder of downloads.
-def crowd(count):
+# These come last, since each call afterwards would pay for their files.
+def loose_files(count):
+    """At the top of the workspace, as in a folder of downloads."""
     for left in Path().glob("scan *.pdf"):
         left.unlink()
     for number in range(count):
@@ -212,17 +214,30 @@ def crowd(count):
     return {}
 
 
-def among_loose_files(call, _):
+def repositories(count):
+    """Each with a secret, as in a folder of projects."""
+    loose_files(0)
+    shutil.rmtree("repositories", ignore_errors=True)
+    for number in range(count):
+        (git := Path(f"repositories/{number}/.git")).mkdir(parents=True)
+        (git / "config").write_text("[core]\n\tbare = false\n")
+        git.with_name(".env").write_text("TOKEN=1\n")
+    return {}
+
+
+def write_command_and_script(call, _):
     call("workspace.write_file", {"path": "note.txt", "content": str(time.time())})
-    call("workspace.shell", {"command": "echo more >> note.txt"})
+    call("workspace.shell", {"command": "for n in {1..20}; do echo more >> note.txt; done"})
     return call("script.echo", {"stdin": LAST})
 
 
-case(
-    "script.echo",
-    (1, 1000, "loose files"),
-    crowd,
-    lambda out, _: out.get("data", out)["text"] == LAST,
-    variant="after a write and a command",
-    calls=among_loose_files,
-)
+for arrange, usual in ((loose_files, 1000), (repositories, 30)):
+    unit = arrange.__name__.replace("_", " ")
+    case(
+        "script.echo",
+        (1, usual, unit),
+        arrange,
+        lambda out, _: out.get("data", out)["text"] == LAST,
+        variant=f"after a write and a command, among {unit}",
+        calls=write_command_and_script,
+    )

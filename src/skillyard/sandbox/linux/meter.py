@@ -18,9 +18,10 @@ if sys.platform != "linux":
 THREADS_PER_PROCESS = 16
 """The process limit times this bounds a call's threads."""
 
-_RESIDENT = re.compile(rb"^Rss(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
-_PROPORTIONAL = re.compile(rb"^Pss_(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
-_THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
+# None is a file's first line. A search for a line break is far quicker than one for ^.
+_RESIDENT = re.compile(rb"\nRss(?:Anon|Shmem):\s+(\d+)")
+_PROPORTIONAL = re.compile(rb"\nPss_(?:Anon|Shmem):\s+(\d+)")
+_THREADS = re.compile(rb"\nThreads:\s+(\d+)")
 _KCMP_VM = 1
 _FASTEST_DISK_MB_PER_SECOND = 50_000
 
