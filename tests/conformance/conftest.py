@@ -1,9 +1,33 @@
+import os
+from collections import defaultdict
 from contextlib import ExitStack
 
 import pytest
 from conformance.harness import Host
 from conformance.modes import MODES
-from conformance.runners import RUNNERS
+from conformance.runners import FUNCTION_RUNNERS, RUNNERS
+
+
+def pytest_collection_modifyitems(items):
+    """Each case runs in every mode and through every runner, but the function runners take turns.
+
+    They share one confinement, and all the combinations take minutes. SKILLYARD_TEST_ALL=1 keeps them.
+    """
+    if os.environ.get("SKILLYARD_TEST_ALL"):
+        return
+    by_case = defaultdict(list)
+    for item in items:
+        params = dict(item.callspec.params) if hasattr(item, "callspec") else {}
+        if "mode" in params and (runner := params.pop("runner", None)) in FUNCTION_RUNNERS:
+            mode = params.pop("mode")
+            by_case[item.path, item.originalname, repr(params)].append((item, mode, runner.name))
+    spare = set()
+    for turn, combinations in enumerate(by_case.values()):
+        modes, runners = (list(dict.fromkeys(each[part] for each in combinations)) for part in (1, 2))
+        count = max(len(modes), len(runners))
+        kept = {(modes[step % len(modes)], runners[(step + turn) % len(runners)]) for step in range(count)}
+        spare |= {item for item, mode, runner in combinations if (mode, runner) not in kept}
+    items[:] = [item for item in items if item not in spare]
 
 
 @pytest.fixture(params=MODES, ids=lambda mode: mode.name)

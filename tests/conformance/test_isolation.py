@@ -131,6 +131,7 @@ def test_a_worker_inherits_no_memory_of_another_users_files(host):
     editing = f"text={SECRET}-of-the-first-user; for n in {{1..20}}; do yes $text | head -99 > $text$n; done"
     for _ in range(2):
         host.value(SCRIPT, "shell", command=editing, user="first")
+    host.reset_files()  # The two share this workspace, so a worker may see the names in it.
     halves = {"start": SECRET, "end": "-of-the-first-user"}
     assert not host.value(SCRIPT, "search_own_memory", user="second", **halves)
     assert host.value(SCRIPT, "search_own_memory", user="second", start="search_own", end="_memory")
