@@ -7,7 +7,7 @@ import uvloop
 from conformance.harness import PATIENCE, eventually
 
 from skillyard import Runtime, SkillsConfig
-from skillyard.sandbox.linux.supervised import Supervisor
+from skillyard.sandbox.linux.supervised import SupervisorHandle
 from skillyard.sandbox.messages import Rest
 
 
@@ -17,8 +17,10 @@ def test_a_supervisor_that_is_killed_with_orders_unread_is_known_to_be_gone(tmp_
     (scripts / "greet.sh").write_text("echo Hello\n")
     (tmp_path / "workspace").mkdir()
     config = SkillsConfig(workspace=tmp_path / "workspace", skill_paths=[scripts.parent])
-    spawn, used = Supervisor.spawn, []
-    monkeypatch.setattr(Supervisor, "spawn", lambda self, *order: used.append(self) or spawn(self, *order))
+    spawn, used = SupervisorHandle.spawn, []
+    monkeypatch.setattr(
+        SupervisorHandle, "spawn", lambda self, *order: used.append(self) or spawn(self, *order)
+    )
 
     async def main():
         async with Runtime(config) as runtime:

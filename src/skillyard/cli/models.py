@@ -56,6 +56,6 @@ def _install(config: SkillsConfig, kind: str, sources: list[str]) -> Iterator[tu
     # By name: the catalogue depends on this package, not the other way round.
     install_model = import_module("skillyard.catalog.shared.models.install").install_model
     for source in sources:
-        with installing_model(config.state_folder(), kind, source) as folder:
+        with installing_model(config.cache_home(), kind, source) as folder:
             install_model(kind, source, folder, output.note)
         yield source, folder

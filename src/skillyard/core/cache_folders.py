@@ -1,7 +1,6 @@
 """The folders that skills keep between calls."""
 
 import asyncio
-import hashlib
 import os
 import time
 from collections.abc import AsyncIterator
@@ -11,7 +10,7 @@ from pathlib import Path
 from skillyard.core.registry import SkillRegistry
 from skillyard.skills.call import Call
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.disk import make_private_folder, release_lock, take_lock
+from skillyard.skills.disk import folder_name_for, make_private_folder, release_lock, take_lock
 from skillyard.skills.paths import PathGrants
 from skillyard.skills.places import remove_tree, sizes_under, within_any
 
@@ -22,11 +21,11 @@ UNUSED_SECONDS = 30 * 24 * 3600
 async def with_cache_folder(registry: SkillRegistry, call: Call) -> AsyncIterator[None]:
     """Grant the call its folder, and afterwards bring all of the pack's folders back within their limit."""
     definition, grants = call.definition, call.grants or PathGrants()
-    state, pack = registry.config.state_folder(), registry.packs.get(definition.pack or "")
-    owner = _digest((pack.id, pack.folder) if pack else definition.name)
+    state, pack = registry.config.cache_home(), registry.packs.get(definition.pack or "")
+    owner = folder_name_for((pack.id, pack.folder) if pack else definition.name)
     closed = await call.workspace.find_closed(grants.read, grants.write)
     # The skill gets a folder inside this one, so it cannot touch the lock or the time of last use.
-    holder = state / "caches" / f"{owner}-{_digest(_reach_of(call, grants, closed.hidden))}"
+    holder = state / "caches" / f"{owner}-{folder_name_for(_reach_of(call, grants, closed.hidden))}"
     call.cache_folder = None
     # Inside a granted folder, the state is covered as a whole, which keeps other calls' caches closed.
     with ExitStack() as held:
@@ -47,10 +46,6 @@ def _reach_of(call: Call, grants: PathGrants, hidden: tuple[str, ...]) -> object
     paths = sorted({*grants.read, *grants.write})
     folders = [os.stat(path).st_ino for path in paths if os.path.isdir(path)]
     return call.user_id, paths, folders, hidden, call.definition.requires_network, call.definition.environment
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
 def _hold(holder: Path, held: ExitStack) -> bool:

@@ -56,11 +56,11 @@ class ManagedCall(Call):
     async def take_turn(self, key: str, seconds: float, force: bool = False) -> float:
         from skillyard.core.turns import take_turn
 
-        definition, folder = self.definition, self.executor.registry.config.state_folder()
+        definition, folder = self.definition, self.executor.registry.config.cache_home()
         if self.sealed:
             raise SkillPermissionError(f"{definition.name} is sealed, so it cannot take turns.")
         # The built-in packs keep one rate limit for each host. No other pack may hold them up.
-        owner = "" if self.executor.registry.is_builtin(definition) else definition.pack or definition.name
+        owner = "" if self.executor.registry.is_builtin(definition) else definition.owner
         return await asyncio.to_thread(take_turn, folder, owner, key, seconds, force)
 
 

@@ -17,7 +17,7 @@ _ONE_NAME = re.compile(r"[\w.-]{2,200}")
 
 class Discovery:
     def __init__(self, config: SkillsConfig, entries: Mapping[str, Entry]) -> None:
-        self._index = SearchIndex(load_embedder(config.state_folder(), config.search_model))
+        self._index = SearchIndex(load_embedder(config.cache_home(), config.search_model))
         self._entries = entries
         self._stale = deque(entries)
         # Servers search in a thread, while their loop goes on changing the registry.

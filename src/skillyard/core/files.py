@@ -12,7 +12,8 @@ from skillyard.core.arguments import OVERWRITE, map_paths, paths_in
 from skillyard.core.delivery import Move
 from skillyard.core.entry import Entry
 from skillyard.core.staging import Staging
-from skillyard.sandbox.changes.calls import note_change, to_its_end
+from skillyard.sandbox.cancellation import to_its_end
+from skillyard.sandbox.changes.calls import note_change
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call

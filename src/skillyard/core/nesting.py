@@ -30,7 +30,7 @@ def check_nested_call(call: Call, parent: Call, registry: SkillRegistry) -> None
     if bound and call.definition.requires_network and not bound.definition.requires_network:
         raise SkillPermissionError(
             f"{bound.definition.name} has no network, so it cannot call {name}, which has. "
-            f"Grant it with --allow-network {bound.definition.pack or bound.definition.name}."
+            f"Grant it with --allow-network {bound.definition.owner}."
         )
     # The gateway holds a worker to its callers' hosts. It cannot do that for what connects in another way.
     definition = call.definition

@@ -43,7 +43,7 @@ class Permissions:
 
     def check_requests(self, definition: SkillDefinition) -> None:
         """A pack on disk only asks for the network and for variables. The operator decides."""
-        pack = definition.pack or definition.name
+        pack = definition.owner
         granted = self.grants_of(pack)
         if definition.requires_network and not granted.has_network:
             raise SkillPermissionError(

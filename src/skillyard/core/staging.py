@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from skillyard.skills.disk import release_lock, take_lock
+from skillyard.skills.paths import new_staging_name
 from skillyard.skills.places import pinned, remove_tree
 
 _STARTING_SECONDS = 60
@@ -21,7 +22,7 @@ class Staging:
     """
 
     def __init__(self, hiding_place: str) -> None:
-        self.name = f".skillyard-{os.urandom(8).hex()}"
+        self.name = new_staging_name()
         self.holder = os.path.join(hiding_place, self.name)
         self.folders: dict[str, str] = {}
         """By the existing folder that outputs will be moved to or below, their private folder."""

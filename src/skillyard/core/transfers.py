@@ -23,7 +23,7 @@ from skillyard.skills.errors import (
     SkillPermissionError,
     SkillValidationError,
 )
-from skillyard.skills.paths import STAGING_NAME, PathMode
+from skillyard.skills.paths import STAGING_NAME, PathMode, new_staging_name
 from skillyard.skills.places import pinned, remove_tree, sizes_under
 
 UPLOAD, DOWNLOAD, DELETE = "(upload)", "(download)", "(delete)"
@@ -86,7 +86,7 @@ class Upload:
         self._holding = ExitStack()
         self._file: BinaryIO | None = None
         self._is_finished = self._has_a_name = False
-        self._staging = os.path.join(nearest_folder(path), f".skillyard-{os.urandom(8).hex()}")
+        self._staging = os.path.join(nearest_folder(path), new_staging_name())
 
     def write(self, data: bytes) -> None:
         with _explained(self.path):

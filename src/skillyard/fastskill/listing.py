@@ -23,7 +23,7 @@ def as_service(entry: Entry) -> dict[str, Any]:
         "id": definition.name,
         "name": service_name_of(definition),
         "description": definition.description,
-        "skill_id": definition.pack or definition.name,
+        "skill_id": definition.owner,
         "version": definition.version,
         "enabled": entry.enabled,
         "parameters": {

@@ -13,8 +13,8 @@ from skillyard.loaders.content import hash_of_files
 from skillyard.loaders.manifest import Manifest, PackError
 from skillyard.loaders.python import load_functions
 from skillyard.runtime import Runtime
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.messages import Code
-from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.system import importable_paths
 from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.base import Skill

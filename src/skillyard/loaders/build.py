@@ -21,11 +21,11 @@ from skillyard.loaders.needs import UnmetNeeds
 from skillyard.loaders.python import load_functions, module_file
 from skillyard.loaders.scan import PackFolder
 from skillyard.loaders.scripts import script_skills
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.messages import Code
 from skillyard.sandbox.plugins import plugin_root
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.scripts import Script, ScriptSkill
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, Source
 from skillyard.skills.errors import SkillError
@@ -49,7 +49,7 @@ class PackBuilder:
         self._registry = registry
         self._pool = pool
         self._lasting = registry.config.lasting_folder()
-        self.store = Memo(registry.config.state_folder() / "packs")
+        self.store = Memo(registry.config.cache_home() / "packs")
         self.snapshots: Snapshots | None = None
         """Once set, what is built no longer depends on the code and instructions in the pack's folder."""
         self._importing = asyncio.Semaphore(os.cpu_count() or 1)

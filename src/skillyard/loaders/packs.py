@@ -60,7 +60,7 @@ class PackLoader:
         self._registry = registry
         self._workspace = pool.spawner.workspace
         self._builtin = builtin
-        self._own_folders = [str(registry.config.state_folder()), str(registry.config.lasting_folder())]
+        self._own_folders = [str(registry.config.cache_home()), str(registry.config.lasting_folder())]
         self._tracked: dict[str, _Tracked] = {}
         self._unread: set[str] = set()
         self._warnings: list[str] = []

@@ -9,9 +9,9 @@ import msgspec
 
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
 from skillyard.loaders.memo import Memo
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.functions import ConfinedFunction, inspect_program
 from skillyard.sandbox.pool import Pool
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.base import Skill
 from skillyard.skills.definition import Pack, SkillDefinition, SkillOptions
 from skillyard.skills.errors import SkillError, did_you_mean

@@ -4,9 +4,9 @@ import re
 from pathlib import PurePosixPath
 
 from skillyard.loaders.manifest import Manifest, SkillSettings
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.scripts import Script, ScriptSkill
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.definition import PROGRAM_DEFAULTS, Pack, SkillDefinition
 from skillyard.skills.hints import Schema
 

@@ -9,9 +9,9 @@ from skillyard.loaders.dependencies import libraries_for
 from skillyard.loaders.header import legal_name
 from skillyard.loaders.manifest import MANIFEST, Manifest, PackError, SkillSettings
 from skillyard.loaders.python import inspect_module, module_file
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.messages import Code
 from skillyard.sandbox.pool import Pool
-from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.wasm.binary import read_description
 from skillyard.sandbox.wasm.skill import WasmFile, WasmSkill
 from skillyard.skills.config import SkillsConfig

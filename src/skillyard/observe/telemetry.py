@@ -56,7 +56,7 @@ class Telemetry:
             attributes["skillyard.skill.source"] = definition.source
             attributes["skillyard.skill.hash"] = entry.content_hash
             if definition.source == "folder":
-                attributes["gen_ai.skill.name"] = definition.pack or definition.name
+                attributes["gen_ai.skill.name"] = definition.owner
         name, now = f"execute_tool {attributes['gen_ai.tool.name']}", time_ns()
         span = self._tracer.start_span(name, within, attributes=attributes, start_time=now)
         return _OpenSpan(span, context.attach(trace.set_span_in_context(span, within)), now)

@@ -26,7 +26,7 @@ _WRITING_SECONDS = 60
 
 class ResultStore:
     def __init__(self, config: SkillsConfig) -> None:
-        self._folder = config.state_folder() / "results"
+        self._folder = config.cache_home() / "results"
         self._seconds = config.handle_ttl_seconds
         self._room = int(config.handle_limit_mb * MEGABYTE)
         self._sweep(time.time() - _WRITING_SECONDS)

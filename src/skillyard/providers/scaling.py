@@ -9,10 +9,10 @@ from typing import Any
 
 from skillyard.providers.images import MAX_IMAGES, MAX_ORIGINAL_BYTES, Image, as_image
 from skillyard.providers.results import ToolResult
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.functions import ConfinedFunction
 from skillyard.sandbox.messages import Code
 from skillyard.sandbox.pool import Pool
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
 from skillyard.skills.definition import SkillDefinition
 from skillyard.skills.errors import SkillError

@@ -17,7 +17,7 @@ from skillyard.providers.previews import allowing_cuts, preview
 from skillyard.providers.results import MAX_METADATA_BYTES, Bounds, ToolResult
 from skillyard.providers.scaling import ImageFitter
 from skillyard.providers.schemas.tools import CALL, DESCRIBE, OWN_TOOLS, READ, Tool, finders_for, tool_for
-from skillyard.sandbox.changes.calls import to_its_end
+from skillyard.sandbox.cancellation import to_its_end
 from skillyard.sandbox.names import is_library
 from skillyard.sandbox.workspace import real_path
 from skillyard.skills import jsonvalue

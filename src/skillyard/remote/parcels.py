@@ -14,6 +14,7 @@ import msgspec
 
 from skillyard.remote.wire import Count
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import BINARY, NO_LINK_OR_PIPE
 from skillyard.skills.errors import SkillError, SkillExecutionError, SkillLimitError
 from skillyard.skills.places import pinned
 
@@ -23,7 +24,6 @@ MAX_DEPTH = 100
 CHUNK_BYTES = MEGABYTE
 NO_FILES = b"\n[]\n"
 """What follows a value that has none."""
-_NO_LINKS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class Item(msgspec.Struct, array_like=True):
@@ -138,7 +138,9 @@ class Packer:
 
 def _content(path: str, size: int) -> Iterator[bytes]:
     with pinned(os.path.dirname(path)) as folder:
-        descriptor = os.open(os.path.join(folder, os.path.basename(path)), os.O_RDONLY | _NO_LINKS)
+        descriptor = os.open(
+            os.path.join(folder, os.path.basename(path)), os.O_RDONLY | NO_LINK_OR_PIPE | BINARY
+        )
     with open(descriptor, "rb", buffering=0) as file:
         before = os.fstat(descriptor)
         while size and stat.S_ISREG(before.st_mode) and (chunk := file.read(min(size, CHUNK_BYTES))):
@@ -224,7 +226,7 @@ class Unpacker:
                     if item.parts or not os.path.isdir(target):
                         os.mkdir(target, item.mode | 0o700)
                     continue
-                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _NO_LINKS
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | NO_LINK_OR_PIPE | BINARY
                 with open(os.open(target, flags, item.mode | 0o600), "wb") as file:
                     left = item.size
                     while left:

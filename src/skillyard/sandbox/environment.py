@@ -1,7 +1,6 @@
 """What a pack's scripts and its shell find around them: variables, programs, a lasting HOME, and git."""
 
 import asyncio
-import hashlib
 import os
 import shutil
 import time
@@ -11,14 +10,16 @@ from pathlib import Path
 
 from msgspec import structs
 
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.git.access import GitAccess, find_access, write_support
 from skillyard.sandbox.git.credentials import configs_with_credentials, without_credentials
 from skillyard.sandbox.messages import Environment, Policy
 from skillyard.sandbox.plugins import plugin_root
-from skillyard.sandbox.spawner import Program, Spawner
+from skillyard.sandbox.spawner import Spawner
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import folder_name_for, make_private_folder
 from skillyard.skills.errors import SkillLimitError, SkillUnavailableError
 from skillyard.skills.places import is_within, remove_tree, sizes_under, within_any
 
@@ -34,7 +35,7 @@ class Environments:
 
     def __init__(self, config: SkillsConfig, spawner: Spawner) -> None:
         self._config, self._spawner = config, spawner
-        self._state = config.state_folder()
+        self._cache = config.cache_home()
         self._git: dict[str, GitAccess] = {}
         self._measured_homes: set[str] = set()
         self._known_until = 0.0
@@ -65,13 +66,13 @@ class Environments:
         }
         closed = [path for path in policy.hidden if is_within(path, workspace.base) and path not in configs]
         # Inside a granted folder the state is covered as a whole, which keeps the HOMEs of others closed.
-        is_covered = within_any(str(self._state), (*policy.read, *policy.write))
+        is_covered = within_any(str(self._cache), (*policy.read, *policy.write))
         try:
             home = "" if is_covered else await self._home(program, call)
-            support = write_support(self._state / "git", git, workspace.base, closed, [*configs.values()])
+            support = write_support(self._cache / "git", git, workspace.base, closed, [*configs.values()])
         except OSError as error:
             raise SkillUnavailableError(
-                f"{call.definition.name} needs a HOME in {self._state}: {error.strerror}. Set state_dir to a "
+                f"{call.definition.name} needs a HOME in {self._cache}: {error.strerror}. Set state_dir to a "
                 "folder that you can write."
             ) from error
         if is_covered:
@@ -126,7 +127,7 @@ class Environments:
             call.workspace.base,
             call.definition.environment,
         )
-        holder = self._state / "homes" / hashlib.sha256(ascii(owner).encode()).hexdigest()[:32]
+        holder = self._cache / "homes" / folder_name_for(owner)
         home = str(holder / "home")
         if home not in self._measured_homes or not os.path.isdir(home):
             if not await asyncio.to_thread(_make_ready, holder, self._config.home_limit_mb * MEGABYTE):
@@ -169,9 +170,7 @@ def _environment(
 def _make_ready(holder: Path, limit_bytes: float) -> bool:
     """Make the HOME, and remove those long unused. Says whether it is within its limit."""
     state = holder.parent.parent
-    state.mkdir(0o700, parents=True, exist_ok=True)
-    for folder in (holder.parent, holder, holder / "home"):
-        folder.mkdir(0o700, exist_ok=True)
+    make_private_folder(holder / "home")
     (holder / "home").chmod(0o700)
     os.utime(holder)
     for other in (*holder.parent.iterdir(), *state.glob("git/*")):

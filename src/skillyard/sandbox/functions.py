@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.changes.calls import conclude
 from skillyard.sandbox.gateway.granting import callers_grants
 from skillyard.sandbox.messages import Answer, Code, Failure, Inspect, Invoke, Warm
@@ -16,7 +17,7 @@ from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
 from skillyard.sandbox.refusals import explained
 from skillyard.sandbox.settings import with_settings
-from skillyard.sandbox.spawner import INSPECTION, Program
+from skillyard.sandbox.spawner import INSPECTION
 from skillyard.sandbox.system import importable_paths, library_folders
 from skillyard.sandbox.workers import FunctionWorker, order_ids, ran_out_of_memory
 from skillyard.skills import jsonvalue
@@ -204,7 +205,7 @@ def error_for(failure: Failure, definition: SkillDefinition, program: Program) -
         module = failure.missing_module[:100]
         if program.extra:
             fix = how_to_add(program.extra)
-        elif definition.source == "injected":
+        elif definition.is_hosts_own:
             fix = "Install it in the environment of the host program."
         else:
             fix = how_to_install(program.pack)

@@ -9,10 +9,11 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import TypeVar, cast
 
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.environment import Environments
 from skillyard.sandbox.messages import Ended, Policy
 from skillyard.sandbox.process import Process
-from skillyard.sandbox.spawner import Program, Spawner
+from skillyard.sandbox.spawner import Spawner
 from skillyard.sandbox.workers import Worker
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig

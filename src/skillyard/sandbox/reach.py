@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from skillyard.sandbox.spawner import Program, Spawner
+from skillyard.sandbox.backend import Program
+from skillyard.sandbox.spawner import Spawner
 from skillyard.skills.definition import LIMIT_UNITS
 from skillyard.skills.errors import SkillError
 from skillyard.skills.places import within_any

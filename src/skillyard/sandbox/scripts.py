@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.changes.calls import conclude
 from skillyard.sandbox.functions import error_for, how_to_install
 from skillyard.sandbox.messages import Answer, Ended, RunScript
@@ -18,7 +19,6 @@ from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.reach import FRESH_PROCESS, reach_of_worker
 from skillyard.sandbox.refusals import explained
-from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.workers import Worker
 from skillyard.skills import jsonvalue
 from skillyard.skills.base import Skill

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.messages import Invoke
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
 from skillyard.skills.pack_settings import PackSettings
 
@@ -14,8 +14,7 @@ def with_settings(program: Program, settings: PackSettings, call: Call, order: I
     order.settings, readable = settings.resolve()
     if settings.model_kinds or readable:
         # The next call may find another model or file, and so give another answer.
-        for each in call.with_callers():
-            each.is_cacheable = False
+        call.keep_out_of_cache()
     return _reading(program, *readable) if readable else program
 
 

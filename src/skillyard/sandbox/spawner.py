@@ -4,8 +4,7 @@ import os
 import sys
 from functools import cached_property
 
-from skillyard.sandbox.backend import Backend
-from skillyard.sandbox.backend import Program as Program
+from skillyard.sandbox.backend import Backend, Program
 from skillyard.sandbox.gateway.gateway import Gateway
 from skillyard.sandbox.gateway.link import Link
 from skillyard.sandbox.messages import Policy, describe_fault

@@ -55,7 +55,7 @@ class Workspace:
         ]
         self.writable = [*filter(None, [self.root]), *more]
         self.readable = [*self.writable, *map(real_path, config.read_paths)]
-        self.secrets = [str(config.state_folder()), *map(real_path, config.closed_paths())]
+        self.secrets = [str(config.cache_home()), *map(real_path, config.closed_paths())]
         if config.audit_dir is not None and is_within(self.base, str(config.audit_folder())):
             raise ValueError(f"audit_dir is closed to skills, so it cannot hold the workspace {self.base}.")
         self.unfinished_outputs = str(config.lasting_folder() / "outputs")
@@ -65,7 +65,7 @@ class Workspace:
             records, self.base, config.undo_limit_mb, config.undo_days, self._find_secrets
         )
         """None for a temporary workspace, whose changes are not recorded."""
-        self.history.left_out.append(str(config.state_folder()))  # Each script's HOME lies there.
+        self.history.left_out.append(str(config.cache_home()))  # Each script's HOME lies there.
         self._prefix = real_path(sys.prefix)
         self._search = SecretSearch(config.secret_depth, self.secrets)
         self._unchangeable: set[str] = part_of._unchangeable if part_of else set()

@@ -176,6 +176,11 @@ class Call(Context):
             yield call
             call = call.parent
 
+    def keep_out_of_cache(self) -> None:
+        """For an answer that depends on more than the arguments. So do those of its callers."""
+        for call in self.with_callers():
+            call.is_cacheable = False
+
     async def call(self, name: str, params: dict[str, Any] | None = None) -> Any:
         return (await self.outcome_of(name, params or {})).unwrap().output
 

@@ -311,13 +311,13 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
     def lasting_folder(self) -> Path:
         """For what cannot be made again: `state_dir`, or the user's state folder."""
         if self.state_dir is not None:
-            return self.state_folder()
+            return self.cache_home()
         from platformdirs import user_state_path
 
         return user_state_path("skillyard").resolve()
 
     def closed_paths(self) -> list[Location]:
-        """Those that no skill may reach, beside `state_folder`."""
+        """Those that no skill may reach, beside `cache_home`."""
         # Whatever this config says, other processes may keep their logs and records in the usual place.
         usual = SkillsConfig()
         closed = [*self.secret_paths, *{self.audit_folder(), usual.audit_folder(), usual.lasting_folder()}]
@@ -328,7 +328,7 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
             closed += nats_settings(self.nats).files()
         return closed
 
-    def state_folder(self) -> Path:
+    def cache_home(self) -> Path:
         """For what can be made again: `state_dir`, or the user's cache folder."""
         if self.state_dir is not None:
             return Path(self.state_dir).expanduser().resolve()

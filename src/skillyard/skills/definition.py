@@ -122,6 +122,11 @@ class SkillDefinition:
                 raise TypeError(f"{self.name}: {setting} must be a list of strings, not one string.")
 
     @property
+    def owner(self) -> str:
+        """The name by which it is granted things and listed: its pack's, or with no pack its own."""
+        return self.pack or self.name
+
+    @property
     def is_remote(self) -> bool:
         return self.source == "remote"
 

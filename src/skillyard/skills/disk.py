@@ -1,5 +1,6 @@
 """The host's own ways to make, open, lock and replace files."""
 
+import hashlib
 import os
 import stat
 import sys
@@ -8,9 +9,9 @@ from pathlib import Path
 
 from skillyard.skills.places import pinned
 
+BINARY = getattr(os, "O_BINARY", 0)
 NO_LINK_OR_PIPE = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-"""Flags for `os.open`. A running skill could put either in a file's place."""
-_READING = os.O_RDONLY | NO_LINK_OR_PIPE | getattr(os, "O_BINARY", 0)
+"""For `os.open`, since a running skill could put either in a file's place."""
 
 
 def missing_folders(path: str) -> list[str]:
@@ -26,6 +27,11 @@ def nearest_folder(path: str) -> str:
     return os.path.dirname([*missing_folders(path), path][0])
 
 
+def folder_name_for(key: object) -> str:
+    """The same for equal keys, whatever they hold, and it tells nothing of them."""
+    return hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
+
+
 def make_private_folder(folder: Path) -> None:
     """Unlike `os.makedirs`, it also keeps other users out of the folders that it makes on the way."""
     for each in (*map(Path, missing_folders(os.path.abspath(folder))), folder):
@@ -37,7 +43,9 @@ def open_file(path: str) -> FileIO:
     folder, name = os.path.split(path)
     try:
         with pinned(folder) as held:
-            file = FileIO(f"{held}/{name}", opener=lambda path, _: os.open(path, _READING))
+            file = FileIO(
+                f"{held}/{name}", opener=lambda path, _: os.open(path, os.O_RDONLY | NO_LINK_OR_PIPE | BINARY)
+            )
     except OSError as error:
         raise ValueError(f"it cannot be read: {error.strerror}.") from error
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):

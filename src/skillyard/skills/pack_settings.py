@@ -108,7 +108,7 @@ class PackSettings:
             source, is_chosen = holder.pop(kind, None), kind in holder_of(stated, path)
             if not isinstance(source, str) or source == NO_MODEL or not (is_chosen or self._builtin):
                 continue
-            if (folder := installed_model(self._config.state_folder(), kind, source)) or is_chosen:
+            if (folder := installed_model(self._config.cache_home(), kind, source)) or is_chosen:
                 holder[kind] = folder
                 folders.append(folder)
         return list(filter(None, folders))

@@ -44,6 +44,10 @@ InPlacePath = Annotated[Path, PathMarker("in_place")]
 """An existing folder or file that the skill changes where it is."""
 
 
+def new_staging_name() -> str:
+    return f".skillyard-{os.urandom(8).hex()}"
+
+
 def final_place(output: Path) -> Path:
     """Where an output will be once the call has succeeded."""
     parts = output.parts

@@ -60,7 +60,7 @@ class Target:
 
 def _as_written(text: str) -> Any:
     """A number or a boolean, if JSON would write it just so. `007` and `1.10` stay text."""
-    if _SCALAR.fullmatch(text) and jsonvalue.encode(value := jsonvalue.decode(text)).decode() == text:
+    if _SCALAR.fullmatch(text) and jsonvalue.as_json(value := jsonvalue.decode(text)) == text:
         return value
     return text
 

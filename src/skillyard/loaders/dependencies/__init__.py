@@ -16,7 +16,7 @@ logger = logging.getLogger("skillyard")
 
 def packages_folder(config: SkillsConfig) -> Path:
     """The state folder, once the packages and records that 0.2.0 kept in the cache have been moved there."""
-    cache, state = config.state_folder(), config.lasting_folder()
+    cache, state = config.cache_home(), config.lasting_folder()
     if cache != state and (cache / "libraries").is_dir():
         from skillyard.loaders.dependencies.migration import move_libraries
 

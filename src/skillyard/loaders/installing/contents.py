@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillyard.skills.disk import make_private_folder
+from skillyard.skills.disk import BINARY, make_private_folder
 from skillyard.skills.errors import SkillValidationError
 
 LITTER = frozenset(("__pycache__", ".DS_Store"))
@@ -40,7 +40,7 @@ class Contents(msgspec.Struct, dict=True):
                 os.makedirs(parent, exist_ok=True)
                 made.add(parent)
             # Exclusive, so two names that differ only in letter case fail where the disk takes them for one.
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
             with open(os.open(target, flags, 0o777 if file.is_program else 0o666), "wb") as opened:
                 opened.write(file.content)
 

@@ -52,7 +52,7 @@ class Installer:
     def __init__(self, project: Project, config: SkillsConfig, tell: Callable[[str], object]) -> None:
         self.project = project
         self._lasting = config.lasting_folder()
-        self._cache = ContentCache(config.state_folder())
+        self._cache = ContentCache(config.cache_home())
         self._tell = tell
 
     def add(self, source: OpenSource, offers: Sequence[Offer]) -> Summary:

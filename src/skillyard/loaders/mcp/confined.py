@@ -11,6 +11,7 @@ from msgspec import structs
 
 from skillyard.loaders.mcp.commands import GRACE_SECONDS, UNCONFINED, Command
 from skillyard.loaders.mcp.settings import ServerSettings
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.changes.calls import checkpoint
 from skillyard.sandbox.gateway.granting import describe_grants
 from skillyard.sandbox.messages import Code, RunScript
@@ -18,7 +19,6 @@ from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.process import Process, describe_exit
 from skillyard.sandbox.reach import reach_of_worker
 from skillyard.sandbox.refusals import advice_for
-from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.workspace import Workspace, real_path
 from skillyard.skills.call import Call
 from skillyard.skills.definition import PROGRAM_DEFAULTS, SkillDefinition

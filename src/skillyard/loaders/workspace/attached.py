@@ -12,12 +12,12 @@ from dataclasses import replace
 from typing import Any
 
 from skillyard.loaders.workspace.shell import ShellSkill
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.changes.calls import checkpoint
 from skillyard.sandbox.messages import RunScript, StartShell
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.process import Process
 from skillyard.sandbox.shell.sessions import find_bash
-from skillyard.sandbox.spawner import Program
 from skillyard.sandbox.workers import Worker
 from skillyard.skills.base import Skill
 from skillyard.skills.call import Call

@@ -151,8 +151,7 @@ def _checked(call: Call, path: str, mode: PathMode) -> str:
         raise SkillValidationError(f"{path} is a folder. Name a file, or list the folder with the shell.")
     if (caller := call.bounded_by) and not (caller.grants and caller.grants.allows(real, mode)):
         raise SkillPermissionError(f"{caller.definition.name} was not granted {path}.")
-    for above in call.with_callers():
-        above.is_cacheable = False
+    call.keep_out_of_cache()
     return real
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, cast
 
-from skillyard.sandbox.changes.calls import to_its_end
+from skillyard.sandbox.cancellation import to_its_end
 from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.sandbox.shell.sessions import Sessions
 from skillyard.skills.call import Call, Context
@@ -65,7 +65,6 @@ class HistorySkills:
             )
         if not (history := call.workspace.history):
             raise SkillUnavailableError("This workspace is temporary, so its changes are not recorded.")
-        for above in call.with_callers():
-            above.is_cacheable = False
+        call.keep_out_of_cache()
         await self._sessions.close_background_changes(call)
         return history

@@ -7,8 +7,8 @@ from dataclasses import replace
 from skillyard.core.permissions import Permissions
 from skillyard.core.registry import SkillRegistry
 from skillyard.loaders.dependencies import libraries_for
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.messages import Code
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
 from skillyard.skills.config import WORKSPACE_PACK
 from skillyard.skills.definition import Pack

@@ -25,6 +25,7 @@ from skillyard.observe.audit.record import CALLS, LOST, REFUSALS, STARTED, VERSI
 from skillyard.skills.call import Call
 from skillyard.skills.config import SkillsConfig
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.errors import as_unicode
 from skillyard.skills.function import FunctionSkill
 
 REFUSAL_SHARE = 0.2
@@ -207,4 +208,4 @@ def _grants(call: ManagedCall) -> Grants:
 
 def _text(value: object) -> str | None:
     """What a caller chose can be of any length, and need not be Unicode."""
-    return None if value is None else str(value)[:_MAX_TEXT].encode(errors="backslashreplace").decode()
+    return None if value is None else as_unicode(str(value)[:_MAX_TEXT])

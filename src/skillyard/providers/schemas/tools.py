@@ -72,7 +72,7 @@ def tool_for(definition: SkillDefinition) -> Tool:
 
 def finders_for(definitions: list[SkillDefinition]) -> tuple[Tool, ...]:
     # A model searches only for what it expects to find.
-    packs = Counter(definition.pack or definition.name for definition in definitions)
+    packs = Counter(definition.owner for definition in definitions)
     topics = ", ".join(pack for pack, _ in packs.most_common(_MAX_TOPIC_BYTES // 3)).encode()
     if len(topics) > _MAX_TOPIC_BYTES:
         topics = topics[:_MAX_TOPIC_BYTES].rpartition(b", ")[0] + b" and more"

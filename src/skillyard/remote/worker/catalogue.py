@@ -29,7 +29,7 @@ class Catalogue:
         members: dict[str, list[Entry]] = {}
         for entry in registry.entries():
             if not entry.definition.is_remote:
-                members.setdefault(entry.definition.pack or entry.definition.name, []).append(entry)
+                members.setdefault(entry.definition.owner, []).append(entry)
         packs = [(registry.packs.get(name) or _lone(name, found), found) for name, found in members.items()]
         broken = {name: why for name, why in registry.broken_packs.items() if name not in registry.packs}
         new = type(self)(registry.revision)

@@ -1,12 +1,11 @@
 """Tells a call what its worker changed. Scripts, functions, WASM skills and sessions all end here."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from skillyard.sandbox.cancellation import despite_cancellation
+from skillyard.sandbox.cancellation import to_its_end
 from skillyard.sandbox.changes.history import MAX_LISTED, Change, ChangeHistory, listing
 from skillyard.sandbox.changes.recorder import Refused
 from skillyard.skills.call import Call
@@ -15,7 +14,6 @@ from skillyard.skills.errors import SkillError, SkillLimitError
 if TYPE_CHECKING:
     from skillyard.sandbox.process import Process
 
-T = TypeVar("T")
 _QUICK_BYTES = 20_000
 """A shorter journal is read at once, since handing it to a thread would take longer."""
 
@@ -57,6 +55,10 @@ def combined(
 async def conclude(process: "Process", call: Call, *, roll_back: bool = False) -> None:
     """For a worker that has ended. What its supervisor left open, since it was stopped, is rolled back."""
     change_id, process.change_id = process.change_id, ""
+    await _conclude(change_id, call, roll_back)
+
+
+async def _conclude(change_id: str, call: Call, roll_back: bool = False) -> None:
     if not (change_id and (history := call.workspace.history)):
         return
     if not roll_back and (change := history.finished_if_small(change_id, _QUICK_BYTES)):
@@ -71,12 +73,8 @@ async def checkpoint(process: "Process", call: Call | None, title: str = "") -> 
     With no call, the change is only filed. Raises `SkillLimitError` if a change was refused for lack of room.
     """
     closed = await process.checkpoint(title)
-    if call and (history := call.workspace.history):
-        if change_id := closed.change_id:
-            if change := history.finished_if_small(change_id, _QUICK_BYTES):
-                note_change(call, change)
-            else:
-                await to_its_end(lambda: note_change(call, *history.conclude(change_id)))
+    if call and call.workspace.history:
+        await _conclude(closed.change_id, call)
         if closed.refusal:
             raise SkillLimitError(closed.refusal)
 
@@ -107,8 +105,3 @@ async def recording_unwatched(call: Call) -> AsyncIterator[None]:
         raise
     finally:
         await to_its_end(lambda: note_change(call, *history.end(recorder, roll_back=is_stopped)))
-
-
-async def to_its_end(work: Callable[[], T]) -> T:
-    """Run in a thread. A cancellation waits for it, so that no file changes after the call has ended."""
-    return await despite_cancellation(asyncio.get_running_loop().run_in_executor(None, work))

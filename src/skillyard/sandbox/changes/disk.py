@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import BinaryIO, TypeVar
 
-from skillyard.sandbox.changes.journal import BINARY, State
+from skillyard.sandbox.changes.journal import State
+from skillyard.skills.disk import BINARY, NO_LINK_OR_PIPE
 from skillyard.skills.places import open_exactly, pinned
 
 if sys.platform == "linux":
     import fcntl
 
 T = TypeVar("T")
-_CAREFUL = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | BINARY
 
 
 class Disk:
@@ -163,7 +163,7 @@ def _refuse_links_in(folder: str) -> None:
 
 
 def _open_file(path: str, flags: int) -> int:
-    descriptor = os.open(path, flags | _CAREFUL)
+    descriptor = os.open(path, flags | NO_LINK_OR_PIPE | BINARY)
     is_elsewhere = sys.platform == "linux" and os.readlink(f"/proc/self/fd/{descriptor}") != path
     if is_elsewhere or not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)

@@ -20,7 +20,7 @@ from skillyard.sandbox.changes.journal import JOURNAL, Journal
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.sandbox.changes.store import ROLLED_BACK, STEPS, UNDONE, Store, Stored, short_hash
 from skillyard.skills.definition import MEGABYTE
-from skillyard.skills.errors import SkillLimitError, SkillNotFoundError
+from skillyard.skills.errors import SkillLimitError, SkillNotFoundError, as_unicode
 from skillyard.skills.paths import Recording
 from skillyard.skills.places import is_within
 
@@ -351,4 +351,4 @@ def _status(folder: str) -> Status:
 
 
 def _storable(text: str | None) -> str | None:
-    return text and text.encode(errors="backslashreplace").decode()
+    return text and as_unicode(text)

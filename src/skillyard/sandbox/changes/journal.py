@@ -18,7 +18,6 @@ from skillyard.skills.errors import SkillUnavailableError
 
 VERSION = 1
 JOURNAL, CONTENTS = "journal", "contents"
-BINARY = getattr(os, "O_BINARY", 0)
 _LENGTH_BYTES = 4
 _CHUNK_BYTES = 1 << 20
 

@@ -10,9 +10,10 @@ from functools import partial
 from skillyard.sandbox.changes.attributes import set_attributes
 from skillyard.sandbox.changes.disk import Disk, files_with_inodes
 from skillyard.sandbox.changes.items import Item
-from skillyard.sandbox.changes.journal import BINARY, CONTENTS, Content, Journal, State
+from skillyard.sandbox.changes.journal import CONTENTS, Content, Journal, State
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.sandbox.changes.store import short_hash
+from skillyard.skills.disk import BINARY
 from skillyard.skills.places import pinned
 
 CHANGED_SINCE = "it has changed since"
@@ -39,8 +40,6 @@ class Restoration:
         self.left: dict[str, str] = {}
         """By path, why it was not restored."""
         self.restored: list[Item] = []
-        self.failed = False
-        """Whether the system refused a step, so that another try may get further."""
         self.found_later: Callable[[], Iterable[tuple[str, State]]] = tuple
         """Gives the paths that later changes touched, each with what lay there first."""
         self.uses_up_contents = False
@@ -216,7 +215,6 @@ class Restoration:
         except Refused:
             raise
         except OSError as error:
-            self.failed = True
             holder = self._holders.get(item, item.path)
             whereabouts = "" if holder == item.path else f", and it lies at {self.journal.relative(holder)}"
             self._leave(item, f"{error.strerror or error}{whereabouts}")

@@ -12,7 +12,8 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from skillyard.sandbox.changes.journal import BINARY, JOURNAL
+from skillyard.sandbox.changes.journal import JOURNAL
+from skillyard.skills.disk import BINARY
 from skillyard.skills.places import remove_tree
 
 if sys.platform != "win32":

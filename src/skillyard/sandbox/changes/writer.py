@@ -8,7 +8,6 @@ from typing import BinaryIO
 
 from skillyard.sandbox.changes import store
 from skillyard.sandbox.changes.journal import (
-    BINARY,
     CONTENTS,
     JOURNAL,
     VERSION,
@@ -19,6 +18,7 @@ from skillyard.sandbox.changes.journal import (
 )
 from skillyard.sandbox.changes.store import Store
 from skillyard.skills.definition import MEGABYTE
+from skillyard.skills.disk import BINARY
 from skillyard.skills.paths import Recording
 
 LARGE_BYTES = MEGABYTE

@@ -56,12 +56,12 @@ class Gateway:
             stand_ins = {POSTGRES_VARIABLE: database.url_for_workers} if database else {}
             return NetworkAccess(grants, stand_ins=stand_ins, database=database)
         kind = (
-            definition.pack or definition.name,
+            definition.owner,
             builtin,
             definition.requires_network,
             definition.source,
             definition.runs_programs,
-            self.grants.given.get(definition.pack or definition.name),
+            self.grants.given.get(definition.owner),
         )
         if kind not in self._accesses:
             self._accesses[kind] = self._new_access(definition, builtin)
@@ -79,7 +79,7 @@ class Gateway:
         """Of the variables that it was granted. One that is granted as a key is never given raw."""
         if not definition.environment or uses_database(definition, builtin):
             return {}
-        keys = self.grants.of(definition.pack or definition.name).stand_in_variables
+        keys = self.grants.of(definition.owner).stand_in_variables
         return definition.host_variables({*self._own_variables, *keys})
 
     def take_keys(self, call: Call, schema: Mapping[str, Any], settings: dict[str, Any]) -> None:

@@ -18,13 +18,13 @@ def uses_database(definition: SkillDefinition, builtin: bool) -> bool:
 
 
 def host_grants_of(all_grants: Grants, definition: SkillDefinition, builtin: bool) -> HostGrants:
-    pack = definition.pack or definition.name
+    pack = definition.owner
     builtin = builtin and not definition.runs_programs  # Those run their caller's code.
     if not definition.requires_network or uses_database(definition, builtin):
         return HostGrants(pack, builtin=builtin)
     granted = all_grants.of(pack)
     # What is built in or registered from code has the internet if it asks, unless it was given hosts.
-    is_public = granted.public or builtin or (definition.source == "injected" and not granted.hosts)
+    is_public = granted.public or builtin or (definition.is_hosts_own and not granted.hosts)
     trusted = tuple(map(parse_host, all_grants.config.allow_hosts)) if builtin else ()
     return HostGrants(pack, is_public, granted.hosts, trusted, builtin=builtin)
 

@@ -47,7 +47,7 @@ class Head:
         return self.by_name.get(b"upgrade", b"").lower() == b"websocket"
 
     def lines(self, without: frozenset[bytes]) -> bytes:
-        return b"".join([b"%b: %b\r\n" % pair for pair in self.headers if pair[0].lower() not in without])
+        return header_lines([pair for pair in self.headers if pair[0].lower() not in without])
 
 
 class Messages:
@@ -180,6 +180,10 @@ def _check_framing(request: Head) -> None:
     parser_skips_body = request.is_websocket or request.method == b"CONNECT"
     if not is_plain_coding or (parser_skips_body and request.has_body):
         raise ProtocolError
+
+
+def header_lines(headers: Headers) -> bytes:
+    return b"".join([b"%b: %b\r\n" % pair for pair in headers])
 
 
 def as_chunk(data: bytes, is_last: bool) -> bytes:

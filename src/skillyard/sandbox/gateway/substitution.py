@@ -4,7 +4,7 @@ import binascii
 from base64 import b64decode, b64encode
 from urllib.parse import quote
 
-from skillyard.sandbox.gateway.http import Head
+from skillyard.sandbox.gateway.http import Head, header_lines
 
 
 class Draft:
@@ -22,7 +22,7 @@ class Draft:
         return self._path + self._mark + self._query
 
     def lines(self) -> bytes:
-        return b"".join([b"%b: %b\r\n" % pair for pair in self._headers])
+        return header_lines(self._headers)
 
     def holds(self, stand_in: str) -> bool:
         wanted = stand_in.encode()

@@ -8,7 +8,7 @@ from typing import Self
 from urllib.parse import quote, urlsplit
 
 from skillyard.sandbox.gateway.dialing import CONNECT_SECONDS, Connection
-from skillyard.sandbox.gateway.http import READ_BYTES, Headers, Messages
+from skillyard.sandbox.gateway.http import READ_BYTES, Headers, Messages, header_lines
 from skillyard.sandbox.gateway.trust import Trust
 from skillyard.skills.errors import SkillExecutionError
 from skillyard.skills.hosts import origin_of, with_port
@@ -113,7 +113,7 @@ class Upstreams:
             stated = str(origin).removesuffix(":443" if far.over_tls else ":80").encode()
             headers = [(b"Host", stated), (b"Content-Length", b"%d" % len(body)), *headers]
             target = quote(parts.path or "/", safe="/%:@,;=+") + (f"?{parts.query}" if parts.query else "")
-            lines = b"".join(b"%b: %b\r\n" % pair for pair in [*headers, (b"User-Agent", b"Skillyard")])
+            lines = header_lines([*headers, (b"User-Agent", b"Skillyard")])
             far.send_head(b"POST", target.encode(), lines, body)
             async with asyncio.timeout(_TOKEN_SECONDS):
                 head, answer = await far.answers.head(), b""

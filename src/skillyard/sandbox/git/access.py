@@ -16,6 +16,7 @@ from typing import NamedTuple
 from skillyard.sandbox.git.config import read_settings, read_text
 from skillyard.sandbox.git.rules import git_folders_of, run_by_repository
 from skillyard.skills import jsonvalue
+from skillyard.skills.disk import make_private_folder
 from skillyard.skills.places import is_within, remove_tree
 
 _CARRIED_OVER = (
@@ -139,7 +140,7 @@ def write_support(
         files["closed"] = "\0".join([workspace, *closed])
         launch = shlex.join([sys.executable, "-I", "-S", _WRAPPER, str(folder)])
         files["bin/git"] = f'#!/bin/sh\nexec {launch} "$@"\n'
-    parent.mkdir(0o700, parents=True, exist_ok=True)
+    make_private_folder(parent)
     draft = Path(tempfile.mkdtemp(dir=parent))
     for name, text in files.items():
         (draft / name).parent.mkdir(parents=True, exist_ok=True)

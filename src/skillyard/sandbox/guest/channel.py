@@ -26,7 +26,7 @@ from skillyard.sandbox.messages import (
 )
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Context
-from skillyard.skills.errors import error_with_code
+from skillyard.skills.errors import as_unicode, error_with_code
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -170,7 +170,7 @@ class WorkerContext(Context):
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         if math.isfinite(done := float(done)):  # JSON has no other numbers.
-            text = str(message).encode(errors="backslashreplace").decode()
+            text = as_unicode(str(message))
             self._channel.send(Advance(done, None if total is None else float(total), text))
 
     def log(self, message: str) -> None:

@@ -21,7 +21,7 @@ from skillyard.sandbox.linux.own_resources import OwnResources
 from skillyard.sandbox.linux.process_calls import ProcessCalls
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.request import AnswerLater, Handler, LeaveToLandlock, Request, WouldBlock
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, NUMBERS
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, NUMBERS
 from skillyard.sandbox.messages import Policy
 
 if sys.platform != "linux":
@@ -30,7 +30,7 @@ if sys.platform != "linux":
 _MAX_WAITING_THREADS = 256
 _RECEIVE = 0xC0502100
 _SET_FLAGS, _SYNC_WAKE_UP = 0x40082104, 1
-_CONTINUE, _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR = 1, 0x100, 0x200
+_CONTINUE = 1
 _NAMES = {number: name for name, number in NUMBERS.items()}
 
 # Older calls as the newer ones that they abbreviate: a number is the index of an argument, a list a constant.
@@ -41,12 +41,12 @@ _LONG_FORMS: dict[str, tuple[str, list[int | list[int]]]] = {
     "mkdir": ("mkdirat", [_HERE, 0, 1]),
     "mknod": ("mknodat", [_HERE, 0, 1]),
     "stat": ("newfstatat", [_HERE, 0, 1, [0]]),
-    "lstat": ("newfstatat", [_HERE, 0, 1, [_AT_SYMLINK_NOFOLLOW]]),
+    "lstat": ("newfstatat", [_HERE, 0, 1, [AT_SYMLINK_NOFOLLOW]]),
     "access": ("faccessat2", [_HERE, 0, 1, [0]]),
     "faccessat": ("faccessat2", [0, 1, 2, [0]]),
     "readlink": ("readlinkat", [_HERE, 0, 1, 2]),
     "inotify_init": ("inotify_init1", [[0]]),
-    "rmdir": ("unlinkat", [_HERE, 0, [_AT_REMOVEDIR]]),
+    "rmdir": ("unlinkat", [_HERE, 0, [AT_REMOVEDIR]]),
     "unlink": ("unlinkat", [_HERE, 0, [0]]),
     "rename": ("renameat2", [_HERE, 0, _HERE, 1, [0]]),
     "renameat": ("renameat2", [0, 1, 2, 3, [0]]),
@@ -54,7 +54,7 @@ _LONG_FORMS: dict[str, tuple[str, list[int | list[int]]]] = {
     "symlink": ("symlinkat", [0, _HERE, 1]),
     "chmod": ("fchmodat", [_HERE, 0, 1]),
     "chown": ("fchownat", [_HERE, 0, 1, 2, [0]]),
-    "lchown": ("fchownat", [_HERE, 0, 1, 2, [_AT_SYMLINK_NOFOLLOW]]),
+    "lchown": ("fchownat", [_HERE, 0, 1, 2, [AT_SYMLINK_NOFOLLOW]]),
     "fchown": ("fchownat", [0, [0], 1, 2, [0]]),
     "fchmod": ("fchmodat", [0, [0], 1]),
 }

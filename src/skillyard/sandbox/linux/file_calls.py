@@ -12,7 +12,15 @@ from skillyard.sandbox.changes.recorder import Recorder
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.recording import WorkerChanges
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, int32
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+from skillyard.sandbox.linux.syscalls import (
+    AT_EMPTY_PATH,
+    AT_FDCWD,
+    AT_SYMLINK_FOLLOW,
+    AT_SYMLINK_NOFOLLOW,
+    CHANGING,
+    MAX_LINKS,
+    syscall,
+)
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.definition import MEGABYTE
 from skillyard.skills.places import within_any
@@ -20,11 +28,8 @@ from skillyard.skills.places import within_any
 if sys.platform != "linux":
     raise ImportError("This module needs Linux.")
 
-_AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW, _AT_EMPTY_PATH = 0x100, 0x400, 0x1000
 _LIST_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
 _NO_REPLACE, _EXCHANGE = 1, 2
-_CHANGING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
-_MAX_LINKS = 40
 _LEASE_MILLISECONDS = 200
 _MAX_NOTED = 100_000
 
@@ -157,7 +162,7 @@ class FileCalls:
         words = request.words
         old, new = self._entry(request, words[0], words[1]), self._entry(request, words[2], words[3])
         flags = int32(words[4])
-        if request.name == "linkat" and flags == _AT_SYMLINK_FOLLOW:
+        if request.name == "linkat" and flags == AT_SYMLINK_FOLLOW:
             old, flags = self._followed(request, old), 0
         if flags & ~(_NO_REPLACE | _EXCHANGE):
             raise OSError(errno.EINVAL, request.name)
@@ -204,7 +209,7 @@ class FileCalls:
             self.written[place] = None
 
     def _followed(self, request: Request, entry: Entry) -> Entry:
-        for _ in range(_MAX_LINKS):
+        for _ in range(MAX_LINKS):
             if entry.name.endswith(b"/"):
                 raise LeaveToLandlock
             try:
@@ -225,8 +230,8 @@ class FileCalls:
         before: Callable[[Recorder, str], None] | None = Recorder.before_metadata,
     ) -> str:
         """A lasting name for an existing file that the worker may change. `before` records the change."""
-        is_named = address and not (flags & _AT_EMPTY_PATH and request.memory(address, 1) == b"\0")
-        follow = not (is_named and flags & _AT_SYMLINK_NOFOLLOW)
+        is_named = address and not (flags & AT_EMPTY_PATH and request.memory(address, 1) == b"\0")
+        follow = not (is_named and flags & AT_SYMLINK_NOFOLLOW)
         path = request.path(folder, request.text(address) if is_named else b"", follow)
         descriptor = request.keep(os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW)))
         place = os.readlink(held := f"/proc/self/fd/{descriptor}")
@@ -250,7 +255,7 @@ class FileCalls:
         except OSError:
             raise LeaveToLandlock from None
         place = os.readlink(f"/proc/self/fd/{folder}").rstrip("/") + "/" + os.fsdecode(name)
-        only_reads = request.name == "openat" and not request.words[2] & _CHANGING
+        only_reads = request.name == "openat" and not request.words[2] & CHANGING
         call = "read" if only_reads else request.name
         if not self._protection.may_replace(place, folder, call):
             raise LeaveToLandlock

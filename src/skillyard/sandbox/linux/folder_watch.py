@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from skillyard.sandbox.linux.syscalls import close_all
+
 _ATTRIB, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x4, 0x40, 0x80, 0x100, 0x200
 _OVERFLOW, _IGNORED, _ONLY_FOLDERS, _DONT_FOLLOW, _IS_FOLDER = 0x4000, 0x8000, 1 << 24, 1 << 25, 1 << 30
 _WANTED = _ATTRIB | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _ONLY_FOLDERS | _DONT_FOLLOW
@@ -47,7 +49,7 @@ class FolderWatch:
             raise OSError("Too many folders are watched.")
         self._pid = os.getpid()
         self._opened = [os.open("/proc/self/mountinfo", os.O_RDONLY)]
-        self.close = weakref.finalize(self, _close_all, self._opened)
+        self.close = weakref.finalize(self, close_all, self._opened)
         self._mounts = select.poll()
         self._mounts.register(self._opened[0], select.POLLPRI)
         self._queue: int = _libc().inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -110,8 +112,3 @@ def _most_watches() -> int:
 def _file_system_of(folder: str) -> int:
     facts = ctypes.create_string_buffer(256)
     return 0 if _libc().statfs(os.fsencode(folder), facts) else int(struct.unpack_from("I", facts)[0])
-
-
-def _close_all(descriptors: list[int]) -> None:
-    for descriptor in descriptors:
-        os.close(descriptor)

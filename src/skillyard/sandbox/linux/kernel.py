@@ -9,7 +9,7 @@ from functools import cached_property
 from skillyard.sandbox.backend import FACILITIES, Backend, Guarantees, Program
 from skillyard.sandbox.gateway.link import Link
 from skillyard.sandbox.linux import landlock, seccomp
-from skillyard.sandbox.linux.supervised import Supervisor
+from skillyard.sandbox.linux.supervised import SupervisorHandle
 from skillyard.sandbox.messages import Policy, Setup
 from skillyard.sandbox.process import Process, worker_environment
 from skillyard.sandbox.programs import InstalledPrograms
@@ -51,7 +51,7 @@ class LinuxBackend(Backend):
         self._has_broker = seccomp.listener_is_free()
         gaps = {} if self._has_broker else {"workspace": _FREE_THE_LISTENER}
         self.guarantees = Guarantees(f"Landlock version {landlock_abi}, and seccomp", gaps)
-        self._supervisors: dict[tuple[object, ...], Supervisor] = {}
+        self._supervisors: dict[tuple[object, ...], SupervisorHandle] = {}
         self._leaving: set[asyncio.Future[None]] = set()
 
     async def start(
@@ -97,7 +97,7 @@ class LinuxBackend(Backend):
 
     def _supervisor_for(
         self, group: str, definition: SkillDefinition, variables: dict[str, str], user: str | None = None
-    ) -> Supervisor:
+    ) -> SupervisorHandle:
         key = (group, user, definition.requires_network, definition.runs_programs, *variables.items())
         supervisor = self._supervisors.get(key)
         if supervisor is None or not supervisor.can_take_orders():
@@ -116,7 +116,9 @@ class LinuxBackend(Backend):
             )
             if definition.runs_programs:
                 variables = self._programs.variables | variables
-            supervisor = self._supervisors[key] = Supervisor(setup, worker_environment(_LOOKUPS | variables))
+            supervisor = self._supervisors[key] = SupervisorHandle(
+                setup, worker_environment(_LOOKUPS | variables)
+            )
         return supervisor
 
     def _retire(self, key: tuple[object, ...]) -> None:

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import NamedTuple
 
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, close_all_but_streams, syscall
+from skillyard.sandbox.linux.syscalls import AT_EMPTY_PATH, AT_FDCWD, close_all_but_streams, syscall
 from skillyard.sandbox.messages import Policy
 from skillyard.skills.places import is_within, open_exactly
 
@@ -17,7 +17,7 @@ if sys.platform != "linux":
 _MOUNT, _UTS, _IPC, _USER, _PID, _NET = 0x20000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _MS_RDONLY, _MS_NOSUID_NODEV, _MS_BIND, _MS_REC, _MS_SLAVE = 1, 6, 0x1000, 0x4000, 0x80000
 _ATTR_READ_ONLY, _ATTR_NODEV = 1, 4
-_AT_EMPTY_PATH, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_BY_DESCRIPTORS = 0x1000, 0x8000, 1, 0x44
+_AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_BY_DESCRIPTORS = 0x8000, 1, 0x44
 _MS_NOSUID_NOEXEC = 10
 _MAX_SCRATCH_FILES = 200_000
 _MAX_TERMINALS = 64
@@ -151,7 +151,7 @@ def _divide_scratch(scratch: Scratch) -> None:
 
 def _copy_of(path: str, attributes: int = 0) -> int:
     source = open_exactly(path)
-    copy = syscall("open_tree", source, b"", _OPEN_TREE_CLONE | _AT_RECURSIVE | _AT_EMPTY_PATH)
+    copy = syscall("open_tree", source, b"", _OPEN_TREE_CLONE | _AT_RECURSIVE | AT_EMPTY_PATH)
     os.close(source)
     if attributes:
         _set_attributes(copy, b"", attributes)
@@ -160,7 +160,7 @@ def _copy_of(path: str, attributes: int = 0) -> int:
 
 def _set_attributes(descriptor: int, path: bytes, attributes: int) -> None:
     request = struct.pack("=QQQQ", attributes, 0, 0, 0)
-    syscall("mount_setattr", descriptor, path, _AT_RECURSIVE | _AT_EMPTY_PATH, request, len(request))
+    syscall("mount_setattr", descriptor, path, _AT_RECURSIVE | AT_EMPTY_PATH, request, len(request))
 
 
 def _attach(copy: int, path: str) -> None:

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from skillyard.sandbox.linux.loopback import Address
 from skillyard.sandbox.linux.request import AnswerLater, Request, int32
+from skillyard.sandbox.linux.syscalls import close_all
 from skillyard.sandbox.messages import Connect, Connected
 
 if sys.platform != "linux":
@@ -45,8 +46,7 @@ class Outward:
             error = 0 if received else answer.error or errno.EMFILE
         except OSError as failure:
             error = failure.errno or errno.EBADF
-        for descriptor in received:
-            os.close(descriptor)
+        close_all(received)
         if request:
             request.answer(error=error)
 

@@ -9,11 +9,10 @@ import sys
 from collections.abc import Callable
 
 from skillyard.sandbox.linux.request import Handler, Request
+from skillyard.sandbox.linux.syscalls import MAX_LINKS
 
 if sys.platform != "linux":
     raise ImportError("This module needs Linux.")
-
-_MAX_LINKS = 40
 
 
 class OwnLinks:
@@ -34,7 +33,7 @@ class OwnLinks:
 def without_links(path: bytes, locate: Callable[[bytes], bytes], follow_last: bool) -> bytes | None:
     """The absolute path with its links resolved, or None if it has none. `locate` gives a name to look at."""
     done, remaining, links = b"", path.split(b"/")[::-1], 0
-    while remaining and links < _MAX_LINKS:
+    while remaining and links < MAX_LINKS:
         name = remaining.pop()
         step = done + b"/" + name
         if step == b"/proc":  # Its links lead to open files, and not to names.

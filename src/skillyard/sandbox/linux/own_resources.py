@@ -17,7 +17,7 @@ from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, i
 from skillyard.sandbox.linux.sockets import Sockets
 from skillyard.sandbox.linux.special_files import SpecialFiles
 from skillyard.sandbox.linux.stand_in_mounts import StandInMounts
-from skillyard.sandbox.linux.syscalls import AT_FDCWD
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, CHANGING
 from skillyard.sandbox.linux.unix_sockets import UnixSockets
 from skillyard.sandbox.linux.watches import Watches
 from skillyard.sandbox.messages import Policy
@@ -101,7 +101,7 @@ class OwnResources:
     def _copy_named_by(self, request: Request) -> str | None:
         """For an `openat`, where no mount can put a hidden file's copy in its place."""
         start, address, flags = request.words[:3]
-        if self._copies and not flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | os.O_DIRECTORY):
+        if self._copies and not flags & (CHANGING | os.O_DIRECTORY):
             with suppress(OSError):
                 path = request.path(start, request.text(address), follow=True)
                 return self._copies.get(

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from skillyard.sandbox.linux import landlock
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, AUDIT_ARCH, HARMLESS, NUMBERS, syscall
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, AUDIT_ARCH, CHANGING, HARMLESS, NUMBERS, syscall
 
 if sys.platform != "linux":
     raise ImportError("This module needs Linux.")
@@ -30,7 +30,6 @@ _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 _NEW_NAMESPACES = 0x7E020000
 _SET_IDS = 0o6000
-_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_DGRAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 2, 5
 _SOCKET_KIND, _USUAL_PROTOCOL, _TCP, _UDP = 0xF, 0, 6, 17
 _AF_NETLINK, _NETLINK_ROUTE, _MSG_FASTOPEN = 16, 0, 0x20000000
@@ -139,7 +138,7 @@ def _rules(needs: Needs) -> dict[str, Program]:
     )
 
     def opening(flags: int, reading: Program) -> Program:
-        verdict = _if_any_bit(flags, _CHANGING, files, reading) if brokered == "changes" else files
+        verdict = _if_any_bit(flags, CHANGING, files, reading) if brokered == "changes" else files
         if brokered == "all":
             verdict = _if_any_bit(flags, os.O_DIRECTORY | os.O_PATH, reading, verdict)
         verdict = _if_any_bit(flags + 1, _SET_IDS, denied, verdict)

@@ -12,13 +12,13 @@ from functools import partial
 
 from skillyard.sandbox.linux.protection import Protection
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, WouldBlock, int32
-from skillyard.sandbox.linux.syscalls import syscall
+from skillyard.sandbox.linux.syscalls import AT_EMPTY_PATH, syscall
 
 if sys.platform != "linux":
     raise ImportError("This module needs Linux.")
 
 MAX_SPECIAL_FILES = 1000
-_AT_EMPTY_PATH, _STATX_BIRTH_TIME = 0x1000, 0x800
+_STATX_BIRTH_TIME = 0x800
 
 
 class SpecialFiles:
@@ -98,7 +98,7 @@ def _open_for(request: Request, pipe: int, flags: int) -> int:
 def _is_new(descriptor: int) -> bool:
     """Another call in the same folder could have moved the host's own socket there at that very moment."""
     status = ctypes.create_string_buffer(256)
-    syscall("statx", descriptor, b"", _AT_EMPTY_PATH, _STATX_BIRTH_TIME, status)
+    syscall("statx", descriptor, b"", AT_EMPTY_PATH, _STATX_BIRTH_TIME, status)
     known, born, changed = struct.unpack_from("=I76xq8xq", status.raw)
     return bool(changed - born <= 1 or not known & _STATX_BIRTH_TIME)
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from skillyard.sandbox.linux.descriptors import open_files
 from skillyard.sandbox.linux.groups import Groups
 from skillyard.sandbox.linux.request import Handler, LeaveToLandlock, Request, int32
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, AT_SYMLINK_NOFOLLOW, CHANGING, syscall
 
 if sys.platform != "linux":
     raise ImportError("This module needs Linux.")
@@ -31,7 +31,6 @@ _OWN_PROCESS = re.compile(
     rb"/proc/(self|thread-self|\d+)/+((?:task/\d+/)?(?:stat|statm|status|cmdline|comm|environ|auxv|limits|maps"
     rb"|smaps|smaps_rollup|cgroup|cpuset|mounts|mountinfo|io|children|oom_score|oom_score_adj|fdinfo/\d+))"
 )
-_AT_SYMLINK_NOFOLLOW = 0x100
 _TERMINAL = re.compile(rb"/dev/pts/(\d+)")
 # By call: the argument that points to its result, and the size of that.
 _RESULTS = {"newfstatat": (2, 144 if platform.machine() == "x86_64" else 128), "statx": (4, 256)}
@@ -112,7 +111,7 @@ class StandInMounts:
     def _open(self, request: Request, open_granted: Handler) -> int | None:
         start, address, flags = request.words[0], request.words[1], int32(request.words[2])
         if (text := self._path_of_interest(request, address)) is None:
-            if flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC) or self._brokers_reading:
+            if flags & CHANGING or self._brokers_reading:
                 return open_granted(request)
             raise LeaveToLandlock
         if own_file := _OWN_PROCESS.fullmatch(text):
@@ -177,7 +176,7 @@ class StandInMounts:
         """A skill may learn the size and times of any path, so these need no check."""
         name, words = request.name, request.words
         text = self._path_of_interest(request, words[1])
-        follow = name != "readlinkat" and not words[2 if name == "statx" else 3] & _AT_SYMLINK_NOFOLLOW
+        follow = name != "readlinkat" and not words[2 if name == "statx" else 3] & AT_SYMLINK_NOFOLLOW
         if text is None or (path := request.moved(words[0], text, follow)) is None:
             raise LeaveToLandlock
         if name == "faccessat2":

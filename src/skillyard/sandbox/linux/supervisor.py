@@ -26,7 +26,7 @@ from skillyard.sandbox.linux.groups import Groups, members_of, signal_command
 from skillyard.sandbox.linux.namespaces import Scratch
 from skillyard.sandbox.linux.outward import Outward
 from skillyard.sandbox.linux.running_worker import RunningWorker
-from skillyard.sandbox.linux.syscalls import close_all_but_streams, syscall
+from skillyard.sandbox.linux.syscalls import close_all, close_all_but_streams, syscall
 from skillyard.sandbox.messages import (
     MAX_CONTROL_BYTES,
     SETUP_FAILED,
@@ -164,40 +164,43 @@ class Supervisor:
             data = b""
         if not data:
             self._exit()
-        message = _decode(data)
-        if isinstance(message, Spawn):
-            message.policy = message.policy.unpacked()
-        if isinstance(message, Connected):
-            self._outward.finish(message, streams)
-        elif isinstance(message, Checkpoint):
-            if (worker := self._workers.get(message.worker)) and worker.changes:
-                self._tell(Checkpointed(worker.id, *worker.changes.checkpoint(message.title)))
-        elif isinstance(message, SignalCommand):
-            if worker := self._workers.get(message.worker):
-                signal_command(worker.groups, message.command, message.signal)
-        elif isinstance(message, Rest):
-            if (worker := self._workers.get(message.worker)) and worker.paused != message.is_resting:
-                worker.paused = message.is_resting and len(worker.members()) <= _PROCESSES_OF_A_SESSION
-                if worker.paused == message.is_resting:
+        match message := _decode(data):
+            case Spawn() if len(streams) < 3:  # The kernel drops those that do not fit.
+                close_all(streams)
+                self._tell(Ended(message.worker, 1, fault=_NO_DESCRIPTORS))
+            case Spawn():
+                message.policy = message.policy.unpacked()
+                self._waiting.append((message, streams))
+            case Warm():
+                self._waiting.append((message, streams))
+            case Connected():
+                self._outward.finish(message, streams)
+            case _ if worker := self._workers.get(message.worker):
+                self._steer(worker, message)
+            case Control(action="kill" | "finish"):
+                self._cancel(message.worker)
+
+    def _steer(self, worker: RunningWorker, order: Checkpoint | SignalCommand | Rest | Control) -> None:
+        match order:
+            case Checkpoint() if worker.changes:
+                self._tell(Checkpointed(worker.id, *worker.changes.checkpoint(order.title)))
+            case SignalCommand():
+                signal_command(worker.groups, order.command, order.signal)
+            case Rest() if worker.paused != order.is_resting:
+                worker.paused = order.is_resting and len(worker.members()) <= _PROCESSES_OF_A_SESSION
+                if worker.paused == order.is_resting:
                     worker.groups.signal(signal.SIGSTOP if worker.paused else signal.SIGCONT)
-        elif isinstance(message, Spawn) and len(streams) < 3:  # The kernel drops those that do not fit.
-            _close(streams)
-            self._tell(Ended(message.worker, 1, fault=_NO_DESCRIPTORS))
-        elif not isinstance(message, Control):
-            self._waiting.append((message, streams))
-        elif worker := self._workers.get(message.worker):
-            worker.paused = message.action == "pause"
-            worker.is_stopped |= message.action == "kill"
-            worker.groups.signal(_SIGNALS[message.action])
-            if worker.paused and len(worker.members()) > 1:
-                worker.kill()  # It hid the processes that its last call left.
-        elif message.action in ("kill", "finish"):
-            self._cancel(message.worker)
+            case Control():
+                worker.paused = order.action == "pause"
+                worker.is_stopped |= order.action == "kill"
+                worker.groups.signal(_SIGNALS[order.action])
+                if worker.paused and len(worker.members()) > 1:
+                    worker.kill()  # It hid the processes that its last call left.
 
     def _cancel(self, worker_id: int) -> None:
         for entry in [entry for entry in self._waiting if getattr(entry[0], "worker", None) == worker_id]:
             self._waiting.remove(entry)
-            _close(entry[1])
+            close_all(entry[1])
             self._tell(Ended(worker_id, -signal.SIGKILL))
 
     def _start_waiting(self) -> Code | None:
@@ -246,7 +249,7 @@ class Supervisor:
                 lifeline += os.pipe()
             pid = os.fork()
         except OSError as error:
-            _close(streams + lifeline)
+            close_all(streams + lifeline)
             if changes:
                 changes.end(is_stopped=False)
             self._tell(
@@ -260,7 +263,7 @@ class Supervisor:
             return True
         with suppress(OSError):  # Set on both sides, so that it holds whichever runs first.
             os.setpgid(pid, pid)
-        _close(streams)
+        close_all(streams)
         self._workers[spawn.worker] = RunningWorker(
             spawn.worker,
             Groups(pid, lifeline),
@@ -298,7 +301,7 @@ class Supervisor:
         worker_id, received, flags, _ = socket.recv_fds(self._listeners, 32, 2)
         worker = self._workers.get(int(worker_id))
         if worker is None or flags & socket.MSG_CTRUNC:
-            _close(received)
+            close_all(received)
             if worker:
                 worker.fault = _NO_DESCRIPTORS
                 worker.kill()
@@ -372,8 +375,3 @@ class Supervisor:
             remove_tree(self._scratch_root)
         finally:
             os._exit(0)
-
-
-def _close(descriptors: list[int]) -> None:
-    for descriptor in descriptors:
-        os.close(descriptor)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -60,6 +61,11 @@ ioprio_set:251:30 seccomp:317:277
 _COLUMN, AUDIT_ARCH = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}.get(platform.machine(), (0, 0))
 SUPPORTED = bool(_COLUMN) and ctypes.sizeof(ctypes.c_void_p) == 8
 AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH = 0x100, 0x200, 0x400, 0x1000
+CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+"""An `open` with none of these flags only reads."""
+MAX_LINKS = 40
+"""As many as the kernel follows in one path."""
 _NO_ARGUMENTS = (None,) * 6
 
 
@@ -79,6 +85,11 @@ def syscall(name: str, *arguments: int | bytes | ctypes.Array[Any] | None) -> in
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
     return result
+
+
+def close_all(descriptors: Iterable[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def close_all_but_streams() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from skillyard.sandbox.linux.descriptors import borrow, open_files
 from skillyard.sandbox.linux.groups import Groups
 from skillyard.sandbox.linux.request import Handler, Request, int32
-from skillyard.sandbox.linux.syscalls import AT_FDCWD, syscall
+from skillyard.sandbox.linux.syscalls import AT_FDCWD, close_all, syscall
 
 if sys.platform != "linux":
     raise ImportError("This module needs Linux.")
@@ -64,8 +64,7 @@ class Watches:
 
     def _release(self, markers: set[int]) -> None:
         for marker in markers:
-            for descriptor in self._copies.pop(marker):
-                os.close(descriptor)
+            close_all(self._copies.pop(marker))
 
 
 def _marker_of(descriptor_path: str) -> int:

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from skillyard.sandbox.backend import Program
 from skillyard.sandbox.changes.calls import checkpoint
 from skillyard.sandbox.git.credentials import configs_with_credentials
 from skillyard.sandbox.messages import Environment
 from skillyard.sandbox.names import OBEYED_NAMES
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.shell.session import Session, SessionStart
-from skillyard.sandbox.spawner import Program
 from skillyard.skills.call import Call
 from skillyard.skills.definition import MEGABYTE, SkillDefinition
 from skillyard.skills.errors import SkillLimitError, SkillUnavailableError

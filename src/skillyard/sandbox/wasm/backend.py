@@ -25,7 +25,7 @@ class WasmBackend(Backend):
     guarantees = Guarantees("a fresh WebAssembly instance for each call")
 
     def __init__(self, config: SkillsConfig) -> None:
-        self._cache = str(config.state_folder() / "wasm")
+        self._cache = str(config.cache_home() / "wasm")
 
     async def start(
         self, program: Program, definition: SkillDefinition, policy: Policy, link: Link

@@ -16,6 +16,8 @@ from typing import TypeVar
 from wasmtime import Engine, Module, WasmtimeError
 from wasmtime.component import Component
 
+from skillyard.skills.disk import make_private_folder
+
 Compiled = TypeVar("Compiled", Module, Component)
 MAX_CACHE_BYTES = 1 << 30
 
@@ -51,8 +53,7 @@ def _load(deserialize: Callable[[str], Compiled], key: str, path: Path) -> Compi
 
 
 def _save(code: bytearray, key: str, folder: Path) -> None:
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
+    make_private_folder(folder)
     room = MAX_CACHE_BYTES - len(code)
     for path in sorted(folder.iterdir(), key=os.path.getmtime, reverse=True):
         if (room := room - path.stat().st_size) < 0:

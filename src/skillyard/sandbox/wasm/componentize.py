@@ -19,6 +19,7 @@ from skillyard.sandbox.process import worker_environment
 from skillyard.sandbox.wasm.binary import description_section
 from skillyard.skills import errors, jsonvalue
 from skillyard.skills.definition import SkillOptions
+from skillyard.skills.disk import write_whole
 from skillyard.skills.errors import SkillExecutionError, SkillTimeoutError, SkillUnavailableError
 from skillyard.skills.extras import how_to_add
 
@@ -58,13 +59,8 @@ async def componentize(code: Code, found: dict[str, SkillOptions], target: Path)
         await asyncio.to_thread(_lay_out, code, found, folder)
         await _run_componentize(folder, code)
         described = {stated["name"]: stated for stated in found.values()}
-        partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-        try:
-            wasm = (folder / "skill.wasm").read_bytes()
-            partial.write_bytes(wasm + description_section(jsonvalue.encode(described)))
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        wasm = (folder / "skill.wasm").read_bytes()
+        write_whole(target, wasm + description_section(jsonvalue.encode(described)))
 
 
 def _lay_out(code: Code, found: dict[str, SkillOptions], folder: Path) -> None:

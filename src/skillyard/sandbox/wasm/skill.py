@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from skillyard.sandbox.backend import Program
-from skillyard.sandbox.changes.calls import recording_unwatched, to_its_end
+from skillyard.sandbox.cancellation import to_its_end
+from skillyard.sandbox.changes.calls import recording_unwatched
 from skillyard.sandbox.messages import Code, Policy
 from skillyard.sandbox.pool import Pool
 from skillyard.sandbox.wasm import files
@@ -122,8 +123,7 @@ class WasmFile:
         if answer.success:
             call.metadata |= answer.metadata or {}
             return answer.result
-        reason = answer.error or "it gave no reason"
-        reason = reason if isinstance(reason, str) else jsonvalue.encode(reason).decode()
+        reason = jsonvalue.as_text(answer.error or "it gave no reason")
         if _OUT_OF_MEMORY.match(reason):
             raise call.definition.exceeded("memory_limit_mb")
         if known := ERROR_BY_CODE.get(str(answer.code)):

@@ -5,7 +5,7 @@ from functools import partial
 
 from skillyard.core.call import OK, Ending
 from skillyard.runtime import Runtime
-from skillyard.sandbox.changes.calls import to_its_end
+from skillyard.sandbox.cancellation import to_its_end
 from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.servers.http.exchange import Reply, Request
 from skillyard.skills import jsonvalue

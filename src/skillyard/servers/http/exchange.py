@@ -81,7 +81,7 @@ def error_envelope(error: SkillError) -> dict[str, Any]:
 
 def rpc_error(error: SkillError) -> dict[str, Any]:
     """For /mcp, whose clients read JSON-RPC."""
-    invalid_request = {"code": -32600, "message": f"{error.code}: {error.message}"}
+    invalid_request = {"code": -32600, "message": error.with_code}
     return {"jsonrpc": "2.0", "id": None, "error": invalid_request}
 
 

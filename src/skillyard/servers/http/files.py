@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from skillyard.core.call import OK, Ending
 from skillyard.core.transfers import DELETE, DOWNLOAD, UPLOAD, Quota, Upload, UserFiles
 from skillyard.runtime import Runtime
-from skillyard.sandbox.changes.calls import to_its_end
+from skillyard.sandbox.cancellation import to_its_end
 from skillyard.sandbox.changes.history import Change, listing
 from skillyard.servers.http.exchange import Refusal, Reply, Request
 from skillyard.skills import jsonvalue

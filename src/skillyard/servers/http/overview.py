@@ -67,7 +67,7 @@ class OverviewRoutes:
 
     def _cli_options(self, definition: SkillDefinition, user_id: str | None) -> list[tuple[str, str]]:
         """What `skillyard run` needs to find the skill and to grant it what this server does."""
-        runtime, pack_id = self._runtime, definition.pack or definition.name
+        runtime, pack_id = self._runtime, definition.owner
         config, pack = runtime.config, runtime.registry.packs.get(pack_id)
         is_on_disk = pack and pack.folder and not pack.builtin
         variables = set(definition.environment).intersection(config.allow_env.get(pack_id, ()))

@@ -45,4 +45,4 @@ class PathRoutes:
 
 
 def path_error(error: SkillError) -> dict[str, Any]:
-    return {"success": False, "result": None, "metadata": {}, "error": f"{error.code}: {error.message}"}
+    return {"success": False, "result": None, "metadata": {}, "error": error.with_code}
