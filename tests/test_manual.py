@@ -1,4 +1,5 @@
-"""Runs the manual. Each page gets an empty folder, and its blocks are taken in order.
+"""Runs the manual, block by block. The README and its guides share one folder, as for a user who follows them
+in order. Every other page gets a folder of its own.
 
 - A block with `title="PATH"` is written to that file.
 - A `python` block runs as a program. A `text` block right after it is what it must print.
@@ -41,9 +42,23 @@ def has_examples(page):
     )
 
 
-@pytest.mark.timeout(400)
-@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
-def test_the_examples_do_what_the_page_says(page, tmp_path, workspace):
+def walks():
+    """The lists of pages that run in one folder."""
+    readme = PROJECT / "README.md"
+    guides = [
+        readme,
+        *(
+            PROJECT / path
+            for path in re.findall(r"^\| \[.*?\]\((docs/[\w-]+\.md)", readme.read_text(), re.MULTILINE)
+        ),
+    ]
+    others = [page for page in PAGES if page not in guides and has_examples(page)]
+    return [pytest.param(guides, id="guides"), *(pytest.param([page], id=name_of(page)) for page in others)]
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("pages", walks())
+def test_the_examples_do_what_the_pages_say(pages, tmp_path, workspace):
     shutil.copytree(PROJECT / "examples", workspace / "examples")
     (home := tmp_path / "home").mkdir()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -57,7 +72,7 @@ def test_the_examples_do_what_the_page_says(page, tmp_path, workspace):
     def expect(printed, expected):
         assert doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS), printed
 
-    for kind, title, body, printed in BLOCK.findall(page.read_text()):
+    for kind, title, body, printed in BLOCK.findall("".join(page.read_text() for page in pages)):
         if title:
             (workspace / title).parent.mkdir(parents=True, exist_ok=True)
             (workspace / title).write_text(body)
