@@ -148,7 +148,7 @@ for name, variant, sizes, path, length in (
         name,
         sizes,
         lambda n, path=path: {"args": [os.environ["SWEEP_SITE"] + path.format(n)]},
-        lambda out, n, length=length: out == n * length,
+        lambda out, n, length=length: int(out) == n * length,
         variant=variant,
     )
 
