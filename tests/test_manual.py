@@ -120,6 +120,18 @@ def test_the_code_names_only_pages_that_exist():
     assert [path for path in named if not (PROJECT / path).exists()] == []
 
 
+def test_the_pages_name_only_files_that_exist():
+    pages = [page for page in PAGES if page.name != "CHANGELOG.md"]
+    named = {
+        path
+        for page in pages
+        for path in re.findall(r"[` ]((?:src|tests|benchmarks|examples|docs)/[\w/.-]*\w)", prose_of(page))
+    }
+    modules = re.findall(r"`(\w+/[\w/]+\.py)`", (PROJECT / "docs/architecture.md").read_text())
+    named |= {f"src/skillyard/{module}" for module in modules}
+    assert sorted(path for path in named if not (PROJECT / path).exists()) == []
+
+
 def test_the_generated_references_are_current():
     stale = [name_of(page) for page in PAGES if GENERATOR["current"](page) != page.read_text()]
     assert stale == [], "Run `make docs`."
