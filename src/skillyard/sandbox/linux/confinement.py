@@ -37,7 +37,6 @@ class Confinement:
         self.setup = setup
         self.has_namespaces = has_namespaces
         self.runs_programs = setup.programs is not None
-        self.scratch_root = os.path.realpath(tempfile.mkdtemp(prefix="skillyard-"))
         paths = system.system_paths(self.runs_programs)
         granted = [part for path in paths for part in around(path, setup.private)]
         granted += [part for path in setup.programs or () for part in around(path, setup.private)]
@@ -65,6 +64,8 @@ class Confinement:
             landlock.rule(os.open(path, os.O_PATH), allowed, setup.landlock_abi)
             for path, allowed in rights.items()
         ]
+        # Last, since nobody would remove it if this process ended before it had told the host.
+        self.scratch_root = os.path.realpath(tempfile.mkdtemp(prefix="skillyard-"))
 
     def system_ruleset(self) -> Ruleset:
         return Ruleset(self.setup.landlock_abi, self._system_rules)
