@@ -175,7 +175,7 @@ def record(kind, *parts, version=15):
     return struct.pack("<2HI", version, kind, sum(map(len, parts))) + b"".join(parts)
 
 
-def old_slide(*shapes):
+def old_slide(*shapes, before=b""):
     """A PPT file of one slide. Each shape is its text, the style record of that, and PowerPoint's own XML."""
 
     def shape(text, style=b"", runs="", place=0):
@@ -188,7 +188,7 @@ def old_slide(*shapes):
         return record(0xF004, extra, anchor, record(0xF00D, *(record(*atom, version=0) for atom in atoms)))
 
     drawing = record(0x40C, record(0xF002, record(0xF003, *(shape(*each) for each in shapes))))
-    return compound_file({"PowerPoint Document": record(0x3EE, drawing)})
+    return compound_file({"PowerPoint Document": before + record(0x3EE, drawing)})
 
 
 def test_struck_text_on_an_old_slide_is_marked_in_either_form(read):
@@ -219,11 +219,11 @@ def test_an_embedded_workbook_gives_the_cells_that_its_picture_shows(read):
     rows = [["Crop", "kg", "Sold"], ["Beans", "12", "7"], ["Leeks", "", "30"]]
     drawing = struct.pack("<2I32x4s44x", 1, 88, b" EMF")
     for y, row in enumerate(rows):
+        # Each row is moved to its place, as Office does with a text box.
+        drawing += struct.pack("<2I6fI", 36, 36, 1, 0, 0, 1, 0, 20 * bool(y), 2)
         for x, cell in enumerate(row):
             size = len(cell)
-            drawing += struct.pack(
-                "<2I28x2i3I16xI", 84, 76 + 6 * size, 90 * x, 20 * y, size, 76, 0, 76 + 2 * size
-            )
+            drawing += struct.pack("<2I28x2i3I16xI", 84, 76 + 6 * size, 90 * x, 0, size, 76, 0, 76 + 2 * size)
             drawing += cell.encode("utf-16-le") + struct.pack(f"<{size}i", *[8] * size)
     with zipfile.ZipFile(io.BytesIO(word_file("Yield"))) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
@@ -494,6 +494,9 @@ def test_a_symbol_fonts_letters_are_the_signs_that_it_shows(read):
         each.save(content := io.BytesIO())
         files.append(content.getvalue())
     assert [read(file).text for file in files] == ["5 μg → ≥"] * 3
+    style = struct.pack("<IHI 2IH 2I", 4, 0, 0, 1, 0x800000, 1, 3, 0)
+    font = record(0xFB7, "Symbol".encode("utf-16-le").ljust(68, b"\0"), version=0x10)
+    assert read(old_slide(("\uf0b375", style), before=font)).text == "≥75"
 
 
 @pytest.mark.parametrize(

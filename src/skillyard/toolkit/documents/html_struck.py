@@ -54,9 +54,10 @@ def mark_struck(page: LexborHTMLParser, style_sheet: str = "") -> None:
         chosen = [(order, *rule) for order, rule in enumerate(rules) if rule[1].strikes == strikes]
         for order, selectors, decoration in chosen[-_MOST_RULES:]:
             for selector in _SELECTOR.findall(selectors):
+                specificity = _specificity(selector)
                 with suppress(SelectolaxError):
                     for node in page.css(selector):
-                        offer(node, decoration, _specificity(selector), order)
+                        offer(node, decoration, specificity, order)
         if strikes and not any(is_on for _, is_on, _ in winners.values()):
             return
     for _, strikes, node in winners.values():

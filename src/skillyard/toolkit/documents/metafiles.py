@@ -5,6 +5,8 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import starmap
+from typing import NamedTuple
 
 from skillyard.toolkit.decoding import encoding_of
 
@@ -16,6 +18,8 @@ from .shadows import Shadows
 
 # As in Microsoft's [MS-EMF]
 _TEXT_RECORD, _GLYPH_NUMBERS, _TWO_ADVANCES = 84, 0x10, 0x2000
+_SAVE, _RESTORE, _SET_PLACING, _CHANGE_PLACING = 33, 34, 35, 36
+_FARTHEST = 1e9
 _TEXT_FIELDS = struct.Struct("<36x2i3I16xI")
 # As in [MS-WMF]
 _WMF_HEADER = re.compile(rb"(?s)(?:\xd7\xcd\xc6\x9a.{18})?[\1\2]\0\x09\0.{14}")
@@ -43,21 +47,49 @@ def drawn_text(content: bytes) -> list[Block]:
     )
 
 
+class _Placing(NamedTuple):
+    """An affine map of points, which are complex numbers: where it puts the two axes and the origin."""
+
+    across: complex = 1
+    down: complex = 1j
+    origin: complex = 0
+
+    def place(self, point: complex) -> complex:
+        return self.origin + point.real * self.across + point.imag * self.down
+
+    def then(self, outer: "_Placing") -> "_Placing":
+        across, down = (outer.place(axis) - outer.origin for axis in (self.across, self.down))
+        return _Placing(across, down, outer.place(self.origin))
+
+
 def _emf_runs(content: bytes) -> Iterator[Piece]:
-    at = 0
+    at, placing, saved = 0, _Placing(), list[_Placing]()
     while at < len(content):
         kind, size = struct.unpack_from("<2I", content, at)
         record, at = content[at : at + size], at + max(size, 8)
-        if kind != _TEXT_RECORD:
-            continue
-        x, y, count, text_offset, options, advances_offset = _TEXT_FIELDS.unpack_from(record)
-        if count and not options & (_GLYPH_NUMBERS | _TWO_ADVANCES):
-            width = (
-                sum(struct.unpack_from(f"<{count}i", record, advances_offset)) if advances_offset else count
+        if kind == _SAVE:
+            saved.append(placing)
+        elif kind == _RESTORE and -len(saved) <= (back := struct.unpack_from("<i", record, 8)[0]) < 0:
+            placing = saved[back]
+            del saved[back:]
+        elif kind in (_SET_PLACING, _CHANGE_PLACING):
+            given = _Placing(
+                *starmap(complex, struct.iter_unpack("<2f", struct.unpack_from("24s", record, 8)[0]))
             )
-            text = record[text_offset : text_offset + 2 * count].decode("utf-16-le", "replace")
-            # A letter is about half as wide as its line is high.
-            yield Piece(x, x + max(width, 1), -y, max(2 * width / count, 1), text)
+            mode = struct.unpack_from("<I", record, 32)[0] if kind == _CHANGE_PLACING else 0
+            placing = {1: _Placing(), 2: given.then(placing), 3: placing.then(given)}.get(mode, given)
+            if not all(abs(each.real) + abs(each.imag) < _FARTHEST for each in placing):
+                placing = _Placing()
+        elif kind == _TEXT_RECORD:
+            x, y, count, text_offset, options, advances_offset = _TEXT_FIELDS.unpack_from(record)
+            if count and not options & (_GLYPH_NUMBERS | _TWO_ADVANCES):
+                advances = (
+                    struct.unpack_from(f"<{count}i", record, advances_offset) if advances_offset else [count]
+                )
+                start, width = placing.place(complex(x, y)), max(sum(advances) * abs(placing.across), 1)
+                text = record[text_offset : text_offset + 2 * count].decode("utf-16-le", "replace")
+                # A letter is about half as wide as its line is high.
+                yield Piece(start.real, start.real + width, -start.imag, max(2 * width / count, 1), text)
 
 
 def _wmf_runs(content: bytes) -> Iterator[Piece]:

@@ -87,7 +87,9 @@ def _tree(content: bytes, kind: Literal["doc", "ppt"], name: str) -> _Node:
             ) from None
         raise SkillValidationError(f"{name!r} is damaged: {error}. Save it as .{kind}x.") from None
     if not tree["sections"]:
-        raise SkillValidationError(f"{name!r} is damaged: it has no content. Save it as .{kind}x.")
+        raise SkillValidationError(
+            f"{name!r} is damaged, empty or older than Office 97: no content was found. Save it as .{kind}x."
+        )
     return tree
 
 

@@ -19,23 +19,23 @@ from skillyard.toolkit.archives import DAMAGE, parse_xml
 
 from .ooxml import A
 from .shadows import Shadows
+from .symbol_fonts import private_codes_in_font
 
 STREAM = "PowerPoint Document"
 _SHAPE, EXTRA_PROPERTIES, WIDE_TEXT, NARROW_TEXT, _TEXT_STYLE = 0xF004, 0xF122, 0x0FA0, 0x0FA8, 0x0FA1
 GROUP, PLACE_IN_GROUP, _PLACE_ON_SLIDE = 0xF003, 0xF00F, 0xF010
 _SLIDE, _SLIDE_ENTRY, _OUTLINE, _OUTLINE_REFERENCE, _TEXT_HEADER = 0x03EE, 0x03F3, 0x0FF0, 0x0F9E, 0x0F9F
-_DIRECTORY = 0x1772
+_FONT, _DIRECTORY = 0x0FB7, 0x1772
 _MOST_OUTLINE_TEXTS = 100
 # For each field of a run's style, the bits that say that it is there, and its size
 _PARAGRAPH_FIELDS = {0xF: 2, 0x20: 4, **dict.fromkeys((0x10, 0x40, 0x80, 0x100, 0x400, 0x800), 2)}
 _PARAGRAPH_FIELDS |= dict.fromkeys((0x1000, 0x2000, 0x4000, 0x8000), 2)
 _TAB_STOPS = 0x100000
 _FIELDS_AFTER_TABS = dict.fromkeys((0x10000, 0xE0000, 0x200000), 2)
-_LETTER_FIELDS = {
-    0x40000: 4,
-    **dict.fromkeys((0xFFFF, 0x10000, 0x20000, 0x80000, 0x200000, 0x400000, 0x800000), 2),
-}
-_STRUCK = 0x100
+_FLAGS, _SYMBOL_FONT = 0xFFFF, 0x800000
+_LETTER_FIELDS = dict.fromkeys((_FLAGS, 0x10000, 0x200000, 0x400000, _SYMBOL_FONT, 0x20000), 2)
+_LETTER_FIELDS |= {0x40000: 4, 0x80000: 2}
+_STRUCK = 0x100  # A spare flag, which LibreOffice reads so
 _STRIKES = re.compile(rb'<a:rPr[^<>]* strike="(?:sng|dbl)Strike"')
 _MAX_SHAPE_BYTES = 4 << 20
 
@@ -60,7 +60,8 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
                 width = 2 if kind == WIDE_TEXT else 1
                 length = (end - start) // width
                 style = stream[following[1] : following[2]] if following[0] == _TEXT_STYLE else b""
-                _change(changed, start, end, width, list(_runs(style, length)))
+                struck = [(size, bool(look[_FLAGS] & _STRUCK)) for size, look in _runs(style, length)]
+                _change(changed, start, end, width, struck)
                 if modern and sum(size for size, _ in modern) == length + 1:
                     _change(changed, start, end, width, modern)
                     modern = None
@@ -72,15 +73,34 @@ def with_struck_text_changed(content: bytes) -> tuple[bytes | None, bool]:
 
 
 def prepared(content: bytes) -> bytes:
-    """A copy of the file from which the library reads each text once."""
+    """A copy of the file from which the library reads each text once, as it is shown."""
     with suppress(OSError, ValueError, struct.error), OleFileIO(file := io.BytesIO(content)) as container:
         stream = container.openstream(STREAM).read()
-        _blank_shadows(stream, changed := bytearray(stream))
+        _spell_symbols(stream, changed := bytearray(stream))
+        _blank_shadows(stream, changed)
         _renumber_outline(stream, changed)
         if changed != stream:
             container.write_stream(STREAM, bytes(changed))
             return file.getvalue()
     return content
+
+
+def _spell_symbols(stream: bytes, changed: bytearray) -> None:
+    """A run has a font of its own for symbols, which the library does not name."""
+    fonts = {
+        struct.unpack_from("<H", stream, start - 8)[0] >> 4: text_of(
+            WIDE_TEXT, stream[start : start + 64]
+        ).partition("\0")[0]
+        for _, start, _ in records(stream, _FONT)
+    }
+    for (kind, start, end), following in pairwise(records(stream, WIDE_TEXT, NARROW_TEXT, _TEXT_STYLE)):
+        if kind != WIDE_TEXT or following[0] != _TEXT_STYLE or 0xF0 not in stream[start + 1 : end : 2]:
+            continue
+        for size, look in _runs(stream[following[1] : following[2]], (end - start) // 2):
+            run = slice(start, start := min(start + 2 * size, end - (end - start) % 2))
+            text = stream[run].decode("utf-16-le", "surrogatepass")
+            shown = private_codes_in_font(text, fonts.get(look.get(_SYMBOL_FONT, -1)))
+            changed[run] = shown.encode("utf-16-le", "surrogatepass")
 
 
 def _blank_shadows(stream: bytes, changed: bytearray) -> None:
@@ -149,8 +169,8 @@ def records(stream: bytes, *kinds: int) -> Iterator[tuple[int, int, int]]:
         at = at + 8 if version & 15 == 15 else end
 
 
-def _runs(style: bytes, length: int) -> Iterator[tuple[int, bool]]:
-    """The length of each run and whether it is struck out, by a spare bit that LibreOffice reads so."""
+def _runs(style: bytes, length: int) -> Iterator[tuple[int, dict[int, int]]]:
+    """The length of each run of letters, and its style's fields by the bits that announce them."""
 
     def size_of(fields: dict[int, int], present: int) -> int:
         return sum(size for bits, size in fields.items() if present & bits)
@@ -165,8 +185,12 @@ def _runs(style: bytes, length: int) -> Iterator[tuple[int, bool]]:
             at += size_of(_FIELDS_AFTER_TABS, present)
         while at < len(style):
             count, present = struct.unpack_from("<2I", style, at)
-            yield count, bool(present & _STRUCK and struct.unpack_from("<H", style, at + 8)[0] & _STRUCK)
-            at += 8 + size_of(_LETTER_FIELDS, present)
+            at, fields = at + 8, {}
+            for bits, size in _LETTER_FIELDS.items():
+                if present & bits:
+                    fields[bits], at = int.from_bytes(style[at : at + size], "little"), at + size
+            # Only the flags that are announced count.
+            yield count, fields | {_FLAGS: fields.get(_FLAGS, 0) & present}
 
 
 def _modern_runs(properties: bytes) -> list[tuple[int, bool]] | None:
