@@ -19,7 +19,7 @@ async def _writer(tmp_path_factory):
 @pytest.fixture
 def endpoint(_writer, chat):
     """The `model_endpoint` of `writer`, which a test may change."""
-    settings = _writer.runtime.config.model_endpoint
+    settings = _writer.runtime.config.builtin_settings["model_endpoint"]
     settings.clear()
     settings.update(chat.settings, piece_bytes=1000)
     return settings

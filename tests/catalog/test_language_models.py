@@ -255,7 +255,7 @@ def test_a_model_of_the_wrong_kind_is_refused(install, published, tmp_path):
 def test_a_config_names_folders_from_its_own_and_only_known_kinds(tmp_path):
     chosen = {"sentiment": "./reviews", "entities": "acme/names", "translation": "none"}
     config = SkillsConfig.from_mapping({"language_models": chosen, "state_dir": "state"}, tmp_path)
-    assert config.language_models == chosen | {"sentiment": str(tmp_path / "reviews")}
+    assert config.builtin_settings["language_models"] == chosen | {"sentiment": str(tmp_path / "reviews")}
     assert installed_models(config) == {"sentiment": "", "entities": ""}
     with pytest.raises(ValueError, match="language_models has no 'ner'"):
         SkillsConfig(language_models={"ner": "acme/names"})

@@ -22,7 +22,8 @@ async def web(site, tmp_path_factory):
 @pytest.fixture
 def choose(web, site):
     def choose(routes, **settings):
-        web.runtime.config.web_search.update({"api_key": None, **settings, "url": site.serve(routes)})
+        chosen = web.runtime.config.builtin_settings["web_search"]
+        chosen.update({"api_key": None, **settings, "url": site.serve(routes)})
 
     return choose
 

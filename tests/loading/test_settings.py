@@ -5,6 +5,7 @@ import pytest
 
 from skillyard import Context, SkillsConfig, skill
 from skillyard.skills.builtin_settings import builtin_schemas
+from skillyard.skills.pack_settings import builtin_values
 from skillyard.skills.settings_schema import SettingsSchema
 
 SOURCE = """
@@ -165,7 +166,8 @@ async def test_a_turn_binds_every_user_of_its_pack_and_no_other_pack(start, writ
 
 def test_the_built_in_packs_settings_are_keys_of_the_config():
     config = dataclasses.replace(SkillsConfig(max_response_mb=3), rate_limits={"*": 1})
-    assert (config.max_response_mb, config.max_download_mb, config.rate_limits) == (3, 200, {"*": 1})
+    values = builtin_values(config, "web-scraper")
+    assert (values["max_response_mb"], values["max_download_mb"], values["rate_limits"]) == (3, 200, {"*": 1})
     with pytest.raises(TypeError, match="Did you mean 'model_endpoint'"):
         SkillsConfig(model_endpont={})
     for written in filter(None, builtin_schemas().values()):

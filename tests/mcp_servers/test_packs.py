@@ -213,7 +213,8 @@ async def test_a_url_gets_its_headers_reports_progress_and_changes_and_can_go_do
     }
     runtime, seen = await start(mcp_servers=servers), []
     assert "status 401" in runtime.registry.broken_packs["locked"]
-    assert await output(runtime, "web.add", {"a": 1, "b": 2}) == 3
+    for user_id in (None, "ada", "bob"):  # Each has a connection of their own.
+        assert await output(runtime, "web.add", {"a": 1, "b": 2}, user_id) == 3
     assert runtime.registry.get("web.add").definition.output_schema == {"type": "integer"}
     result = await runtime.executor.execute("web.token", on_progress=seen.append)
     assert (result.unwrap().output, await until(lambda: seen)) == ("It is [hidden].", [(1, 2, "half")])

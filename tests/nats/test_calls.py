@@ -126,7 +126,7 @@ async def test_cancelling_a_call_stops_it_on_the_worker(team):
     await gate.entered.wait()
     calling.cancel()
     await gate.cancelled.wait()
-    await team.until(lambda: not worker.jobs)
+    await team.until(lambda: not worker.calls)
 
 
 async def test_an_error_that_the_worker_has_retried_is_not_retried_again(team):

@@ -174,9 +174,9 @@ async def test_the_call_of_a_lost_caller_is_ended(team, command, accident, monke
     )
     worker = await team.worker(hold, nats={"url": team.server.url, "silence_seconds": 2})
     caller = command("run", "hold").process
-    await team.until(lambda: worker.jobs)
+    await team.until(lambda: worker.calls)
     caller.send_signal(accident)
-    await team.until(lambda: not worker.jobs)
+    await team.until(lambda: not worker.calls)
     caller.kill()
 
 

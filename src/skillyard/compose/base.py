@@ -24,7 +24,7 @@ class Prepared(NamedTuple):
     registry: SkillRegistry
     revision: int
     plans: list[Plan]
-    intakes: list[Parameters]
+    declared: list[Parameters]
     referred: list[str]
     """The arguments that a reference names."""
     read: frozenset[str]
@@ -150,19 +150,19 @@ class Composition(ABC):
         if prepared and prepared.registry is registry and prepared.revision == registry.revision:
             return prepared
         plans = self.check()
-        intakes = [self._intake(registry, step) for step in self._steps]
+        declared = [self._parameters_of(registry, step) for step in self._steps]
         referred = _referred(plans)
-        read = frozenset(name for intake in intakes for name in intake.names).union(referred)
-        pairs = zip(self._steps, intakes, strict=True)
-        free = (name for step, intake in pairs for name in intake.names if name not in (step.params or ()))
+        read = frozenset(name for taken in declared for name in taken.names).union(referred)
+        pairs = zip(self._steps, declared, strict=True)
+        free = (name for step, taken in pairs for name in taken.names if name not in (step.params or ()))
         reads_all = self.kind == "router" or _refers_to_whole_input(plans)
         fixed = frozenset() if reads_all else read.difference(free, referred)
         self._prepared = Prepared(
-            registry, registry.revision, plans, intakes, referred, read, reads_all, fixed
+            registry, registry.revision, plans, declared, referred, read, reads_all, fixed
         )
         return self._prepared
 
-    def _intake(self, registry: SkillRegistry, step: Step) -> Parameters:
+    def _parameters_of(self, registry: SkillRegistry, step: Step) -> Parameters:
         return Parameters.of(registry.resolve(step.skill).definition)
 
     def _schema(self, prepared: Prepared, steps: list[SkillDefinition]) -> dict[str, Any]:
@@ -171,19 +171,19 @@ class Composition(ABC):
         shared: dict[str, Any] = {}
         is_open = prepared.reads_all
         for position, is_needed in self._inputs(prepared):
-            schema, intake = steps[position].parameters_schema, prepared.intakes[position]
+            schema, taken = steps[position].parameters_schema, prepared.declared[position]
             filled = {*(self._steps[position].params or ()), *(() if is_needed else self._supplied())}
-            is_open |= intake.takes_any
+            is_open |= taken.takes_any
             clashes = any(
                 shared.setdefault(key, item) != item for key, item in schema.get("$defs", {}).items()
             )
-            for name in (name for name in intake.names if name not in filled):
+            for name in (name for name in taken.names if name not in filled):
                 # Each step applies its own default. Where two disagree on the rest, each checks its own too.
                 own = {} if clashes else dict(schema.get("properties", {}).get(name) or {})
                 own.pop("default", None)
                 if _rules(properties.setdefault(name, own)) != _rules(own):
                     properties[name] = {}
-                if is_needed and name in intake.required:
+                if is_needed and name in taken.required:
                     required[name] = None
         for name in prepared.referred:
             properties.setdefault(name, {})

@@ -40,7 +40,7 @@ class ParallelSkills(Composition):
         self, prepared: Prepared, invoke: Invoke, params: dict[str, Any], metadata: dict[str, Any]
     ) -> Any:
         plan = prepared.plans[0]
-        outcomes = await plan.run(invoke, params, _Shared(prepared.intakes, params))
+        outcomes = await plan.run(invoke, params, _Shared(prepared.declared, params))
         outputs, errors = {}, {}
         for position, (step, outcome) in enumerate(zip(plan.steps, outcomes, strict=True)):
             if isinstance(outcome, Err):
@@ -83,7 +83,7 @@ class SkillRouter(Composition):
     def _inputs(self, prepared: Prepared) -> list[tuple[int, bool]]:
         return [(position, False) for position in range(len(self._steps))]
 
-    def _intake(self, registry: SkillRegistry, step: Step) -> Parameters:
+    def _parameters_of(self, registry: SkillRegistry, step: Step) -> Parameters:
         """A disabled skill fails only the calls that are routed to it."""
         return Parameters.of(registry.lookup(step.skill).definition)
 
@@ -92,7 +92,7 @@ class SkillRouter(Composition):
     ) -> Any:
         position = await self._choose(params)
         plan = prepared.plans[position]
-        [outcome] = await plan.run(invoke, params, _Shared([prepared.intakes[position]], params))
+        [outcome] = await plan.run(invoke, params, _Shared([prepared.declared[position]], params))
         name = plan.steps[0].skill
         if not isinstance(outcome, Ok):
             raise failure(f"The route to {name}", outcome.error, routed_to=name)
@@ -116,11 +116,11 @@ class SkillRouter(Composition):
 
 
 class _Shared:
-    def __init__(self, intakes: list[Parameters], params: dict[str, Any]) -> None:
-        self._intakes, self._params = intakes, params
+    def __init__(self, declared: list[Parameters], params: dict[str, Any]) -> None:
+        self._declared, self._params = declared, params
 
     def arguments(self, position: int, stated: dict[str, Any]) -> dict[str, Any]:
-        return self._intakes[position].bind(stated, self._params, NOTHING)
+        return self._declared[position].bind(stated, self._params, NOTHING)
 
     def keep(self, position: int, output: Any) -> None:
         """No step takes another's output."""

@@ -32,18 +32,18 @@ class SkillPipeline(Composition):
     async def _run(
         self, prepared: Prepared, invoke: Invoke, params: dict[str, Any], metadata: dict[str, Any]
     ) -> Any:
-        feed = _Context(prepared.plans[0].steps, prepared.intakes, params)
+        feed = _Context(prepared.plans[0].steps, prepared.declared, params)
         await _run_in_order(prepared, invoke, params, feed, metadata)
         return feed.values
 
 
 class _Context:
-    def __init__(self, steps: list[Step], intakes: list[Parameters], params: dict[str, Any]) -> None:
-        self._steps, self._intakes = steps, intakes
+    def __init__(self, steps: list[Step], declared: list[Parameters], params: dict[str, Any]) -> None:
+        self._steps, self._declared = steps, declared
         self.values, self._previous = dict(params), NOTHING
 
     def arguments(self, position: int, stated: dict[str, Any]) -> dict[str, Any]:
-        return self._intakes[position].bind(stated, self.values, self._previous)
+        return self._declared[position].bind(stated, self.values, self._previous)
 
     def keep(self, position: int, output: Any) -> None:
         self._previous = output
@@ -95,12 +95,12 @@ class _Link:
         self.previous: Any = params
 
     def arguments(self, position: int, stated: dict[str, Any]) -> dict[str, Any]:
-        intake, previous = self._prepared.intakes[position], self.previous
+        taken, previous = self._prepared.declared[position], self.previous
         if position == 0:
             # No later step is offered the arguments, so the first must refuse those that it does not know.
             referred = self._prepared.referred
             return {
-                k: own_copy(v) for k, v in previous.items() if k in intake.names or k not in referred
+                k: own_copy(v) for k, v in previous.items() if k in taken.names or k not in referred
             } | stated
         offered = previous if isinstance(previous, dict) else {}
         if rename := self._renames[position - 1]:
@@ -109,18 +109,18 @@ class _Link:
                 raise SkillValidationError(f"The previous output has no key {key!r} to rename.{hint}")
             kept = {key: value for key, value in offered.items() if key not in rename}
             offered = kept | {new: offered[old] for old, new in rename.items()}
-        arguments = intake.bind(stated, offered, previous)
-        return arguments if intake.required or previous is None else self._handed_on(position, arguments)
+        arguments = taken.bind(stated, offered, previous)
+        return arguments if taken.required or previous is None else self._handed_on(position, arguments)
 
     def _handed_on(self, position: int, arguments: dict[str, Any]) -> dict[str, Any]:
         """A step that requires nothing would otherwise run on its defaults, and seem to have succeeded."""
-        intake, step = self._prepared.intakes[position], self._prepared.plans[0].steps[position]
-        if "stdin" in intake.texts and arguments.keys() <= (step.params or {}).keys() - {"stdin"}:
-            return intake._replace(required=("stdin",)).bind(arguments, {}, self.previous)
-        if step.params is None and intake.names and not isinstance(self.previous, dict):
+        taken, step = self._prepared.declared[position], self._prepared.plans[0].steps[position]
+        if "stdin" in taken.texts and arguments.keys() <= (step.params or {}).keys() - {"stdin"}:
+            return taken._replace(required=("stdin",)).bind(arguments, {}, self.previous)
+        if step.params is None and taken.names and not isinstance(self.previous, dict):
             raise SkillValidationError(
                 "It requires no parameter, so none takes the previous output. Name one, as in "
-                f'params={{"{intake.names[0]}": {{"$from": {position - 1}}}}}, or give it params={{}}.'
+                f'params={{"{taken.names[0]}": {{"$from": {position - 1}}}}}, or give it params={{}}.'
             )
         return arguments
 

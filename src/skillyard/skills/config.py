@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from skillyard.skills.config_checks import PATH_LIST_KEYS, check_config, converted
 from skillyard.skills.config_variables import variables_in
@@ -222,15 +221,6 @@ class SkillsConfig(metaclass=_GathersBuiltinSettings):
 
     def __post_init__(self) -> None:
         check_config(self)
-
-    if not TYPE_CHECKING:  # A type checker would take any misspelt key for a setting.
-
-        def __getattr__(self, key: str) -> Any:
-            from skillyard.skills.builtin_settings import builtin_properties
-
-            if key.startswith("_") or key in self.__dataclass_fields__ or key not in builtin_properties():
-                raise AttributeError(f"There is no config key {key!r}.")
-            return self.builtin_settings.get(key, deepcopy(builtin_properties()[key].get("default")))
 
     @classmethod
     def from_mapping(cls, settings: object, base: Path) -> Self:

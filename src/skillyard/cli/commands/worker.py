@@ -52,4 +52,4 @@ async def _serve(config: SkillsConfig) -> None:
             await stack.enter_async_context(worker)
         output.note(f"Serving on {worker.settings.public_url()}\nSkills: {len(worker.catalogue.entries)}")
         await stopping.wait()
-        output.note(f"Draining. Calls that still run: {len(worker.jobs)}")
+        output.note(f"Draining. Calls that still run: {len(worker.calls)}")

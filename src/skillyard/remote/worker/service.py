@@ -11,8 +11,8 @@ from skillyard.core.entry import Entry
 from skillyard.remote import wire
 from skillyard.remote.connecting import Client
 from skillyard.remote.worker.catalogue import Catalogue
-from skillyard.remote.worker.job import Job, JobHost
 from skillyard.remote.worker.scratch import Scratch
+from skillyard.remote.worker.served_call import CallHost, ServedCall
 from skillyard.skills.errors import SkillError, SkillUnavailableError
 from skillyard.skills.nats import nats_settings
 from skillyard.skills.places import within_any
@@ -30,7 +30,7 @@ _CALLS_IN_MESSAGE = 1000
 logger = logging.getLogger("skillyard")
 
 
-class Worker(JobHost):
+class Worker(CallHost):
     """Serves from `async with Worker(runtime)` until the block ends, and then drains."""
 
     role = "worker"
@@ -46,7 +46,7 @@ class Worker(JobHost):
             )
         super().__init__(nats_settings(config.nats))
         self.executor, self.scratch = runtime.executor, Scratch()
-        self.jobs = {}
+        self.calls = {}
         self.catalogue = Catalogue()
         self._registry, self._drain_seconds = runtime.registry, config.drain_seconds
         self._slots = config.max_concurrent_executions
@@ -82,8 +82,8 @@ class Worker(JobHost):
 
     def cut_off(self) -> None:
         """End the calls that are running. Those that are idempotent move to another worker."""
-        for job in self.jobs.values():
-            job.end(SkillUnavailableError("Its worker was stopped."), cut_off=True)
+        for served in self.calls.values():
+            served.end(SkillUnavailableError("Its worker was stopped."), cut_off=True)
 
     async def close(self) -> None:
         self._state = "draining"
@@ -96,8 +96,8 @@ class Worker(JobHost):
         await super().close()
         await self.scratch.close()
 
-    def release(self, job: Job) -> None:
-        del self.jobs[job.request.call]
+    def release(self, served: ServedCall) -> None:
+        del self.calls[served.request.call]
         refused, self._refused = self._refused, {}
         for caller in refused:
             self._tell_status(wire.inbox("caller", caller))
@@ -109,8 +109,8 @@ class Worker(JobHost):
         await self._join(client)
 
     def on_disconnected(self) -> None:
-        for job in self.jobs.values():
-            job.end()
+        for served in self.calls.values():
+            served.end()
 
     def on_other_version(self, version: str) -> None:
         """Callers hear this worker's status, and they say so."""
@@ -121,8 +121,8 @@ class Worker(JobHost):
             case wire.Request():
                 self._take(message, body)
             case wire.Cancel() | wire.Verdict():
-                if (job := self.jobs.get(message.call)) and job.request.sender == message.sender:
-                    job.hear(message) if isinstance(message, wire.Verdict) else job.end()
+                if (served := self.calls.get(message.call)) and served.request.sender == message.sender:
+                    served.hear(message) if isinstance(message, wire.Verdict) else served.end()
             case wire.Ping():
                 self._callers[message.sender] = 0
                 self._tell_status(caller, message.wants_peers)
@@ -139,16 +139,16 @@ class Worker(JobHost):
                 self._peers[message.sender] = 0
 
     def on_absent(self, tag: str) -> None:
-        for job in self.jobs.values():
-            if job.request.sender == tag:
-                job.end()
+        for served in self.calls.values():
+            if served.request.sender == tag:
+                served.end()
 
     def on_tick(self) -> None:
         self._tell_status(wire.STATUSES)
         self._peers = {peer: ticks + 1 for peer, ticks in self._peers.items() if ticks < self.patience}
         held: dict[str, list[str]] = {}
-        for call, job in self.jobs.items():
-            held.setdefault(job.request.sender, []).append(call)
+        for call, served in self.calls.items():
+            held.setdefault(served.request.sender, []).append(call)
         self._callers = {caller: self._callers.get(caller, 0) + 1 for caller in held}
         for caller, calls in held.items():
             if self._callers[caller] > CALLER_PATIENCE * self.patience:
@@ -161,12 +161,12 @@ class Worker(JobHost):
             self._renewal = asyncio.create_task(self._renew())
 
     def _take(self, request: wire.Request, body: bytes) -> None:
-        if request.call in self.jobs:
+        if request.call in self.calls:
             return
-        entry, running = self._entry_for(request), len(self.jobs)
+        entry, running = self._entry_for(request), len(self.calls)
         is_firm = entry is None or running >= self._slots or self._state != "serving"
         if entry and not (is_firm or (request.has_choice and running >= self._cores)):
-            self.jobs[request.call] = Job(self, request, body, entry)
+            self.calls[request.call] = ServedCall(self, request, body, entry)
             return
         if running >= self._slots:
             self._refused[request.sender] = None
@@ -203,10 +203,10 @@ class Worker(JobHost):
         await asyncio.gather(*(group.drain() for group in leaving), return_exceptions=True)  # type: ignore[no-untyped-call]
 
     async def _idle(self) -> None:
-        while self.jobs:
-            await asyncio.wait([job.task for job in self.jobs.values()])
+        while self.calls:
+            await asyncio.wait([served.task for served in self.calls.values()])
 
     def _tell_status(self, subject: str, with_peers: bool = False) -> None:
         peers = [self.id, *self._peers] if with_peers else []
-        load = len(self.jobs), self._slots, self._cores
+        load = len(self.calls), self._slots, self._cores
         self.send(subject, wire.Status(self.catalogue.digest, *load, self._state, peers))

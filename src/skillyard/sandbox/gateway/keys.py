@@ -86,7 +86,7 @@ class _Token(Key):
         else:
             self._headers.append((b"Authorization", f"Basic {pair}".encode()))
         self._body = urlencode({name: value for name, value in form.items() if value}).encode()
-        self._url, self._owner = secret.token_url, owner
+        self._url = secret.token_url
         self._good_until = 0.0
         self._tokens: deque[tuple[str, float]] = deque(maxlen=_MAX_TOKENS)
         """Those that are masked, each with the time from which a newer one may push it out."""

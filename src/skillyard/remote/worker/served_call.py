@@ -35,29 +35,28 @@ MAX_WAITING_EVENTS = 200
 _GRACE_SECONDS = 0.25
 
 
-class JobHost(Link):
-    """What a job needs of the worker that has taken it."""
+class CallHost(Link):
+    """What a call needs of the worker that has taken it."""
 
     executor: SkillExecutor
     scratch: Scratch
-    jobs: dict[str, "Job"]
+    calls: dict[str, "ServedCall"]
 
     @abstractmethod
-    def release(self, job: "Job") -> None:
-        """The job is over, and its place is free."""
+    def release(self, served: "ServedCall") -> None:
+        """The call is over, and its place is free."""
 
 
-class Job:
-    _folder = ""
-    _events: deque[str | Progress] | None = None
-    _reporting: asyncio.TimerHandle | None = None
-    _verdicts: list[asyncio.Future[wire.Verdict]] | None = None
-    _is_ended = _is_answered = False
-
-    def __init__(self, worker: JobHost, request: wire.Request, body: bytes, entry: Entry) -> None:
+class ServedCall:
+    def __init__(self, worker: CallHost, request: wire.Request, body: bytes, entry: Entry) -> None:
         self.request = request
         self._worker, self._entry = worker, entry
         self._connection = worker.id
+        self._folder = ""
+        self._events: deque[str | Progress] | None = None
+        self._reporting: asyncio.TimerHandle | None = None
+        self._verdicts: list[asyncio.Future[wire.Verdict]] = []
+        self._is_ended = self._is_answered = False
         self._deadline = monotonic() + request.seconds
         self._loop = loop = asyncio.get_running_loop()
         # The caller keeps the time and cancels. This is for one that cannot.
@@ -73,7 +72,7 @@ class Job:
             self.task.cancel()
 
     def hear(self, verdict: wire.Verdict) -> None:
-        for waiting in (self._verdicts or [])[verdict.question : verdict.question + 1]:
+        for waiting in self._verdicts[verdict.question : verdict.question + 1]:
             if not waiting.done():
                 waiting.set_result(verdict)
 
@@ -195,10 +194,9 @@ class Job:
         is_outermost = call.depth == bool(self.request.bound)
         if is_outermost and self.request.confirmed:
             return True
-        self._verdicts = verdicts = self._verdicts or []
-        verdicts.append(waiting := self._loop.create_future())
+        self._verdicts.append(waiting := self._loop.create_future())
         arguments = jsonvalue.plain(call.arguments)
-        self._send(wire.Question(self.request.call, len(verdicts) - 1, call.definition, arguments))
+        self._send(wire.Question(self.request.call, len(self._verdicts) - 1, call.definition, arguments))
         verdict: wire.Verdict = await waiting
         if verdict.failure:
             raise verdict.failure.error()
@@ -237,7 +235,7 @@ class Job:
     def _answer(self, answer: wire.Answer, parcel: bytes) -> None:
         if self._events:
             self._send_events()
-        answer.running = len(self._worker.jobs) - 1
+        answer.running = len(self._worker.calls) - 1
         self._send(answer, parcel)
         self._is_answered = True
 
