@@ -15,6 +15,8 @@ REQUEST_LINE = re.compile(rb"\s*[A-Za-z-]+ (?:/|\S+ HTTP/1)")
 """How an HTTP client starts."""
 _NAMES_A_SITE = re.compile(rb"\shttp/(?!2\.0)|://", re.IGNORECASE)
 _END_OF_LINE = re.compile(rb"[\n\0]")
+_NO_METHOD = (b"<", b"{", b"[")
+"""Protocols in XML or JSON may have a URL in their first line, and no request can start as they do."""
 _OVERLAP_BYTES = 16
 
 
@@ -38,10 +40,11 @@ async def copy_unless_http(reader: asyncio.StreamReader, writer: asyncio.StreamW
     line, has_ended = b"", False
     while not has_ended and (data := await reader.read(MAX_HEAD_BYTES)):
         seen = line[-_OVERLAP_BYTES:] + data if line else data.lstrip()
+        may_be_http = bool(line) or not seen.startswith(_NO_METHOD)
         line, *rest = _END_OF_LINE.split(seen, maxsplit=1)
-        if _NAMES_A_SITE.search(line):
+        if may_be_http and _NAMES_A_SITE.search(line):
             raise ProtocolError
-        has_ended = bool(rest)
+        has_ended = bool(rest) or not may_be_http
         writer.write(data)
         await writer.drain()
 
