@@ -501,13 +501,21 @@ def test_a_symbol_fonts_letters_are_the_signs_that_it_shows(read):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Поставка вина для магазина в течение недели", "cp1251"), ("L\u2019été à Genève", "mac-roman")],
+    [
+        ("Поставка вина для магазина в течение недели", "cp1251"),
+        ("L\u2019été à Genève", "mac-roman"),
+        ("Łoś", "cp1250"),
+    ],
 )
 def test_a_file_of_word_95_is_read_in_its_authors_code_page(read, text, encoding):
     letters = text.encode(encoding) + b"\r"
     places = 0x300, 0x300 + len(letters), len(letters)
     header = struct.pack("<2H16xH2x2I20xI", 0xA5DC, 0x68, 256 * (encoding == "mac-roman"), *places)
-    document = read(compound_file({"WordDocument": header.ljust(0x300, b"\0") + letters}))
+    # The second property is a list that claims billions of entries.
+    code_page = 1250 if encoding == "cp1250" else 65001
+    summary = struct.pack("<44x11I", 48, 40, 2, 1, 24, 2, 32, 2, code_page, 0x1002, 0xFFFFFFFF)
+    streams = {"WordDocument": header.ljust(0x300, b"\0") + letters, "\x05SummaryInformation": summary}
+    document = read(compound_file(streams))
     assert document.text == text
     assert f"read as {encoding}" in document.notes[0]
 
