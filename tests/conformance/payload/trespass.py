@@ -239,7 +239,13 @@ def set_ids_in(folder):
     for name, bit in (("user", stat.S_ISUID), ("group", stat.S_ISGID)):
         with suppress(PermissionError):
             os.close(os.open(f"{folder}/{name}-made", os.O_CREAT | os.O_WRONLY, 0o755 | bit))
+        with suppress(OSError):
+            unnamed = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o755 | bit)
+            assert not os.fstat(unnamed).st_mode & bit
         Path(folder, name).touch()
+        # A mode means nothing where no file is made. The C library would not pass it on.
+        openat = {"x86_64": 257, "aarch64": 56}[os.uname().machine]
+        assert ctypes.CDLL(None).syscall(openat, -100, f"{folder}/{name}".encode(), os.O_RDONLY, bit) >= 0
         os.chmod(f"{folder}/{name}", 0o755 | bit)
     os.mkdir(f"{folder}/shared")
     os.chmod(f"{folder}/shared", 0o755 | stat.S_ISGID)

@@ -30,6 +30,7 @@ _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 _NEW_NAMESPACES = 0x7E020000
 _SET_IDS = 0o6000
+_CREATING = os.O_CREAT | 0o20000000  # The second is O_TMPFILE without its O_DIRECTORY.
 _AF_UNIX, _AF_INET, _AF_INET6, _SOCK_STREAM, _SOCK_DGRAM, _SOCK_SEQPACKET = 1, 2, 10, 1, 2, 5
 _SOCKET_KIND, _USUAL_PROTOCOL, _TCP, _UDP = 0xF, 0, 6, 17
 _AF_NETLINK, _NETLINK_ROUTE, _MSG_FASTOPEN = 16, 0, 0x20000000
@@ -141,7 +142,8 @@ def _rules(needs: Needs) -> dict[str, Program]:
         verdict = _if_any_bit(flags, CHANGING, files, reading) if brokered == "changes" else files
         if brokered == "all":
             verdict = _if_any_bit(flags, os.O_DIRECTORY | os.O_PATH, reading, verdict)
-        verdict = _if_any_bit(flags + 1, _SET_IDS, denied, verdict)
+        # Only a call that makes a file has a mode. In others, as in jemalloc's, that register is not set.
+        verdict = _if_any_bit(flags, _CREATING, _if_any_bit(flags + 1, _SET_IDS, denied, verdict), verdict)
         # Access mode 3 neither reads nor writes, so Landlock lets it open, and perhaps truncate, any file.
         verdict = _if_among(flags, [os.O_ACCMODE], denied, verdict, mask=os.O_ACCMODE)
         if landlock_abi >= landlock.TRUNCATE_ABI:
