@@ -398,3 +398,10 @@ async def test_only_the_postgres_skill_has_the_network_and_the_url(workspace):
         for name, networked in [("query", False), ("transform", False), ("server_rows", True)]:
             definition = runtime.registry.get(f"data-processor.{name}").definition
             assert (definition.requires_network, bool(definition.environment)) == (networked, networked)
+
+
+async def test_workers_that_inherit_one_database_share_no_random_numbers(call):
+    drawn = [
+        values(await call("query", sql="SELECT random(), uuid()", file_path="sales.csv")) for _ in range(3)
+    ]
+    assert len({value for (row,) in drawn for value in row}) == 6

@@ -90,6 +90,12 @@ def test_a_header_of_two_rows_may_have_a_gap_and_sparse_columns(read):
     assert table.types == {"day": "date", "air": "integer", "rail": "integer"}
 
 
+def test_a_group_may_be_named_above_each_of_its_columns(read):
+    table = read("shop,old,old,new,new\nname,in,out,in,out\nLund,1,2,3,4\nVisby,5,6,7,9\n")
+    assert (list(table.types), table.rows) == (["name", "old in", "old out", "new in", "new out"], 2)
+    assert table.doubts == {}
+
+
 @pytest.mark.parametrize(
     "cell", ["https://example.com/{}", "user{}@example.com", "AB-100{}", "open"], ids=lambda cell: cell[:4]
 )
@@ -110,9 +116,11 @@ def test_one_long_row_does_not_widen_a_table_with_no_header(read):
         "year,amount\n2020,12\n2021,40\n2022,7\n2023,59\n",
         "item,amount\nink,4\npen,9\nKokku,13\n",
         "item,amount\nink,10\npen,20\npad,30\nKokku,60\n",
+        "item,shop,amount\nink,Lund,10\npen,Lund,25\npad,Visby,31\nTotal spent,,90\n",
+        "item,amount\nink,100.4\npen,250.3\npad,310.4\n,661\n",
     ],
 )
-def test_a_last_row_that_equals_the_rest_stops_a_sum_whatever_its_label(read, text):
+def test_a_last_row_that_may_be_a_total_stops_a_sum(read, text):
     last = text.count("\n")
     with pytest.raises(SkillValidationError, match=rf"Row {last}\b.* may be a total"):
         read(text).refuse_totals(["amount"])

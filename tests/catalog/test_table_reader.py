@@ -469,3 +469,46 @@ def test_a_late_value_gets_the_same_reading_however_the_file_is_split(read, monk
     monkeypatch.setattr(delimited, "_SMALL_BYTES", 0)
     quick = read(text)
     assert (quick.types, rows(quick), quick.metadata) == (careful.types, rows(careful), careful.metadata)
+
+
+def with_last(*cells):
+    return lambda lines: [*lines, ",".join(cells)]
+
+
+def within(*cells):
+    return lambda lines: [*lines[:140], ",".join(cells), *lines[140:]]
+
+
+CHANGES = {
+    "none": lambda lines: lines,
+    "a total": with_last("0", "Kokku", "0", "450", "600", "1050", "900"),
+    "a total of the columns that are not needed": with_last("0", "Kokku", "1.5", "450", "600", "1050", "7"),
+    "a mean": with_last("Average", "", "1.5", "1.5", "2", "3.5", "3"),
+    "a note": with_last("Source: the ledger", *[""] * 6),
+    "a repeated header": within(*"abcdefg"),
+    "a long row": within(*"12345678"),
+    "a long and a short row": lambda lines: within(*"123456")(within(*"12345678")(lines)),
+    "an empty row": within(*[""] * 7),
+    "a row with only what is not needed": within("5", "x", "", "1", "1", "1", " "),
+    "a quoted line break": within("5", '"x,,,,,,\ny"', *"12345"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("needed", [["c"], []], ids=["one", "none"])
+def test_the_columns_that_a_caller_needs_are_the_same_when_read_alone(read, monkeypatch, change, needed):
+    lines = [f"{place * 7 % 11},k{place},{place % 5 - 2}.0,1.5,2,3.5,3" for place in range(300)]
+    text = "\n".join(["a,b,c,d,e,f,g", *CHANGES[change](lines)])
+    monkeypatch.setattr(delimited, "_SMALL_BYTES", 0)
+
+    def outcome(**options):
+        try:
+            table = read(text, **options)
+        except SkillValidationError as error:
+            return error.message
+        values = [table.frame.collect()[name].to_list() for name in needed]
+        return table.rows, values, table.possible_total, table.metadata.get("rows_left_out")
+
+    assert outcome(needed=needed) == outcome()
+    if change == "none":
+        assert read(text, needed=needed).frame.collect()["e"].null_count() == 300

@@ -57,9 +57,8 @@ def analyze_csv_data(
         time_column: The column that orders the rows, for trends and anomalies. By default the only column of
             dates, or one named like year or time.
     """
+    from skillyard.catalog.data_analyzer.overview import analyze
     from skillyard.catalog.shared.analysis.source import load
-
-    from .overview import analyze
 
     return analyze(load(None, file_path, read_options, context), analysis_type, columns or [], time_column)
 

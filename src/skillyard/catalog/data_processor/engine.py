@@ -19,6 +19,7 @@ _CONFIG: dict[str, Any] = {
     "python_enable_replacements": False,
     "temp_directory": "",
     "async_threads": 0,
+    "threads": 1,
 }
 # As in SQLite, a division by zero gives NULL, so that one odd row does not fail the whole query.
 _SETTINGS = "SET TimeZone = 'UTC'; SET error_on_division_by_zero = false; SET ieee_floating_point_ops = false"
@@ -51,18 +52,37 @@ class _Stream:
         return batches.__arrow_c_stream__()
 
 
+def _new_database() -> duckdb.DuckDBPyConnection:
+    """Give an empty database that has no threads yet, and so survives a fork."""
+    database = duckdb.connect(config=_CONFIG)
+    database.execute(_SETTINGS).fetchall()
+    return database
+
+
+# To start one takes 30 ms. Made at import, it is made once, and each fresh worker inherits a copy of its own.
+_unused_databases = [_new_database()]
+_last_used: list[duckdb.DuckDBPyConnection] = []
+
+
 class Engine:
     """One connection, for the one query of a call. `files.Sources` gives it the tables."""
 
     def __init__(self) -> None:
-        self._connection = duckdb.connect(config=_CONFIG)
-        self._connection.execute(_SETTINGS).fetchall()
+        try:
+            self._database = _unused_databases.pop()
+        except IndexError:
+            self._database = _new_database()
+        # A connection made here has its own seed for random() and uuid().
+        self._connection = self._database.cursor()
+        self._connection.execute(f"RESET threads; {_SETTINGS}").fetchall()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._connection.close()
+        # To end a database takes 10 ms, which a process that serves only this call need not spend.
+        _last_used[:] = [self._database]
 
     def parse(self, sql: str) -> Node:
         """Give the syntax tree of a statement, which must be a single SELECT."""

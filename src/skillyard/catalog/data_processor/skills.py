@@ -76,7 +76,8 @@ async def query(
         output_path: A file for all the rows: .csv, .tsv, .json, .jsonl, .xml, .xlsx, .parquet or .sqlite.
         table_options: The read_options of single tables, by name.
     """
-    from . import files, results, statements
+    # By their full names, these count as a library, which the warm interpreter loads once for all workers.
+    from skillyard.catalog.data_processor import files, results, statements
 
     statements.check(sql)
     results.check_destination(output_path)

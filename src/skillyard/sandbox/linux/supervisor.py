@@ -222,7 +222,8 @@ class Supervisor:
         try:
             ruleset = self._confinement.system_ruleset()
             ruleset.allow(self._scratch_root, landlock.WRITE)
-            for path in wanted.sources:
+            # DuckDB does not start unless it can read which cgroup it is in, as every worker may.
+            for path in (*wanted.sources, f"/proc/{os.getpid()}/cgroup"):
                 with suppress(OSError):
                     ruleset.allow(path, landlock.READ)
             self._confinement.bind_thread(ruleset)

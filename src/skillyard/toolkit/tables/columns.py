@@ -33,6 +33,11 @@ def kind_of(text: str) -> str:
     return "time" if clocks.looks_like_time(text) else "text"
 
 
+def may_show_spelling(text: str) -> bool:
+    """Tell whether a cell may show which decimal mark or order of dates its file has."""
+    return not _ISO.match(text) and kind_of(text.strip()) != "text"
+
+
 def may_be_codes(name: str, sample: list[str]) -> bool:
     return bool(lookalikes.CODE_NAME.search(name)) or lookalikes.are_codes(name, sample)
 

@@ -6,9 +6,8 @@ Polars splits large, regular UTF-8 files. Python's csv module splits the rest, a
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -18,10 +17,11 @@ from skillyard import SkillLimitError, SkillValidationError
 from skillyard.toolkit.decoding import decoding_errors, encoding_of
 
 from . import dialects, headers, layout
-from .columns import Typist
+from .columns import Typist, may_show_spelling
 from .dialects import UNUSED, remembered
-from .direct import agree, count_in_file, direct_types, inspect_bytes, is_in_range
+from .direct import Types, agree, count_lines, direct_types, inspect_bytes, is_in_range
 from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, col, gather
+from .totals import END_ROWS, may_have_totals
 
 _HEAD_CHARACTERS = 1 << 17
 _END_BYTES = 1 << 13
@@ -29,8 +29,7 @@ _SMALL_BYTES = 1 << 15
 _IN_MEMORY_BYTES = 192 << 20
 _BATCH_CELLS = 200_000
 _WIDE = 30
-# So many columns of numbers are parsed in any case, since a total shows by adding up in several.
-_KEPT_FOR_TOTALS = 8
+_SAMPLE_ROWS = 120
 _IRREGULAR = re.compile(r"\r(?!\n|\Z)|\ufeff")
 
 
@@ -56,15 +55,18 @@ class _File:
     long: dict[int, int] = field(default_factory=dict)
     blank: list[int] = field(default_factory=list)
     absent_cells: int = 0
-    # The columns of numbers that the caller does not need, and that were not parsed.
-    unread: dict[str, type[pl.DataType]] = field(default_factory=dict)
+    # The columns that the caller does not need, and that were not parsed.
+    unread: set[str] = field(default_factory=set)
+    # What polars must be told: the lines above the first record, and whether an empty cell may be quoted.
+    skipped_lines: int = 0
+    quotes_empty_cells: bool = False
 
     def read(self, typed: bool) -> Table:
         with self.path.open(encoding=self.encoding, newline="") as file:
             head = file.read(_HEAD_CHARACTERS)
             self.dialect = dialects.sniff(head, self.options.delimiter, len(head) < _HEAD_CHARACTERS)
             if self.dialect.delimiter == UNUSED and head.count("\n") > dialects.MOST_PREAMBLE_ROWS:
-                self.dialect = dialects.sniff_end(self._last_lines())
+                self.dialect = dialects.sniff_end(self._last_lines(_END_BYTES))
             self.delimiter = self.dialect.delimiter
             is_utf8 = codecs.lookup(self.encoding).name.startswith("utf-8")
             found = inspect_bytes(self.path, self.delimiter)
@@ -84,21 +86,17 @@ class _File:
             cells = None
             regular = regular and not self._is_sparse(size)
             if size > _SMALL_BYTES and regular and is_utf8:
-                scan = partial(self._scan, starts[header.rows_above_data], '""' in head)
-                unguided = not (
-                    self.options.decimal or self.options.missing_values or self.options.text_columns
-                )
-                sample = first[header.rows_above_data :]
-                if (
-                    typed
-                    and unguided
-                    and not found.may_hold_identifiers
-                    and (types := direct_types(self.delimiter, header.names, sample))
-                ):
-                    cells = self._scan_needed(starts[header.rows_above_data], '""' in head, types)
-                    cells = scan(types) if cells is None else cells
+                self.skipped_lines, self.quotes_empty_cells = starts[header.rows_above_data], '""' in head
+                sample = first[header.rows_above_data :][:_SAMPLE_ROWS]
+                is_guided = self.options.decimal or self.options.missing_values or self.options.text_columns
+                plain = direct_types(self.delimiter, header.names, sample) if typed and not is_guided else {}
+                types = {} if found.may_hold_identifiers else plain
+                if typed and not is_guided and self.in_memory:
+                    cells = self._scan_needed(sample, plain, types)
+                if cells is None and types:
+                    cells = self._scan(types)
                 if cells is None:
-                    cells = scan({})
+                    cells = self._scan({})
             if cells is None:
                 file.seek(0)
                 cells = self._parse(self.dialect.split(file, typed or padded))
@@ -116,22 +114,22 @@ class _File:
         if self.unread:
             present = {*frame.collect_schema(), *self.unread}
             frame = frame.select(
-                pl.lit(None, self.unread[name]).alias(name) if name in self.unread else col(name)
+                pl.lit(None, pl.String).alias(name) if name in self.unread else col(name)
                 for name in header.names
                 if name in present
             )
         return self.report.table(frame, count)
 
-    def _last_lines(self) -> list[str]:
+    def _last_lines(self, size: int) -> list[str]:
         with self.path.open("rb") as file:
-            file.seek(max(self.path.stat().st_size - _END_BYTES, 0))
+            file.seek(max(self.path.stat().st_size - size, 0))
             return file.read().decode(self.encoding, "ignore").splitlines(keepends=True)[1:]
 
     def _is_sparse(self, size: int) -> bool:
         """Tell whether polars, which fills up blank and short lines, would make far more cells than bytes."""
         if len(self.header.names) < _WIDE:
             return False
-        return count_in_file(self.path, "\n") * len(self.header.names) > 2 * size
+        return count_lines(self.path, self.delimiter)[0] * len(self.header.names) > 2 * size
 
     def _first_rows(self, file: Iterable[str], trim: bool) -> tuple[list[list[str]], list[str], list[int]]:
         """Give the first rows, their lines, and how many lines come before each row."""
@@ -160,16 +158,14 @@ class _File:
             rows[0].insert(0, "")
         return rows, lines, starts
 
-    def _split(
-        self, skipped_lines: int, quotes_empty_cells: bool, types: dict[str, type[pl.DataType]]
-    ) -> pl.LazyFrame:
+    def _split(self, types: Types) -> pl.LazyFrame:
         return pl.scan_csv(
             self.path,
             has_header=False,
             separator=self.delimiter,
-            skip_lines=skipped_lines,
+            skip_lines=self.skipped_lines,
             schema={name: types.get(name, pl.String) for name in self.header.names},
-            null_values=[""] if quotes_empty_cells else None,
+            null_values=[""] if self.quotes_empty_cells else None,
             missing_columns="insert",
             truncate_ragged_lines=False,
             glob=False,
@@ -177,35 +173,65 @@ class _File:
         )
 
     def _scan_needed(
-        self, skipped_lines: int, quotes_empty_cells: bool, types: dict[str, type[pl.DataType]]
+        self, sample: list[list[str]], plain: Collection[str], types: Types
     ) -> pl.LazyFrame | None:
-        """Give a wide file's cells without most of the numbers that the caller will not use."""
+        """Give the cells without the columns that the caller will not use, if they can change nothing."""
         names, needed = self.header.names, self.options.needed
-        if needed is None or not self.in_memory:
+        if needed is None or not all(len(row) == len(names) and row[-1] for row in sample):
             return None
-        spare = [name for name in names[1:-1] if name in types and name.lower() not in needed]
-        unread = {name: types[name] for name in spare[_KEPT_FOR_TOTALS:]}
-        if len(unread) * 2 < len(names):
-            return None
-        cells = self._split(skipped_lines, quotes_empty_cells, types)
-        try:
-            frame = cells.select(col(name) for name in names if name not in unread).collect()
-        except pl.exceptions.PolarsError:
+        # The last column stays, to show short rows. Without a second, a repeated header would not show.
+        unread = {
+            name
+            for name, cells in zip(names[:-1], zip(*sample, strict=True), strict=False)
+            if name.lower() not in needed and (name in plain or not any(map(may_show_spelling, cells)))
+        }
+        if len(unread) == len(names) - 1:
+            unread.discard(names[0])
+        if len(unread) * 3 < len(names) or not self._has_plain_ends(sample):
             return None
         # Polars overlooks long rows when it skips columns. If no row is short, the count shows them.
-        delimiters = count_in_file(self.path, self.delimiter, skipped_lines)
-        is_even = not frame[names[-1]].has_nulls() and delimiters == frame.height * (len(names) - 1)
-        if not (is_even and all(is_in_range(frame[name]) for name in types if name not in unread)):
+        lines, delimiters = count_lines(self.path, self.delimiter, self.skipped_lines)
+        if delimiters != lines * (len(names) - 1):
             return None
-        self.unread = unread
+        try:
+            frame = self._split(types).select(col(name) for name in names if name not in unread).collect()
+        except pl.exceptions.PolarsError:
+            return None
+        last = frame[names[-1]]
+        is_full = not last.has_nulls() and not (last.dtype == pl.String and (last < "!").any())
+        are_plain = all(is_in_range(frame[name]) for name in types if name not in unread)
+        if not (frame.height == lines and is_full and are_plain):
+            return None
+        # Full rows are no notes, and the ends have shown no totals.
+        footer_rows, total_rows = self.options.footer_rows or 0, self.options.total_rows or ()
+        self.unread, self.options = (
+            unread,
+            replace(self.options, footer_rows=footer_rows, total_rows=total_rows),
+        )
         return frame.lazy().with_row_index(ROW, self.header.rows_above_data + 1)
 
-    def _scan(
-        self, skipped_lines: int, quotes_empty_cells: bool, types: dict[str, type[pl.DataType]]
-    ) -> pl.LazyFrame | None:
+    def _has_plain_ends(self, sample: list[list[str]]) -> bool:
+        """Tell that no row near either end may be a total, which it would take every column to judge."""
+        names = self.header.names
+        lines = self._last_lines(
+            2 * END_ROWS * max(len(self.delimiter.join(row).encode()) + 2 for row in sample)
+        )
+        last = list(self.dialect.rows(lines[-END_ROWS:]))
+        if len(last) < END_ROWS or any(len(row) != len(names) for row in last):
+            return False
+        schema = dict.fromkeys(names, pl.String)
+        head, tail = (
+            pl.DataFrame(
+                [[cell or None for cell in row] for row in rows], schema, orient="row"
+            ).with_row_index(ROW)
+            for rows in (sample[:END_ROWS], last)
+        )
+        return not may_have_totals(head, tail)
+
+    def _scan(self, types: Types) -> pl.LazyFrame | None:
         """Give the cells if polars can split every row."""
         names, start = self.header.names, self.header.rows_above_data + 1
-        cells = self._split(skipped_lines, quotes_empty_cells, types)
+        cells = self._split(types)
         try:
             if self.in_memory:
                 frame = cells.collect()
@@ -219,7 +245,9 @@ class _File:
                 return None
             if counts[-1] < counts[0]:
                 # Polars pads a short row without a word, so count the delimiters of each line.
-                lines = pl.scan_lines(self.path, glob=False, credential_provider=None).slice(skipped_lines)
+                lines = pl.scan_lines(self.path, glob=False, credential_provider=None).slice(
+                    self.skipped_lines
+                )
                 if gather(lines, count=pl.len())["count"] != counts[0]:
                     return None
                 few = pl.col("line").str.count_matches(self.delimiter, literal=True) < len(names) - 1

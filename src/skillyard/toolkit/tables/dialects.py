@@ -17,7 +17,7 @@ from .columns import kind_of
 UNUSED = "\x1f"
 COMMENT = r"^(?:#(?:[^0-9]|$)|//)"
 _COMMENT = re.compile(COMMENT)
-_ROWS = 120
+_ROWS, _CELLS = 120, 30
 # In order of preference: a comma is often a decimal mark or punctuation, and a tab hardly ever.
 _USUAL, _RARE = "\t;,|", "\1#^~: "
 _IN_PROSE = ": "
@@ -178,7 +178,7 @@ def _score(dialect: Dialect, lines: list[str], is_stated: bool) -> float:
         return 0
     # Short rows under a header are nearly as good as full ones.
     even = sum(1 if size == width else 0.9 if size <= len(rows[0]) else 0.5 for size in split.elements())
-    dirty = sum(any(_is_dirty(cell, delimiter) for cell in row) for row in rows)
+    dirty = sum(any(_is_dirty(cell, delimiter) for cell in row[:_CELLS]) for row in rows)
     only_ends_lines = not any(cell.strip() for row in rows for cell in row[1:])
     text = _QUOTED.sub("", "".join(lines[:_ROWS]))
     is_punctuation = text.count(delimiter) == text.count(f"{delimiter} ")

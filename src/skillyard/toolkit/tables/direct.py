@@ -9,8 +9,8 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -20,12 +20,14 @@ from . import dates, numbers
 from .columns import EITHER_MARK, FLOAT, INTEGER, in_range, may_be_codes
 from .table import col
 
+Types: TypeAlias = dict[str, type[pl.DataType]]
+
 _BLOCK_BYTES = 1 << 18
 
 
-def direct_types(delimiter: str, names: list[str], rows: Sequence[list[str]]) -> dict[str, type[pl.DataType]]:
+def direct_types(delimiter: str, names: list[str], rows: Sequence[list[str]]) -> Types:
     """Give the columns whose first rows polars can parse, or none if any number needs a closer look."""
-    types: dict[str, type[pl.DataType]] = {}
+    types: Types = {}
     for name, cells in zip(names, zip(*filter(None, rows), strict=False), strict=False):
         if not (sample := list(filter(None, cells))):
             continue
@@ -42,7 +44,7 @@ def direct_types(delimiter: str, names: list[str], rows: Sequence[list[str]]) ->
     return types
 
 
-def agree(types: dict[str, type[pl.DataType]]) -> pl.Expr:
+def agree(types: Types) -> pl.Expr:
     """Tell whether the parsed columns hold nothing that the reader would have kept as text."""
     return pl.all_horizontal(pl.lit(True), *(in_range(col(name)) for name in types))
 
@@ -69,8 +71,9 @@ def inspect_bytes(path: Path, delimiter: str) -> Findings:
     beside_quotes[list(b'\r\n"' + delimiter.encode()[:1])] = True
     escaped = re.compile(rb'(?m)(^|%b) *"[^"]*\\"' % re.escape(delimiter.encode()))
     with path.open("rb") as file:
-        while block := (file.read(_BLOCK_BYTES) + file.readline()).removeprefix(codecs.BOM_UTF8):
-            codes = np.frombuffer(b"\n%b\n" % block, np.uint8)
+        while start := file.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8):
+            block = b"".join((b"\n", start, file.readline(), b"\n"))
+            codes = np.frombuffer(block, np.uint8)
             found.may_hold_identifiers = (
                 found.may_hold_identifiers or b"+" in block or _has_padding(codes, delimiter)
             )
@@ -87,15 +90,18 @@ def inspect_bytes(path: Path, delimiter: str) -> Findings:
     return found
 
 
-def count_in_file(path: Path, character: str, skipped_lines: int = 0) -> int:
-    """Count an ASCII character below the first lines, within quotes or not."""
+def count_lines(path: Path, delimiter: str, skipped_lines: int = 0) -> tuple[int, int]:
+    """Count the lines and the delimiters below the first lines, within quotes or not."""
+    lines = delimiters = 0
+    is_ended = True
     with path.open("rb") as file:
         for _ in range(skipped_lines):
             file.readline()
-        blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
-        return sum(
-            int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character))) for block in blocks
-        )
+        while block := file.read(_BLOCK_BYTES):
+            codes, is_ended = np.frombuffer(block, np.uint8), block.endswith(b"\n")
+            lines += int(np.count_nonzero(codes == ord("\n")))
+            delimiters += int(np.count_nonzero(codes == ord(delimiter)))
+    return lines + (not is_ended), delimiters
 
 
 def _has_padding(codes: NDArray[np.uint8], delimiter: str) -> bool:

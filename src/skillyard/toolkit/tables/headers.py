@@ -197,14 +197,19 @@ def _counts_up(row: list[str]) -> bool:
 
 
 def _completes(rows: list[list[str]], labels: list[str]) -> bool:
-    """Tell whether the first of the rows names exactly the columns that the header groups."""
-    if len(rows) < 3 or len(rows[0]) != len(labels) or rows[0][0] or not labels[0]:
+    """Tell whether the first of the rows names the columns that the header only groups."""
+    if len(rows) < 3 or len(names := rows[0]) != len(labels) or any(map(is_value, names)):
         return False
-    if any(map(is_value, rows[0])) or not (
-        _is_table(rows) or named_values(rows[0], rows[1:RECORDS_COMPARED])
+    named = named_values(names, rows[1:RECORDS_COMPARED])
+    # A group's name stands above its first column, or above each of them.
+    groups = [labels[place] for place in named]
+    if all(groups) and len(set(groups)) < len({(labels[place], names[place]) for place in named}) == len(
+        named
     ):
+        return True
+    if names[0] or not labels[0] or not (named or _is_table(rows)):
         return False
-    return any(cell not in MISSING and not label for label, cell in zip(labels, rows[0], strict=True))
+    return any(cell not in MISSING and not label for label, cell in zip(labels, names, strict=True))
 
 
 def _under_groups(groups: list[str], labels: list[str]) -> list[str]:

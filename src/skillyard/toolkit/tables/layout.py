@@ -11,9 +11,8 @@ from .boundaries import filled, is_value, second_header, typed_columns
 from .headers import NOTE, Header
 from .sums import TOTAL
 from .table import ROW, Options, Report, cell_text, col, gather
-from .totals import without_totals
+from .totals import END_ROWS, without_totals
 
-_TAIL_ROWS = 30
 _MOST_GAPS, _ROWS_AFTER_GAP = 200, 10
 _COUNT = re.compile(rf"{TOTAL.pattern}(\W*$|[\w ]*[:=]|\s+\d)")
 
@@ -69,7 +68,7 @@ def trim(
         **{str(place): (cell_text(header.names[place]) != "").any() for place in unnamed},
     )
     cells = cells.drop(header.names[place] for place in unnamed if not facts[str(place)])
-    tail = cells.tail(max(_TAIL_ROWS, options.footer_rows or 0)).collect(engine="streaming")
+    tail = cells.tail(max(END_ROWS, options.footer_rows or 0)).collect(engine="streaming")
     tail = tail.with_columns(pl.exclude(ROW).cast(pl.String))
     footer = tail.tail(_count_notes(tail) if options.footer_rows is None else options.footer_rows)
     if footer.height:
@@ -116,7 +115,7 @@ class _Sections:
         """Give the lone cells of text that stand between a gap and a repeated header, by their rows."""
         found: dict[int, str] = {}
         for start in self._starts if repeated_headers else ():
-            lone = {}
+            lone: dict[int, str] = {}
             for number in range(start, start + _ROWS_AFTER_GAP):
                 text = "".join(row := self._rows.get(number, []))
                 if number in repeated_headers:

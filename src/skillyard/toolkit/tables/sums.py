@@ -182,7 +182,7 @@ class Sums:
                 axis=1
             )
             outweighs = np.abs(stated[:, 0]) > np.maximum(
-                np.abs(above.sum(axis=1)), np.abs(above).max(axis=1)
+                np.abs(above.sum(axis=1)) * 0.98, np.abs(above).max(axis=1)
             )
             if 0 < (closes_a_run | outweighs).any(axis=0).sum() * 2 >= (stated != 0).any(axis=0).sum():
                 return True

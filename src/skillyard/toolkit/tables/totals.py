@@ -7,6 +7,7 @@ hardly hit. A row that may be either is kept, and the table's `possible_total` s
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,8 @@ from . import clocks, numbers
 from .sums import CLOCK, HINT, IN_LABEL, MOST_ROWS_FOR_BARE_SUMS, TOTAL, WORDS, Match, Sums, parsed
 from .table import ROW, Options, PossibleTotal, Report, cell_text, col
 
+END_ROWS = 30
+"""So many rows at either end of a table show whether it is worth looking for totals."""
 _BARE = re.compile(rf"(?i)(?:grand )?(?:{WORDS})\W*")
 _SUBTOTAL = re.compile("(?i)sub|sous|zwischen|del|小|소")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count)\W*$")
@@ -38,9 +41,21 @@ def without_totals(
     return cells.filter(~is_total), gone.height
 
 
+def may_have_totals(head: pl.DataFrame, tail: pl.DataFrame) -> bool:
+    """Tell from the first and last rows of a table, as text, whether `without_totals` could find any."""
+    amounts, labels = _roles(tail)
+    if _is_statistic(tail) or not amounts:
+        return bool(amounts)
+    return any(Sums(end, amounts, labels).may_end_in_a_total() for end in (tail, head.reverse()))
+
+
+def _is_statistic(tail: pl.DataFrame) -> bool:
+    return bool(_STATISTIC.match(next(filter(None, tail.row(-1)[1:]), "").strip()))
+
+
 def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report) -> list[int]:
     statistics, with_statistics = list[int](), tail
-    while tail.height > 2 and _STATISTIC.match(next(filter(None, tail.row(-1)[1:]), "").strip()):
+    while tail.height > 2 and _is_statistic(tail):
         statistics, tail = [*statistics, tail[ROW][-1]], tail[:-1]
     amounts, labels = _roles(tail)
     if not amounts or tail.height < 2:
@@ -48,6 +63,7 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
     cells = cells.select(ROW, *map(col, [*amounts, *labels])).filter(pl.col(ROW) <= tail[ROW][-1])
     is_whole = count - len(statistics) == tail.height
     head = tail if is_whole else cells.head(tail.height).collect()
+    unproven = None
     # Totals that stand above their rows are found by reading from the bottom up.
     for upwards, end in ((False, tail), (True, head.reverse())):
         # A first row that merely is the largest is common, in tables that are sorted by size.
@@ -79,8 +95,13 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
             label = sums.labels[found[-1].place]
             _doubt(rows_found, label, "it equals the sum of other rows", columns, labels, report)
             return []
+        if not upwards and (reason := _sets_last_row_apart(sums)):
+            unproven = partial(_doubt, [tail[ROW][-1]], sums.labels[-1], reason, list(amounts), labels)
     if statistics and _is_mean(cells, with_statistics, amounts):
         return statistics
+    if unproven:
+        unproven(report)
+        return []
     for rows in (tail.reverse(), head):
         for number, *texts in rows.select(ROW, *map(col, labels)).iter_rows():
             if label := next(
@@ -89,6 +110,19 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
                 _doubt([number], label, _NAMED, list(amounts), labels, report)
                 return []
     return []
+
+
+def _sets_last_row_apart(sums: Sums) -> str:
+    """Give the reason to doubt a last row that is laid out as a total, but does not quite add up."""
+    stated, rest = sums.values[:, -1], sums.values[:, :-1].sum(axis=1)
+    if not (sums.has_gap[-1] and stated.any()):
+        return ""
+    if TOTAL.match(sums.labels[-1]):
+        return _NAMED
+    is_near = ((stated != 0) & np.isclose(stated, rest, rtol=0.02)).any() and len(sums.rows) > 3
+    return "it has no label, and nearly equals the sum of the other rows" * bool(
+        is_near and not sums.labels[-1]
+    )
 
 
 def _doubt_rows_beside(sums: Sums, found: list[Match], upwards: bool, report: Report) -> None:
@@ -130,7 +164,7 @@ def _doubt(
     report: Report,
     sure: Sequence[int] = (),
 ) -> None:
-    quoted = f", {label[:60]!r}," if labels else ""
+    quoted = f", {label[:60]!r}," if label else ""
     message = (
         f"Row {rows[-1]}{quoted} may be a total: {reason}. It is kept, so a sum may count "
         f"twice. Set read_options.total_rows to {sorted([*sure, *rows])[:200]} to leave it out, or to "
