@@ -137,11 +137,14 @@ async def test_a_granted_name_opens_no_other_site_on_any_port_or_in_a_private_ne
     lines = ["GET / HTTP/1.1", "_ / HTTP/1.1", "\r\nGET\t/\tHTTP/1.1", "GET x://other.internal/"]
     requests = [f"{line}\r\nHost: other.internal\r\n\r\n" for line in lines]
     assert await tool.output(sending("api.internal", site.server_port, *requests)) == ["403", "", "", ""]
+    outcome = await tool.outcome(sending("api.internal", site.server_port, requests[1]))
+    assert f"grant {plain} with its port" in outcome.unwrap().metadata["network_refusal"]
     assert (len(site.requests), len(secure.requests)) == (1, 1)
 
 
 async def test_other_protocols_reach_a_granted_name(granted):
     starts = ["get key\r\n", "*1\r\n$4\r\nPING\r\n", "AMQP\0 x://", "ping", "PRI * HTTP/2.0\r\n\r\nSM"]
+    starts += ["<stream xmlns='http://jabber.example/'>", '{"page": "https://a.example"}\n']
 
     def answer(peer):
         peer.sendall(b"%12d" % len(peer.recv(99)))

@@ -280,13 +280,19 @@ class Relay:
         first = first or await self._dial()
         far = self._far = await Upstream.open(first, self._target.host, self._target.port, None)
         if not first.forwarder:
-
-            async def outward() -> None:
-                await sites.copy_unless_http(reader, far.writer)
-                await streams.copy(reader, far.writer)
-
             inward = streams.copy(far.answers.reader, writer, self._target.keys)
-            await streams.both_ways(outward(), inward, far.writer)
+            await streams.both_ways(self._copy_outward(reader, far.writer), inward, far.writer)
+
+    async def _copy_outward(self, reader: asyncio.StreamReader, far: asyncio.StreamWriter) -> None:
+        try:
+            await sites.copy_unless_http(reader, far)
+        except ProtocolError:
+            host, port = self._target.host, self._target.port
+            problem = f"What was sent to {host} could be a request for another site."
+            fix = f"For a protocol other than HTTP, grant {with_port(host, port)} with its port."
+            self._owner.note_failure(host, port, SkillPermissionError(f"{problem} {fix}"))
+            raise
+        await streams.copy(reader, far)
 
     async def _dial(self) -> Connection:
         return await self._owner.upstreams.dial(self._target.host, self._target.port)
