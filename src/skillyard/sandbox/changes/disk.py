@@ -141,18 +141,17 @@ def files_with_inodes(top: str, inodes: Container[int]) -> Iterator[str]:
 
 def is_being_written(file: BinaryIO, *, if_unknown: bool = True) -> bool:
     """The kernel grants a read lease only if the file has no writer."""
-    if sys.platform != "linux":
-        return if_unknown
-    try:
-        # Should one come in this instant, the holder is signalled, and SIGURG does nothing by default.
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except BlockingIOError:
-        return True
-    except OSError:  # It is another user's file, or on a file system without leases.
-        return if_unknown
-    return False
+    if sys.platform == "linux":
+        with suppress(OSError):  # It is another user's file, or on a file system without leases.
+            # Should one come in this instant, the holder is signalled, and SIGURG does nothing by default.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            try:
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except BlockingIOError:
+                return True
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+            return False
+    return if_unknown
 
 
 def _refuse_links_in(folder: str) -> None:
