@@ -79,6 +79,16 @@ def test_a_second_table_is_refused_and_each_option_that_is_named_works(read):
     assert read(text, footer_rows=0).rows == 7
 
 
+def test_a_second_header_may_hold_a_year(read):
+    with pytest.raises(SkillValidationError, match=r"Row 5.* another table"):
+        read("land,a,b,c,d\nPeru,1,2,3,4\nMali,5,6,7,9\n\n,2023,first,second,third\nLaos,2,4,1,8\n")
+
+
+def test_a_sentence_below_a_table_of_text_is_a_note(read):
+    note = "NB. Those who joined in the last month are not listed here.,,,\n"
+    assert content(read(STAFF + note)) == content(read(STAFF))
+
+
 def test_the_title_above_a_repeated_header_is_no_record(read):
     table = read(f"{SALES}\nPage 2 of the report\n\n{SALES}")
     assert content(table)["shop"] == ["Lund", "Visby", "Ystad"] * 2

@@ -4,7 +4,6 @@ Any pack may use the names in `__all__`, which docs/reference/toolkit.md describ
 Skillyard's own, and may change. Importing this module is cheap: polars is loaded when a name first needs it.
 """
 
-import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,11 +25,6 @@ __all__ = [
     "to_records",
     "write_table",
 ]
-
-# Each call has a new process, where a third of the time to read a large file goes to faults of small pages.
-# Polars reads this when it is imported. Huge pages cost megabytes for each core, so many cores go without.
-if (os.cpu_count() or 1) <= 16:
-    os.environ.setdefault("POLARS_THP", "1")
 
 _MODULES = {"read_table": "reader", "table_names": "reader", "Table": "table", "col": "table"}
 _MODULES |= {"to_records": "writer", "write_table": "writer"}

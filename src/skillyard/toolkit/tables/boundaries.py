@@ -143,9 +143,15 @@ def refuse_settings(rows: Rows, top: int) -> None:
 def second_header(rows: Rows, labels: list[str]) -> int | None:
     """Give the index of another table's header among the rows after a gap. Titles may come before it."""
     index = next((index for index, row in enumerate(rows) if filled(row) > 1), None)
-    if index is None or any(map(is_value, names := rows[index])):
+    if index is None:
         return None
-    named = named_values(names, _records_below(rows, index))
+    names = rows[index]
+    named = [
+        place for place in named_values(names, _records_below(rows, index)) if not is_value(names[place])
+    ]
+    # A year may be among the names, if they far outnumber it.
+    if sum(map(is_value, names)) * 3 > len(named):
+        return None
     return index if any(names[place] != labels[place] for place in named) else None
 
 

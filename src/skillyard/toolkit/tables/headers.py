@@ -175,7 +175,7 @@ def _is_record(row: list[str], below: list[list[str]]) -> bool:
     below = [each for each in below if any(each) and each != row]
     for place, cell in enumerate(row):
         cells = [text for each in below if (text := "".join(each[place : place + 1]))]
-        if not (cell and cells):
+        if not (cells and any(map(str.isalnum, cell))):
             continue
         is_address = _ADDRESS.match(cell) and all(map(_ADDRESS.match, cells))
         shapes = {re.sub("[0-9]", "0", text) for text in (cell, *cells)}

@@ -14,6 +14,7 @@ from .table import ROW, Options, Report, cell_text, col, gather
 from .totals import END_ROWS, without_totals
 
 _MOST_GAPS, _ROWS_AFTER_GAP = 200, 10
+_WORDS_OF_A_NAME = 8
 _COUNT = re.compile(rf"{TOTAL.pattern}(\W*$|[\w ]*[:=]|\s+\d)")
 
 
@@ -140,7 +141,14 @@ def _count_notes(tail: pl.DataFrame) -> int:
         text, apart = rows[end][0], places[end] > places[end - 1] + 1
         words = len(text.split())
         marked = NOTE.match(text) and text[0] != rows[end - 1][0][:1]
-        if marked or _COUNT.match(text) or (among_values and words > 1) or (apart and words > 2):
+        is_sentence = words > _WORDS_OF_A_NAME and text.endswith(".") and tail.width > 2
+        if (
+            marked
+            or is_sentence
+            or _COUNT.match(text)
+            or (among_values and words > 1)
+            or (apart and words > 2)
+        ):
             break
         end += 1
     return len(rows) - end
