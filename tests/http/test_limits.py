@@ -225,3 +225,9 @@ async def test_a_burst_is_on_record_before_it_is_answered_and_so_is_a_call_that_
     assert Counter(recorded().values()) == {"ok": 20, "started": 1}
     hold.release.set()
     await answered(held)
+
+
+async def test_a_client_that_has_finished_sending_still_gets_a_quick_answer(serve):
+    reader, writer = await (await serve(keep)).open("GET /health")
+    writer.write_eof()
+    assert (await reader.read()).startswith(b"HTTP/1.1 200")

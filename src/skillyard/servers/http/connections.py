@@ -166,6 +166,9 @@ class Connection(asyncio.Protocol):
             # If these bytes completed a head, its request begins first, and makes new room.
             asyncio.get_running_loop().call_soon(self._refuse_endless_head)
 
+    def eof_received(self) -> None:
+        self._writer.flush()  # The transport closes next, and the client may still be reading.
+
     def pause_writing(self) -> None:
         self._http.pause_writing()
 
