@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -65,6 +66,8 @@ class Recorder:
         self._room = int(recording.limit_mb * MEGABYTE)
         self._originals: dict[tuple[int, int], tuple[int, State]] = {}
         """By device and inode, the node and first state of each file that was there before."""
+        self._names_seen: Counter[int] = Counter()
+        """By node. Once a file's names have all been seen, its number at a new path is another file's."""
         self._nodes = 0
         self._linked: set[int] = set()
         self._unsettled: dict[str, int] = {}
@@ -137,6 +140,7 @@ class Recorder:
         for touched in journal.paths.values():
             if touched.node and touched.before:
                 self._originals[touched.before.identity] = touched.node, touched.before
+                self._names_seen[touched.node] += 1
         self._nodes = max((touched.node for touched in journal.paths.values()), default=0)
         os.truncate(locked, journal.length)
 
@@ -257,10 +261,11 @@ class Recorder:
             self._append(Again(stored, now), path)
         elif state and state.is_file:
             known = self._originals.get(state.identity)
-            if touched or not known or known[1].links == 1:
+            if touched or not known or self._names_seen[known[0]] >= known[1].links:
                 self._nodes += 1
                 known = self._originals[state.identity] = self._nodes, state
             self._append(Before(stored, now, known[1], known[0]), path)
+            self._names_seen[known[0]] += 1
         else:
             self._append(Before(stored, now, state), path)
         self._unsettled.pop(path, None)

@@ -12,7 +12,7 @@ from skillyard.sandbox.changes.items import Item, items_of, state_left_at, unwat
 from skillyard.sandbox.changes.journal import JOURNAL, Journal, State
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.sandbox.changes.restoring import Restoration
-from skillyard.sandbox.changes.store import ROLLED_BACK, UNDONE, Store, Stored
+from skillyard.sandbox.changes.store import ROLLED_BACK, STEP_UNDONE, UNDONE, Store, Stored
 from skillyard.sandbox.git.rules import GitRules
 from skillyard.skills.errors import SkillError
 from skillyard.skills.paths import STAGING_NAME, Recording, with_its_holder
@@ -105,8 +105,12 @@ def undo(
     changes: Store, target: Stored, recorder: Recorder | None, disk: Disk, *, force: bool, resuming: bool
 ) -> list[Restoration]:
     """Take back a finished change, and then its earlier steps. Empty if it is no longer there."""
-    steps = reversed(changes.with_steps(target))
-    done = list(filter(None, (_undo_step(changes, step, recorder, disk, force, resuming) for step in steps)))
+    steps, done = changes.with_steps(target), []
+    for step in reversed(steps):
+        if restoration := _undo_step(changes, step, recorder, disk, force, resuming):
+            done.append(restoration)
+        if recorder and recorder.journal and step is not steps[0]:
+            store.set_mark(recorder.journal.folder, STEP_UNDONE + step.id)
     for restoration in done:  # Only now, since a refusal takes the whole undo back.
         if restoration.restored or not restoration.left:
             _mark_undone(changes, restoration.journal)
@@ -122,6 +126,13 @@ def _undo_step(
         if not (loaded := load(target, changes.workspace)):
             return None
         journal, items = loaded
+        # Taken back again after a kill, it could remove a file that an earlier step's undo has restored.
+        if (
+            recorder
+            and recorder.journal
+            and store.is_marked(recorder.journal.folder, STEP_UNDONE + target.id)
+        ):
+            items = []
         restoration = Restoration(journal, items, disk, recorder)
         restoration.found_later = partial(_found_later, changes, target)
         to_leave = _obeyed_by_git(items) | shared_paths(changes, journal, target.ended)

@@ -51,7 +51,7 @@ class Restoration:
         for path, item in self._items.items():
             now = self._disk.state(path)
             is_untouched = not item.kind and item.before == item.after
-            if resuming and item.source not in (None, item) and now and _is_original(item, now):
+            if resuming and now and self._has_moved_back(item, now):
                 self._to_do[path], self._holders[item] = item, path
             elif path in to_leave and not force:
                 self._leave(item, to_leave[path])
@@ -109,6 +109,21 @@ class Restoration:
             return self._disk.starts(path, self.journal.chunks(content))
         except OSError:
             return False
+
+    def _has_moved_back(self, item: Item, now: State) -> bool:
+        source = item.source
+        if not source or source is item:
+            return False
+        if _is_original(item, now):
+            return True
+        # The undo of a later change may have brought it back as a copy, which has another number.
+        return (
+            _looks_like_original(item, now)
+            and not self._matches(item.path, now, item.after, item.later_content)
+            and not self._matches(
+                source.path, self._disk.state(source.path), source.after, source.later_content
+            )
+        )
 
     def _is_half_restored(self, item: Item, now: State | None) -> bool:
         if not now or not item.before:
@@ -342,6 +357,12 @@ def _is_original(item: Item, now: State) -> bool:
     """
     if not (item.before and now.is_file and now.identity == item.before.identity):
         return False
+    return bool(item.content) or _looks_like_original(item, now)
+
+
+def _looks_like_original(item: Item, now: State) -> bool:
+    """By its size, and by the time that it had before the call or where the call moved it."""
+    if not (item.before and now.is_file and now.size == item.before.size):
+        return False
     left = item.source.after if item.source else None
-    times = (item.before.mtime, left.mtime) if left else (item.before.mtime,)
-    return bool(item.content) or (now.size == item.before.size and now.mtime in times)
+    return now.mtime == item.before.mtime or bool(left and now.mtime == left.mtime)

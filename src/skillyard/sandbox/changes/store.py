@@ -23,6 +23,8 @@ ROLLED_BACK, UNDONE = "rolled-back", "undone"
 """Empty files in a change's folder."""
 STEPS = "steps"
 """In the folder of the last change that a call's nested calls made, the ids of the others, in order."""
+STEP_UNDONE = "undid-"
+"""With a step's id, an empty file in the folder of an undo that has gone on to the step before."""
 MAX_CHANGES = 1000
 """For one user in one workspace."""
 _BLOCK_BYTES = 4096
