@@ -46,7 +46,8 @@ def git_url(source):
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("publish", [wheel, git_url])
-def test_it_works_installed_outside_the_checkout(publish, source, tmp_path, workspace):
+def test_it_works_installed_outside_the_checkout(publish, source, tmp_path, workspace, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or each command compiles the source anew.
     uv, url, environment = find_uv_bin(), publish(source), tmp_path / "environment"
     run(uv, "venv", "--python", sys.executable, environment)
     install = [uv, "pip", "install", "--python", environment]
