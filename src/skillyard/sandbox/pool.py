@@ -228,8 +228,10 @@ def _files_of(policy: Policy) -> Iterator[tuple[int, int]]:
     for path in (*granted, *policy.hidden, *sorted(on_the_way)):
         with suppress(OSError):
             status = os.stat(path)
-            # A folder's time changes with each new file. Its rule keeps its number from being used again.
             takes_new_files = (
                 path in policy.write and path not in policy.read and stat.S_ISDIR(status.st_mode)
             )
-            yield status.st_ino, status.st_dev if takes_new_files else status.st_ctime_ns
+            # A folder's time changes with each new file. Its parent's shows that it has been made anew,
+            # which its number may not.
+            dated = os.stat(os.path.dirname(path)) if takes_new_files else status
+            yield status.st_ino, dated.st_ctime_ns
