@@ -9,6 +9,7 @@ import pytest
 from changes.trees import fill, tree
 
 from skillyard import Context, skill
+from skillyard.sandbox.changes.attributes import set_attributes
 from skillyard.sandbox.secret_search import SecretSearch
 
 
@@ -124,3 +125,15 @@ async def test_a_removed_file_comes_back_with_its_acl_and_attributes(runtime, wo
         os.setxattr(workspace / "report", name, value)
     runtime.changes.undo(await change_of(runtime, "rm -f report"))
     assert {name: os.getxattr(workspace / "report", name) for name in attributes} == attributes
+
+
+def test_a_files_group_gains_nothing_where_its_acl_names_users_that_the_sandbox_cannot_see(tmp_path):
+    def acl(*entries):
+        return struct.pack("I", 2) + b"".join(struct.pack("HHi", *entry) for entry in sorted(entries))
+
+    name, rest = b"system.posix_acl_access", [(1, 4, -1), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    fill(tmp_path, {"copy": "", "original": ""})
+    os.setxattr(tmp_path / "original", name, whole := acl((2, 4, 1234), *rest))
+    for path in (tmp_path / "copy", tmp_path / "original"):
+        set_attributes(os.fspath(path), {name: acl((2, 4, -1), *rest)})  # As an ordinary user's is recorded.
+    assert [os.getxattr(tmp_path / file, name) for file in ("copy", "original")] == [acl(*rest), whole]

@@ -1,10 +1,15 @@
 """A file's ACL and extended attributes. Without its ACL, a restored file could be open to its whole group."""
 
 import os
+import struct
 import sys
 from contextlib import suppress
 
-_KEPT = ("user.", "system.posix_acl_access")
+_ACL = "system.posix_acl_access"
+_ACL_VERSION_BYTES, _ACL_ENTRY = 4, struct.Struct("<HHi")
+"""An entry is its kind, its rights and the id that it names (`posix_acl_xattr.h`)."""
+_NAMED_USER, _NAMED_GROUP, _UNKNOWN_ID = 2, 8, -1
+_KEPT = ("user.", _ACL)
 """Not those of the system's security, such as capabilities, which an undo must not hand out."""
 
 
@@ -22,3 +27,16 @@ def set_attributes(path: str, attributes: dict[bytes, bytes]) -> None:
         for name, value in sorted(attributes.items(), reverse=True):
             with suppress(OSError):  # The file may be another user's, and then it has kept them.
                 os.setxattr(path, name, value)
+        # The kernel refuses an ACL with unknown ids. A file that is itself back still has its own.
+        with suppress(OSError):
+            if (acl := attributes.get(_ACL.encode())) and _ACL not in os.listxattr(path):
+                os.setxattr(path, _ACL, _without_unknown_ids(acl))
+
+
+def _without_unknown_ids(acl: bytes) -> bytes:
+    """Read inside a user namespace, an ACL has no ids for other users and groups."""
+    return acl[:_ACL_VERSION_BYTES] + b"".join(
+        _ACL_ENTRY.pack(kind, rights, named)
+        for kind, rights, named in _ACL_ENTRY.iter_unpack(acl[_ACL_VERSION_BYTES:])
+        if not (kind in (_NAMED_USER, _NAMED_GROUP) and named == _UNKNOWN_ID)
+    )
