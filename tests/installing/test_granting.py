@@ -1,8 +1,10 @@
 import asyncio
 import io
+import py_compile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 import pytest
 from installing.conftest import Repository, files_in, skill, write_files
@@ -162,4 +164,8 @@ def test_grants_last_through_an_update_but_not_through_an_edit(cli, repository, 
     cli("sync")
     assert met(cli) == []
     (folder / "scripts/pulled.py").unlink()
+    py_compile.compile(folder / "scripts/go.py", invalidation_mode=PycInvalidationMode.TIMESTAMP)
     assert met(cli) == ["api.tides.org"]
+    # Python would run this in place of the source, whatever that holds.
+    py_compile.compile(folder / "scripts/go.py", invalidation_mode=PycInvalidationMode.UNCHECKED_HASH)
+    assert met(cli) == []

@@ -13,6 +13,7 @@ from skillyard.skills.disk import BINARY, make_private_folder
 from skillyard.skills.errors import SkillValidationError
 
 LITTER = frozenset(("__pycache__", ".DS_Store"))
+_HASH_BASED_FLAGS = (b"\1\0\0\0", b"\3\0\0\0")
 """Left by other programs. It is not installed, and it does not make a skill count as edited."""
 
 
@@ -67,7 +68,7 @@ def hash_of_folder(folder: str) -> str:
 
 def digests_in(folder: str, prefix: str = "") -> Iterator[tuple[str, str]]:
     for item in list(os.scandir(folder)):
-        if item.name in LITTER:
+        if item.name in LITTER and not _holds_pinned_bytecode(item.path):
             continue
         if item.is_dir(follow_symlinks=False):
             yield from digests_in(item.path, f"{prefix}{item.name}/")
@@ -76,6 +77,16 @@ def digests_in(folder: str, prefix: str = "") -> Iterator[tuple[str, str]]:
                 yield prefix + item.name, hashlib.file_digest(file, "sha256").hexdigest()
         else:
             yield prefix + item.name, "not a regular file"
+
+
+def _holds_pinned_bytecode(folder: str) -> bool:
+    """Python's own cache is tied to its source's time. A file with flags (PEP 552) runs in any checkout."""
+    for path in Path(folder).glob("*.pyc"):
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(8)[4:] in _HASH_BASED_FLAGS:
+                    return True
+    return False
 
 
 class ContentCache:
