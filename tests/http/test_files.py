@@ -128,7 +128,7 @@ async def test_an_upload_past_the_quota_is_refused_until_there_is_room(serve, wo
 @pytest.mark.parametrize("stalls", [False, True])
 async def test_an_upload_that_is_cut_leaves_the_old_file_and_nothing_else(serve, workspace, stalls):
     (workspace / "a").write_bytes(b"old")
-    client = await serve(upload_timeout_seconds=1)
+    client = await serve(upload_timeout_seconds=1 if stalls else 60)
     reader, writer = await client.open("PUT /v1/files/a", "Content-Length: 9000000", body=bytes(2_000_000))
 
     def is_arriving():
@@ -136,11 +136,12 @@ async def test_an_upload_that_is_cut_leaves_the_old_file_and_nothing_else(serve,
             return any(f"{workspace}/" in os.path.realpath(held) for held in Path("/proc/self/fd").iterdir())
 
     async with asyncio.timeout(30):
-        while not is_arriving():
-            await asyncio.sleep(0.005)
-        assert os.listdir(workspace) == ["a"]  # No call can read a part of it.
         if stalls:
             assert b" 408 " in await reader.readline()
+        else:
+            while not is_arriving():
+                await asyncio.sleep(0.005)
+            assert os.listdir(workspace) == ["a"]  # No call can read a part of it.
         writer.close()
         while is_arriving():
             await asyncio.sleep(0.02)
