@@ -1,5 +1,6 @@
 """Whole jobs, done as a model would: over MCP, at default settings, with only the listed tools."""
 
+import json
 import os
 import sys
 from contextlib import asynccontextmanager
@@ -46,7 +47,8 @@ async def test_an_agent_finishes_real_jobs(workspace, outside):
 
         async def shell(skill, command, exit_code=0):
             result = await call("workspace.shell", command=command, skill=skill)
-            assert result.structured_content["exit_code"] == exit_code, result.structured_content
+            # Beside an image there is no structured content.
+            assert json.loads(result.content[0].text)["exit_code"] == exit_code, result.content[0].text
             return result
 
         assert "workspace.shell" in (await call("workbook")).structured_content["how_to_run"]
