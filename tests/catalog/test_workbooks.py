@@ -195,3 +195,14 @@ def test_a_small_page_cannot_span_endless_cells(tmp_path):
     (path := tmp_path / "a.html").write_text("<table><tr><td colspan=16000>a" + "<tr>" * 2000)
     with pytest.raises(SkillLimitError, match="cells"):
         read_table(path)
+
+
+def test_a_table_says_that_it_includes_struck_cells(path):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["n", 2, 7])
+        sheet.write(3, 0, 40, book.add_format({"font_strikeout": True}))
+    assert (
+        "struck out are included, as in a spreadsheet's sums: 1, from A4"
+        in read_table(path).metadata["notes"][0]
+    )

@@ -311,7 +311,7 @@ def _marks(look: dict[str, str]) -> frozenset[Mark]:
         "b": look.get("font-weight") in ("bold", "600", "700", "800", "900"),
         "i": look.get("font-style") in ("italic", "oblique"),
         "u": look.get("text-underline-style", "none") != "none",
-        "s": look.get("text-line-through-style", "none") != "none",
+        "s": look.get("text-line-through-style", look.get("text-line-through-type", "none")) != "none",
         "sub": height.startswith(("sub", "-")),
         "sup": not height.startswith(("sub", "-", "0")),
     }

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from skillyard.toolkit.tables.sheet_details import name_of
+from skillyard.toolkit.tables.sheet_details import Place, name_of
 from skillyard.toolkit.tables.sheets import Sheet, read_sheets
 
 from .blocks import Block, Document, Page, Paragraph, Span, Table, paragraph
@@ -27,7 +27,8 @@ def read_workbook(path: Path, markdown: bool) -> Document:
         notes.append(f"Formulas with no saved value are given as formulas: {unsaved:,}.")
     if lacks_details:
         notes.append(
-            "In this format, number formats and comments are not read, and hidden rows are included."
+            "In this file, number formats and comments are not read, and hidden rows and struck-out text "
+            "are included without a mark."
         )
     metadata: dict[str, Any] = {"sheets": [page.name for page in pages], **+counts}
     return Document(
@@ -56,13 +57,12 @@ def _blocks(sheet: Sheet, counts: Counter[str], first_comment: int, spells_links
             if is_in_table and link.removeprefix("mailto:").rstrip("/") != sheet.shown(place).rstrip("/"):
                 marks[place] = [Span(f" <{link}>"), *marks.get(place, ())]
     cells = [
-        [
-            [
-                Span(sheet.shown((row, column)), link=details.links.get((row, column), "")),
-                *marks.get((row, column), ()),
-            ]
-            for column in columns
-        ]
-        for row in rows
+        [[*_spans(sheet, (row, column)), *marks.get((row, column), ())] for column in columns] for row in rows
     ]
     return [Table(cells), *notes]
+
+
+def _spans(sheet: Sheet, place: Place) -> list[Span]:
+    link = sheet.details.links.get(place, "")
+    runs = sheet.details.struck.get(place) or [(sheet.shown(place), place in sheet.details.struck)]
+    return [Span(text, frozenset(["s"] if is_struck else []), link) for text, is_struck in runs]

@@ -44,6 +44,11 @@ def read_sheet(sheet: Sheet, options: Options, report: Report) -> Table:
         report.note(
             f"Hidden rows are included, as in a spreadsheet's sums: {len(hidden):,}, from row {hidden[0]} on."
         )
+    if details.struck:
+        report.note(
+            f"Cells that are struck out are included, as in a spreadsheet's sums: {len(details.struck):,}, "
+            f"from {name_of(min(details.struck))} on."
+        )
     # A row that adds up a column is a total, which needs no value to be left out.
     sums = {place[0] for place, formula in details.unsaved.items() if _COLUMN_SUM.fullmatch(formula)}
     if sums and options.total_rows is None and options.footer_rows != 0:

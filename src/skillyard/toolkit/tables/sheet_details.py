@@ -20,12 +20,18 @@ from .number_formats import BUILT_IN
 Place: TypeAlias = tuple[int, int]
 """A row and a column, counted from 0 at A1."""
 
+Runs: TypeAlias = list[tuple[str, bool]]
+"""The parts of a cell's text, and whether each is struck out."""
+
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?([0-9]{1,7})")
 # A table's values depend on details only where the sheet has one of these.
 _MATTERS_TO_VALUES = re.compile(
     rb'hidden="[1t]|(?:f>|<(?:\w+:)?f [^>]*/>)\s*(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v>0?<|</(?:\w+:)?c>)'
 )
-_TABLE, _OFFICE = (f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office"))
+_STRINGS = "xl/sharedStrings.xml"
+_TABLE, _OFFICE, _STYLE, _TEXT = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office", "style", "text")
+)
 
 
 @dataclass
@@ -37,6 +43,8 @@ class Details:
     """Formulas that the file has no value for, since a program wrote it that does not compute them."""
     comments: dict[Place, str] = field(default_factory=dict)
     links: dict[Place, str] = field(default_factory=dict)
+    struck: dict[Place, Runs] = field(default_factory=dict)
+    """The cells with something struck out. One that is struck as a whole has no runs."""
     merged: list[tuple[Place, Place]] = field(default_factory=list)
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
@@ -59,6 +67,19 @@ def _place(reference: str | None, otherwise: Place = (0, 0)) -> Place:
 
 def _is_set(element: Element, attribute: str) -> bool:
     return element.get(attribute) in ("1", "true")
+
+
+def _strikes(font: Element) -> bool:
+    return any(strike.get("val", "1") in ("1", "true") for strike in font.iterfind("{*}strike"))
+
+
+def _struck_in_xlsx(text: Element | None, is_cell_struck: bool) -> Runs | None:
+    """A run with no font of its own has that of its cell."""
+    runs = [
+        (run.findtext("{*}t", ""), is_cell_struck if (font := run.find("{*}rPr")) is None else _strikes(font))
+        for run in (() if text is None else text.iterfind("{*}r"))
+    ]
+    return runs if (any(is_struck for _, is_struck in runs) if runs else is_cell_struck) else None
 
 
 def _relation_id(element: Element) -> str:
@@ -116,15 +137,25 @@ class Workbook:
         codes = BUILT_IN | own
         return [codes.get(int(style.get("numFmtId", 0)), "") for style in styles.iterfind("{*}cellXfs/*")]
 
+    def _struck_styles(self) -> set[int]:
+        styles = self._root("xl/styles.xml")
+        fonts = {str(at) for at, font in enumerate(styles.iterfind("{*}fonts/*")) if _strikes(font)}
+        return {
+            at for at, style in enumerate(styles.iterfind("{*}cellXfs/*")) if style.get("fontId") in fonts
+        }
+
     def _of_xlsx(self, sheet: str, for_display: bool) -> Details:
         book, details, codes = self._root("xl/workbook.xml"), Details(), self._format_codes()
         ids = {each.get("name"): _relation_id(each) for each in book.iterfind("{*}sheets/*")}
         _, part = self._relations("xl/workbook.xml").get(ids.get(sheet, ""), ("", ""))
-        content = self._read(part)
+        content, struck_styles, strings = self._read(part), self._struck_styles(), list[Element]()
+        if for_display and (struck_styles or b"strike" in self._read(_STRINGS)):
+            strings = self._root(_STRINGS).findall("{*}si")
+        may_strike = bool(struck_styles or strings or (for_display and b"strike" in content))
         if not for_display:
             # Only a format that pads with noughts changes what a value means: it makes it a code.
             codes = [code if re.fullmatch("00+", code) else "" for code in codes]
-            if not any(codes) and not _MATTERS_TO_VALUES.search(content):
+            if not (any(codes) or may_strike) and not _MATTERS_TO_VALUES.search(content):
                 return details
         relations, noughts, has_results, row = self._relations(part), {}, False, -1
         for _, element in iterparse(io.BytesIO(content)):
@@ -137,6 +168,11 @@ class Workbook:
                     _, column = place = _place(cell.get("r"), (row, column + 1))
                     if code := "".join(codes[(style := int(cell.get("s", 0))) : style + 1]):
                         details.formats[place] = code
+                    if may_strike and len(cell):
+                        at = int(cell.findtext("{*}v") or 0) if cell.get("t") == "s" else -1
+                        text = strings[at] if 0 <= at < len(strings) else cell.find("{*}is")
+                        if (runs := _struck_in_xlsx(text, style in struck_styles)) is not None:
+                            details.struck[place] = runs
                     if len(cell) and cell[0].tag.rpartition("}")[2] == "f":
                         saved, formula = cell.findtext("{*}v"), f"={cell[0].text or '(a shared formula)'}"
                         if saved == "0":
@@ -176,13 +212,32 @@ class Workbook:
                 threads.setdefault(_place(comment.get("ref")), []).append(comment.findtext("{*}text", ""))
         yield from ((place, " / ".join(texts)) for place, texts in threads.items())
 
+    def _ods_strikes(self) -> dict[str | None, bool]:
+        """Whether each style strikes text out, if it or its parent says so. Parents come first."""
+        strikes: dict[str | None, bool] = {}
+        for style in (
+            each
+            for part in ("styles.xml", "content.xml")
+            for each in self._root(part).iterfind(f"*/{_STYLE}style")
+        ):
+            lines = [
+                each.get(f"{_STYLE}text-line-through-{key}") for each in style for key in ("style", "type")
+            ]
+            if line := next(filter(None, lines), None):
+                strikes[style.get(f"{_STYLE}name", "")] = line != "none"
+            elif (parent := style.get(f"{_STYLE}parent-style-name")) in strikes:
+                strikes[style.get(f"{_STYLE}name", "")] = strikes[parent]
+        return strikes
+
     def _of_ods(self, sheet: str, last: Place) -> Details:
-        details = Details()
+        details, strikes, column_styles = Details(), self._ods_strikes(), dict[int, str | None]()
+        may_strike = any(strikes.values())
         tables = self._root("content.xml").iter(f"{_TABLE}table")
         table = next((each for each in tables if each.get(f"{_TABLE}name") == sheet), Element(""))
         for columns, element in _repeated(table.iter(f"{_TABLE}table-column"), "columns", last[1]):
             if element.get(f"{_TABLE}visibility", "visible") != "visible":
                 details.hidden_columns.update(columns)
+            column_styles |= dict.fromkeys(columns, element.get(f"{_TABLE}default-cell-style-name"))
         for rows, row in _repeated(table.iter(f"{_TABLE}table-row"), "rows", last[0]):
             if row.get(f"{_TABLE}visibility", "visible") != "visible":
                 details.hidden_rows.update(rows)
@@ -190,6 +245,11 @@ class Workbook:
                 place, text = (rows[0], columns[0]), _paragraphs(cell)
                 if cell.get(f"{_OFFICE}value-type", "string") != "string" and text:
                     details.texts.update(dict.fromkeys(product(rows, columns), text))
+                if may_strike and text:
+                    style_name = cell.get(f"{_TABLE}style-name") or column_styles.get(columns[0])
+                    runs = _ods_runs(cell, strikes.get(style_name, False), strikes)
+                    if any(is_struck for _, is_struck in runs):
+                        details.struck.update(dict.fromkeys(product(rows, columns), runs))
                 if (note := cell.find(f"{_OFFICE}annotation")) is not None:
                     details.comments[place], details.texts[place] = _paragraphs(note), text
                 if (link := cell.find("{*}p/{*}a")) is not None:
@@ -210,6 +270,20 @@ class Workbook:
 
 def _paragraphs(element: Element) -> str:
     return "\n".join("".join(paragraph.itertext()) for paragraph in element.iterfind("{*}p"))
+
+
+def _ods_runs(cell: Element, is_struck: bool, strikes: dict[str | None, bool]) -> Runs:
+    runs: Runs = []
+    for paragraph in cell.iterfind("{*}p"):
+        runs += [("\n" * bool(runs), False), (paragraph.text or "", is_struck)]
+        for span in paragraph:
+            # An element with no text stands for spaces or a tab.
+            text = "".join(span.itertext()) or " "
+            runs += [
+                (text, strikes.get(span.get(f"{_TEXT}style-name"), is_struck)),
+                (span.tail or "", is_struck),
+            ]
+    return [run for run in runs if run[0]]
 
 
 def _repeated(elements: Iterator[Element], way: str, last: int) -> Iterator[tuple[range, Element]]:

@@ -37,7 +37,7 @@ class Sheet:
     corner: Place = (0, 0)
     details: Details = field(default_factory=Details)
     has_details: bool = True
-    """XLS and XLSB give no details but their merged cells."""
+    """XLSB gives no details but its merged cells, and XLS gives more only for display."""
 
     @property
     def width(self) -> int:
@@ -56,6 +56,11 @@ def read_sheets(path: Path, only: str | None = None, for_display: bool = False) 
     with _open(path) as book, ExitStack() as stack:
         kind = detect_format(path)
         parts = Workbook(path, stack.enter_context(zipfile.ZipFile(path))) if kind != "xls" else None
+        of_xls = {}
+        if kind == "xls" and for_display:
+            from .xls_details import details_of_xls
+
+            of_xls = details_of_xls(path)
         for about in book.sheets_metadata:
             if only not in (None, about.name):
                 continue
@@ -67,14 +72,19 @@ def read_sheets(path: Path, only: str | None = None, for_display: bool = False) 
             for row in rows:
                 if CellError in map(type, row):
                     row[:] = [cell.value if isinstance(cell, CellError) else cell for cell in row]
-            details = parts.details(about.name, sheet.end or (0, 0), for_display) if parts else Details()
+            details = (
+                parts.details(about.name, sheet.end or (0, 0), for_display)
+                if parts
+                else of_xls.get(about.name, Details())
+            )
             if has_merges:
                 details.merged = sheet.merged_cell_ranges
             corner = sheet.start or min(details.unsaved, default=(0, 0))
             if details.unsaved:
                 rows, corner = _with_formulas(path, rows, corner, details.unsaved)
             is_hidden = about.visible != SheetVisibleEnum.Visible
-            yield Sheet(about.name, rows, is_hidden, corner, details, parts is not None and parts.has_details)
+            has_details = parts.has_details if parts else bool(of_xls)
+            yield Sheet(about.name, rows, is_hidden, corner, details, has_details)
 
 
 def _with_formulas(
