@@ -277,3 +277,36 @@ def test_a_pages_table_becomes_a_csv(tmp_path):
         "<table><tr><th>Item<th>Price<tr><td>a|b *c*<td><s>9</s> 7</table>"
     )
     assert convert(path, "out.csv")[0] == [["Item", "Price"], ["a|b *c*", "[-9-] 7"]]
+
+
+@pytest.mark.parametrize("style", [[], RULED])
+def test_two_tables_close_together_keep_their_own_columns(typeset, style):
+    stock = [["Tool", "Shed", "Count"], ["Spade", "East", "4"], ["Rake", "West", "11"]]
+    path = typeset(
+        Table(LEDGER, [70, 130, 80, 80, 70], style=style),
+        Paragraph("Stock"),
+        Table(stock, [140, 200, 90], style=style),
+    )
+    assert read_document(path).text.strip() == f"{tabbed(LEDGER)}\nStock\n{tabbed(stock)}"
+
+
+def test_a_row_that_the_page_cuts_in_two_does_not_end_its_table(drawn):
+    def draw(canvas):
+        for page in ([*LEDGER[:3]], [LEDGER[0], ["", "in town"], LEDGER[3], LEDGER[2]]):
+            for y, row in zip((700, 687, 660, 633) if page[3:] else (700, 673, 646), page, strict=True):
+                for column, cell in enumerate(row):
+                    canvas.drawString(60 + 100 * column, y, cell)
+            canvas.showPage()
+
+    rows, _ = convert(drawn(draw), "out.csv")
+    assert [row[1] for row in rows] == ["Details", "Seeds", "Market stall in town", "Water", "Market stall"]
+
+
+def test_a_thick_line_through_large_type_strikes_it_out(drawn):
+    def draw(canvas):
+        canvas.setFont("Helvetica", 32)
+        canvas.drawString(100, 500, "900 now 700")
+        canvas.setLineWidth(4.2)
+        canvas.line(100, 509, 153, 509)
+
+    assert read_document(drawn(draw)).text == "[-900-] now 700"

@@ -304,3 +304,26 @@ async def test_a_page_with_hebrew_keeps_its_struck_words_marked(read):
     words = "(DCBA FE) Tj 0 -20 Td (not due) Tj"
     result = await read(raw_pdf(f"{words} ET 72 703 33 0.6 re 72 683 17 0.6 re f BT", letters))
     assert result.output == "כי [-שלום-]\n[-not-] due"
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("FE|DC|BA 40||CBA |75|FED", "של\tבם\tכג\nשלב\t\t40\nםכג\t75"),
+        ("Who|Out|In CBA||40 Rent|75|", "Who\tOut\tIn\nשלב\t\t40\nRent\t75"),
+    ],
+    ids=["from the right", "with one name"],
+)
+async def test_a_table_with_hebrew_keeps_each_amount_in_its_column(read, rows, expected):
+    cells = (
+        f"1 0 0 1 {72 + 90 * column} {700 - 16 * row} Tm ({cell}) Tj"
+        for row, line in enumerate(rows.split())
+        for column, cell in enumerate(line.split("|"))
+    )
+    result = await read(raw_pdf(" ".join(cells), dict(zip("ABCDEF", "שלבםכג", strict=True))))
+    assert result.output.strip() == expected
+
+
+async def test_the_stroke_that_stretches_an_arabic_word_is_no_digit(read):
+    result = await read(raw_pdf("(C_BA) Tj", dict(zip("ABC_", "سلم1", strict=True))))
+    assert result.output == "سلم"

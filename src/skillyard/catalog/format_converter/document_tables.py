@@ -1,6 +1,7 @@
 """Take the tables out of a document, for a format that holds only tables."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -96,13 +97,29 @@ def _joined(tables: list[_Rows], has_pages: bool) -> list[_Rows]:
     """A table goes on over the next page under the same header, or with a row like its last."""
     joined: list[_Rows] = []
     for rows in tables:
-        if has_pages and joined and rows[0] == joined[-1][0]:
+        if has_pages and joined and (rests := _beyond_header(rows[0], joined[-1][0])) is not None:
+            joined[-1][-1] = [
+                f"{cell} {rest}".strip() for cell, rest in zip(joined[-1][-1], rests, strict=True)
+            ]
             joined[-1] += rows[1:]
         elif has_pages and joined and any(_figures(rows[0])) and _goes_on(joined[-1], rows[0]):
             joined[-1] += rows
         else:
             joined.append(rows)
     return joined
+
+
+def _beyond_header(row: list[str], header: list[str]) -> list[str] | None:
+    """What a repeated header took in of a row that the page cut in two. None if it is another header."""
+    if len(row) != len(header):
+        return None
+    pairs = list(zip(row, header, strict=True))
+    rests = [cell.removeprefix(name).strip() for cell, name in pairs]
+    is_repeated = all(f"{cell} ".startswith(f"{name} ") for cell, name in pairs)
+    # A year or a unit after a name makes the header of another table.
+    has_rest = [rest for rest in rests if rest]
+    is_prose = all(re.match(r"[^\W\d]", rest) and not rest.isupper() for rest in has_rest)
+    return rests if is_repeated and is_prose and len(has_rest) * 3 < len(row) else None
 
 
 def _goes_on(table: _Rows, row: list[str]) -> bool:

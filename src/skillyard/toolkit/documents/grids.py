@@ -1,5 +1,6 @@
 """Finds the tables among pieces of text, from where they stand on a page. It serves PDF and OCR alike."""
 
+import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ _MATHEMATICS = re.compile(
     r"(?<!\S)=(?!\S)|[\u2190-\u2211\u2213-\u2263\u2266-\u23ad\uf8e0-\uf8ff\x00-\x08\x0e-\x1f]"
 )
 _PROSE_LINES = 6
+_THICKEST_RULE = 3
 _RIGHT_EDGE = itemgetter(1)
 
 
@@ -37,7 +39,8 @@ def find_tables(pieces: Sequence[Piece], shapes: Sequence[Box] = ()) -> list[Gri
     found = []
     waiting = [_without_prose(pieces)]
     while waiting:
-        for lines in _stretches(lines_of(waiting.pop())):
+        frames = (part for lines in _stretches(lines_of(waiting.pop())) for part in _frames(lines, shapes))
+        for lines in (part for frame in frames for part in _under_own_headers(frame)):
             for part, columns in _with_columns(lines):
                 members = sorted((piece for line in part for piece in line), key=order.__getitem__)
                 if len(flows := _side_by_side(members, columns)) > 1:
@@ -116,6 +119,61 @@ def _stretches(lines: list[Line]) -> Iterator[list[Line]]:
     yield stretch
 
 
+def _frames(lines: list[Line], shapes: Sequence[Box]) -> Iterator[list[Line]]:
+    """Cut where the upright rules of one table end, and those of one with other columns begin."""
+    rows = [at for at, line in enumerate(lines) if len(line) > 1]
+    rules = sorted(
+        (bottom, top, left)
+        for left, bottom, right, top in (shapes if rows[3:] else ())
+        if right - left < _THICKEST_RULE and top - bottom > 6
+    )
+    bottoms: list[float] = []
+    tops: list[float] = []
+    sides: list[set[int]] = []
+    for bottom, top, left in rules:
+        if not tops or bottom > tops[-1] + _THICKEST_RULE:
+            bottoms.append(bottom)
+            tops.append(top)
+            sides.append(set())
+        tops[-1] = max(tops[-1], top)
+        sides[-1].add(round(left))
+    start, last, floor = 0, None, -math.inf
+
+    def framed(part: list[Line]) -> list[Line]:
+        """Without the caption or the note below its frame."""
+        while len(part) > 1 and len(part[-1]) == 1 and part[-1][0].baseline < floor:
+            part.pop()
+        return part
+
+    for at in rows if rules else ():
+        level = lines[at][0].baseline
+        if (frame := bisect_right(bottoms, level) - 1) >= 0 and level < tops[frame] and len(sides[frame]) > 2:
+            # A group of rows may have a frame of its own, with some of the same rules.
+            if last is not None and not (sides[frame] <= last or last <= sides[frame]):
+                yield framed(lines[start:at])
+                start = at
+            last, floor = sides[frame], bottoms[frame]
+        else:
+            floor = -math.inf
+    yield framed(lines[start:])
+
+
+def _under_own_headers(lines: list[Line]) -> Iterator[list[Line]]:
+    """Cut where figures are followed by a caption and a header that has a column where they have none."""
+    start = 0
+    for at in range(3, len(lines) - 2):
+        above, caption, header, below = lines[at - 2 : at + 2]
+        if len(caption) > 1 or len(header) < 3 or at - start < 3:
+            continue
+        if [any(is_figure(piece.text) for piece in line) for line in (above, header, below)] != [1, 0, 1]:
+            continue
+        earlier = [piece for line in lines[start : at - 1] for piece in line]
+        if any(all(cell.right < each.left or each.right < cell.left for each in earlier) for cell in header):
+            yield lines[start : at - 1]
+            start = at
+    yield lines[start:]
+
+
 def _drop(upper: Line, lower: Line) -> float:
     return upper[0].baseline - lower[0].baseline
 
@@ -143,7 +201,12 @@ def _with_columns(lines: list[Line]) -> Iterator[tuple[list[Line], list[_Column]
         end = rows[-1] + 1
         # A last line under a later column, or set closer than the rows are, is the rest of a cell.
         pitch = min(_drop(part[upper], part[lower]) for upper, lower in pairwise(rows))
-        while end < len(part) and (drop := _drop(part[end - 1], part[end])) < 1.5 * part[end][0].height:
+        # Where lines are set wide apart, the cells that wrap further up show how wide.
+        wraps = [_drop(part[at - 1], part[at]) for at in range(1, end) if len(part[at]) == 1]
+        reach = 1.05 * min(wraps, default=0)
+        while end < len(part):
+            if (drop := _drop(part[end - 1], part[end])) >= max(1.5 * part[end][0].height, reach):
+                break
             if part[end][0].left < part[rows[-1]][0].right and drop > 0.9 * pitch:
                 break
             end += 1

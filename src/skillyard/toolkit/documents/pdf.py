@@ -221,8 +221,7 @@ def _read_page(document: "PdfDocument", number: int, preserve_layout: bool) -> _
             if not text.strip() or _is_gibberish(characters, text):
                 text = ""
             elif right_to_left:
-                struck = PrintedPage(characters, text, drawings).struck_corners()
-                text = read_in_logical_order(document, number, struck)
+                text = read_in_logical_order(document, number, PrintedPage(characters, text, drawings))
             elif preserve_layout:
                 text = lay_out(characters, text, PrintedPage(characters, text, drawings).shown)
             else:

@@ -62,6 +62,8 @@ def page_as_markdown(markdown: str, text: str) -> str:
 
     Where that would lose words, or show struck words as live, the page has only its tables as markup.
     """
+    if not markdown.strip():
+        return _only_tables_as_markup(text)
     printed = text.translate(_UNMARKED)
     lines = checked_against(markdown, printed).split("\n")
     before = Counter(_words("\n".join(lines))) & Counter(_words(printed))
@@ -78,6 +80,10 @@ def page_as_markdown(markdown: str, text: str) -> str:
     is_struck = Counter(_words(" ".join(STRUCK.findall(text)))) <= Counter(_words(struck))
     if is_placed and is_struck and before <= Counter(_words(page)):
         return page
+    return _only_tables_as_markup(text)
+
+
+def _only_tables_as_markup(text: str) -> str:
     parts = (
         _table(part) if at % 2 else STRUCK.sub(r"<s>\1</s>", escape(part.strip()))
         for at, part in enumerate(_TABLE.split(text))

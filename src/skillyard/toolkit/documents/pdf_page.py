@@ -33,6 +33,15 @@ def plain_page(text: str) -> str:
     return STRUCK.sub(r"[-\1-]", text).replace(TABLE_START, "").replace(TABLE_END, "")
 
 
+def table_text(rows: list[list[str]]) -> str:
+    text = "\n".join("\t".join(" ".join(cell.split()) for cell in row) for row in rows)
+    return f"\n{TABLE_START}{text.replace(f'{BREAK} ', BREAK)}{TABLE_END}\n"
+
+
+def without_emptied_lines(text: str) -> str:
+    return _EMPTIED_LINES.sub("\n", text).strip(" ")
+
+
 def _ends_with(pieces: list[Piece], left: float, right: float) -> bool:
     """Whether a line starts and ends where the pieces do, as one through a whole row does."""
     first, last = min(pieces), max(pieces)
@@ -52,14 +61,14 @@ class PrintedPage:
         samples = range(0, len(text), len(text) // 9 + 1)
         turns = Counter(map(self._turns, samples))
         self._quarter_turns = max(turns, key=turns.__getitem__, default=0)
-        self._paths = list(map(self._upright, drawings.paths)) if self._quarter_turns else drawings.paths
+        self._paths = list(map(self.upright, drawings.paths)) if self._quarter_turns else drawings.paths
         self._path_addresses = drawings.path_addresses
         self._spans = unbroken_spans(characters, text)
         self._is_changed = False
         self._letters = list(text)
         """What stands for each character of `text`: itself, nothing, or itself with a mark."""
         self._pieces = self._printed_once(self._find_pieces())
-        self._struck = self._find_struck(list(map(self._upright, drawings.struck_areas)))
+        self._struck = self._find_struck(list(map(self.upright, drawings.struck_areas)))
         enclose_struck(self._letters, self._struck)
         self._is_changed |= bool(self._struck)
 
@@ -80,17 +89,16 @@ class PrintedPage:
             if self._is_changed or self._spans[1:]
             else self._pieces
         )
-        for table in find_tables(join_phrases(pieces, self._is_ruled_off), self._paths):
-            if self._labels_a_figure(table):
-                continue
+        for table in self.tables_among(join_phrases(pieces, self.is_ruled_off)):
             for piece in table.pieces:
                 self._erase(piece)
-            rows = "\n".join("\t".join(" ".join(cell.split()) for cell in row) for row in table.rows).replace(
-                f"{BREAK} ", BREAK
-            )
-            self._letters[min(piece.start for piece in table.pieces)] = f"\n{TABLE_START}{rows}{TABLE_END}\n"
+            self._letters[min(piece.start for piece in table.pieces)] = table_text(table.rows)
         text = "".join(self._letters)
-        return _EMPTIED_LINES.sub("\n", text).strip(" ") if self._is_changed else text
+        return without_emptied_lines(text) if self._is_changed else text
+
+    def tables_among(self, pieces: list[Piece]) -> list[Grid]:
+        found = find_tables(pieces, self._paths)
+        return [table for table in found if not self._labels_a_figure(table)]
 
     def _labels_a_figure(self, table: Grid) -> bool:
         """Whether it has hardly a word, even at its top, and curves or slopes are drawn among its cells."""
@@ -123,7 +131,7 @@ class PrintedPage:
             for _, low, high, is_line in sides
         )
 
-    def _is_ruled_off(self, before: Piece, after: Piece) -> bool:
+    def is_ruled_off(self, before: Piece, after: Piece) -> bool:
         return self._has_border(before.right, after.left, before.baseline, before.height)
 
     def _erase(self, piece: Piece) -> None:
@@ -142,7 +150,7 @@ class PrintedPage:
         angle_of = with_addresses("FPDFText_GetCharAngle", ctypes.c_float, ADDRESS, ctypes.c_int)
         return round(angle_of(self._address, self._index(at)) / (math.pi / 2)) % 4
 
-    def _upright(self, box: Box) -> Box:
+    def upright(self, box: Box) -> Box:
         for _ in range(self._quarter_turns):
             box = -box[3], box[0], -box[1], box[2]
         return box
@@ -285,7 +293,7 @@ class PrintedPage:
                 and left < piece.right
                 and 0.12 < (y - piece.baseline) / piece.height < 0.45
                 # Large type has a thick line, but one that is thicker still is a highlight.
-                and (not is_drawn or top - bottom < max(_THICKEST_LINE, 0.2 * piece.height))
+                and (not is_drawn or top - bottom < max(_THICKEST_LINE, 0.3 * piece.height))
             ]
             if not crossed:
                 continue
@@ -309,7 +317,7 @@ class PrintedPage:
     def _runs_through(self, places: list[int], y: float) -> bool:
         """Whether a line meets the ink of most letters. The bar of a fraction only comes close."""
         letters = [at for at in places if self._text[at].isalnum()]
-        inks = (self._upright(self._characters.get_charbox(self._index(at))) for at in letters)
+        inks = (self.upright(self._characters.get_charbox(self._index(at))) for at in letters)
         met = sum(
             bottom + 0.15 * (top - bottom) < y < top - 0.1 * (top - bottom) for _, bottom, _, top in inks
         )
@@ -322,5 +330,5 @@ class PrintedPage:
         return len({self._text[at] for at in letters}) > 1 or self._text[first].isdigit() or is_word
 
     def _is_between(self, at: int, left: float, right: float) -> bool:
-        box = self._upright(self._characters.get_charbox(self._index(at), loose=True))
+        box = self.upright(self._characters.get_charbox(self._index(at), loose=True))
         return left < (box[0] + box[2]) / 2 < right
