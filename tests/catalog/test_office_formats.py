@@ -597,9 +597,39 @@ async def test_the_extractor_the_converter_and_the_search_read_alike(start, work
 
     text = await run("text-extractor.extract_text", file_path="offer.eml")
     assert "The fee is [-not-] refundable" in text
-    assert text.endswith("[Note: In 'tides': Left out: 1 picture.]")
+    assert text.endswith("hidden characters. In 'tides': Left out: 1 picture.]")
     found = await run("document-search.search", query="refundable", folder=".")
     assert [(each["file"], each["attachment"]) for each in found["passages"]] == [("offer.eml", "terms")]
     converted = await run("format-converter.convert", file_path="offer.eml", output_path="offer.html")
-    assert converted["notes"] == ["In 'tides': Left out: 1 picture."]
+    assert converted["notes"] == [
+        "In 'terms': Left out: 6 hidden characters.",
+        "In 'tides': Left out: 1 picture.",
+    ]
     assert "refundable" in (workspace / "offer.html").read_text()
+
+
+def test_what_a_style_strikes_out_in_an_old_word_file_is_marked(read):
+    assert read(saved("styled.doc")).text_with_notes == (
+        "[-Clause 4 is void-].\n\n[-Struck-] but this stands\n\nThe deposit is [-not yet-] due.\n\n"
+        "[Note: Left out: 7 hidden characters.]"
+    )
+
+
+def test_stacked_boxes_in_an_old_word_file_come_once(read):
+    assert read(saved("boxes.doc")).text.count("Grand opening") == 2
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "ods"])
+def test_each_kind_of_workbook_gives_what_its_sheet_shows(read, kind):
+    text = read(saved(f"prices.{kind}")).text_with_notes
+    assert "Art\tWert\nr1\t001-2345[^1]\nr2\t12.3%\nr3\t1,234.50 €\nr4\t72:00\n" in text
+    assert text.endswith(
+        "[-Alt-]\t[-99-]\nist [-nicht-] bezahlt\t1\n\n[^1]: Comment on B2: Prüfen\n\n"
+        "[Note: Left out: 1 hidden row, 1 hidden column.]"
+    )
+
+
+def test_a_wide_cell_in_rtf_leaves_its_neighbours_in_their_columns(read):
+    wide = rb"\trowd\cellx2000\cellx3000\intbl Sum\cell 9\cell\row"
+    plain = rb"\trowd\cellx1000\cellx2000\cellx3000\intbl Nail\cell 3\cell 9\cell\row"
+    assert read(rb"{\rtf1 %b%b\pard End}" % (plain, wide)).text == "Nail\t3\t9\nSum\t\t9\n\nEnd"

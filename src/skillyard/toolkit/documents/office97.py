@@ -26,6 +26,7 @@ from .blocks import (
     spans_of,
 )
 from .doc_lists import ListMarkers
+from .doc_text import examine
 from .metafiles import drawn_text
 from .ppt_records import prepared, with_struck_text_changed
 from .ppt_tables import SlideTables
@@ -40,18 +41,20 @@ _SCRIPTS: dict[str, Mark] = {"superscript": "sup", "subscript": "sub"}
 
 
 def read_office97(path: Path, kind: Literal["doc", "ppt"], markdown: bool) -> Document:
-    content = prepared(path.read_bytes()) if kind == "ppt" else path.read_bytes()
+    if kind == "ppt":
+        content, hidden_characters = prepared(path.read_bytes()), 0
+        changed, is_complete = with_struck_text_changed(content)
+    else:
+        (content, changed, hidden_characters), is_complete = examine(path.read_bytes()), True
     tree = _tree(content, kind, path.name)
     notes = [f"Part of the file may be missing: {each}." for each in tree["metadata"].get("warnings") or []][
         :3
     ]
-    if kind == "ppt":
-        changed, is_complete = with_struck_text_changed(content)
-        if changed:
-            is_complete &= _strike_differences(tree["sections"], _tree(changed, kind, path.name)["sections"])
-        if not is_complete:
-            notes.append("Some text is struck out but is not marked so here. Save the file as .pptx.")
-    elif encoding := recode_if_word95(content, tree["sections"]):
+    if changed:
+        is_complete &= _strike_differences(tree["sections"], _tree(changed, kind, path.name)["sections"])
+    if not is_complete:
+        notes.append(f"Some text is struck out but is not marked so here. Save the file as .{kind}x.")
+    if kind == "doc" and (encoding := recode_if_word95(content, tree["sections"])):
         notes.append(
             f"This file of Word 6 or 95 was read as {encoding}, without its tables' rows and without marks "
             "on struck or deleted text. Save it as .docx."
@@ -65,7 +68,7 @@ def read_office97(path: Path, kind: Literal["doc", "ppt"], markdown: bool) -> Do
         document.pages.append(Page(text := render(blocks, markdown), number))
         if not text:
             document.scans[number] = [b64decode(picture) for picture in reader.pictures]
-    document.metadata.update(+reader.counts)
+    document.metadata.update(reader.counts + Counter(hidden_characters_left_out=hidden_characters))
     if kind == "ppt":
         document.metadata["page_count"] = len(sections)
         if hidden := [at for at, slide in enumerate(sections, 1) if slide.get("hidden")]:

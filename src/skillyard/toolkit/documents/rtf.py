@@ -2,18 +2,32 @@
 
 import codecs
 import re
+from bisect import bisect_right
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from skillyard import SkillLimitError
 
-from .blocks import BULLET, Block, Document, Mark, Page, Paragraph, Span, Table, flatten, has_text
+from .blocks import (
+    BULLET,
+    Block,
+    Document,
+    Mark,
+    Page,
+    Paragraph,
+    Span,
+    Table,
+    check_cells,
+    flatten,
+    has_text,
+)
 from .render import render
 from .shadows import Shadows
 from .symbol_fonts import in_font
 
 MAX_DEPTH = 1000
+_EDGE_TOLERANCE = 60  # Twips
 
 _TOKEN = re.compile(
     rb"\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|\\'(?P<hex>[0-9a-fA-F]{2})|\\(?P<sign>.)"
@@ -80,6 +94,10 @@ class _Story:
     blocks: list[Block] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     cells: list[list[Span]] = field(default_factory=list)
+    cell_edges: list[int] = field(default_factory=list)
+    """The right edge of each cell, as the latest row states them."""
+    row_edges: list[list[int]] = field(default_factory=list)
+    """Those of each row of the latest table."""
     marker: str = ""
     boxes: list[Block] = field(default_factory=list)
     shadows: Shadows = field(default_factory=Shadows)
@@ -99,6 +117,7 @@ class _Group:
     heading: int = 0
     list_level: int = 0
     in_table: bool = False
+    is_nested_row: bool = False
     edges: tuple[int, ...] = (0, 0, 0, 0)
     """Of the shape that it lies in, in the order of `_EDGES`."""
 
@@ -228,6 +247,12 @@ class _Reader:
                 group.heading, group.list_level, group.in_table = 0, 0, False
             case "v":
                 group.hidden = bool(number)
+            case "trowd" if not group.is_nested_row:
+                group.story.cell_edges = []
+            case "cellx" if not group.is_nested_row:
+                group.story.cell_edges.append(number)
+            case "nesttableprops":
+                group.is_nested_row = True
             case "intbl":
                 group.in_table = True
             case "ilvl":
@@ -285,6 +310,7 @@ class _Reader:
     def _end_paragraph(self, group: _Group) -> None:
         story = group.story
         self._end_row(story)
+        _align_last_table(story)
         depth = group.list_level + 1 if story.marker else 0
         story.blocks += [Paragraph(story.spans, group.heading, story.marker, depth), *story.boxes]
         story.spans, story.marker, story.boxes = [], "", []
@@ -298,9 +324,27 @@ class _Reader:
             if not (story.blocks and isinstance(table := story.blocks[-1], Table)):
                 story.blocks.append(table := Table([]))
             table.rows.append(story.cells)
+            story.row_edges.append(story.cell_edges[:])
             story.cells = []
 
     def _finish(self, group: _Group) -> list[Block]:
         if has_text(group.story.spans) or group.story.cells or group.story.boxes:
             self._end_paragraph(group)
+        _align_last_table(group.story)
         return group.story.blocks
+
+
+def _align_last_table(story: _Story) -> None:
+    """A cell that spans columns is only wider. Follow it with an empty one for each edge that it passes."""
+    row_edges, story.row_edges = story.row_edges, []
+    if not (row_edges and isinstance(table := story.blocks[-1], Table)):
+        return
+    finest = max(row_edges, key=len)
+    columns = sorted(finest)
+    check_cells(len(columns) * len(row_edges))
+    for row, edges in zip(table.rows[-len(row_edges) :], row_edges, strict=True):
+        if len(row) == len(edges) < len(columns):
+            cells, row[:] = row[:], []
+            for cell, edge in zip(cells, edges, strict=True):
+                row.append(cell)
+                row += [[]] * (bisect_right(columns, edge + _EDGE_TOLERANCE) - len(row))
