@@ -64,7 +64,9 @@ class Caller:
         began = time.monotonic()
         answer = await self._post(name, arguments, patience=60)
         if not answer["success"]:
-            return "it left its output" if target.exists() else self._judge_error(name, answer, began)
+            if target.exists():
+                return f"it left its output, with {answer['error']}"
+            return self._judge_error(name, answer, began)
         if name in QUICK:
             self.site.latencies.append(time.monotonic() - began)
         said = answer["output"]["data"]["word"] if name == "guest" else answer["output"]

@@ -63,7 +63,9 @@ class LinuxBackend(Backend):
         self, program: Program, definition: SkillDefinition, policy: Policy, link: Link
     ) -> Process:
         # A worker inherits its supervisor's memory, where recording leaves a user's files and commands.
-        user = policy.recording.user if policy.recording else None
+        # On a server with users, the operator's own calls, which name none, are kept apart too.
+        operator = "" if self._config.user_tokens else None
+        user = (policy.recording.user or operator) if policy.recording else None
         group = program.warm_group or program.pack
         supervisor = self._supervisor_for(group, definition, link.variables, user)
         process = supervisor.spawn(policy, program.code)
