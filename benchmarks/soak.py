@@ -66,8 +66,8 @@ async def soak(site, authority, seconds):
         async with asyncio.timeout(60):
             while b"far.once" not in await site.request(USERS[0], "GET", "skills"):
                 await asyncio.sleep(0.2)
-        # So that the starting level has all that is loaded once, and each thread's heap has had its peak.
-        await work(site, [*team, *callers], max(WARMING_SECONDS, seconds / 4))
+        # So that the starting level has all that is loaded once.
+        await work(site, [*team, *callers], WARMING_SECONDS)
         latencies = {"alone, before": await work(site, good, CALM_SECONDS)}
         before = await site.at_rest()
         latencies["among the rest"] = await work(site, [*team, *callers], seconds, killing=True)
