@@ -19,6 +19,8 @@ _USUAL_NEXT = ("next", "next_url", "links.next", "_links.next.href", "paging.nex
 
 @dataclass(frozen=True)
 class Paging:
+    """How one API pages, as its caller described it: where its items are, and what comes next."""
+
     items_path: str | None
     next_path: str | None
     cursor_param: str | None

@@ -3,6 +3,7 @@
 from typing import Any
 
 from skillyard import Context, SkillPermissionError, skill, skill_param
+from skillyard.catalog.shared.results import object_with
 from skillyard.toolkit.web.gateway import setup_for
 from skillyard.toolkit.web.parameters import RESPONSE, Method, sends_request
 
@@ -51,16 +52,12 @@ async def request(
     supported_formats=["json"],
     examples=["Get all pages of this API's results", "List every record of a paginated endpoint"],
     read_only=True,
-    output_schema={
-        "type": "object",
-        "properties": {
-            "items": {"type": "array"},
-            "pages": {"type": "integer"},
-            "next_url": {"type": ["string", "null"], "description": "Where to go on, if pages are left."},
-            "stopped": {"type": "string", "description": "Why no further page was read."},
-        },
-        "required": ["items", "pages", "next_url", "stopped"],
-    },
+    output_schema=object_with(
+        items={"type": "array"},
+        pages={"type": "integer"},
+        next_url={"type": ["string", "null"], "description": "Where to go on, if pages are left."},
+        stopped={"type": "string", "description": "Why no further page was read."},
+    ),
 )
 @sends_request
 @skill_param("max_pages", minimum=1, maximum=1000)

@@ -62,6 +62,8 @@ def parse_identities(text: str) -> list[X25519PrivateKey]:
 
 
 class Encryptor:
+    """Writes an age file as its data arrives. Without `finish`, the file reads as cut short."""
+
     def __init__(self, file: BinaryIO, lock: Lock) -> None:
         file_key, nonce = os.urandom(16), os.urandom(16)
         if isinstance(lock, Passphrase):

@@ -34,6 +34,8 @@ _MAX_HEADER = 8 * PIECE
 
 
 class Label(msgspec.Struct, frozen=True):
+    """What a backup says of itself, in its global header."""
+
     source: str
     host: str
     created: Annotated[datetime, msgspec.Meta(tz=True)]
@@ -105,6 +107,8 @@ def is_encrypted(path: Path) -> bool:
 
 
 class Reader:
+    """Goes once through an open backup. `reading` makes it, for listing, verifying and restoring."""
+
     def __init__(self, stream: BinaryIO, name: str) -> None:
         self._stream = stream
         self._tar = tarfile.TarFile(fileobj=cast(BinaryIO, _Forward(stream)), tarinfo=_Member)

@@ -8,6 +8,8 @@ from skillyard import SkillValidationError
 
 
 class Exclusions:
+    """The patterns of one backup. It also keeps track of those that have matched nothing."""
+
     def __init__(self, given: list[str], source: Path) -> None:
         if listed := next((pattern for pattern in given if "," in pattern.replace("[,]", "")), None):
             raise SkillValidationError(

@@ -33,14 +33,14 @@ _DESTINATION = "It is the destination."
 
 
 class _LeftOut(Exception):
-    """By mishap: another backup may hold it."""
+    """An entry is skipped. This class itself stands for a mishap, so another backup may hold it."""
 
 
-class _Barred(_LeftOut):
-    """By a rule: no backup holds it."""
+class _LeftOutByRule(_LeftOut):
+    """No backup holds such an entry, as with a secret or a socket."""
 
 
-class _Unwanted(_LeftOut):
+class _LeftOutAsUnwanted(_LeftOut):
     """The caller does not want it, or it is gone, so it is no gap."""
 
 
@@ -77,6 +77,8 @@ def _file_for(destination: Path, label: archive.Label, encrypted: bool) -> Path:
 
 
 class _Packer:
+    """Walks the source and writes each entry as tar blocks. It reports all that it leaves out."""
+
     def __init__(
         self,
         source: Path,
@@ -107,8 +109,10 @@ class _Packer:
                 if not name:
                     raise SkillPermissionError(f"{self._source} cannot be backed up. {reason}") from None
                 self._report.name("left_out", name, str(reason))
-                if not isinstance(reason, _Unwanted):
-                    self._gaps.append(archive.Gap(name, str(reason), by_rule=isinstance(reason, _Barred)))
+                if not isinstance(reason, _LeftOutAsUnwanted):
+                    self._gaps.append(
+                        archive.Gap(name, str(reason), by_rule=isinstance(reason, _LeftOutByRule))
+                    )
 
     def _add(self, name: str) -> list[str]:
         """Gives a folder's entries."""
@@ -116,7 +120,7 @@ class _Packer:
         if name and STAGING_NAME.fullmatch(os.path.basename(name)):
             if self._staged.is_relative_to(path):
                 return []
-            raise _Unwanted("It is the unfinished output of another call.")
+            raise _LeftOutAsUnwanted("It is the unfinished output of another call.")
         if name:
             self._check_name(name, path)
         status = _reading(os.lstat, path)
@@ -126,14 +130,14 @@ class _Packer:
                 raise _LeftOut(_CLOSED)
             inside = sorted(_reading(os.listdir, path))
             if name and path == self._destination and all(map(_is_our_name, inside)):
-                raise _Unwanted(_DESTINATION)
+                raise _LeftOutAsUnwanted(_DESTINATION)
             self._write(self._header(name, status, tarfile.DIRTYPE))
             return inside
         if stat.S_ISLNK(status.st_mode):
             self._write(self._header(name, status, tarfile.SYMTYPE, _reading(os.readlink, path)))
         elif not stat.S_ISREG(status.st_mode):
             if kind := _KINDS.get(stat.S_IFMT(status.st_mode)):
-                raise _Barred(f"It is {kind}.")
+                raise _LeftOutByRule(f"It is {kind}.")
             raise _LeftOut("It is a protected secret or a device.")
         elif first := self._first_names.get((status.st_dev, status.st_ino)):
             self._write(self._header(name, status, tarfile.LNKTYPE, first))
@@ -144,15 +148,15 @@ class _Packer:
     def _check_name(self, name: str, path: str) -> None:
         folder, last = os.path.split(path)
         if pattern := self._exclusions.matching(name):
-            raise _Unwanted(f"It is excluded by {pattern}.")
+            raise _LeftOutAsUnwanted(f"It is excluded by {pattern}.")
         # The sandbox's search for secrets passes over some folders, and any skill could read an archive.
         # A branch named prod.env is no secret, and a repository would lose its commits with it.
         if SECRET_NAMES.match(last) and not _GIT_REF.match(path):
-            raise _Barred("It is a protected secret.")
+            raise _LeftOutByRule("It is a protected secret.")
         if path == self._destination and not os.path.isdir(path):
-            raise _Unwanted(_DESTINATION)
+            raise _LeftOutAsUnwanted(_DESTINATION)
         if folder == self._destination and _OUR_NAME.fullmatch(last):
-            raise _Unwanted("It is an earlier backup in the destination.")
+            raise _LeftOutAsUnwanted("It is an earlier backup in the destination.")
 
     def _add_file(self, name: str, path: str) -> None:
         # Never following or blocking, in case it has just become a link or a pipe.
@@ -213,7 +217,7 @@ def _reading(action: Callable[..., Any], *arguments: object) -> Any:
     try:
         return action(*arguments)
     except FileNotFoundError:
-        raise _Unwanted("It was removed while the backup ran.") from None
+        raise _LeftOutAsUnwanted("It was removed while the backup ran.") from None
     except PermissionError:
         raise _LeftOut(_CLOSED) from None
     except OSError as error:

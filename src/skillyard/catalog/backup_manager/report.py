@@ -1,23 +1,20 @@
 """What a result says of the entries that a skill went through."""
 
-import os
 import tarfile
 import time
 from typing import Any
 
 from skillyard import Context
 from skillyard.catalog.backup_manager.archive import Gap
+from skillyard.catalog.shared.results import shown
 
 MAX_NAMED = 10_000
 _PROGRESS_SECONDS = 0.5
 
 
-def shown(name: str) -> str:
-    """JSON cannot carry a name that is not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
 class Report:
+    """Builds a skill's output: counts of entries, and bounded lists of paths with their reasons."""
+
     def __init__(self, context: Context, *lists: str) -> None:
         self._context, self._next_progress = context, time.monotonic() + _PROGRESS_SECONDS
         self.output: dict[str, Any] = dict.fromkeys(("files", "folders", "links", "bytes"), 0)

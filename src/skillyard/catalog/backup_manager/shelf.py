@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from skillyard import Context, SkillError, SkillValidationError
 from skillyard.catalog.backup_manager import age, archive
-from skillyard.catalog.backup_manager.report import Report, shown
+from skillyard.catalog.backup_manager.report import Report
+from skillyard.catalog.shared.results import shown
 
 
 class Backup(NamedTuple):

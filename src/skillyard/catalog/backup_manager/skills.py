@@ -3,18 +3,10 @@
 from typing import Any
 
 from skillyard import Context, DestinationPath, InPlacePath, InputPath, OutputPath, skill, skill_param
-
-
-def _object(**properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-def _list(items: dict[str, Any], description: str) -> dict[str, Any]:
-    return {"type": "array", "items": items, "description": description}
-
+from skillyard.catalog.shared.results import list_of, object_with
 
 _TEXT, _COUNT, _FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
-_NAMED = _object(path=_TEXT, reason=_TEXT)
+_NAMED = object_with(path=_TEXT, reason=_TEXT)
 _CONTENTS = dict.fromkeys(("files", "folders", "links", "bytes"), _COUNT)
 _FILE = {"backup": _TEXT, "size": _COUNT, "encrypted": _FLAG}
 _LABEL: dict[str, dict[str, Any]] = {
@@ -22,7 +14,7 @@ _LABEL: dict[str, dict[str, Any]] = {
     "exclude": {"type": ["array", "null"], "items": _TEXT},
     "format_version": {"type": ["integer", "null"]},
 }
-_SKIPPED = _list(_NAMED, "Archives that are damaged, locked or another program's.")
+_SKIPPED = list_of(_NAMED, "Archives that are damaged, locked or another program's.")
 _TAGS = ["files", "backup", "archive"]
 _FORMATS = ["tar.zst", "tar.zst.age"]
 
@@ -38,14 +30,14 @@ _FORMATS = ["tar.zst", "tar.zst.age"]
         "Zip up this folder as a .tar.zst archive",
         "Create a tarball of this directory without node_modules",
     ],
-    output_schema=_object(
+    output_schema=object_with(
         **_FILE,
         **_CONTENTS,
-        left_out=_list(_NAMED, "What is not in the backup, up to 10,000 entries. Tell the user."),
+        left_out=list_of(_NAMED, "What is not in the backup, up to 10,000 entries. Tell the user."),
         left_out_count=_COUNT,
-        changed=_list(_NAMED, "Files whose copy may be wrong, up to 10,000. Tell the user."),
+        changed=list_of(_NAMED, "Files whose copy may be wrong, up to 10,000. Tell the user."),
         changed_count=_COUNT,
-        unmatched_exclude=_list(_TEXT, "Patterns that left nothing out. Check them for a slip."),
+        unmatched_exclude=list_of(_TEXT, "Patterns that left nothing out. Check them for a slip."),
     ),
 )
 @skill_param("exclude", maxItems=200)
@@ -83,11 +75,11 @@ def create_backup(
         "Decrypt and unpack this backup",
         "Extract a .tar.zst archive",
     ],
-    output_schema=_object(
+    output_schema=object_with(
         backup=_TEXT,
         destination=_TEXT,
         **_CONTENTS,
-        not_restored=_list(_NAMED, "What differs from the source, up to 10,000 entries."),
+        not_restored=list_of(_NAMED, "What differs from the source, up to 10,000 entries."),
         not_restored_count=_COUNT,
     ),
 )
@@ -119,7 +111,9 @@ def restore_backup(
     tags=_TAGS,
     supported_formats=_FORMATS,
     examples=["List my backups", "When was this folder last backed up?", "Which snapshots can I restore?"],
-    output_schema=_object(backups=_list(_object(**_FILE, **_LABEL), "Newest first."), skipped=_SKIPPED),
+    output_schema=object_with(
+        backups=list_of(object_with(**_FILE, **_LABEL), "Newest first."), skipped=_SKIPPED
+    ),
     read_only=True,
     idempotent=True,
 )
@@ -143,12 +137,12 @@ def list_backups(
     tags=[*_TAGS, "integrity"],
     supported_formats=_FORMATS,
     examples=["Verify this backup", "Is my backup intact or corrupted?", "Test that a snapshot can be read"],
-    output_schema=_object(
+    output_schema=object_with(
         valid=_FLAG,
         **_FILE,
         **_LABEL,
         **_CONTENTS,
-        gaps=_list(_NAMED, "What it lacks or may hold wrongly, up to 10,000 entries."),
+        gaps=list_of(_NAMED, "What it lacks or may hold wrongly, up to 10,000 entries."),
         gaps_count=_COUNT,
     ),
     read_only=True,
@@ -178,11 +172,11 @@ def verify_backup(
         "Free space on the backup drive",
         "Rotate my snapshots",
     ],
-    output_schema=_object(
+    output_schema=object_with(
         dry_run=_FLAG,
-        kept=_list(_TEXT, "Newest first."),
-        would_remove=_list(_TEXT, "What dry_run=false would delete."),
-        removed=_list(_TEXT, "What was deleted."),
+        kept=list_of(_TEXT, "Newest first."),
+        would_remove=list_of(_TEXT, "What dry_run=false would delete."),
+        removed=list_of(_TEXT, "What was deleted."),
         bytes={**_COUNT, "description": "The size of either."},
         skipped=_SKIPPED,
     ),

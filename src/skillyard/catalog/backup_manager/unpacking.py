@@ -12,9 +12,11 @@ from typing import Any
 
 from skillyard import Context, SkillExecutionError, SkillValidationError, final_place
 from skillyard.catalog.backup_manager import age, archive
-from skillyard.catalog.backup_manager.report import Report, shown
+from skillyard.catalog.backup_manager.report import Report
+from skillyard.catalog.shared.results import shown
 
 _ZEROS = bytes(archive.PIECE)
+_SET_IDS = stat.S_ISUID | stat.S_ISGID
 _LISTABLE = stat.S_IRUSR | stat.S_IXUSR
 
 
@@ -91,9 +93,10 @@ class _Unpacker:
                 raise ValueError
             os.link(target, path, follow_symlinks=False)
         elif member.isreg():
-            if mode & stat.S_ISUID:
-                self._report.name("not_restored", name, "It is restored without its set-user-ID bit.")
-            self._write(path, self._reader.content(member), mode & ~stat.S_ISUID, time)
+            if mode & _SET_IDS:
+                reason = f"Its mode was {mode:o}. No skill may make a set-user-ID or set-group-ID file."
+                self._report.name("not_restored", name, reason)
+            self._write(path, self._reader.content(member), mode & ~_SET_IDS, time)
         else:
             return self._report.name("not_restored", name, "It is a device or a named pipe.")
         return self._report.count(member)

@@ -39,6 +39,8 @@ class Series:
 
 @dataclass
 class Chart:
+    """All that is to be drawn. `selection` fills it in, and `render` draws it."""
+
     kind: str
     series: list[Series] = field(default_factory=list)
     categories: list[str] = field(default_factory=list)

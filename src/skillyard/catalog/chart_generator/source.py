@@ -74,6 +74,8 @@ def _named(names: list[Any], columns: list[list[Any]]) -> Columns:
 
 @dataclass
 class _Reader:
+    """Turns `data`, in any of its shapes, into columns. It fills in the request where a shape implies it."""
+
     request: Request
     notes: list[str] = field(default_factory=list)
 

@@ -15,6 +15,8 @@ CALLS_AT_ONCE = 16
 
 
 class Bridge:
+    """Gives the code `call_skill` and `call_skill_async`, which go to the host through the call's context."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._pid = os.getpid()

@@ -61,6 +61,8 @@ class Stream:
 
 
 class Streams:
+    """Captures stdout and stderr while the code runs."""
+
     def __enter__(self) -> Self:
         log = os.dup(2)
         faulthandler.enable(log, all_threads=False)  # The error for a crash quotes the log.

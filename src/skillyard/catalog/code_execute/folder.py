@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SkillLimitError
+from skillyard.catalog.shared.results import shown
 from skillyard.toolkit.images import image_type
 
 MAX_RETURNED_BYTES = 4 << 20
@@ -51,7 +52,7 @@ def files_made(
     room = MAX_RETURNED_BYTES
     # The smallest first, so that one large file costs the caller no other.
     for path in sorted(sizes, key=sizes.__getitem__):
-        name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+        name = shown(path.relative_to(folder).as_posix())
         room -= sizes[path]
         contents = {} if not with_contents else _contents(path) if room >= 0 else _OMITTED
         files.append({"name": name, "size": sizes[path], **contents})

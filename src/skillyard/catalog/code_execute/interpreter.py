@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from skillyard import Context, InputPath, OutputPath, SkillError, SkillValidationError, skill
+from skillyard.catalog.shared.results import object_with
 
 from .bridge import Bridge
 from .capture import Streams
@@ -27,11 +28,7 @@ _TEXT = {"type": "string"}
         "Pass the output of one tool to another without reading it",
         "Call a skill for each of these items and add up the results",
     ],
-    output_schema={
-        "type": "object",
-        "properties": {"stdout": _TEXT, "stderr": _TEXT, "value": {}, "files": {"type": "array"}},
-        "required": ["stdout", "stderr", "value", "files"],
-    },
+    output_schema=object_with(stdout=_TEXT, stderr=_TEXT, value={}, files={"type": "array"}),
 )
 def code_execute(
     code: str,

@@ -20,6 +20,8 @@ _VALUE = "<value>"
 
 
 class Program:
+    """The caller's code, with the names that it is given. One process runs one program."""
+
     def __init__(self, source: str, **given: object) -> None:
         self._source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self._main = ModuleType("__main__")

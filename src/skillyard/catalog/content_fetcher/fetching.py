@@ -49,32 +49,32 @@ async def read(url: str, context: Context, markdown: bool, main_content: bool, r
                     f"{error.message} First save it with destination, then use extract_text."
                 ) from None
         else:
-            return await _keep(url, file, response.content_type, context) | found
+            return await _save_by_second_call(url, file, response.content_type, context) | found
     return found | document.metadata | {"text": document.text}
 
 
-async def _keep(url: str, file: Path, media_type: str, context: Context) -> dict[str, Any]:
+async def _save_by_second_call(url: str, file: Path, media_type: str, context: Context) -> dict[str, Any]:
     """A worker can write only where its call says, and the type was not known when this one began.
 
     So a second call saves the file. It gets it through the cache folder, since a link may work only once.
     """
     by_type = (media_type.startswith(_MEDIA) or not file.suffix) and mimetypes.guess_extension(media_type)
     name = f"{file.stem}-{os.urandom(3).hex()}{by_type or file.suffix}"
-    parked = _parking_place(url, name, context)
+    handover = _handover_file(url, name, context)
     try:
-        if parked:
-            shutil.move(file, parked)
+        if handover:
+            shutil.move(file, handover)
         saved: dict[str, Any] = await context.call(
             "content-fetcher.fetch", {"url": url, "destination": f"downloads/{name}"}
         )
     finally:
-        if parked:
-            parked.unlink(missing_ok=True)
+        if handover:
+            handover.unlink(missing_ok=True)
     context.metadata["files"] = [saved["file"]]
     return saved
 
 
-def _parking_place(url: str, name: str, context: Context) -> Path | None:
+def _handover_file(url: str, name: str, context: Context) -> Path | None:
     key = hashlib.sha256(f"{name} {url}".encode()).hexdigest()
     return context.cache_folder and context.cache_folder / key
 
@@ -83,8 +83,8 @@ async def save(url: str, destination: Path, context: Context) -> dict[str, Any]:
     from .media import describe
 
     found = {"url": url, "content_type": ""}
-    if (parked := _parking_place(url, destination.name, context)) and parked.exists():
-        shutil.copyfile(parked, destination)
+    if (handover := _handover_file(url, destination.name, context)) and handover.exists():
+        shutil.copyfile(handover, destination)
     else:
         async with Client(context) as client, client.open("GET", url) as response:
             await _require_success(client, response)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skillyard.catalog.shared.analysis import counted
+from skillyard.catalog.shared.results import counted
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

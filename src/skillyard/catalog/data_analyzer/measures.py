@@ -7,7 +7,8 @@ from functools import cache
 from typing import Any
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.analysis import Result, counted
+from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.results import counted
 
 _MOST_MODES = 20
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from skillyard.catalog.shared.analysis import counted
+from skillyard.catalog.shared.results import counted
 
 _MOST_ITEMS = 8
 _MOST_FIELDS = 20

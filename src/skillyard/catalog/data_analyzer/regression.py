@@ -7,8 +7,9 @@ import numpy as np
 from scipy import linalg, special
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.analysis import Result, counted, listed
+from skillyard.catalog.shared.analysis import Result, listed
 from skillyard.catalog.shared.analysis.source import Array, collect, floats, numeric_columns
+from skillyard.catalog.shared.results import counted
 from skillyard.toolkit.tables.table import Table
 
 from .design import Design

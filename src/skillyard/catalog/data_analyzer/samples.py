@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from skillyard import SkillLimitError, SkillValidationError
-from skillyard.catalog.shared.analysis import Result, counted, listed
+from skillyard.catalog.shared.analysis import Result, listed
 from skillyard.catalog.shared.analysis.source import (
     Array,
     collect,
@@ -14,6 +14,7 @@ from skillyard.catalog.shared.analysis.source import (
     numeric_columns,
     only_numeric_column,
 )
+from skillyard.catalog.shared.results import counted
 from skillyard.toolkit.tables.table import Table
 
 from .inference import left_out
@@ -24,6 +25,8 @@ MOST_COMPARED_IN_PAIRS = 15
 
 @dataclass
 class Samples:
+    """The named groups of numbers that a test compares, without their missing values."""
+
     names: list[str]
     values: list[Array]
     paired: bool

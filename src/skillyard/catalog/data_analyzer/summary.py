@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.analysis import Result, listed
 from skillyard.catalog.shared.analysis.source import LARGEST, batches, collect
 from skillyard.catalog.shared.labels import lookalikes
 from skillyard.toolkit.tables.number_formats import as_clock
@@ -73,8 +73,7 @@ def _categories(column: pl.Series) -> Result:
     summary: Result = {"distinct": len(counts), "top": commonest}
     is_category = column.dtype == pl.String and len(counts) <= _MOST_CATEGORIES
     if is_category and (alike := lookalikes(sorted(counts["value"]))):
-        listed = ", ".join(repr(_cut(label)) for label in alike[:10])
-        summary["note"] = f"These may be spellings of one value, and are counted apart: {listed}."
+        summary["note"] = f"These may be spellings of one value, and are counted apart: {listed(alike, 10)}."
     return summary
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from skillyard.catalog.shared.analysis import Result, counted
+from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.results import counted
 
 from .phrases import joined
 

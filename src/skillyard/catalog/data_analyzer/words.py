@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from skillyard.catalog.shared.analysis import Result, counted
+from skillyard.catalog.shared.analysis import Result
+from skillyard.catalog.shared.results import counted
 
 from .phrases import chance, describe, joined, number
 from .text_words import TEXT_TELLERS

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import SECRET_NAMES, Context, SkillLimitError
+from skillyard.catalog.shared.results import counted, shown
 
 from .entries import MAX_ENTRIES, SECRET, SPECIAL, require_folder
 from .journal import FOLDER
-from .reports import bounded, counted, shown, with_reasons
+from .reports import bounded, with_reasons
 
 MAX_COPIES_LISTED = 20
 

@@ -1,18 +1,10 @@
 """Keeps results small, and fit for JSON."""
 
-import os
 from typing import Any
 
+from skillyard.catalog.shared.results import shown
+
 from .entries import SECRET, SPECIAL
-
-
-def shown(text: str) -> str:
-    """The bytes of a name that are not UTF-8 appear as \\xNN."""
-    return os.fsencode(text).decode(errors="backslashreplace")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def with_reasons(reasons: dict[str, str]) -> list[dict[str, str]]:

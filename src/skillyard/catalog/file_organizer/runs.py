@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from skillyard import Context, SkillValidationError
+from skillyard.catalog.shared.results import counted, shown
 
 from .categories import RULES
 from .entries import Survey, protection, require_folder, survey
 from .journal import FOLDER, Journal, Move, is_plain_name, locked
 from .moving import Undoing, carry_out, take_back
 from .planning import plan
-from .reports import bounded, counted, shown, with_reasons
+from .reports import bounded, with_reasons
 from .topics import Topics, has_words
 
 

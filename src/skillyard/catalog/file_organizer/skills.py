@@ -3,14 +3,7 @@
 from typing import Any, Literal
 
 from skillyard import Context, InPlacePath, InputPath, skill, skill_param
-
-
-def _object(**properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-def _list(description: str, items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "description": description, "items": items}
+from skillyard.catalog.shared.results import list_of, object_with
 
 
 def _count(description: str) -> dict[str, Any]:
@@ -18,8 +11,8 @@ def _count(description: str) -> dict[str, Any]:
 
 
 _TEXT = {"type": "string"}
-_MOVES = _list("Paths are within the directory.", _object(**{"from": _TEXT, "to": _TEXT}))
-_REASON = _object(name=_TEXT, reason=_TEXT)
+_MOVES = list_of(object_with(**{"from": _TEXT, "to": _TEXT}), "Paths are within the directory.")
+_REASON = object_with(name=_TEXT, reason=_TEXT)
 _CUT: dict[str, Any] = {
     "truncated": {"type": "boolean", "description": "Whether a list was cut. The counts are whole."},
     "not_listed": {"type": "object", "additionalProperties": _count("How many more that list has.")},
@@ -36,13 +29,13 @@ _takes_limit = skill_param("limit", minimum=1, maximum=10_000)
         "Group my photos into a folder for each month",
         "Categorize the documents in this directory by what they are about",
     ],
-    output_schema=_object(
+    output_schema=object_with(
         summary=_TEXT,
         dry_run={"type": "boolean"},
         files=_count("How many moved, or would."),
-        folders=_list("Where they go.", _object(name=_TEXT, files=_count("How many go there."))),
+        folders=list_of(object_with(name=_TEXT, files=_count("How many go there.")), "Where they go."),
         moves=_MOVES,
-        left_alone=_list("What stays, besides subfolders.", _REASON),
+        left_alone=list_of(_REASON, "What stays, besides subfolders."),
         **_CUT,
     ),
 )
@@ -81,13 +74,13 @@ def organize(
 @skill(
     capabilities=["file_organization"],
     examples=["Undo the last tidy-up of this folder", "Put my files back where they were before sorting"],
-    output_schema=_object(
+    output_schema=object_with(
         summary=_TEXT,
         files=_count("How many moved back."),
         runs_left=_count("How many runs the journal still holds."),
         moves=_MOVES,
-        edited=_list("Files that were changed since. They moved back with their changes.", _TEXT),
-        not_undone=_list("What was moved or deleted since, or could not go back.", _REASON),
+        edited=list_of(_TEXT, "Files that were changed since. They moved back with their changes."),
+        not_undone=list_of(_REASON, "What was moved or deleted since, or could not go back."),
         **_CUT,
     ),
 )
@@ -112,16 +105,18 @@ def undo(directory: InPlacePath, context: Context, limit: int = 100) -> dict[str
         "Find duplicate files in this folder",
         "Which photos do I have twice, and how much space do they waste?",
     ],
-    output_schema=_object(
+    output_schema=object_with(
         summary=_TEXT,
         files_compared=_count("Hard links count once."),
         duplicates=_count("The copies beyond one of each."),
         wasted_bytes=_count("What those copies take."),
-        groups=_list(
+        groups=list_of(
+            object_with(
+                bytes=_count("Of each."), count=_count("Of files."), files=list_of(_TEXT, "Up to 20.")
+            ),
             "Identical files, the most wasteful first.",
-            _object(bytes=_count("Of each."), count=_count("Of files."), files=_list("Up to 20.", _TEXT)),
         ),
-        left_alone=_list("What was not compared.", _REASON),
+        left_alone=list_of(_REASON, "What was not compared."),
         **_CUT,
     ),
     read_only=True,

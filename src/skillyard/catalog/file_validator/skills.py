@@ -3,6 +3,7 @@
 from typing import Any
 
 from skillyard import InputPath, skill, skill_param
+from skillyard.catalog.shared.results import object_with
 from skillyard.toolkit.tables import takes_read_options
 
 _TEXT, _COUNT = {"type": "string"}, {"type": "integer"}
@@ -15,7 +16,7 @@ _FAULT = {
     },
     "required": ["check", "message"],
 }
-_VERDICT = {
+_VERDICT: dict[str, dict[str, Any]] = {
     "valid": {"type": ["boolean", "null"]},
     "format": _TEXT,
     "size": _COUNT,
@@ -43,7 +44,7 @@ _VERDICT = {
         "Does this XML invoice conform to the XSD?",
         "Which rows of this CSV are malformed?",
     ],
-    output_schema={"type": "object", "properties": _VERDICT, "required": list(_VERDICT)},
+    output_schema=object_with(**_VERDICT),
     read_only=True,
     idempotent=True,
 )

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from skillyard import Context, InputPath, skill, skill_param
+from skillyard.catalog.shared.results import object_with
 from skillyard.catalog.social_media_analyzer.roles import COUNTS, ROLES
 from skillyard.toolkit.tables import takes_read_options
 
@@ -24,7 +25,7 @@ def _part(description: str, *required: str, optional: bool = False) -> dict[str,
     return {"type": kind, "description": description, "required": list(required)}
 
 
-_OUTPUT = {
+_OUTPUT: dict[str, dict[str, Any]] = {
     "posts": {"type": "integer", "description": "How many posts were analysed."},
     "authors": {"type": ["integer", "null"]},
     "left_out": _part("How many items were left out, by reason."),
@@ -62,7 +63,7 @@ _OUTPUT = {
         "Analyze my Mastodon archive or Bluesky feed",
     ],
     read_only=True,
-    output_schema={"type": "object", "properties": _OUTPUT, "required": list(_OUTPUT)},
+    output_schema=object_with(**_OUTPUT),
 )
 @takes_read_options
 @skill_param("columns", anyOf=[_COLUMNS, {"type": "null"}])

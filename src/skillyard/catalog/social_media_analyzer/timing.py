@@ -7,6 +7,7 @@ import polars as pl
 
 from skillyard import SkillValidationError
 from skillyard.catalog.clock import find_zone
+from skillyard.catalog.shared.results import counted
 
 from .engagement import Measured, Result
 
@@ -86,7 +87,7 @@ def _best(groups: list[Result], key: str) -> Result | None:
     rivals = sound if len(sound) > 1 else groups
     best = max(rivals, key=lambda group: (group["median_engagement"], group["mean_engagement"]))
     if (count := best["measured"]) < _ENOUGH:
-        return best | {"caution": f"It rests on only {count} post{'s' * (count > 1)}."}
+        return best | {"caution": f"It rests on only {counted(count, 'post')}."}
     if len(sound) < 2:
         return best | {"caution": f"No other {key} has {_ENOUGH} posts to compare it with."}
     return best

@@ -1,8 +1,9 @@
 """Names a text's language, and refuses one that a method does not know."""
 
 from skillyard import SkillValidationError
-from skillyard.catalog.shared.analysis import Result, counted
+from skillyard.catalog.shared.analysis import Result
 from skillyard.catalog.shared.language.detection import METHOD, language_name, languages_in
+from skillyard.catalog.shared.results import counted
 
 
 def language_of(text: str) -> Result:

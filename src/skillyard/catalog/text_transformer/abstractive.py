@@ -2,6 +2,7 @@
 
 from skillyard import Context, SkillExecutionError
 from skillyard.catalog.shared.language.endpoint import Endpoint, TooLongError, together
+from skillyard.catalog.shared.results import counted
 
 from .pieces import SMALLEST_PIECE, parts, size_of
 
@@ -17,7 +18,7 @@ async def summarize(
 ) -> tuple[str, dict[str, object]]:
     focus = f" Attend to what bears on {query!r}." if query else ""
     count = max_sentences or (3 if len(text) < 20_000 else 10)
-    length = f"{count} sentence{'s' * (count > 1)}" + (f" and {max_length} characters" if max_length else "")
+    length = counted(count, "sentence") + (f" and {max_length} characters" if max_length else "")
     async with Endpoint(context) as endpoint:
         size = endpoint.piece_bytes
         while True:

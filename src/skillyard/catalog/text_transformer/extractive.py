@@ -26,18 +26,18 @@ from .pieces import MARKER, paragraphs
 from .sources import Source
 
 _LONGEST_SENTENCE = 700
-_LONG_TEXT = 300
+_SENTENCES_OF_A_LONG_TEXT = 300
 _ENOUGH_TERMS = 8
 _MANY_TERMS = 22
 _MANY_CHARACTERS = 260
 _LETTER_SHARE = 0.7
 _NO_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
-_LEAD = 1.5
+_LEAD_BONUS = 1.5
 _LEAD_SENTENCES = 4
-_SAID = 0.6
-_REPEAT = 0.7
-_FILLER = 0.3
-_QUERY = 3
+_WEIGHT_ONCE_USED = 0.6
+_OVERLAP_OF_A_REPEAT = 0.7
+_LEAST_SCORE_OF_A_FILLER = 0.3
+_QUERY_BONUS = 3
 # Out of its place, such a sentence does not say whom it is about.
 _DEPENDENT = re.compile(
     r"""(?:he|she|it|they|his|her|its|their|this|that|these|those|but|and|so|however|i)\b""",
@@ -77,7 +77,7 @@ def choose(
     wanted = max_sentences or usual_length(len(sentences))
     # Stretches that the length has no room for would all be at the end.
     count = min(wanted, max_length // 150) if max_length else wanted
-    is_long = len(sentences) > _LONG_TEXT and not query and count > 1
+    is_long = len(sentences) > _SENTENCES_OF_A_LONG_TEXT and not query and count > 1
     edges = [len(sentences) * at // count for at in range(count + 1)] if is_long else [0, len(sentences)]
     stretches = [range(*pair) for pair in pairwise(edges)] * (1 if is_long else wanted)
     titles = set(terms_of(" ".join(source.title for source in sources)))
@@ -118,10 +118,12 @@ def _prior(text: str, terms: int, place: int) -> float:
     form = 0.4 if not ENDED.match(text) else 0.7 if text.endswith(("?", "...", "\u2026")) else 1
     alone = 0.7 if _DEPENDENT.match(text) or text[0].islower() or not text[0].isalnum() else 1
     prose = min(1, len(_NO_LETTERS.sub("", text)) / len(text) / _LETTER_SHARE) ** 3
-    return size * form * alone * prose * (1 + _LEAD * math.exp(-place / _LEAD_SENTENCES))
+    return size * form * alone * prose * (1 + _LEAD_BONUS * math.exp(-place / _LEAD_SENTENCES))
 
 
 class _Picker:
+    """Chooses a summary's sentences one at a time, and keeps the word weights that each choice changes."""
+
     def __init__(self, sentences: list[Sentence], titles: set[int], query: set[int]) -> None:
         self._sentences = sentences
         self._counts = Counter(chain.from_iterable(each.terms for each in sentences))
@@ -130,7 +132,9 @@ class _Picker:
             for term, count in self._counts.items()
         }
         self._worth = [
-            each.prior * (1 + _QUERY * len(query.intersection(each.terms))) / math.sqrt(len(each.terms) or 1)
+            each.prior
+            * (1 + _QUERY_BONUS * len(query.intersection(each.terms)))
+            / math.sqrt(len(each.terms) or 1)
             for each in sentences
         ]
         self._spent: set[int] = set()
@@ -156,17 +160,19 @@ class _Picker:
             if scores[at] < floor:
                 break
             if len(sentences[at].text) >= room:  # Better no sentence than a scrap that happens to fit.
-                floor = max(floor, _FILLER * scores[at])
+                floor = max(floor, _LEAST_SCORE_OF_A_FILLER * scores[at])
                 continue
             self._spent.add(at)
             if not any(_repeats(sentences[at], sentences[other]) for other in self.chosen):
                 self.chosen.append(at)
                 for term in sentences[at].terms:
-                    self._weights[term] *= _SAID
+                    self._weights[term] *= _WEIGHT_ONCE_USED
                 return len(sentences[at].text) + 1
         return 0
 
 
 def _repeats(sentence: Sentence, chosen: Sentence) -> bool:
     shared = set(sentence.terms).intersection(chosen.terms)
-    return sentence.text == chosen.text or len(shared) > _REPEAT * max(len(sentence.terms), _ENOUGH_TERMS / 2)
+    return sentence.text == chosen.text or len(shared) > _OVERLAP_OF_A_REPEAT * max(
+        len(sentence.terms), _ENOUGH_TERMS / 2
+    )

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from skillyard import Context, skill, skill_param
+from skillyard.catalog.shared.results import object_with
 
 Operation = Literal[
     "upper",
@@ -23,7 +24,7 @@ Operation = Literal[
     "sort_lines",
     "unique_lines",
 ]
-_NULL = {"type": "null"}
+_TEXT, _NULL = {"type": "string"}, {"type": "null"}
 _takes_text = skill_param("text", maxLength=20_000_000)
 _takes_sentences = skill_param(
     "max_sentences", anyOf=[{"type": "integer", "minimum": 1, "maximum": 100}, _NULL]
@@ -70,15 +71,7 @@ async def summarize(
 @skill(
     tags=["search-hidden"],
     read_only=True,
-    output_schema={
-        "type": "object",
-        "properties": {
-            "summary": {"type": "string"},
-            "method": {"type": "string"},
-            "model": {"type": "string"},
-        },
-        "required": ["summary", "method", "model"],
-    },
+    output_schema=object_with(summary=_TEXT, method=_TEXT, model=_TEXT),
 )
 @skill_param("text", minLength=1)
 @_takes_text

@@ -32,6 +32,8 @@ _NOFOLLOW = re.compile(r"(?:^|,|noindex)\s{0,9}(?:nofollow|none)\b", re.IGNORECA
 
 @dataclass(frozen=True)
 class Rules:
+    """The caller's limits on a crawl."""
+
     max_depth: int
     max_pages: int
     include: list[str]
@@ -81,6 +83,8 @@ async def crawl_site(
 
 
 class _Crawl:
+    """One crawl's queue of links, the pages that it has seen, and each origin's robots.txt."""
+
     def __init__(self, client: Client, rules: Rules, start: URL) -> None:
         self._client, self._rules = client, rules
         self._site = _site_of(start)

@@ -21,6 +21,8 @@ _ADDRESSES = ("href", "src", "action", "poster")
 
 
 class Page:
+    """A fetched and parsed page, with the base that its links are relative to."""
+
     def __init__(self, response: Response) -> None:
         self.url, self.tree = response.location, parse_html(response.text)
         self.robots = response.head.headers.getall("X-Robots-Tag", [])
@@ -69,6 +71,8 @@ class _Field(NamedTuple):
 
 
 class Extractor:
+    """Picks records from pages by the caller's selectors, and notes the fields that never matched."""
+
     def __init__(self, selector: str, fields: dict[str, str | list[str]]) -> None:
         self._selector = checked(selector)
         self._fields = {name: _field(name, written) for name, written in fields.items()}

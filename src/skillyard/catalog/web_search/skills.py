@@ -1,8 +1,9 @@
 """Web search as a skill."""
 
 from skillyard import Context, SkillValidationError, skill, skill_param
+from skillyard.catalog.shared.results import object_with
 
-_FIELDS = ["title", "url", "snippet"]
+_TEXT = {"type": "string"}
 
 
 @skill(
@@ -15,14 +16,7 @@ _FIELDS = ["title", "url", "snippet"]
         "Find websites about sourdough starters",
     ],
     read_only=True,
-    output_schema={
-        "type": "array",
-        "items": {
-            "type": "object",
-            "properties": {name: {"type": "string"} for name in _FIELDS},
-            "required": _FIELDS,
-        },
-    },
+    output_schema={"type": "array", "items": object_with(title=_TEXT, url=_TEXT, snippet=_TEXT)},
 )
 @skill_param("query", maxLength=400)
 @skill_param("max_results", minimum=1, maximum=50)

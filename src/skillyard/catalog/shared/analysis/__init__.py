@@ -55,10 +55,6 @@ def output(**kinds: str | Result) -> Result:
     return fields(analysis="string", **kinds, notes={"type": "string"}) | {"required": ["analysis", "notes"]}
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(names: Iterable[str], most: int = 20) -> str:
     names = list(names)
     shown = ", ".join(repr(name[:60]) for name in names[:most])

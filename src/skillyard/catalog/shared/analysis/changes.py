@@ -141,15 +141,15 @@ def find_change_points(series: Series) -> Result:
     for end in (slice(_SHORTEST - 1), slice(1 - _SHORTEST, None)):
         usual[end] = values[end]  # A steep series is far from its median here.
     limit = 4 * spread(values - usual) + tiny
-    tamed = values - usual
-    np.clip(tamed, -limit, limit, out=tamed)
-    tamed += usual
+    clipped = values - usual
+    np.clip(clipped, -limit, limit, out=clipped)
+    clipped += usual
     del usual, values
-    edges = _segment(times, tamed, True, tiny)
-    changes = {cut: _shift(series, tamed, a, cut, b) for a, cut, b in _triples(edges)}
+    edges = _segment(times, clipped, True, tiny)
+    changes = {cut: _shift(series, clipped, a, cut, b) for a, cut, b in _triples(edges)}
     # Steps from value to value are free of trend. The jumps found above are no part of the spread.
-    residuals = np.diff(tamed, prepend=2 * tamed[0] - tamed[1]) / np.sqrt(2)
-    del tamed
+    residuals = np.diff(clipped, prepend=2 * clipped[0] - clipped[1]) / np.sqrt(2)
+    del clipped
     residuals[edges[1:-1]] = 0
     residuals -= np.median(residuals)
     sizes = np.sqrt(np.abs(residuals))  # Roots bring the skewed sizes close to normal.

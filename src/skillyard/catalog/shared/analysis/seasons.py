@@ -71,12 +71,12 @@ def separate_seasons(series: Series) -> tuple[list[Season], Array]:
         if period is None:
             break
         level -= _slow_part(slots, level, period)
-        if _fold(slots[:_LONGEST_GRID], _tamed(level[:_LONGEST_GRID]), period)[1] > _FALSE_ALARMS:
+        if _fold(slots[:_LONGEST_GRID], _without_extremes(level[:_LONGEST_GRID]), period)[1] > _FALSE_ALARMS:
             break
         profile = _profile(slots, level, period)
         effects = profile[_phases(slots, period, len(profile))]
         variance = variance or float(effects.var())
-        left = _tamed(thinned(level - effects))
+        left = _without_extremes(thinned(level - effects))
         strength = effects.var() / (effects.var() + left.var() or 1)
         if effects.var() <= _LEAST_SHARE * variance or strength < _LEAST_SHARE:
             break
@@ -85,7 +85,7 @@ def separate_seasons(series: Series) -> tuple[list[Season], Array]:
     return seasons, rest
 
 
-def _tamed(values: Array) -> Array:
+def _without_extremes(values: Array) -> Array:
     """Pulls in the few extremes. They would drown a cycle, whose own peaks come more often."""
     few = max(len(values) // 500, min(2, len(values) // 16))
     ordered = np.partition(values, [few, len(values) - 1 - few])
@@ -98,7 +98,7 @@ def _whole(period: float) -> float:
 
 def _next_period(slots: Array, level: Array, natural: list[float], known: list[float]) -> float | None:
     slots, level = _densest_stretch(slots, level)
-    size, level = int(slots[-1]) + 1, _tamed(level)
+    size, level = int(slots[-1]) + 1, _without_extremes(level)
     if np.count_nonzero(np.diff(slots)) < LEAST - 1 or not np.ptp(level):
         return None
     white, frequencies = _whiten(slots, level)

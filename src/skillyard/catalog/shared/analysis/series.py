@@ -10,10 +10,11 @@ import polars as pl
 from scipy import ndimage
 
 from skillyard import SkillValidationError
+from skillyard.catalog.shared.results import counted
 from skillyard.toolkit.tables.locales import ENGLISH_MONTHS
 from skillyard.toolkit.tables.table import NUMERIC, Table, col
 
-from . import Result, counted, listed
+from . import Result, listed
 from .source import Array, collect, floats, only_numeric_column
 
 DAY = 86_400
@@ -40,6 +41,8 @@ _TIME_NAMES = {
 
 @dataclass
 class Series:
+    """The values that a detector works on: sorted by time, with none missing. `make_series` builds it."""
+
     name: str
     values: Array
     rows: Array

@@ -39,8 +39,8 @@ HOW_TO_SET = (
 )
 _PATIENCE_SECONDS = 600  # A server says nothing until the whole reply is written.
 _PAUSES = (0.5, 2, 6)
-_PASSING_FAULTS = (429, 500, 502, 503, 504, 529)  # 529 is Anthropic's "overloaded".
-_WHOLE = (None, "stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_TEMPORARY_STATUSES = (429, 500, 502, 503, 504, 529)  # 529 is Anthropic's "overloaded".
+_NORMAL_ENDINGS = (None, "stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _OVERFLOW = re.compile("exceed_context_size_error|context_length_exceeded|maximum context length")
 _OPENING = re.compile(r"\s*<think>")
 # A tag that is only mentioned stands like a word, among spaces or in quotes.
@@ -97,6 +97,8 @@ class _Completion(msgspec.Struct):
 
 
 class Endpoint:
+    """One call's connection to the language model. It limits parallel requests and counts the tokens."""
+
     def __init__(self, context: Context) -> None:
         if not context.settings["model_endpoint"]:
             raise SkillUnavailableError(f"This needs a language model, and none is set. {HOW_TO_SET}")
@@ -150,7 +152,7 @@ class Endpoint:
             )
         if refusal := message.refusal or "".join(part.refusal or "" for part in message.parts()):
             raise SkillExecutionError(f"The model refused: {self.hide(refusal)[:500]}")
-        if ending not in _WHOLE:
+        if ending not in _NORMAL_ENDINGS:
             raise SkillExecutionError(
                 f"The model's reply was cut short (finish_reason: {self.hide(str(ending))[:100]}). "
                 "Change the text, or the model in model_endpoint."
@@ -184,8 +186,8 @@ class Endpoint:
                 credential=self._credential,
                 follow=False,
             )
-            may_pass = response.status in _PASSING_FAULTS and not _OVERFLOW.search(response.source)
-            if not may_pass or (pause := next(pauses, None)) is None:
+            is_temporary = response.status in _TEMPORARY_STATUSES and not _OVERFLOW.search(response.source)
+            if not is_temporary or (pause := next(pauses, None)) is None:
                 return response
             await asyncio.sleep(pause)
 

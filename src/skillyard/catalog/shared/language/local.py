@@ -42,6 +42,8 @@ def model_folder(context: Context, kind: str) -> str | None:
 
 
 class Model:
+    """An installed model's tokenizer and the facts in its model.json. Subclasses load the weights."""
+
     def __init__(self, folder: str) -> None:
         from tokenizers import Tokenizer
 

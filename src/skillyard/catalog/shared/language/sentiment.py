@@ -27,7 +27,7 @@ LONGEST_PIECE = 500
 # Chosen on the odd lines of the sets that benchmarks/language.py measures.
 _SURE_LOGIT = 8
 _LEXICON_EVIDENCE = 2.5
-_LEAST_SAY = 0.1
+_LEAST_WEIGHT = 0.1
 _LEAST_VALENCE = 0.05
 # VADER reads an emoji by its name, and these names say nothing of the feeling, or the wrong thing.
 _EMOJI = {"love": "❤💕💖💙💚💛💜😍🥰", "good": "👍👌👏🙌💯🎉", "angry": "😡🤬", "bad": "👎🙄🤮🤢💩"}
@@ -95,11 +95,11 @@ def score_sentences(
         opinion, chat, odds = float(row[-2]), max(0, min(1, float(row[-1]))), row[positive] - row[negative]
         leaning = max(-1, min(1, float(odds) / _SURE_LOGIT)) * max(0, min(1, opinion + 0.5))
         # The lexicon was made for chat. In prose, a word such as war or award seldom shows a feeling.
-        lexicon_say = min(1 - _LEAST_SAY, _LEAST_SAY + chat)
+        lexicon_weight = min(1 - _LEAST_WEIGHT, _LEAST_WEIGHT + chat)
         if not any(map(str.isalpha, sentence)):  # The model reads no emoji.
             scores.append(valence)
         elif opinion + _LEXICON_EVIDENCE * chat * abs(valence) > 0:
-            scores.append(lexicon_say * valence + (1 - lexicon_say) * leaning)
+            scores.append(lexicon_weight * valence + (1 - lexicon_weight) * leaning)
         else:
             scores.append(0.0)
     return scores, f"{model.name} and {LEXICON}"
