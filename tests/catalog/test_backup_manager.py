@@ -164,7 +164,7 @@ def make_awkward(folder):
     write(folder / "nothing", "")
     write(folder / ("long" * 60) / ("ü" * 120))
     write(folder / os.fsdecode(b"caf\xe9\n-rf"))
-    write(folder / "run.sh").chmod(0o2775)
+    write(folder / "run.sh").chmod(0o775)
     write(folder / "shut/read-only").chmod(0o400)
     os.link(folder / "run.sh", folder / "shut/same")
     (folder / "empty").mkdir(0o1750)
@@ -370,6 +370,12 @@ async def test_a_named_file_is_replaced_only_on_request_and_never_holds_itself(c
     assert "own source" in refused.message
 
 
+async def test_a_destination_that_appears_just_before_delivery_is_added_to(call, here, monkeypatch):
+    monkeypatch.setattr("skillyard.core.delivery.flush", lambda _: write(here / "b/other.txt"))
+    made = await call("create", source="docs/a.txt", destination="b")
+    assert sorted(os.listdir("b")) == [os.path.basename(made["backup"]), "other.txt"]
+
+
 async def test_backups_made_at_once_all_reach_a_new_folder(call):
     made = await asyncio.gather(*(call("create", source="docs/a.txt", destination="b") for _ in range(3)))
     listed = await call("list", directory="b")
@@ -505,8 +511,9 @@ async def test_a_tar_that_was_cut_before_it_was_compressed_is_damaged(call):
     assert "is damaged" in (await call("verify", backup=foreign(("a", FILE, ""), end=False))).message
 
 
-async def test_what_a_restore_cannot_give_back_is_named(call):
-    write("docs/tool").chmod(0o4755)
+@pytest.mark.parametrize("mode", [0o4755, 0o2755])
+async def test_what_a_restore_cannot_give_back_is_named(call, mode):
+    write("docs/tool").chmod(mode)
     shell("mkfifo docs/pipe; tar --sort=name -caf a.tar.zst docs")
     assert paths((await call("restore", backup="a.tar.zst", destination="out"))["not_restored"]) == [
         "docs/pipe",

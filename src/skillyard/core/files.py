@@ -4,6 +4,8 @@ import asyncio
 import os
 import re
 import stat
+import threading
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -29,6 +31,8 @@ from skillyard.skills.places import is_within, pinned, within_any
 
 MAX_PATHS = 1000
 _MAX_NAMED = 10
+_DESTINATION_TURN = threading.Lock()
+"""Calls that make the same new folder at once take turns, so that the later ones add to it."""
 
 
 class CallFiles:
@@ -104,10 +108,10 @@ class CallFiles:
 
     async def commit(self) -> None:
         """Move the outputs into place, as one change that a failure or a kill takes back whole."""
-        call, history, moves = self._call, self._workspace.history, self._moves
+        call, history = self._call, self._workspace.history
         for staged in {*self._staged.values(), *self._suffixed}:
             await asyncio.to_thread(delivery.flush, staged)
-        if history and moves:
+        if history and self._moves:
             earlier = call.change.get("change_id", "")
             recorder = history.recorder(call.user_id, call.definition.name, adding_to=earlier)
             is_whole = False
@@ -120,7 +124,7 @@ class CallFiles:
                 await to_its_end(lambda: note_change(call, *history.end(recorder, roll_back=not is_whole)))
         else:
             await to_its_end(partial(self._deliver, None))
-        call.metadata["files"] = [move.path for move in moves]
+        call.metadata["files"] = [move.path for move in self._moves]
 
     def discard(self) -> None:
         if self._staging:
@@ -274,6 +278,17 @@ class CallFiles:
         return moves
 
     def _deliver(self, recorder: Recorder | None) -> None:
+        with _DESTINATION_TURN if self._destinations else nullcontext():
+            self._moves = [each for move in self._moves for each in self._as_of_now(move)]
+            self._move_into_place(recorder)
+
+    def _as_of_now(self, move: Move) -> list[Move]:
+        """Another call may have made the destination folder since this move was prepared."""
+        if self._takes_additions(move.path) and os.path.isdir(move.staged):
+            return self._prepare_additions(move.path, move.staged)
+        return [move]
+
+    def _move_into_place(self, recorder: Recorder | None) -> None:
         if recorder and any(recorder.recording.covers(move.path) for move in self._moves):
             recorder.note(staging=tuple(self._call.grants.staging if self._call.grants else ()))
         for move in self._moves:
