@@ -344,6 +344,22 @@ async def test_a_superuser_sees_the_rows_that_row_level_security_hides_from_othe
     assert values(role) == [("pg_read_all_data",)]
 
 
+async def test_postgres_values_are_spelt_as_the_server_spells_them(call):
+    spelt = {
+        "0.1::real": 0.1,
+        "daterange('2024-01-01', '2024-02-01')": "[2024-01-01,2024-02-01)",
+        "int4range(NULL, 0)": "(,0)",
+        "int4range(1, 1)": "empty",
+        "B'101010101'": "101010101",
+        "(SELECT relkind FROM pg_class WHERE relname = 'orders')": "r",
+        "(SELECT o FROM orders o WHERE id = 2)": (
+            '{"id": 2, "price": "3", "day": "2024-03-01", "tags": null, "note": null}'
+        ),
+    }
+    result = await call("query", sql=f"SELECT {', '.join(spelt)}", database="postgres")
+    assert values(result) == [tuple(spelt.values())]
+
+
 async def test_a_month_stays_a_month(call):
     sql = "SELECT '1 month'::interval, '-14 mons 3 days -01:00:30.5'::interval, date '2024-01-31' + $1"
     sql += "::interval"

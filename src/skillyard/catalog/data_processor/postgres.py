@@ -206,12 +206,29 @@ def _series(name: str, values: list[Any], kind: str) -> pl.Series:
     elif kind == "interval" and not any(value and value.months for value in values):
         spans = [value and timedelta(value.days, microseconds=value.microseconds) for value in values]
         return pl.Series(name, spans, pl.Duration("us"))
+    elif kind == "char":  # The one-letter type of the system's tables, which asyncpg gives as bytes.
+        values = [value and value.decode("latin-1") for value in values]
+    elif kind == "float4":
+        # Through its digits, since widening it would turn 0.1 into 0.10000000149.
+        return pl.Series(name, values, pl.Float32).cast(pl.String).cast(pl.Float64)
     elif kind in _TYPES:
         return pl.Series(name, values, _TYPES[kind][1])
     return pl.Series(name, [_text(value) for value in values], pl.String)
 
 
 def _text(value: Any) -> str | None:
-    if isinstance(value, list | tuple):
-        return json.dumps(value, ensure_ascii=False, default=str)
+    """Arrays and rows become JSON. The rest is spelt as PostgreSQL does, where `str` would give a repr."""
+    match value:
+        case list() | tuple() | asyncpg.Record():
+            members = dict(value) if isinstance(value, asyncpg.Record) else value
+            return json.dumps(members, ensure_ascii=False, default=_text)
+        case asyncpg.Range(isempty=True):
+            return "empty"
+        case asyncpg.Range():
+            bounds = ",".join(_text(bound) or "" for bound in (value.lower, value.upper))
+            return ("[" if value.lower_inc else "(") + bounds + ("]" if value.upper_inc else ")")
+        case asyncpg.BitString():
+            return value.as_string().replace(" ", "")
+        case bytes():
+            return f"\\x{value.hex()}"
     return None if value is None else str(value)
