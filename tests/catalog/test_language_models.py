@@ -189,8 +189,10 @@ async def test_an_answer_that_is_no_translation_is_refused_and_the_models_size_i
     assert letter.output == "Das Haus ist klein.\n\nKind regards,"
     assert letter.metadata["left_untranslated"] == ["Kind regards,"]
     assert "about 60 million parameters" in letter.metadata["reliability"]
-    for text, target in [("Kind regards,", "de"), ("Dear Sir,", "fr")]:
+    for text, target in [("Kind regards,", "de"), ("Dear Sir,", "fr"), ("Yours truly,", "de")]:
         assert "is no translation" in (await translate(text, target)).unwrap_err().message
+    phrases = (await translate("Next steps\n\nBest regards,")).unwrap()
+    assert phrases.output == "Nächste Schritte\n\nBest regards,"
 
 
 async def test_a_damaged_model_says_how_to_repair_it(start, state, tmp_path):

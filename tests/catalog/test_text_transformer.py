@@ -265,6 +265,8 @@ async def test_operations_apply_in_order_and_the_result_names_them(writer):
         ("whitespace", " a \xa0b\u200b \r\n\r\n\r\n\tc ", "a b\n\nc"),
         ("dedent", "  a\n    b", "a\n  b"),
         ("sort_lines", "Item 10\nitem 2\nÉcu\n", "Écu\nitem 2\nItem 10\n"),
+        ("sort_lines", "10\n-3\n1.5\n1,000\n\n1.25\n-20\n", "\n-20\n-3\n1.25\n1.5\n10\n1,000\n"),
+        ("sort_lines", "v1.10\nv1.9", "v1.9\nv1.10"),
         ("unique_lines", "b\na\nb", "b\na"),
         (
             "wrap",

@@ -4,6 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import partial
 
 import regex
@@ -19,6 +20,7 @@ _WORD = regex.compile(rf"({ADDRESS.pattern}|`[^`\n]+`)|[\p{{L}}\p{{N}}]\w*(?:['\
 _MINOR = frozenset("a an and as at but by for in nor of on or per the to via vs".split())  # noqa: SIM905
 _PRONOUN = re.compile(r"[iI](?:['\u2019]\w+)?")
 _APOSTROPHE = re.compile(r"(?<=\w)['\u2019](?=\w)")
+_NUMBER = re.compile(r"[-+]?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?")
 _QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "''''\"\"\"\"")
 
 
@@ -39,7 +41,7 @@ def apply(text: str, operations: Iterable[str], width: int) -> str:
         "dedent": textwrap.dedent,
         "unwrap": unwrap,
         "wrap": partial(_wrapped, width=width),
-        "sort_lines": _of_lines(partial(sorted, key=_natural_order)),
+        "sort_lines": _of_lines(_sorted),
         "unique_lines": _of_lines(dict.fromkeys),
     }
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -119,6 +121,13 @@ def _wrapped(text: str, width: int) -> str:
 
     spans = [(text.rfind("\n", 0, start) + 1, end) for start, end in paragraphs(text)]
     return replaced(text, spans, (_by_line(wrapped)(text[start:end]) for start, end in spans))
+
+
+def _sorted(lines: list[str]) -> list[str]:
+    """Only where every line is a number are a dash and a dot sure to be a sign and a decimal point."""
+    if all(_NUMBER.fullmatch(line.strip()) for line in lines if line.strip()):
+        return sorted(lines, key=lambda line: Decimal(line.replace(",", "").strip() or "-Infinity"))
+    return sorted(lines, key=_natural_order)
 
 
 def _natural_order(line: str) -> list[tuple[int, str]]:

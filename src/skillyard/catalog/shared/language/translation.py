@@ -12,6 +12,7 @@ The model stays loaded between calls that name no path. Such a pack's results ar
 import json
 from itertools import count, islice
 from pathlib import Path
+from statistics import fmean
 
 import regex
 
@@ -21,6 +22,10 @@ from .local import BATCH_TOKENS, THREADS, Model, installed_folder, load, model_f
 from .sentences import ADDRESS, replaced, split_pieces
 
 _LONGEST_PIECE = 400
+_LONGEST_PHRASE = 4
+"""In words. A longer piece has many right translations, so the model's doubt says little about it."""
+_LEAST_CONFIDENCE = -0.5
+"""The mean log-probability of a phrase's tokens. Below it, most of the default model's answers are wrong."""
 _LETTER = regex.compile(r"\p{L}")
 # The model drops digits from a number such as 1,234,567.89, or makes 1,200,50 of 1,200.50.
 _NUMBER = r"[^\s\d]{0,4}\d+(?:[,.]\d+){2,}"
@@ -67,7 +72,7 @@ def translate_locally(
     """One translation for each piece of text, and the method's name.
 
     Nothing is cut. Addresses, tags, `code`, long numbers and words that the model cannot spell are kept.
-    A sentence whose answer is plainly no translation stays as it is, and is added to `refused`.
+    A sentence whose answer is a guess, or plainly no translation, stays as it is and is added to `refused`.
     """
     folder, pairs = model_folder(context, "translation"), local_pairs(context)
     if not folder:
@@ -83,16 +88,20 @@ def translate_locally(
     spans = [split_pieces(text, _LONGEST_PIECE, source) for text in sentences]
     pieces = [text[start:end] for text, own in zip(sentences, spans, strict=True) for start, end in own]
     answers = dict(zip(pieces, model.translate(prefix, pieces), strict=True))
-    wrong = {piece: piece for piece, answer in answers.items() if is_no_translation(piece, answer)}
+    guesses = model.guesses_among(prefix, answers)
+    wrong = [piece for piece in answers if piece in guesses or is_no_translation(piece, answers[piece])]
     if refused is not None:
         refused += wrong
-    translated = map((answers | wrong).__getitem__, pieces)
+    answers |= {piece: piece for piece in wrong}
+    translated = (answers[piece] for piece in pieces)
     return [
         replaced(text, own, islice(translated, len(own))) for text, own in zip(sentences, spans, strict=True)
     ], model.name
 
 
 class _Translator(Model):
+    """Runs the local model on pieces of text, and keeps from it the parts that it would garble."""
+
     def __init__(self, folder: str) -> None:
         from ctranslate2 import Translator
 
@@ -107,6 +116,25 @@ class _Translator(Model):
             for (piece, (_, kept)), answer in zip(masks.items(), answers, strict=True)
         }
         return [done[piece] for piece in pieces]
+
+    def guesses_among(self, prefix: str, answers: dict[str, str]) -> set[str]:
+        """The short phrases, such as a letter's closing, whose answers the model itself finds unlikely."""
+        phrases = [
+            piece
+            for piece, answer in answers.items()
+            if len(piece.split()) <= _LONGEST_PHRASE and answer != piece and not self._verbatim(piece)
+        ]
+        scores = self._translator.score_batch(
+            [[*self.tokens_of(prefix + phrase), "</s>"] for phrase in phrases],
+            [self.tokens_of(answers[phrase]) for phrase in phrases],
+            max_batch_size=BATCH_TOKENS,
+            batch_type="tokens",
+        )
+        return {
+            phrase
+            for phrase, score in zip(phrases, scores, strict=True)
+            if fmean(score.log_probs) < _LEAST_CONFIDENCE
+        }
 
     def _verbatim(self, piece: str) -> list[tuple[int, int]]:
         chunks = _CHUNK.finditer(piece)
