@@ -53,6 +53,15 @@ def test_a_season_that_grows_with_the_level_is_no_anomaly_and_hides_none():
     assert (found["row"], found["expected"]) == (16, approx(usual, rel=0.05))
 
 
+@pytest.mark.parametrize(("growth", "direction"), [(1.2, "increasing"), (1, "none"), (0.8, "decreasing")])
+def test_a_season_that_grows_with_the_level_hides_no_trend(growth, direction):
+    months = [date(2021 + month // 12, month % 12 + 1, 1).isoformat() for month in range(36)]
+    summers = np.resize([7, 7, 8, 10, 11, 14, 19, 18, 11, 9, 7, 9], 36)
+    for seed in range(3):
+        guests = 100 * growth ** (T[:36] / 12) * summers * np.exp(0.03 * noise(36, seed))
+        assert detect("trend", {"month": months, "guests": guests.tolist()})["direction"] == direction
+
+
 def test_three_years_of_steep_growth_have_no_odd_decembers():
     months = [date(2021 + month // 12, month % 12 + 1, 1).isoformat() for month in range(36)]
     sales = np.linspace(100, 400, 36) * np.resize([1] * 11 + [1.8], 36) * (1 + noise(36) / 60)

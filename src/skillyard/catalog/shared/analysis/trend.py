@@ -1,5 +1,7 @@
 """Whether a series rises or falls by more than its own wandering explains."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import special
@@ -22,8 +24,8 @@ def find_trend(series: Series) -> Result:
     span, tiny = float(series.times[-1]), resolution(values)
     residuals = values - fitted
     limit = max(4 * spread(residuals), tiny)
-    tamed = fitted + np.clip(residuals, -limit, limit)
-    times, means = block_means(series.times, _BLOCKS), block_means(tamed, _BLOCKS)
+    clipped = fitted + np.clip(residuals, -limit, limit)
+    times, means = block_means(series.times, _BLOCKS), block_means(clipped, _BLOCKS)
     error, freedom = _slope_error(times, means - slope * times)
     if abs(slope * span) <= tiny:
         slope, p_value = 0.0, 1.0
@@ -33,6 +35,12 @@ def find_trend(series: Series) -> Result:
         steps = np.diff(block_means(values, _BLOCKS // 2)) * np.sign(slope)
         by_steps = 2 * special.bdtrc(np.sum(steps > tiny) - 1, np.sum(np.abs(steps) > tiny), 0.5)
         p_value = min(1.0, 2 * float(min(along_line, by_steps, _along_curve(times, means, slope))))
+    if p_value >= _SIGNIFICANT and seasons and series.values.min() > 0:
+        # A season that grows with the level passes for noise, except in logarithms. Those of shares of the
+        # peak are never positive, so the inner call does not come here.
+        in_ratios = find_trend(replace(series, values=np.log(series.values / series.values.max())))
+        if in_ratios["slope"] * slope > 0:
+            p_value = min(p_value, 2 * in_ratios["p_value"])
     unit, length = series.unit
     margin = float(special.stdtrit(freedom, 0.975)) * error
     result = series.about("trend")
