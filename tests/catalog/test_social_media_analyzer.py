@@ -189,6 +189,20 @@ def test_serial_timestamps_keep_their_hours(from_file, name):
     assert [hour["hour"] for hour in result["timing"]["by_hour"]] == [7, 21]
 
 
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("Date", "45600.3333", "45601.7083"),
+        ("Date,Time", "45600,0.333333", "45601,0.7083"),
+        ("Date,Time", "45600,8:00", "45601,5:00 PM"),
+        ("Date,Time", "2024-11-04,0.3333", "2024-11-05,0.708333333"),
+    ],
+)
+def test_serial_times_that_are_rounded_or_split_keep_their_hours(from_file, header, first, second):
+    timing = from_file(f"{header},Text,Likes\n{first},a,2\n{second},b,3\n")["timing"]
+    assert (timing["first"], timing["last"]) == ("2024-11-04T08:00:00", "2024-11-05T17:00:00")
+
+
 def test_a_date_and_a_time_in_two_columns_are_one_moment(from_file):
     result = from_file("Date,Time,Text,Likes\n2025-03-01,5:30 PM,a,2\n2025-03-02,,b,3\n")
     assert [(hour["hour"], hour["posts"]) for hour in result["timing"]["by_hour"]] == [(17, 1)]

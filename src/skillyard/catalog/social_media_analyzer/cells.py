@@ -8,12 +8,16 @@ import polars as pl
 from skillyard import SkillValidationError
 from skillyard.toolkit.tables import numbers
 from skillyard.toolkit.tables.columns import Typist
+from skillyard.toolkit.tables.dates import from_serial
 from skillyard.toolkit.tables.survey import MISSING
 from skillyard.toolkit.tables.table import ROW, Options, Report
 
 from .posts import MAX_COUNT
 
-CLOCK = r"(?i)^[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})? ?(?:[ap]m)?$"
+# A spreadsheet counts days, and writes a time of day as a fraction of one.
+_SERIAL_DAY, _SERIAL_TIME = r"^[0-9]{5}(?:[.,]0+)?$", r"^0(?:[.,][0-9]+)?$"
+_ROUNDED_SERIAL = r"^[0-9]{5}[.,][0-9]{1,4}$"
+CLOCK = rf"(?i)^[0-9]{{1,2}}:[0-9]{{2}}(?::[0-9]{{2}})? ?(?:[ap]m)?$|{_SERIAL_TIME}"
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9}
 _X_EPOCH_MS = 1_288_834_974_657
 
@@ -63,6 +67,21 @@ def _spelt_counts(text: pl.Series, decimal: str | None) -> pl.Series:
     return frame.select(chosen.when(~unclear).then(pl.max_horizontal(point, comma))).to_series()
 
 
+def with_clock(days: pl.Series, clocks: pl.Series) -> pl.Series:
+    """Join a column of days and one of times, as text. Either may be a spreadsheet's serial numbers."""
+    day, clock = pl.col("day"), pl.col("clock")
+    minutes = (clock.str.replace(",", ".").cast(pl.Float64, strict=False) * 1440).round().clip(0, 1439)
+    spelt_clock = pl.time(minutes // 60, minutes % 60).dt.to_string("%H:%M")
+    clock = pl.when(clock.str.contains(_SERIAL_TIME)).then(spelt_clock).otherwise(clock)
+    day = (
+        pl.when(day.str.contains(_SERIAL_DAY))
+        .then(from_serial(day).dt.to_string("%Y-%m-%d").fill_null(day))
+        .otherwise(day.str.replace(r"[ T]00:00(:00)?(\.0+)?$", ""))
+    )
+    joined = pl.coalesce(day + " " + clock, day).alias(days.name)
+    return pl.DataFrame({"day": days, "clock": clocks}).select(joined).to_series()
+
+
 def read_times(text: pl.Series, options: Options) -> pl.DataFrame | None:
     """Give `published`, and `timed` for whether it has an hour. Give None if these are no dates."""
     if text.str.contains(r"^1[0-9]{9}([0-9]{3})?$").all():
@@ -78,7 +97,11 @@ def read_times(text: pl.Series, options: Options) -> pl.DataFrame | None:
         moments = moments.cast(pl.Datetime("us"))
     if not isinstance(moments.dtype, pl.Datetime):
         return None
-    if not moments.dtype.time_zone and re.search("(?i)(?<![a-z])(utc|gmt)(?![a-z+-])", text.name):
+    # With four decimals, 08:00 is written .3333, which would be three seconds short of its hour.
+    is_rounded = text.str.contains(_ROUNDED_SERIAL).fill_null(False)
+    has_zone = bool(moments.dtype.time_zone)
+    moments = moments.dt.round("1m").zip_with(is_rounded, moments)
+    if not has_zone and re.search("(?i)(?<![a-z])(utc|gmt)(?![a-z+-])", text.name):
         moments = moments.dt.replace_time_zone("UTC")
     # A spreadsheet writes a bare date as its midnight. In its serial numbers, the fraction is the time.
     timed = text.str.contains(r":|^[0-9]{5}([.,][0-9]+)?$") & bool(

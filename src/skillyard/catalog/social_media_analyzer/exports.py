@@ -9,7 +9,7 @@ import polars as pl
 from skillyard import SkillValidationError
 from skillyard.toolkit.tables.table import Options, Table, col, pick
 
-from .cells import CLOCK, present, read_counts, read_times, times_from_x_links
+from .cells import CLOCK, present, read_counts, read_times, times_from_x_links, with_clock
 from .posts import Posts, html_as_text, tags_in
 from .roles import COUNTS, Columns, is_youtube, plain, recognise, unrecognised
 
@@ -149,9 +149,7 @@ def _with_times(
     if not text.count():
         return frame
     if "time_of_day" in roles:
-        clock = present(cells[roles["time_of_day"][0]], options)
-        day = text.str.replace(r"[ T]00:00(:00)?(\.0+)?$", "")
-        text = (day + " " + clock).zip_with(clock.is_not_null(), day).alias(text.name)
+        text = with_clock(text, present(cells[roles["time_of_day"][0]], options))
     if (times := read_times(text, options)) is None:
         notes.append(
             f"There is no timing, since column {text.name!r} holds {text.drop_nulls()[0][:60]!r}, which "
