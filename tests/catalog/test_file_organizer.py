@@ -292,8 +292,11 @@ def test_a_journal_of_version_1_is_undone(folder, saved):
 def test_a_name_that_became_protected_after_its_move_is_left_to_the_user(folder):
     journal = move("AGENTS.md", "Documents/AGENTS.md") + move("a", "Documents/a").removeprefix(HEADER)
     fill(folder, {".skillyard-undo/1.jsonl": journal, "Documents/AGENTS.md": "b", "Documents/a": "a"})
-    assert "move it back" in reasons(undo(folder)["not_undone"])["Documents/AGENTS.md"]
-    assert sorted(snapshot(folder)) == ["Documents", "Documents/AGENTS.md", "a"]
+    for _ in range(2):
+        assert "move it back to AGENTS.md" in reasons(undo(folder)["not_undone"])["Documents/AGENTS.md"]
+    (folder / "Documents/AGENTS.md").rename(folder / "AGENTS.md")
+    assert undo(folder)["not_undone"] == []
+    assert sorted(snapshot(folder)) == ["AGENTS.md", "Documents", "a"]
 
 
 def move(source, target):

@@ -21,10 +21,7 @@ _CURRENT_FOLDER = -100
 _NO_REPLACE = 1
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _PROGRESS_STEP = 1000
-_PROTECTED = (
-    "The journal gives a hidden or protected name, which no skill may move. If an earlier version of "
-    "Skillyard moved this, move it back to the top of the folder yourself."
-)
+_PROTECTED = "The journal gives a hidden or protected name, which no skill may move."
 
 
 class _Skipped(Exception):
@@ -121,8 +118,7 @@ def take_back(top: str, number: int, run: Run, progress: Progress) -> Undoing:
     undoing = Undoing()
     for at, step in enumerate(reversed(run.steps), 1):
         if any(map(protection, step[:3])):
-            called = step.target if isinstance(step, Move) else step.folder
-            undoing.problems[called] = _PROTECTED
+            _leave_to_the_user(top, step, undoing)
         elif isinstance(step, NewFolder):
             _remove_folder(top, step.folder, undoing)
         else:
@@ -140,6 +136,24 @@ def take_back(top: str, number: int, run: Run, progress: Progress) -> Undoing:
     needed: set[Step] = {*undoing.waiting, *(NewFolder(move.folder) for move in undoing.waiting)}
     _revise(top, number, Run([step for step in run.steps if step in needed], undone=True))
     return undoing
+
+
+def _leave_to_the_user(top: str, step: Step, undoing: Undoing) -> None:
+    """Any skill can write a journal, so it cannot vouch for moving a protected name.
+
+    Version 0.2.0 protected fewer names. A move that it may have made stays in the journal, which alone has
+    the file's old name.
+    """
+    if isinstance(step, NewFolder):
+        undoing.problems[step.folder] = _PROTECTED
+    elif step.name.startswith(".") or protection(step.folder) or not protection(step.name):
+        undoing.problems[step.target] = _PROTECTED
+    elif status_of(f"{top}/{step.target}"):
+        undoing.waiting.append(step)
+        undoing.problems[step.target] = (
+            f"{_PROTECTED} If an earlier version of Skillyard moved this, move it back to {step.name} "
+            "yourself, and call undo again."
+        )
 
 
 def _move_back(top: str, move: Move, undoing: Undoing) -> None:
