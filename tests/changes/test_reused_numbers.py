@@ -80,3 +80,15 @@ async def test_a_file_is_kept_although_it_has_the_number_of_a_removed_one_with_t
         users.unlink()
     runtime.changes.undo()
     assert [path.read_text() for path in (first, second, users)] == ["linked", "linked", "the user's"]
+
+
+async def test_a_file_that_lost_all_its_names_is_not_linked_to_one_with_its_number(runtime, workspace):
+    fill(workspace, {"a": ""})
+    os.link(first := workspace / "a", second := workspace / "b")
+    with runtime.changes.record(None, "remove") as recorder:
+        for path in (first, second):
+            recorder.before_remove(str(path))
+        first.unlink()
+        users = second.rename(workspace / "new")  # As if it had gone, and a new file had got its number.
+    runtime.changes.undo()
+    assert (first.samefile(second), first.samefile(users)) == (True, False)

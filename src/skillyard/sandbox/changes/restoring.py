@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -155,12 +156,13 @@ class Restoration:
     def _find_other_names(self) -> None:
         """A file that lost one name may live on under a hard link that the call never named."""
         placed = {item.touched.node for item in self._holders} | self._names.keys()
+        names_known = Counter(item.touched.node for item in self._items.values())
         wanted = {
             item.before.inode: item
             for item in self._to_do.values()
             if item.before
             and item.before.is_file
-            and item.before.links > 1
+            and item.before.links > names_known[item.touched.node]
             and item.touched.node not in placed
         }
         if not wanted:
