@@ -1,6 +1,7 @@
 """An inode number tells little: an undo brings a file back as a copy, and the system reuses numbers."""
 
 import os
+import time
 from itertools import count
 
 from changes.trees import fill, killed_at, tree
@@ -92,3 +93,23 @@ async def test_a_file_that_lost_all_its_names_is_not_linked_to_one_with_its_numb
         users = second.rename(workspace / "new")  # As if it had gone, and a new file had got its number.
     runtime.changes.undo()
     assert (first.samefile(second), first.samefile(users)) == (True, False)
+
+
+async def test_a_write_is_taken_back_under_a_name_that_has_since_become_a_copy(runtime, workspace):
+    fill(workspace, {"a": "first"})
+    os.link(first := workspace / "a", second := workspace / "b")
+    os.utime(first, (0, 0))
+    before = tree(workspace)
+    with first.open():  # So that no copy can be given its number.
+        with runtime.changes.record(None, "write") as recorder:
+            recorder.before_write(str(first))
+            first.write_text("written")
+            os.utime(first, ns=(0, time.time_ns()))  # The kernel's own clock may lag on a busy machine.
+            recorder.before_remove(str(first))
+            first.unlink()
+        with runtime.changes.record(None, "remove") as recorder:
+            recorder.before_remove(str(second))
+            second.unlink()
+        runtime.changes.undo()
+        runtime.changes.undo()
+    assert tree(workspace) == before

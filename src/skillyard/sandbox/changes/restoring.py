@@ -18,6 +18,8 @@ from skillyard.skills.disk import BINARY
 from skillyard.skills.places import pinned
 
 CHANGED_SINCE = "it has changed since"
+_CLOCK_TICK_NS = 10_000_000
+"""A file's time can be so much behind the clock."""
 
 
 class Restoration:
@@ -171,8 +173,7 @@ class Restoration:
         for path, found in self.found_later():
             if path in self._items or not (item := wanted.get(found.inode)) or not item.before:
                 continue
-            is_same_file = (found.identity, found.mtime) == (item.before.identity, item.before.mtime)
-            if is_same_file and self._matches(path, self._disk.state(path), item.before, item.content):
+            if found.identity == item.before.identity and self._is_copy_of_other_name(path, found, item):
                 self._names[item.touched.node] = path
         for path in files_with_inodes(self.journal.workspace, wanted.keys()):
             now = self._disk.state(path)
@@ -189,6 +190,14 @@ class Restoration:
                 is_as_left or self._matches(path, now, item.before, item.content)
             ):
                 self._names[item.touched.node] = path
+
+    def _is_copy_of_other_name(self, path: str, found: State, item: Item) -> bool:
+        """`found` is what a later change found there. Its time must show that it was this call's file."""
+        now, touched = self._disk.state(path), item.touched
+        if item.before and found.mtime == item.before.mtime:
+            return self._matches(path, now, item.before, item.content)
+        was_written = touched.after and touched.first_at - _CLOCK_TICK_NS <= found.mtime <= touched.after.at
+        return bool(was_written and item.content) and self._matches(path, now, found, None)
 
     def _leave_what_depends_on_the_left(self) -> bool:
         """Says whether it left any more."""
