@@ -13,8 +13,8 @@ from skillyard.skills.disk import BINARY, make_private_folder
 from skillyard.skills.errors import SkillValidationError
 
 LITTER = frozenset(("__pycache__", ".DS_Store"))
-_HASH_BASED_FLAGS = (b"\1\0\0\0", b"\3\0\0\0")
 """Left by other programs. It is not installed, and it does not make a skill count as edited."""
+_HASH_BASED_FLAGS = (b"\1\0\0\0", b"\3\0\0\0")
 
 
 class File(msgspec.Struct, array_like=True):
