@@ -192,3 +192,9 @@ def test_a_query_of_few_of_many_columns_still_checks_every_row(query):
 def test_a_sum_of_hours_is_told_how_to_be_written(query, hours):
     with pytest.raises(SkillValidationError, match=r"sum\(epoch\(column\)\)"):
         query("SELECT sum(hours) FROM data", f"who,hours\nAnn,{hours}\nBob,2:00\n")
+
+
+def test_a_date_or_an_integer_may_be_taken_for_its_text(query):
+    sql = """SELECT substr(back, 1, 7), left(back, 4), substr('abc', 2) FROM data
+        WHERE back LIKE '%-06-%' AND id NOT LIKE '1%'"""
+    assert query(sql) == [("2023-06", "2023", "bc")]

@@ -1,6 +1,7 @@
 """DuckDB, shut off from files and the network, with tables that our reader hands it."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -29,6 +30,9 @@ _FUNCTIONS = {
     "datetime": "(moment) AS moment::TIMESTAMP",
     "iif": "(test, yes, no) AS CASE WHEN test THEN yes ELSE no END",
 }
+_WANTS_TEXT = re.compile(
+    r"argument types '(!?~~\*?|substr|substring|left|right|instr|replace|starts_with)\((?:DATE|TIME|BIGINT)"
+)
 _WIDE_ARITHMETIC = """
 CREATE MACRO "*"(a BIGINT, b BIGINT) AS multiply(a::HUGEINT, b), (a, b) AS multiply(a, b);
 CREATE MACRO "+"(a) AS a, (a BIGINT, b BIGINT) AS add(a::HUGEINT, b), (a, b) AS add(a, b);
@@ -36,6 +40,19 @@ CREATE MACRO "-"(a) AS subtract(a), (a BIGINT, b BIGINT) AS subtract(a::HUGEINT,
 """
 # Polars has no type for these, or gets them as bytes.
 _AS_TEXT = {"INTERVAL", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "ENUM", "UNION"}
+
+
+def _macros_for(error: str) -> str | None:
+    """Give what lets a query run that failed so. Only a query that needs them gets them."""
+    # 128 bits are slower, and some functions do not take them.
+    if "Overflow in" in error:
+        return _WIDE_ARITHMETIC
+    if not (found := _WANTS_TEXT.search(error)):
+        return None
+    # Those who see 2024-03-15 in a file take it for text, as SQLite does.
+    others = {"substr": ["b", "b, c"], "substring": ["b", "b, c"], "replace": ["b, c"]}.get(found[1], ["b"])
+    forms = (f'(a, {more}) AS system.main."{found[1]}"(a::VARCHAR, {more})' for more in others)
+    return f'CREATE MACRO "{found[1]}"{", ".join(forms)}'
 
 
 class _Stream:
@@ -107,14 +124,15 @@ class Engine:
 
     def run(self, sql: str, params: Any, limit: int | None) -> tuple[list[str], pl.LazyFrame]:
         """Give the names of the result's columns, which may repeat, and its rows under numbered columns."""
-        try:
-            return self._run(sql, params, limit)
-        except (duckdb.Error, pl.exceptions.PolarsError) as error:
-            if "Overflow in" not in str(error):
-                raise
-        # 128 bits are slower, and some functions do not take them, so only a query that needs them gets them.
-        self._connection.execute(_WIDE_ARITHMETIC).fetchall()
-        return self._run(sql, params, limit)
+        added = set[str]()
+        while True:
+            try:
+                return self._run(sql, params, limit)
+            except (duckdb.Error, pl.exceptions.PolarsError) as error:
+                if (macros := _macros_for(str(error))) is None or macros in added:
+                    raise
+            added.add(macros)
+            self._connection.execute(macros).fetchall()
 
     def _run(self, sql: str, params: Any, limit: int | None) -> tuple[list[str], pl.LazyFrame]:
         result = self._connection.sql(sql, params=params or None)

@@ -103,6 +103,8 @@ class Sources:
                 message = f"{_NO_FILES} {message.split('.')[0]}."
             elif "sum(TIME" in message or "sum(INTERVAL)" in message:
                 message += " To add up durations in hours, write sum(epoch(column)) / 3600."
+            elif "INTERVAL and type INTEGER" in message:
+                message += ". Compare with INTERVAL 30 DAY, or count days with date_diff('day', start, end)."
             raise SkillValidationError(" ".join([message, *self._doubts[:3]])) from None
         except RecursionError:
             raise SkillLimitError("The query nests too deeply. Split it with WITH.") from None
