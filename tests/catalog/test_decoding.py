@@ -11,6 +11,8 @@ TEXTS = {
     "cp932": "番号,都市\n1,東京都の本社\n2,大阪府の支店\n",
     "mac-roman": "nom,ville\nAndré,Sète\nThérèse,Alençon\nBenoît,Besançon\n",
     "cp1252": "navn,by\nSøren,Århus\nBjørn,Næstved\n",
+    "cp866": "Город;Товар\nМосква;Зелёный чай\nКазань;Чёрный кофе\n",
+    "cp852": "jméno;město\nJiří Dvořák;Plzeň\nZdeněk Šťastný;České Budějovice\n",
     "utf-8": "name,mark\nZoë,✓\n",
     "utf-16": "name,mark\nZoë,✓\n",
     "utf-16-le": "name,mark\nZoë,1\nBob,2\n",

@@ -17,9 +17,20 @@ from chardet import DEFAULT_MAX_BYTES, EncodingEra, detect
 
 from skillyard import SkillValidationError
 
-_ERAS = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO | EncodingEra.LEGACY_MAC
+_ERAS = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO | EncodingEra.LEGACY_MAC | EncodingEra.DOS
 # Hardly any file has these, and in a short text they win by chance over the common ones that they resemble.
-_UNUSED = ("iso8859-3", "iso8859-4", "iso8859-10", "iso8859-14", "iso8859-16", "mac-iceland", "mac-latin2")
+_UNUSED: tuple[str, ...] = (
+    "iso8859-3",
+    "iso8859-4",
+    "iso8859-10",
+    "iso8859-14",
+    "iso8859-16",
+    "mac-iceland",
+    "mac-latin2",
+)
+_UNUSED += tuple(
+    f"cp{number}" for number in (737, 775, 855, 856, 857, 858, 860, 861, 862, 863, 864, 865, 869)
+)
 _HEAD_BYTES = 4096
 _BLOCK_BYTES = 1 << 18
 _PIECE_BYTES = 256
