@@ -633,3 +633,10 @@ def test_a_wide_cell_in_rtf_leaves_its_neighbours_in_their_columns(read):
     wide = rb"\trowd\cellx2000\cellx3000\intbl Sum\cell 9\cell\row"
     plain = rb"\trowd\cellx1000\cellx2000\cellx3000\intbl Nail\cell 3\cell 9\cell\row"
     assert read(rb"{\rtf1 %b%b\pard End}" % (plain, wide)).text == "Nail\t3\t9\nSum\t\t9\n\nEnd"
+
+
+def test_a_word_that_flowed_mail_breaks_is_whole(read):
+    head = b"From: a@example.org\nMIME-Version: 1.0\nContent-Type: text/plain; format=flowed; DelSp=Yes\n\n"
+    assert read(head + b"The air \nship is  \nlate.\n-- \nBo\n", kind="eml").text.endswith(
+        "The airship is late.\n-- \nBo"
+    )

@@ -21,6 +21,7 @@ MAX_HEADER_LENGTH = 200_000
 
 _NEXT_IN_MAILBOX = re.compile(rb"(?:\A|\n\r?\n)From \S+ .*\d\d:\d\d.*\n(?=[\w-]+:)")
 # Servers may pad lines with spaces, which Python's decoders do not expect.
+_SOFT_BREAK = re.compile(r"(?<!^--) \r?\n(?![>\r\n]) ?", re.MULTILINE)
 _PADDING = re.compile(rb"(?im)(^content-transfer-encoding: *\S+|=)[ \t]+(?=\r?$)")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 
@@ -139,4 +140,8 @@ def _bytes(part: Message) -> bytes:
 
 
 def _text(part: Message) -> str:
-    return as_text(_bytes(part), part.get_content_charset())
+    text = as_text(_bytes(part), part.get_content_charset())
+    # By RFC 3676, such a line goes on in the next, even within a word. Quoted lines stay as they are.
+    if [str(part.get_param(key)).lower() for key in ("format", "delsp")] == ["flowed", "yes"]:
+        return _SOFT_BREAK.sub("", text)
+    return text
