@@ -1,9 +1,11 @@
 """Merged cells, formulas, hidden rows, comments and number formats, in tables and in text."""
 
+import gzip
 import re
 import zipfile
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
+from pathlib import Path
 
 import pytest
 import xlsxwriter
@@ -206,3 +208,24 @@ def test_a_table_says_that_it_includes_struck_cells(path):
         "struck out are included, as in a spreadsheet's sums: 1, from A4"
         in read_table(path).metadata["notes"][0]
     )
+
+
+@pytest.mark.parametrize("kind", ["xls", "ods"])
+def test_codes_and_long_durations_are_read_from_older_and_open_workbooks(path, kind):
+    path.write_bytes(gzip.decompress((Path(__file__).parent / f"documents/shifts.{kind}.gz").read_bytes()))
+    assert rows(path) == [("a", timedelta(days=0.4), 0.15, "01234"), ("b", timedelta(days=1.6), 0.2, "98765")]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ('<span style="display: none">000950</span><span>950</span>', 950),
+        ("1200<sup>1</sup>", "1200^1"),
+        ("<s>90</s> 100", "[-90-] 100"),
+    ],
+)
+def test_what_a_page_hides_raises_or_strikes_never_joins_a_number(path, cell, value):
+    path.write_text(
+        f"<h2>Stock</h2><table><tr><th>item<th>n<tr><td>a<td>5<tr><td>b<td>7<tr><td>c<td>{cell}</table>"
+    )
+    assert rows(path)[-1] == ("c", value)

@@ -14,8 +14,13 @@ from .table import MAX_COLUMNS, Options, Report, check_width
 
 _PAGE = re.compile(
     r"(?is)(?:\s|<\?.*?\?>|<!--.*?-->)*+"
-    r"<(?:!doctype html|html|head|body|meta|style|table[^>]*>\s*<(?:tr|thead|tbody|caption|col))"
+    r"<(?:!doctype html|html|head|body|meta|style"
+    # An export may be only a part of a page, with a title above its table.
+    r"|(?:(?:h[1-6]|div|p|center|br|span|b|font|form)\b.*?<)?table[^>]*>\s*<(?:tr|thead|tbody|caption|col))"
 )
+_HIDDEN = re.compile(r"(?i)display\s*:\s*none")
+# Or 1200 with footnote 1 would read as 12001, and a struck 90 before 100 as 90 100.
+_INLINE = {"sup": "^{}", "s": "[-{}-]", "del": "[-{}-]", "strike": "[-{}-]", "span": "{}"}
 _SPREADSHEET = "urn:schemas-microsoft-com:office:spreadsheet"
 
 
@@ -89,6 +94,8 @@ class _Page(HTMLParser):
         self._open: list[_Grid] = []
         self._cell: tuple[list[Any], int] | None = None
         self._texts: list[str] = []
+        self._inline: list[tuple[str, int, str]] = []
+        """The open tags in the cell, each with where its texts start and how they are shown."""
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag in ("table", "tr", "td", "th"):
@@ -98,6 +105,9 @@ class _Page(HTMLParser):
             self._open.append(grid)
         elif tag in ("br", "p", "div", "li"):
             self._texts.append(" ")
+        elif tag in _INLINE and self._cell:
+            is_hidden = _HIDDEN.search(dict(attrs).get("style") or "")
+            self._inline.append((tag, len(self._texts), "" if is_hidden else _INLINE[tag]))
         elif tag == "tr" and self._open:
             self._open[-1].add_rows()
         elif tag in ("td", "th") and self._open:
@@ -110,6 +120,10 @@ class _Page(HTMLParser):
             self._close_cell()
         if tag == "table" and self._open:
             self._open.pop()
+        elif self._inline and self._inline[-1][0] == tag:
+            _, start, form = self._inline.pop()
+            if form != "{}" and (text := "".join(self._texts[start:])):
+                self._texts[start:] = [form.format(text)]
 
     def handle_data(self, data: str) -> None:
         if self._cell and not self.cdata_elem:
@@ -119,7 +133,7 @@ class _Page(HTMLParser):
         if self._cell:
             row, column = self._cell
             row[column] = " ".join("".join(self._texts).split())
-        self._cell, self._texts = None, []
+        self._cell, self._texts, self._inline = None, [], []
 
 
 def _xml_sheets(path: Path) -> list[Sheet]:

@@ -23,6 +23,8 @@ Place: TypeAlias = tuple[int, int]
 Runs: TypeAlias = list[tuple[str, bool]]
 """The parts of a cell's text, and whether each is struck out."""
 
+PADDED = re.compile("00+")
+"""Only a format that pads with noughts changes what a value means: it makes it a code."""
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?([0-9]{1,7})")
 # A table's values depend on details only where the sheet has one of these.
 _MATTERS_TO_VALUES = re.compile(
@@ -153,8 +155,7 @@ class Workbook:
             strings = self._root(_STRINGS).findall("{*}si")
         may_strike = bool(struck_styles or strings or (for_display and b"strike" in content))
         if not for_display:
-            # Only a format that pads with noughts changes what a value means: it makes it a code.
-            codes = [code if re.fullmatch("00+", code) else "" for code in codes]
+            codes = [code if PADDED.fullmatch(code) else "" for code in codes]
             if not (any(codes) or may_strike) and not _MATTERS_TO_VALUES.search(content):
                 return details
         relations, noughts, has_results, row = self._relations(part), {}, False, -1
@@ -245,6 +246,8 @@ class Workbook:
                 place, text = (rows[0], columns[0]), _paragraphs(cell)
                 if cell.get(f"{_OFFICE}value-type", "string") != "string" and text:
                     details.texts.update(dict.fromkeys(product(rows, columns), text))
+                if cell.get(f"{_OFFICE}value-type") == "float" and re.fullmatch("0[0-9]+", text):
+                    details.formats.update(dict.fromkeys(product(rows, columns), "0" * len(text)))
                 if may_strike and text:
                     style_name = cell.get(f"{_TABLE}style-name") or column_styles.get(columns[0])
                     runs = _ods_runs(cell, strikes.get(style_name, False), strikes)

@@ -1,9 +1,11 @@
 """Read workbooks as grids of values."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from .sheet_details import Details, Place, Workbook
 
 # Calamine holds the whole rectangle between a sheet's first and last cell.
 MAX_CELLS = 20_000_000
+_DURATION = re.compile(r"(-?)PT([0-9]{2,8})H([0-9]{2})M([0-9]{2}(?:\.[0-9]+)?)S")
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Sheet:
     corner: Place = (0, 0)
     details: Details = field(default_factory=Details)
     has_details: bool = True
-    """XLSB gives no details but its merged cells, and XLS gives more only for display."""
+    """XLSB gives no details but its merged cells."""
 
     @property
     def width(self) -> int:
@@ -57,10 +60,10 @@ def read_sheets(path: Path, only: str | None = None, for_display: bool = False) 
         kind = detect_format(path)
         parts = Workbook(path, stack.enter_context(zipfile.ZipFile(path))) if kind != "xls" else None
         of_xls = {}
-        if kind == "xls" and for_display:
+        if kind == "xls":
             from .xls_details import details_of_xls
 
-            of_xls = details_of_xls(path)
+            of_xls = details_of_xls(path, for_display)
         for about in book.sheets_metadata:
             if only not in (None, about.name):
                 continue
@@ -72,6 +75,8 @@ def read_sheets(path: Path, only: str | None = None, for_display: bool = False) 
             for row in rows:
                 if CellError in map(type, row):
                     row[:] = [cell.value if isinstance(cell, CellError) else cell for cell in row]
+                if kind == "ods":
+                    row[:] = map(_with_duration_read, row)
             details = (
                 parts.details(about.name, sheet.end or (0, 0), for_display)
                 if parts
@@ -85,6 +90,14 @@ def read_sheets(path: Path, only: str | None = None, for_display: bool = False) 
             is_hidden = about.visible != SheetVisibleEnum.Visible
             has_details = parts.has_details if parts else bool(of_xls)
             yield Sheet(about.name, rows, is_hidden, corner, details, has_details)
+
+
+def _with_duration_read(cell: Any) -> Any:
+    """Calamine leaves a time of 24 hours or more in an ODS file as it is stored."""
+    if isinstance(cell, str) and (found := _DURATION.fullmatch(cell)):
+        length = timedelta(hours=int(found[2]), minutes=int(found[3]), seconds=float(found[4]))
+        return -length if found[1] else length
+    return cell
 
 
 def _with_formulas(

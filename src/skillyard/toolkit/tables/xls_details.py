@@ -6,34 +6,53 @@ from pathlib import Path
 from typing import Any
 
 import xlrd  # type: ignore[import-untyped]
+from olefile import OleFileIO
 
 from .number_formats import BUILT_IN
-from .sheet_details import Details
+from .sheet_details import PADDED, Details
 
-# Below it, xlrd gives American stand-ins for the formats that follow the reader's own country.
-_FIRST_OWN_FORMAT = 50
+# xlrd gives American stand-ins for the short dates, which follow the reader's own country.
+_BY_COUNTRY = (14, 22)
 
 
-def details_of_xls(path: Path) -> dict[str, Details]:
-    """By each sheet's name. There are none if xlrd cannot read what calamine could."""
+def details_of_xls(path: Path, for_display: bool) -> dict[str, Details]:
+    """By each sheet's name. There are none if xlrd cannot read what calamine could.
+
+    Without `for_display`, there are only those of a file with codes or struck cells, since xlrd is slow.
+    """
     try:
+        # xlrd's own reader of the container never ends on some damaged files.
+        with OleFileIO(io.BytesIO(path.read_bytes())) as container:
+            stream = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
         book = xlrd.open_workbook(
-            file_contents=path.read_bytes(), logfile=io.StringIO(), formatting_info=True, ragged_rows=True
+            file_contents=stream,
+            logfile=io.StringIO(),
+            formatting_info=True,
+            ragged_rows=True,
+            on_demand=True,
         )
-        return {sheet.name: _details(book, sheet) for sheet in book.sheets()}
+        codes = _format_codes(book)
+        if not for_display:
+            codes = {key: code for key, code in codes.items() if PADDED.fullmatch(code)}
+            if not (codes or any(font.struck_out for font in book.font_list)):
+                return {}
+        return {sheet.name: _details(book, sheet, codes) for sheet in book.sheets()}
     except MemoryError:
         raise
     except Exception:  # xlrd reports damage by assertions, and by whatever else goes wrong.
         return {}
 
 
-def _details(book: Any, sheet: Any) -> Details:
+def _format_codes(book: Any) -> dict[int, str]:
     own = {
         key: each.format_str
         for key, each in book.format_map.items()
-        if key >= _FIRST_OWN_FORMAT or 5 <= key <= 8 or 41 <= key <= 44
+        if each.format_str and key not in _BY_COUNTRY
     }
-    codes = BUILT_IN | own
+    return own | BUILT_IN
+
+
+def _details(book: Any, sheet: Any, codes: dict[int, str]) -> Details:
     details = Details(
         comments={place: note.text for place, note in sheet.cell_note_map.items()},
         links={place: link.url_or_path for place, link in sheet.hyperlink_map.items() if link.type == "url"},
