@@ -147,3 +147,31 @@ def test_a_sum_that_chance_would_not_hit_is_a_total_with_no_label_and_in_a_long_
 def test_plain_series_are_no_totals(read, values):
     table = read("\n".join(["n", *values.split()]))
     assert (table.rows, table.possible_total) == (len(values.split()), None)
+
+
+def sales(count):
+    amounts = [number * 37 % 911 + 5 for number in range(count)]
+    return [f"shop {'abcde'[amount % 5]},east,cash,{amount}\n" for amount in amounts], amounts
+
+
+@pytest.mark.parametrize("needed", [None, {"amount"}])
+@pytest.mark.parametrize(
+    ("count", "above", "label"), [(90, 3, "Subtotal,east"), (6000, 4000, "Total,all"), (6000, 4000, "Cəmi,")]
+)
+def test_a_total_far_from_both_ends_is_left_out(read, count, above, label, needed):
+    rows, amounts = sales(count)
+    rows.insert(above + 40, f"{label},cash,{sum(amounts[: above + 40])}\n")
+    assert content(read("shop,region,paid,amount\n" + "".join(rows), needed=needed))["amount"] == amounts
+
+
+def test_a_total_above_many_notes_is_left_out(read):
+    rows, amounts = sales(60)
+    notes = "".join(f"Note {number}: figures are provisional\n" for number in range(45))
+    table = read(f"shop,region,paid,amount\n{''.join(rows)}Total,,,{sum(amounts)}\n{notes}")
+    assert content(table)["amount"] == amounts
+
+
+def test_sums_above_their_rows_raise_a_doubt_without_a_word(read):
+    assert read("place,n\nNorth,350\nLund,200\nVisby,150\nSouth,410\nKiel,110\nBonn,300\n").possible_total
+    rows, amounts = sales(6000)
+    assert read(f"shop,region,paid,amount\nCəmi,,,{sum(amounts)}\n{''.join(rows)}").possible_total

@@ -251,3 +251,24 @@ def test_a_long_ledger_loses_its_totals_and_random_tables_lose_nothing(read):
     for _ in range(100):
         lines = [f"item {place};{chance.randint(0, 12)}" for place in range(chance.randint(3, 12))]
         assert read("a;n\n" + "\n".join(lines)).rows == len(lines)
+
+
+@pytest.mark.parametrize(
+    ("cells", "found"),
+    [
+        ("Rs. 750/-|Rs. 1,25,000/-", ([750, 125_000], None)),
+        ("Mai 25|Okt 25", ([date(2025, 5, 1), date(2025, 10, 1)], None)),
+        ("May 25|Oct 25", (["May 25", "Oct 25"], "date")),
+        ("2025M9|2025M10", (["2025M9", "2025M10"], "quantity")),
+        ("令和7年3月5日|令和7年10月2日", (["令和7年3月5日", "令和7年10月2日"], "quantity")),
+    ],
+)
+def test_a_regional_spelling_is_read_or_in_doubt(column, cells, found):
+    assert column(cells) == found
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "doubt"), [("pending", "{}", "number"), ("90 Stk", "{} Stk", "quantity")]
+)
+def test_quantities_are_in_doubt_however_many_like_rows_come_first(column, first, later, doubt):
+    assert column("|".join([first] * 50 + [later.format(number) for number in range(60, 160)]))[1] == doubt

@@ -17,6 +17,7 @@ from .survey import MISSING, Reading, Survey, present, spellings, values_of
 from .table import ROW, Options, Report, col, gather, pick
 
 _SAMPLE = 40
+_FEW_VALUES = 5
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d{1,6})?)?")
 INTEGER = re.compile(r"-?[0-9]+")
 FLOAT = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -80,6 +81,8 @@ class Typist:
         head = self.cells.head(_SAMPLE).collect()
         self._samples = {name: self._sample(name, head[name].to_list()) for name in names}
         kinds = {name: self._suggest(name) for name in names}
+        if head.height == _SAMPLE:
+            kinds |= self._suggest_by_end([name for name in names if kinds[name] == "text"])
         for name in [name for name in kinds if name in only_dates and kinds[name] != "date"]:
             if kinds[name] != "number":
                 del kinds[name]
@@ -187,6 +190,18 @@ class Typist:
             .collect(engine="streaming")["text"]
             .to_list()
         )
+
+    def _suggest_by_end(self, names: list[str]) -> dict[str, str]:
+        """In a sorted table, the first rows may all say "pending", or all hold the same amount."""
+        needed = self.options.needed
+        names = [name for name in names if needed is None or name.lower() in needed]
+        if not (names := [name for name in names if 0 < len(set(self._samples[name])) <= _FEW_VALUES]):
+            return {}
+        for column in self.cells.select(map(present, names)).tail(_SAMPLE).collect(engine="streaming"):
+            last = column.drop_nulls().to_list()
+            if sum(any(map(str.isdigit, text)) for text in last) * 2 > len(last):
+                self._samples[column.name] = [*last, *dict.fromkeys(self._samples[column.name])]
+        return {name: self._suggest(name) for name in names}
 
     def _suggest(self, name: str) -> str:
         kinds = Counter(map(kind_of, self._samples[name]))

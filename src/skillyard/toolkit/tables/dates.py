@@ -22,9 +22,11 @@ PATTERN = (
 )
 # A month and its year, as in Jun-24, `juin 2024` or 06/2024.
 MONTH = (
-    rf"^({_NAME})\.?(?:(?:[-/ ]| de )([12][0-9]{{3}})|(?:-| ?')([0-9]{{2}}))$"
+    rf"^({_NAME})\.?(?:(?:[-/ ]| de )([12][0-9]{{3}})|(?:[- ]| ?')([0-9]{{2}}))$"
     r"|^([01]?[0-9])[/.]([12][0-9]{3})$"
 )
+# English writes a day so. Other languages put it first, and their "Okt 24" is a month.
+_ENGLISH_DAY = rf"(?i)^({'|'.join(locales.ENGLISH_MONTHS)})\.? [0-9]{{2}}$"
 ORDERS = ("dmy", "mdy", "ymd")
 USUAL_LATEST_YEAR = 2068
 # The column's name is all that tells 20240131, or a spreadsheet's 45322, from a quantity.
@@ -73,11 +75,17 @@ def month_numbers(values: pl.LazyFrame) -> dict[str, int]:
 def may_be_days(values: pl.LazyFrame) -> bool:
     """Tell whether the numbers in months such as Jun-24 may as well be days as years."""
     text, year = pl.col("text"), part("c").filter(short_year())
-    facts = gather(values, months=text.n_unique(), years=year.n_unique(), last=year.max())
+    facts = gather(
+        values,
+        months=text.n_unique(),
+        years=year.n_unique(),
+        last=year.max(),
+        english=text.str.contains(_ENGLISH_DAY).all(),
+    )
     return bool(
         facts["years"] > 0
         and facts["last"] <= "31"
-        and (facts["months"] < 1.5 * facts["years"] or facts["years"] > 27)
+        and (facts["english"] or facts["months"] < 1.5 * facts["years"] or facts["years"] > 27)
     )
 
 

@@ -20,6 +20,7 @@ from . import dialects, headers, layout
 from .columns import Typist, may_show_spelling
 from .dialects import UNUSED, remembered
 from .direct import Types, agree, count_lines, direct_types, inspect_bytes, is_in_range
+from .sums import may_hide_a_total
 from .table import MAX_ABSENT_CELLS, ROW, Options, Report, Table, col, gather
 from .totals import END_ROWS, may_have_totals
 
@@ -202,7 +203,14 @@ class _File:
         are_plain = all(is_in_range(frame[name]) for name in types if name not in unread)
         if not (frame.height == lines and is_full and are_plain):
             return None
-        # Full rows are no notes, and the ends have shown no totals.
+        amounts = (
+            frame[name].cast(types.get(name, pl.Float64), strict=False)
+            for name in plain
+            if name not in unread
+        )
+        if any(map(may_hide_a_total, amounts)):
+            return None
+        # Full rows are no notes, and nothing has shown a total.
         footer_rows, total_rows = self.options.footer_rows or 0, self.options.total_rows or ()
         self.unread, self.options = (
             unread,

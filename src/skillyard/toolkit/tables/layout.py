@@ -15,6 +15,7 @@ from .totals import END_ROWS, without_totals
 
 _MOST_GAPS, _ROWS_AFTER_GAP = 200, 10
 _WORDS_OF_A_NAME = 8
+_MOST_NOTES = 300
 _COUNT = re.compile(rf"{TOTAL.pattern}(\W*$|[\w ]*[:=]|\s+\d)")
 
 
@@ -70,6 +71,13 @@ def trim(
     )
     cells = cells.drop(header.names[place] for place in unnamed if not facts[str(place)])
     tail = cells.tail(max(END_ROWS, options.footer_rows or 0)).collect(engine="streaming")
+    if (
+        tail.height >= END_ROWS
+        and tail.width > 2
+        and filled([str(cell or "") for cell in tail.row(-1)[1:]]) == 1
+    ):
+        # Statistics may have more notes than a table's end has rows.
+        tail = cells.tail(tail.height + _MOST_NOTES).collect(engine="streaming")
     tail = tail.with_columns(pl.exclude(ROW).cast(pl.String))
     footer = tail.tail(_count_notes(tail) if options.footer_rows is None else options.footer_rows)
     if footer.height:
@@ -77,7 +85,8 @@ def trim(
         cells = cells.filter(pl.col(ROW) < footer[ROW][0])
     count = facts["rows"] - footer.height
     if options.total_rows is not None or (options.footer_rows != 0 and count > 1):
-        cells, totals = without_totals(cells, tail.head(tail.height - footer.height), count, options, report)
+        last = tail.head(tail.height - footer.height).tail(END_ROWS)
+        cells, totals = without_totals(cells, last, count, options, report)
         count -= totals
     return cells, count
 

@@ -28,6 +28,8 @@ _IDENTIFIER = re.compile(
 )
 _PERIOD = re.compile(
     r"(?i)(q[1-4]|h[12]|(w|kw|cw|week) ?[0-9]{1,2})[-/ '](fy ?)?([0-9]{2}){1,2}|[0-9]{4}[mw][0-9]{1,2}"
+    # A year of an era, as in Japan and Taiwan.
+    r"|[^\W0-9]{1,4}[0-9]{0,3}年[0-9]{1,2}月([0-9]{1,2}日)?"
 )
 _YEAR_LAST = re.compile(r"[0-9]{1,2}([-./])[0-9]{1,2}\1([0-9]{2}){1,2}\b,? +[0-9]{1,2}[:.h][0-9]{2}")
 _MONEY_NAME = re.compile(r"(?i)price|cost|amount|total|fee|paid|balance|value|rate")
@@ -65,13 +67,13 @@ def _is_date(text: str) -> bool:
 
 
 def _is_quantity(text: str) -> bool:
-    if len(text) > 40 or (_IDENTIFIER.search(text) and not re.search("[:/]| [^ 0-9(]{3}", text)):
-        return False
     if _PERIOD.fullmatch(text) or text.lower().rstrip(".") in locales.MONTH_NAMES:
         return True
+    if len(text) > 40 or (_IDENTIFIER.search(text) and not re.search("[:/]| [^ 0-9(]{3}", text)):
+        return False
     match = _QUANTITY.fullmatch(text)
     before = ((match and match["before"]) or "").strip(" -(")
-    is_money = (before in locales.CURRENCIES and len(before) > 1) or (
+    is_money = (before.rstrip(".") in locales.CURRENCIES and len(before.rstrip(".")) > 1) or (
         not before[-1:].isalnum() and before[-1:] not in "#_./"
     )
     # A sign that was decoded wrongly, as Ł for £, is a letter that no code starts with.

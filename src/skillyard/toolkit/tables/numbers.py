@@ -28,7 +28,7 @@ _MEASURES = (
 _WHOLE_TENS = re.compile(r"\D*[1-9][0-9]{1,2}\D*")
 _WITHOUT_CENTS = ("₫", "đ", "₩", "원", "円", "Rp", "Ft", "VND", "KRW", "JPY", "IDR", "CLP")
 _UNITS = frozenset(_MEASURES.split())
-_DIGITS = r"[.,]?\d[\d.,'\s]*?(?:[eE][+-]?\d+|(?<=[.,])-)?"
+_DIGITS = r"[.,]?\d[\d.,'\s]*?(?:[eE][+-]?\d+|(?<=[.,])-|/-)?"
 _LOOKS = re.compile(
     rf"[-+(]?(?P<before>[^\d\s+(-]{{1,5}}?)??(?P<gap>\s*)[-(]?(?P<digits>{_DIGITS}|(?i:inf|infinity)|-)"
     r"\)?\s*(?P<after>[^\d\s.,)-][^\s)-]{0,4})?[-)]?"
@@ -104,8 +104,8 @@ def bare(text: pl.Expr, unit: str | None) -> pl.Expr:
         # Between digits, as in 1h30 or 12€50, it stays, so that the value does not pass for 130 or 1250.
         sign = rf"\s*{pl.escape_regex(unit)}\s*"
         text = text.str.replace(rf"^([-+(]*){sign}|{sign}([-)]*)$", "${1}${2}")
-    # Accounts write nought as `$ -`, and price tags write no cents as `12,-`.
-    text = text.str.replace(r"^-$|([0-9][.,])-$", "${1}0")
+    # Accounts write nought as `$ -`, and price tags write no cents as `12,-`, or in India as `12/-`.
+    text = text.str.replace(r"^-$|([0-9][.,])-$", "${1}0").str.strip_suffix("/-")
     return text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
 
 

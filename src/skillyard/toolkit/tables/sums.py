@@ -28,6 +28,7 @@ _PROOF = 2000
 # And those at which it raises a doubt.
 HINT = 100
 _WINDOW = 256
+_LONG_RUN = 10
 # Stands as the unit of a column of hours and minutes.
 CLOCK = ":"
 
@@ -157,7 +158,9 @@ class Sums:
                 unsure = unsure or found
         if not unsure:
             # Rows with the word are totals also where the last group has none.
-            return [match for match in self.find(0) if self.has_word[match.place] and match.parts > 1], True
+            # So is one that leaves a cell empty and closes a long run.
+            least = np.where(self.has_word, 2, _LONG_RUN)
+            return [match for match in self.find(0) if match.parts >= least[match.place]], True
         return unsure, False
 
     def headings(self) -> list[Match]:
@@ -187,6 +190,18 @@ class Sums:
             if 0 < (closes_a_run | outweighs).any(axis=0).sum() * 2 >= (stated != 0).any(axis=0).sum():
                 return True
         return False
+
+
+def may_hide_a_total(column: pl.Series) -> bool:
+    """Tell whether a column's largest amount is the sum of a long run of those just above it.
+
+    This finds a total far from both ends of a long table, at the cost of a look at each number.
+    """
+    if not (at := column.abs().arg_max()):
+        return False
+    above = column[:at].drop_nulls().to_numpy()[::-1]
+    sums = above[above != 0].cumsum(dtype=np.float64)[_LONG_RUN - 1 :]
+    return bool((np.abs(sums - column[at]) <= abs(column[at]) * 1e-9).any())
 
 
 def parsed(rows: pl.DataFrame, amounts: dict[str, str | None]) -> _Array:

@@ -13,8 +13,19 @@ import numpy as np
 import polars as pl
 
 from . import clocks, numbers
-from .sums import CLOCK, HINT, IN_LABEL, MOST_ROWS_FOR_BARE_SUMS, TOTAL, WORDS, Match, Sums, parsed
-from .table import ROW, Options, PossibleTotal, Report, cell_text, col
+from .sums import (
+    CLOCK,
+    HINT,
+    IN_LABEL,
+    MOST_ROWS_FOR_BARE_SUMS,
+    TOTAL,
+    WORDS,
+    Match,
+    Sums,
+    may_hide_a_total,
+    parsed,
+)
+from .table import ROW, Options, PossibleTotal, Report, cell_text, col, gather
 
 END_ROWS = 30
 """So many rows at either end of a table show whether it is worth looking for totals."""
@@ -23,6 +34,7 @@ _SUBTOTAL = re.compile("(?i)sub|sous|zwischen|del|小|소")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count)\W*$")
 _NAMED = "it is named like one, although the other rows do not add up to it"
 _MOST_COLUMNS = 50
+_COLUMNS_SEARCHED = 3
 # So few rows after the last total are more likely derived from it than records.
 _MOST_ROWS_AFTER = 3
 
@@ -68,10 +80,12 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
     for upwards, end in ((False, tail), (True, head.reverse())):
         # A first row that merely is the largest is common, in tables that are sorted by size.
         is_named = upwards and any(re.search(IN_LABEL, str(head[name][0])) for name in labels)
-        if upwards and not is_named and count > MOST_ROWS_FOR_BARE_SUMS:
+        has_gap = any(head[name][0] is None for name in labels)
+        if upwards and not (is_named or has_gap) and count > MOST_ROWS_FOR_BARE_SUMS:
             continue
         sums = Sums(end, amounts, labels)
-        if not (is_named or sums.may_end_in_a_total()):
+        may_have_one = is_named or sums.may_end_in_a_total()
+        if not (may_have_one or (not upwards and not is_whole and _may_have_one_within(cells, sums, count))):
             continue
         if not is_whole:
             rows = cells.collect(engine="streaming")
@@ -79,7 +93,8 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
         found, is_sure = sums.judge()
         if upwards and not is_named:
             # A first row such as World is a record too, and people select it.
-            is_first = bool(found) and found[-1].place == len(sums.rows) - 1 and found[-1].odds >= HINT
+            odds = np.prod([min(match.odds, HINT) for match in found[:20]])
+            is_first = bool(found) and found[-1].place == len(sums.rows) - 1 and odds >= HINT
             found, is_sure = found if is_first else [], False
         elif not (found or upwards) and sums.has_word[-1] and count <= MOST_ROWS_FOR_BARE_SUMS:
             found, is_sure = sums.headings(), True
@@ -110,6 +125,27 @@ def _totals(cells: pl.LazyFrame, tail: pl.DataFrame, count: int, report: Report)
                 _doubt([number], label, _NAMED, list(amounts), labels, report)
                 return []
     return []
+
+
+def _may_have_one_within(cells: pl.LazyFrame, end: Sums, count: int) -> bool:
+    """Tell whether a total may stand between the ends, as where exports were joined or one is unfinished."""
+    if count <= MOST_ROWS_FOR_BARE_SUMS and end.label_names:
+        has_word = pl.any_horizontal(cell_text(name).str.contains(IN_LABEL) for name in end.label_names)
+        if gather(cells, any=has_word.any())["any"]:
+            return True
+    amounts = dict(list(end.amounts.items())[-_COLUMNS_SEARCHED:])
+    for column in cells.select(map(col, amounts)).collect(engine="streaming"):
+        if column.dtype.is_numeric():
+            readings = [column]
+        elif (plain := column.cast(pl.Float64, strict=False)).count() * 10 >= column.count() * 9:
+            readings = [plain]
+        else:
+            readings = list(
+                map(pl.Series, parsed(column.to_frame(), {column.name: amounts[column.name]})[..., 0])
+            )
+        if any(map(may_hide_a_total, readings)):
+            return True
+    return False
 
 
 def _sets_last_row_apart(sums: Sums) -> str:
