@@ -6,6 +6,7 @@ import gzip
 import json
 import re
 import threading
+import weakref
 from contextlib import closing
 from itertools import pairwise
 from urllib.parse import quote
@@ -318,3 +319,12 @@ def test_whatever_a_worker_sends_is_a_request_or_ends_its_connection(pieces):
 
     with closing(asyncio.new_event_loop()) as loop, pytest.raises(ProtocolError):
         loop.run_until_complete(read_all())
+
+
+async def test_a_connections_buffers_are_freed_without_the_cycle_collector():
+    reader = asyncio.StreamReader()
+    reader.feed_data(b"GET / HTTP/1.1\r\n\r\n")
+    requests, watched = Messages(reader, are_requests=True), weakref.ref(reader)
+    await requests.head()
+    del reader, requests
+    assert watched() is None

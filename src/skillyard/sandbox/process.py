@@ -39,6 +39,11 @@ class Process(ABC):
         self.drained.set()
         self.on_stdout: Callable[[bytes], None] = lambda _: None
         self.on_stderr: Callable[[bytes], None] = lambda _: None
+        self.ended.add_done_callback(self._forget_readers)
+
+    def _forget_readers(self, _: object) -> None:
+        """They refer back to it, and the cycle would keep a worker's call and buffers in memory."""
+        self.on_stdout = self.on_stderr = lambda _: None
 
     def send(self, message: object, then: bytes = b"") -> None:
         self.send_encoded(jsonvalue.encode(message), then)

@@ -63,13 +63,9 @@ class Messages:
 
     def restart(self) -> None:
         """Expect a new message. The parser cannot know that the answer to a HEAD has no body."""
-        kind: Any = httptools.HttpRequestParser if self._are_requests else httptools.HttpResponseParser
-        self._parser = kind(self)
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=not self._are_requests)
         self._events.clear()
-        self._head: Head | None = None
+        self._parsing = _Parsing(self._events, self._are_requests)
         self._bytes_without_event = 0
-        self.on_message_begin()
 
     async def head(self) -> Head:
         while not self._events:
@@ -119,9 +115,9 @@ class Messages:
 
     def _feed(self, data: bytes) -> None:
         try:
-            self._parser.feed_data(data)
+            self._parsing.parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            self.after_upgrade, head = data[upgrade.args[0] :], self._head
+            self.after_upgrade, head = data[upgrade.args[0] :], self._parsing.head
             if head and head.method not in (b"", b"CONNECT") and not head.is_websocket:
                 if len(self._events) > 2:  # No client sends an offer before its earlier answers have come.
                     raise ProtocolError from None
@@ -134,7 +130,21 @@ class Messages:
         except httptools.HttpParserError as error:
             raise ProtocolError from error
 
-    # The parser's callbacks
+
+class _Parsing:
+    """Turns the parser's callbacks into events for `Messages`.
+
+    It and the parser refer to each other, so only the cycle collector frees them. They must not lead to the
+    connection, which holds 300 KB if it has TLS.
+    """
+
+    def __init__(self, events: deque[Head | bytes], are_requests: bool) -> None:
+        self._events, self._are_requests = events, are_requests
+        kind: Any = httptools.HttpRequestParser if are_requests else httptools.HttpResponseParser
+        self.parser = kind(self)
+        self.parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=not are_requests)
+        self.head: Head | None = None
+        self.on_message_begin()
 
     def on_message_begin(self) -> None:
         self._target = b""
@@ -153,8 +163,8 @@ class Messages:
         for name, value in self._headers:
             name = name.lower()
             by_name[name] = b"%b, %b" % (by_name[name], value) if name in by_name else value
-        parser = self._parser
-        head = self._head = Head(self._headers, by_name, parser.should_keep_alive(), self._target)
+        parser = self.parser
+        head = self.head = Head(self._headers, by_name, parser.should_keep_alive(), self._target)
         if self._are_requests:
             head.method, head.version = parser.get_method(), parser.get_http_version()
             _check_framing(head)

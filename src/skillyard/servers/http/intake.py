@@ -101,6 +101,7 @@ class Intake:
         self._waiting.discard(exchange)
         if exchange.watcher:
             exchange.watcher.cancel()
+            exchange.watcher = None  # It refers back, and the cycle would keep the whole request in memory.
 
     async def _read_body(self, exchange: "_Exchange") -> bytes:
         pieces = []
