@@ -1,13 +1,18 @@
 """An output arrives whole and can be undone, or the call says why not."""
 
 import asyncio
+import errno
+import gc
 import os
+import threading
+import weakref
 import zipfile
 
 import pytest
 from changes.trees import fill, killed_at, tree
 
 from skillyard import Context, DestinationPath, OutputPath, Runtime, SkillsConfig, final_place, skill
+from skillyard.sandbox.changes.store import Store
 
 
 def make(runtime, code, out="out", **more):
@@ -112,3 +117,62 @@ async def test_a_kill_while_files_are_added_leaves_none_and_a_second_try_works(w
     assert await asyncio.to_thread(killed_at, 10**9, lambda: asyncio.run(call("/200.txt")))
     assert 100 < len(os.listdir(workspace)) < 200
     assert len((await call()).unwrap().metadata["changes"]) == len(tree(workspace)) - 1 == 300
+
+
+@skill
+async def write(out: OutputPath) -> None:
+    """Write the output."""
+    out.write_text("new")
+
+
+def broken(*_, **__):
+    raise OSError(errno.EIO, "Input/output error")
+
+
+async def test_a_call_that_is_stopped_as_its_change_is_filed_leaves_no_output(
+    runtime, workspace, monkeypatch
+):
+    loop, finish, is_stopped = asyncio.get_running_loop(), Store.finish, threading.Event()
+
+    def stop_and_finish(*arguments):
+        loop.call_soon_threadsafe(lambda: (running.cancel(), is_stopped.set()))
+        is_stopped.wait()
+        return finish(*arguments)
+
+    monkeypatch.setattr(Store, "finish", stop_and_finish)
+    runtime.registry.register(write)
+    fill(workspace, {"out": "old"})
+    running = asyncio.create_task(runtime.executor.execute("write", {"out": "out", "overwrite": True}))
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert (workspace / "out").read_text() == "old"
+
+
+async def test_a_call_whose_change_cannot_be_filed_leaves_no_output(runtime, workspace, monkeypatch):
+    monkeypatch.setattr(Store, "finish", broken)
+    runtime.registry.register(write)
+    assert "Input/output error" in (await runtime.executor.execute("write", {"out": "out"})).error.message
+    assert not (workspace / "out").exists()
+
+
+@pytest.mark.parametrize("step", ["os.unlink", "skillyard.core.staging.remove_tree"])
+async def test_a_fault_in_tidying_up_does_not_fail_a_delivered_call(runtime, workspace, monkeypatch, step):
+    runtime.registry.register(write)
+    with monkeypatch.context() as patch:
+        patch.setattr(step, broken)
+        assert (await runtime.executor.execute("write", {"out": "out"})).unwrap().metadata["change_id"]
+    assert (workspace / "out").read_text() == "new"
+
+
+async def test_a_finished_call_is_freed_without_the_cycle_collector(runtime):
+    calls = weakref.WeakSet()
+    runtime.executor.observers.on_call.append(calls.add)
+    runtime.registry.register(write)
+    gc.disable()
+    try:
+        (await runtime.executor.execute("write", {"out": "out"})).unwrap()
+        async with asyncio.timeout(30):
+            while calls:  # The thread that delivered the output lets go of it a moment later.
+                await asyncio.sleep(0.01)
+    finally:
+        gc.enable()

@@ -60,7 +60,8 @@ def deliver(move: Move) -> None:
                 raise already_exists(move.path) from None
             os.rename(source, target)  # This file system has no hard links.
         else:
-            os.unlink(source)
+            with suppress(OSError):  # The output has arrived, and this name goes with the private folder.
+                os.unlink(source)
 
 
 def already_exists(path: str) -> SkillValidationError:

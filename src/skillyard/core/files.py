@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import threading
+import weakref
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from skillyard.core.entry import Entry
 from skillyard.core.staging import Staging
 from skillyard.sandbox.cancellation import to_its_end
 from skillyard.sandbox.changes.calls import note_change
+from skillyard.sandbox.changes.history import ChangeHistory
 from skillyard.sandbox.changes.recorder import Recorder, Refused
 from skillyard.skills import jsonvalue
 from skillyard.skills.call import Call
@@ -42,7 +44,8 @@ class CallFiles:
     """
 
     def __init__(self, entry: Entry, call: Call) -> None:
-        self._entry, self._call = entry, call
+        self._entry = entry
+        self._call: Call = weakref.proxy(call)  # The call owns this. A cycle would keep its arguments alive.
         self._workspace = workspace = call.workspace
         # Only what the caller gave can ask to overwrite, or lie anywhere. A default is the pack's own choice.
         given = entry.validator.repair(call.request.params)[0] if entry.validator.names_paths else {}
@@ -114,14 +117,14 @@ class CallFiles:
         if history and self._moves:
             earlier = call.change.get("change_id", "")
             recorder = history.recorder(call.user_id, call.definition.name, adding_to=earlier)
-            is_whole = False
             try:
-                await to_its_end(partial(self._deliver, recorder))
-                is_whole = True
-            except Refused as refusal:
-                raise SkillLimitError(str(refusal.strerror)) from None
-            finally:
-                await to_its_end(lambda: note_change(call, *history.end(recorder, roll_back=not is_whole)))
+                await to_its_end(partial(self._deliver_as_a_change, history, recorder))
+            except asyncio.CancelledError:  # As by the deadline. The thread went on, but the call has failed.
+                if recorder.id:
+                    await to_its_end(
+                        lambda: note_change(call, *history.conclude(recorder.id, roll_back=True))
+                    )
+                raise
         else:
             await to_its_end(partial(self._deliver, None))
         call.metadata["files"] = [move.path for move in self._moves]
@@ -276,6 +279,16 @@ class CallFiles:
                 self._real_path(added, "output", None)
                 moves.append(Move(os.path.join(staged, name), added, may_replace=False))
         return moves
+
+    def _deliver_as_a_change(self, history: ChangeHistory, recorder: Recorder) -> None:
+        is_whole = False
+        try:
+            self._deliver(recorder)
+            is_whole = True
+        except Refused as refusal:
+            raise SkillLimitError(str(refusal.strerror)) from None
+        finally:
+            note_change(self._call, *history.end(recorder, roll_back=not is_whole))
 
     def _deliver(self, recorder: Recorder | None) -> None:
         with _DESTINATION_TURN if self._destinations else nullcontext():

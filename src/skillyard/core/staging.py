@@ -47,7 +47,8 @@ class Staging:
             with suppress(OSError), pinned(os.path.dirname(folder)) as parent:
                 remove_tree(os.path.join(parent, self.name))
         if self._lock is not None:
-            remove_tree(self.holder)
+            with suppress(OSError):  # The outputs may be in place by now. A later call clears it away.
+                remove_tree(self.holder)
             release_lock(self._lock)
             self._lock = None
 

@@ -196,6 +196,12 @@ class ChangeHistory:
                 left = recovery.roll_back(recorder)
             else:
                 recorder.finish()
+        except OSError:
+            # The caller hears of a failure, so the files must not stay until the next recovery.
+            if recorder.id and not (roll_back or recorder.recording.undoes):
+                with suppress(OSError):
+                    self.conclude(recorder.id)
+            raise
         finally:
             recorder.close()
         if not (recorder.id and (journal := recorder.journal)):

@@ -71,7 +71,7 @@ class Store:
             size = _BLOCK_BYTES + sum(max(entry.stat().st_size, _BLOCK_BYTES) for entry in entries)
         name = f"{ended}.{started}.{size}.{short_hash(user)}.{os.path.basename(folder)}"
         if not os.path.isdir(self._done):
-            os.mkdir(self._done, 0o700)
+            os.makedirs(self._done, 0o700, exist_ok=True)
         os.rename(folder, finished := os.path.join(self._done, name))
         return finished
 
