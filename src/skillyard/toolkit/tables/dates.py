@@ -25,6 +25,7 @@ MONTH = (
     rf"^({_NAME})\.?(?:(?:[-/ ]| de )([12][0-9]{{3}})|(?:[- ]| ?')([0-9]{{2}}))$"
     r"|^([01]?[0-9])[/.]([12][0-9]{3})$"
 )
+_EAST_ASIAN_MONTH = r"^([0-9]{4})[年년] ?([0-9]{1,2})[月월]$"
 # English writes a day so. Other languages put it first, and their "Okt 24" is a month.
 _ENGLISH_DAY = rf"(?i)^({'|'.join(locales.ENGLISH_MONTHS)})\.? [0-9]{{2}}$"
 ORDERS = ("dmy", "mdy", "ymd")
@@ -40,8 +41,12 @@ _DATE, _MONTH = re.compile(PATTERN), re.compile(MONTH)
 _NOT_DATE = re.compile(r"(?!\d\d\.\d\d\.\d\d$)\d\d?\.\d\d?\.\d\d?\.?$|\d+ \d+ \d+$|\d\d?\D\d\d?\D\d$")
 
 
+def _match_month(text: str) -> re.Match[str] | None:
+    return _MONTH.match(re.sub(_EAST_ASIAN_MONTH, r"\2/\1", text))
+
+
 def looks_like_date(text: str) -> bool:
-    if month := _MONTH.match(text):
+    if month := _match_month(text):
         if month[1]:
             return month[1].lower() in locales.MONTH_NAMES
         # 01.2024 can only be a month, but 10.2024 is more often a number.
@@ -54,12 +59,13 @@ def looks_like_date(text: str) -> bool:
 
 
 def are_months(texts: list[str]) -> bool:
-    return sum(bool(_MONTH.match(text)) for text in texts) * 2 > len(texts)
+    return sum(bool(_match_month(text)) for text in texts) * 2 > len(texts)
 
 
 def parts(text: pl.Expr, whole_months: bool) -> pl.Expr:
     """Split dates into the columns that the other functions here read. A whole month starts on its first."""
     if whole_months:
+        text = text.str.replace(_EAST_ASIAN_MONTH, "${2}/${1}")
         text = text.str.replace(MONTH, "${5}/${4}/${1} 1 ${2}${3}").str.replace_all("^//|/ 1 $", "")
         text = text.str.replace("^([0-9]{4}/[0-9]{1,2})$", "${1}/1")
     return text.str.extract_groups(PATTERN).name.prefix_fields("\0").struct.unnest()

@@ -29,6 +29,7 @@ _PROOF = 2000
 HINT = 100
 _WINDOW = 256
 _LONG_RUN = 10
+_NEAR_ROWS = 4096
 # Stands as the unit of a column of hours and minutes.
 CLOCK = ":"
 
@@ -197,11 +198,15 @@ def may_hide_a_total(column: pl.Series) -> bool:
 
     This finds a total far from both ends of a long table, at the cost of a look at each number.
     """
-    if not (at := column.abs().arg_max()):
+    ends = [at for at in (column.arg_max(), column.arg_min()) if at is not None]
+    if not (at := max(ends, key=lambda each: abs(column[each]), default=0)):
         return False
-    above = column[:at].drop_nulls().to_numpy()[::-1]
+    stated = column[at]
+    # In most columns the nearest rows add up to far more already, which spares the sum of all.
+    near = column[max(at - _NEAR_ROWS, 0) : at]
+    above = (near if abs(near.sum()) > 2 * abs(stated) else column[:at]).drop_nulls().to_numpy()[::-1]
     sums = above[above != 0].cumsum(dtype=np.float64)[_LONG_RUN - 1 :]
-    return bool((np.abs(sums - column[at]) <= abs(column[at]) * 1e-9).any())
+    return bool((np.abs(sums - stated) <= abs(stated) * 1e-9).any())
 
 
 def parsed(rows: pl.DataFrame, amounts: dict[str, str | None]) -> _Array:
