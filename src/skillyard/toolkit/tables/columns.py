@@ -204,6 +204,8 @@ class Typist:
         return {name: self._suggest(name) for name in names}
 
     def _suggest(self, name: str) -> str:
+        if dates.are_days_without_years(self._samples[name]):
+            return "text"
         kinds = Counter(map(kind_of, self._samples[name]))
         del kinds["text"]
         # Beside 1h30, 9h and 45 min are durations too.

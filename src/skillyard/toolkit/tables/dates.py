@@ -26,8 +26,7 @@ MONTH = (
     r"|^([01]?[0-9])[/.]([12][0-9]{3})$"
 )
 _EAST_ASIAN_MONTH = r"^([0-9]{4})[年년] ?([0-9]{1,2})[月월]$"
-# English writes a day so. Other languages put it first, and their "Okt 24" is a month.
-_ENGLISH_DAY = rf"(?i)^({'|'.join(locales.ENGLISH_MONTHS)})\.? [0-9]{{2}}$"
+_ENGLISH_DAY = rf"(?i)({'|'.join(locales.ENGLISH_MONTHS)})\.? [0-9]{{1,2}}"
 ORDERS = ("dmy", "mdy", "ymd")
 USUAL_LATEST_YEAR = 2068
 # The column's name is all that tells 20240131, or a spreadsheet's 45322, from a quantity.
@@ -58,6 +57,11 @@ def looks_like_date(text: str) -> bool:
     return is_weekday and len(names) < 2 and locales.MONTH_NAMES.issuperset(names)
 
 
+def are_days_without_years(texts: list[str]) -> bool:
+    """English writes a day as "Oct 24". Other languages put it first, so their "Okt 24" is a month."""
+    return all(re.fullmatch(_ENGLISH_DAY, text) for text in texts)
+
+
 def are_months(texts: list[str]) -> bool:
     return sum(bool(_match_month(text)) for text in texts) * 2 > len(texts)
 
@@ -86,12 +90,11 @@ def may_be_days(values: pl.LazyFrame) -> bool:
         months=text.n_unique(),
         years=year.n_unique(),
         last=year.max(),
-        english=text.str.contains(_ENGLISH_DAY).all(),
     )
     return bool(
         facts["years"] > 0
         and facts["last"] <= "31"
-        and (facts["english"] or facts["months"] < 1.5 * facts["years"] or facts["years"] > 27)
+        and (facts["months"] < 1.5 * facts["years"] or facts["years"] > 27)
     )
 
 
