@@ -259,6 +259,7 @@ def test_a_long_ledger_loses_its_totals_and_random_tables_lose_nothing(read):
         ("Rs. 750/-|Rs. 1,25,000/-", ([750, 125_000], None)),
         ("Mai 25|Okt 25", ([date(2025, 5, 1), date(2025, 10, 1)], None)),
         ("2025年9月|2025年10月", ([date(2025, 9, 1), date(2025, 10, 1)], None)),
+        ("July-16|July-17", (["July-16", "July-17"], "date")),
         ("May 25|Oct 25", (["May 25", "Oct 25"], "quantity")),
         ("2025M9|2025M10", (["2025M9", "2025M10"], "quantity")),
         ("令和7年3月5日|令和7年10月2日", (["令和7年3月5日", "令和7年10月2日"], "quantity")),

@@ -85,12 +85,7 @@ def month_numbers(values: pl.LazyFrame) -> dict[str, int]:
 def may_be_days(values: pl.LazyFrame) -> bool:
     """Tell whether the numbers in months such as Jun-24 may as well be days as years."""
     text, year = pl.col("text"), part("c").filter(short_year())
-    facts = gather(
-        values,
-        months=text.n_unique(),
-        years=year.n_unique(),
-        last=year.max(),
-    )
+    facts = gather(values, months=text.n_unique(), years=year.n_unique(), last=year.max())
     return bool(
         facts["years"] > 0
         and facts["last"] <= "31"
@@ -111,7 +106,7 @@ def needs_order() -> pl.Expr:
 
 
 def short_year() -> pl.Expr:
-    return (part("a").str.len_bytes() != 4) & (part("c").str.len_bytes() == 2)
+    return (_named("a") | (part("a").str.len_bytes() != 4)) & (part("c").str.len_bytes() == 2)
 
 
 def day(order: str, months: dict[str, int], latest_year: int = USUAL_LATEST_YEAR) -> pl.Expr:
