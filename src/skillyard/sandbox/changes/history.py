@@ -3,6 +3,7 @@
 import builtins
 import dataclasses
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -30,6 +31,8 @@ MAX_LISTED = 5000
 _PRUNE_SECONDS = 600
 _PRUNE_SHARE = 0.01
 """Old changes are pruned at that interval, and whenever this share of the limit has been added."""
+_PRUNING_TURN = threading.Lock()
+"""Each pruning lists all users' changes. Several at once would multiply that memory for no gain."""
 
 
 class FileChange(NamedTuple):
@@ -282,7 +285,7 @@ class ChangeHistory:
         self._unpruned_bytes += stored.size
         if must_prune:
             self._next_prune, self._unpruned_bytes = time.monotonic() + _PRUNE_SECONDS, 0
-            with suppress(OSError):
+            with _PRUNING_TURN, suppress(OSError):
                 self._store.prune(int(self._limit_mb * MEGABYTE), self._days)
         return change
 
