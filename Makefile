@@ -39,13 +39,11 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# What the manual says works on other systems must at least load there. The adapters for agent frameworks
-# make no system calls, and reading those frameworks is much of mypy's work.
-ADAPTERS := providers/(deepagents|langchain|openai_agents|openai_sandbox|pydantic_ai).py
+# What the manual says works on other systems must at least load there.
 portable: types-darwin types-win32
 
 types-darwin types-win32: types-%: .venv/has-dev
-	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$* --exclude '$(ADAPTERS)'
+	$(BIN)/mypy --config-file .ci/portable.ini --platform $* --cache-dir .mypy_cache/$*
 
 # Every extra must install with no compiler. nkeys has no wheel, but is pure Python.
 PLATFORMS := x86_64-manylinux_2_34 aarch64-manylinux_2_34 aarch64-apple-darwin

@@ -1,9 +1,21 @@
+import gc
 import os
 import textwrap
 
 import pytest
 
 from skillyard import Runtime, SkillsConfig
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests import millions of objects that live for good, and the collector would keep walking them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True, scope="session")
