@@ -34,7 +34,7 @@ PARTS = {
     "undo": ("Calls", ""),
     "gateway": ("Calls", ""),
     "remote": ("Calls", ""),
-    "serving": ("Fronts", "--rounds 7"),
+    "serving": ("Fronts", ""),
     "mcp_calls": ("Fronts", "--rounds 7"),
     "compose": ("Fronts", ""),
     "loading": ("Loading and search", "{skills}"),
